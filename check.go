@@ -19,7 +19,7 @@ func (m Matrix) Check() error {
 	}
 	have := len(m.data)
 	if m.handle != nil {
-		have = m.handle.Len() - m.offset
+		have = m.handle.Size() - m.offset
 	}
 	if need > have {
 		return fmt.Errorf("%w: %v with stride %d needs %d bytes and has %d", ErrShape, m, m.stride, need, have)
@@ -66,49 +66,4 @@ func (m Matrix) span() (int, error) {
 		return 0, fmt.Errorf("%w: %v with stride %d is too large to address", ErrShape, m, m.stride)
 	}
 	return m.typ.RowBytes((m.rows-1)*m.stride + m.cols), nil
-}
-
-// extent is where the rows of a valid matrix lie, in bytes.
-type extent struct{ start, end, pitch, width uint64 }
-
-func (m Matrix) extent() extent {
-	size, err := m.span()
-	if err != nil {
-		return extent{}
-	}
-	start := uint64(native.Address(m.data)) + uint64(m.offset)
-	return extent{start, start + uint64(size), uint64(m.typ.RowBytes(m.stride)), uint64(m.typ.RowBytes(m.cols))}
-}
-
-// touches reports whether a row of e has a byte in [lo, hi).
-func (e extent) touches(lo, hi uint64) bool {
-	first := e.start // of the first row that ends after lo
-	if lo >= e.start+e.width {
-		first += ((lo-e.start-e.width)/e.pitch + 1) * e.pitch
-	}
-	return first < min(hi, e.end)
-}
-
-// Overlaps reports whether a byte holds an element of both m and n. Views that
-// only interleave, such as the two halves of a matrix, do not overlap.
-func (m Matrix) Overlaps(n Matrix) bool {
-	a, b := m.extent(), n.extent()
-	if m.handle != n.handle || max(a.start, b.start) >= min(a.end, b.end) {
-		return false
-	}
-	for row := a.start; row < a.end; row += a.pitch {
-		if b.touches(row, row+a.width) {
-			return true
-		}
-	}
-	return false
-}
-
-// Coincides reports whether m and n are the same elements of the same memory,
-// read as types of the same size. It is the one kind of overlap that operations
-// which work in place allow.
-func (m Matrix) Coincides(n Matrix) bool {
-	a, b := m.extent(), n.extent()
-	return m.handle == n.handle && m.rows == n.rows && m.cols == n.cols &&
-		m.typ.StorageBits() == n.typ.StorageBits() && a.start == b.start && a.end == b.end
 }

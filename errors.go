@@ -1,6 +1,10 @@
 package lowp
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/lowp/lowp/internal/enum"
+)
 
 // The causes of errors, for [errors.Is]. The message of an error that wraps
 // one names the argument and the numbers.
@@ -12,7 +16,7 @@ var (
 	// ErrOverlap reports an output that shares memory with an input.
 	ErrOverlap = errors.New("buffers overlap")
 	// ErrOption reports an option or a name that is unknown, out of range or at odds with another.
-	ErrOption = errors.New("bad option")
+	ErrOption = enum.ErrOption
 	// ErrValue reports data for which an operation defines no result.
 	ErrValue = errors.New("bad value")
 	// ErrUnsupported reports a valid request that a back end, a chip or a

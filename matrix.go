@@ -26,8 +26,8 @@ type Matrix struct {
 // Handle is memory that a back end owns, such as a buffer on a GPU. The type
 // behind it must be comparable.
 type Handle interface {
-	// Len returns the size of the memory in bytes.
-	Len() int
+	// Size returns the number of bytes.
+	Size() int
 }
 
 // Operand is a matrix that can be multiplied: a [Matrix], or a block-scaled

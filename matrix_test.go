@@ -81,7 +81,7 @@ func TestOverlapsEqualsMarkingBytes(t *testing.T) {
 
 type buffer struct{ size int }
 
-func (b *buffer) Len() int { return b.size }
+func (b *buffer) Size() int { return b.size }
 
 func TestMatrixOnABackEnd(t *testing.T) {
 	h := &buffer{48}

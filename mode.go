@@ -1,9 +1,10 @@
 package lowp
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
-	"strings"
+
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Mode says how a value that a type cannot hold becomes one that it can. The
@@ -32,15 +33,10 @@ type Mode struct {
 
 // Check returns an [ErrOption] if a field has a value with no meaning.
 func (m Mode) Check() error {
-	switch {
-	case m.Rounding > Stochastic:
-		return fmt.Errorf("%w: unknown rounding %d", ErrOption, uint8(m.Rounding))
-	case m.NaN > NaNOppositeZero:
-		return fmt.Errorf("%w: unknown NaN policy %d", ErrOption, uint8(m.NaN))
-	case m.Quirks >= quirksEnd:
+	if m.Quirks >= quirksEnd {
 		return fmt.Errorf("%w: unknown quirks %#x", ErrOption, uint32(m.Quirks))
 	}
-	return nil
+	return cmp.Or(roundings.Check(m.Rounding), nanPolicies.Check(m.NaN))
 }
 
 // Rounding chooses between the two neighbours of a value.
@@ -69,39 +65,20 @@ const (
 	Stochastic
 )
 
-var roundingNames = []string{"default", "rne", "rna", "rtz", "rup", "rdn", "odd", "hybrid", "stochastic"}
+var roundings = enum.New[Rounding]("rounding", "default", "rne", "rna", "rtz", "rup", "rdn", "odd", "hybrid", "stochastic")
 
 // ParseRounding returns the rounding with the name that [Rounding.String]
 // gives, in any letter case.
-func ParseRounding(name string) (Rounding, error) {
-	i := slices.Index(roundingNames, strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return 0, fmt.Errorf("%w: rounding %q is none of %s", ErrOption, name, strings.Join(roundingNames, ", "))
-	}
-	return Rounding(i), nil
-}
+func ParseRounding(name string) (Rounding, error) { return roundings.Parse(name) }
 
 // String returns default, rne, rna, rtz, rup, rdn, odd, hybrid or stochastic.
-func (r Rounding) String() string {
-	if r > Stochastic {
-		return fmt.Sprintf("Rounding(%d)", uint8(r))
-	}
-	return roundingNames[r]
-}
+func (r Rounding) String() string { return roundings.String(r) }
 
 // MarshalText returns the name that String gives.
-func (r Rounding) MarshalText() ([]byte, error) {
-	return []byte(r.String()), Mode{Rounding: r}.Check()
-}
+func (r Rounding) MarshalText() ([]byte, error) { return roundings.Marshal(r) }
 
 // UnmarshalText accepts the names that [ParseRounding] does.
-func (r *Rounding) UnmarshalText(text []byte) error {
-	parsed, err := ParseRounding(string(text))
-	if err == nil {
-		*r = parsed
-	}
-	return err
-}
+func (r *Rounding) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text, ParseRounding) }
 
 // NaNPolicy says what a NaN becomes. No policy keeps a payload, and an integer
 // is always 0. A type with a single NaN gives it wherever a policy asks for one.
@@ -122,6 +99,21 @@ const (
 	// the opposite sign, as ml_dtypes does.
 	NaNOppositeZero
 )
+
+var nanPolicies = enum.New[NaNPolicy]("NaN policy", "keep", "to-zero", "all-ones", "signed-all-ones", "opposite-zero")
+
+// ParseNaNPolicy returns the policy with the name that [NaNPolicy.String]
+// gives, in any letter case.
+func ParseNaNPolicy(name string) (NaNPolicy, error) { return nanPolicies.Parse(name) }
+
+// String returns keep, to-zero, all-ones, signed-all-ones or opposite-zero.
+func (p NaNPolicy) String() string { return nanPolicies.String(p) }
+
+// MarshalText returns the name that String gives.
+func (p NaNPolicy) MarshalText() ([]byte, error) { return nanPolicies.Marshal(p) }
+
+// UnmarshalText accepts the names that [ParseNaNPolicy] does.
+func (p *NaNPolicy) UnmarshalText(text []byte) error { return enum.Unmarshal(p, text, ParseNaNPolicy) }
 
 // Quirks is a set of vendors' departures from the usual rules. A profile in
 // package cvt sets those that its vendor has.

@@ -30,7 +30,7 @@ type storage struct {
 
 type memory struct{ host lowp.Matrix }
 
-func (m *memory) Len() int { return len(m.host.Bytes()) }
+func (m *memory) Size() int { return len(m.host.Bytes()) }
 
 func (s *storage) Alloc(t lowp.Type, rows, cols int) (lowp.Matrix, error) {
 	host, err := lowp.NewMatrix(t, rows, cols)
@@ -72,7 +72,7 @@ func (s *storage) refuse(op accel.Op, invalid error) error {
 }
 
 func (s *storage) Convert(_ context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt cvt.Options) error {
-	return s.refuse(accel.OpConvert, cvt.Check(dst, src, mode, opt))
+	return s.refuse(accel.OpConvert, cvt.CheckMatrix(dst, src, mode, opt))
 }
 
 func (s *storage) Quantize(_ context.Context, dst *mx.Matrix, src lowp.Matrix, opt mx.Options) error {
@@ -84,7 +84,7 @@ func (s *storage) Dequantize(_ context.Context, dst lowp.Matrix, src mx.Matrix, 
 }
 
 func (s *storage) Mul(_ context.Context, d lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error {
-	return s.refuse(accel.OpMul, gemm.Check(d, a, b, opt))
+	return s.refuse(accel.OpMul, gemm.CheckMul(d, a, b, opt))
 }
 
 func TestFallback(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/inplace"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -86,7 +87,7 @@ func CheckCopy(dst, src lowp.Matrix) error {
 		cause = lowp.ErrType
 	case dst.Rows() != src.Rows() || dst.Cols() != src.Cols():
 		cause = lowp.ErrShape
-	case dst.Overlaps(src) && !dst.Coincides(src):
+	case inplace.Clash(dst, src):
 		cause = lowp.ErrOverlap
 	default:
 		return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/inplace"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 )
@@ -68,9 +69,9 @@ func Matrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 	return nil
 }
 
-// Check returns the error that [Matrix] would for these arguments, but accepts
+// CheckMatrix returns the error that [Matrix] would for these arguments, but accepts
 // a back end's memory. It is for the authors of back ends.
-func Check(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
+func CheckMatrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 	if _, err := check(dst, src, mode, opt); err != nil {
 		return fmt.Errorf("cvt: %w", err)
 	}
@@ -87,7 +88,7 @@ func check(dst, src lowp.Matrix, mode lowp.Mode, opt Options) (workers int, err 
 	if dst.Rows() != src.Rows() || dst.Cols() != src.Cols() {
 		return 0, fmt.Errorf("%w: dst is %v and src is %v", lowp.ErrShape, dst, src)
 	}
-	if dst.Overlaps(src) && !dst.Coincides(src) {
+	if inplace.Clash(dst, src) {
 		return 0, errOverlap
 	}
 	if err := mode.Check(); err != nil {

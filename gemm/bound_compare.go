@@ -13,7 +13,7 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-// BoundReport is the result of [CheckBound].
+// BoundReport is the result of [CompareBound].
 type BoundReport struct {
 	Accumulator Accumulator
 	Outputs     int
@@ -31,9 +31,9 @@ type BoundedOutput struct {
 	Ratio float64
 }
 
-// CheckBound compares a device's d, of any float type, with the intervals of [Bound]. It rounds their ends to d's type
+// CompareBound compares a device's d, of any float type, with the intervals of [Bound]. It rounds their ends to d's type
 // in opt.Mode, or outward if that is stochastic. Outputs that fall outside are counted, and are not an error.
-func CheckBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) (BoundReport, error) {
+func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) (BoundReport, error) {
 	p, err := newCheckedProduct(ctx, d, a, b, opt)
 	if err != nil {
 		return BoundReport{}, fmt.Errorf("gemm: %w", err)

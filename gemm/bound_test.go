@@ -31,7 +31,7 @@ func requireInside(t *rapid.T, r *rand.Rand, m, n int, a, b lowp.Operand, opt ge
 	if err := gemm.Mul(t.Context(), d, a, b, opt); err != nil {
 		t.Fatal(err)
 	}
-	if report := noError(gemm.CheckBound(t.Context(), d, a, b, opt, acc)); report.Outside != 0 || report.Outputs != m*n {
+	if report := noError(gemm.CompareBound(t.Context(), d, a, b, opt, acc)); report.Outside != 0 || report.Outputs != m*n {
 		t.Fatalf("%v, alpha %v, beta %v, %v to %v: %+v", opt.Accumulate, alpha, opt.Beta, opt.Mode, d.Type(), report)
 	}
 }
@@ -91,14 +91,14 @@ func TestBoundIsNearlyReached(t *testing.T) {
 	}
 }
 
-func TestCheckBoundFindsWrongOutputs(t *testing.T) {
+func TestCompareBoundFindsWrongOutputs(t *testing.T) {
 	const m, n, k = 100, 200, 20
 	a, b := gaussian(1, lowp.BF16, m, k), gaussian(2, lowp.BF16, n, k)
 	d := chipProduct(a, b, gemm.Options{})
 	d[3*n+4] += 0.001
 	d[98*n+195] -= 0.1
 	check := func() gemm.BoundReport {
-		return noError(gemm.CheckBound(t.Context(), lowp.MatrixOf(m, n, d), a, b, gemm.Options{TransB: true}, gemm.Accumulator{}))
+		return noError(gemm.CompareBound(t.Context(), lowp.MatrixOf(m, n, d), a, b, gemm.Options{TransB: true}, gemm.Accumulator{}))
 	}
 	if r := check(); r.Outside != 2 || r.Worst.Row != 98 || r.Worst.Col != 195 || r.Worst.Ratio < 100 || r.Worst.Got >= r.Worst.Lo {
 		t.Errorf("%+v", r)
@@ -133,7 +133,7 @@ func TestBoundOfSpecialValues(t *testing.T) {
 func TestBoundAdmitsNaNFromAnEarlierOverflow(t *testing.T) {
 	one := func(x float64) lowp.Matrix { return narrowed(lowp.F32, []float64{x}) }
 	opt := gemm.Options{RowScale: one(0x1p-100), C: one(math.Inf(1)), Beta: 1}
-	if r := noError(gemm.CheckBound(t.Context(), one(math.NaN()), one(-0x1p100), one(0x1p100), opt, gemm.Accumulator{})); r.Outside != 0 {
+	if r := noError(gemm.CompareBound(t.Context(), one(math.NaN()), one(-0x1p100), one(0x1p100), opt, gemm.Accumulator{})); r.Outside != 0 {
 		t.Errorf("%+v", r)
 	}
 }

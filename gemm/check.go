@@ -6,13 +6,14 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/inplace"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// Check returns the error that [Mul] would for the shapes, types, overlaps and
+// CheckMul returns the error that [Mul] would for the shapes, types, overlaps and
 // options of its arguments, but accepts matrices in a back end's memory. It is
 // for back ends, so that all refuse the same things.
-func Check(d lowp.Matrix, a, b lowp.Operand, opt Options) error {
+func CheckMul(d lowp.Matrix, a, b lowp.Operand, opt Options) error {
 	if _, err := check(d, a, b, &opt); err != nil {
 		return fmt.Errorf("gemm: %w", err)
 	}
@@ -60,7 +61,7 @@ func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err 
 		{"C", opt.C}, {"Bias", opt.Bias}, {"RowScale", opt.RowScale}, {"ColScale", opt.ColScale},
 	}
 	for _, in := range args.inputs {
-		if d.Overlaps(in.matrix) && (in.name != "C" || !d.Coincides(in.matrix)) {
+		if d.Overlaps(in.matrix) && (in.name != "C" || inplace.Clash(d, in.matrix)) {
 			return args, fmt.Errorf("%w: D shares memory with %s", lowp.ErrOverlap, in.name)
 		}
 	}

@@ -105,7 +105,7 @@ func TestCapturesAreInsideTheirBound(t *testing.T) {
 		if c.a.Type().Bits() == 8 {
 			acc.Bits = 14
 		}
-		if r := noError(gemm.CheckBound(t.Context(), c.d, c.a, c.b, c.opt, acc)); r.Outside != 0 {
+		if r := noError(gemm.CompareBound(t.Context(), c.d, c.a, c.b, c.opt, acc)); r.Outside != 0 {
 			t.Errorf("%+v", r)
 		}
 	})

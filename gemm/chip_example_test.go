@@ -28,12 +28,12 @@ func ExampleChip() {
 	// h100,promote=128 20000
 }
 
-func ExampleCheckBound() {
+func ExampleCompareBound() {
 	a := lowp.MatrixOf(1, 3, []float32{1e8, 1, -1e8})
 	b := lowp.MatrixOf(3, 1, []float32{1, 1, 1})
 	for _, got := range []float32{0, 1, 1000} { // two orders of summation, and a bug
 		d := lowp.MatrixOf(1, 1, []float32{got})
-		report, err := gemm.CheckBound(context.Background(), d, a, b, gemm.Options{}, gemm.Accumulator{})
+		report, err := gemm.CompareBound(context.Background(), d, a, b, gemm.Options{}, gemm.Accumulator{})
 		if err != nil {
 			log.Fatal(err)
 		}

@@ -413,7 +413,7 @@ func TestChipsBoundAndIdentifyStopWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	a, d := gaussian(1, lowp.BF16, 8, 8), gaussian(2, lowp.F32, 8, 8)
-	_, boundErr := gemm.CheckBound(ctx, d, a, a, gemm.Options{}, gemm.Accumulator{})
+	_, boundErr := gemm.CompareBound(ctx, d, a, a, gemm.Options{}, gemm.Accumulator{})
 	_, identifyErr := gemm.Identify(ctx, d, a, a, gemm.Options{}, gemm.IdentifyOptions{})
 	for i, err := range []error{boundErr, identifyErr, gemm.Mul(ctx, d, a, a, gemm.Options{Accumulate: gemm.Chip{Name: "mi300"}})} {
 		if !errors.Is(err, context.Canceled) {

@@ -67,7 +67,7 @@ func TestIdentifyCutsEveryInputToItsTiles(t *testing.T) {
 	if err := gemm.Mul(t.Context(), d, a, b, opt); err != nil {
 		t.Fatal(err)
 	}
-	if r := noError(gemm.CheckBound(t.Context(), d, a, b, opt, gemm.Accumulator{Truncates: true})); r.Outside != 0 {
+	if r := noError(gemm.CompareBound(t.Context(), d, a, b, opt, gemm.Accumulator{Truncates: true})); r.Outside != 0 {
 		t.Errorf("the global scales went astray: %+v", r)
 	}
 	found := noError(gemm.Identify(t.Context(), d, a, b, opt, gemm.IdentifyOptions{}))

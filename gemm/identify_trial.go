@@ -26,7 +26,7 @@ func newTrial(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options
 	case p.m == 0 || p.n == 0:
 		return nil, fmt.Errorf("%w: D is %v, which has no outputs to compare", lowp.ErrShape, d)
 	case opt.Mode.Rounding == lowp.Stochastic:
-		return nil, fmt.Errorf("%w: a device's stochastic rounding cannot be reproduced; use CheckBound", lowp.ErrOption)
+		return nil, fmt.Errorf("%w: a device's stochastic rounding cannot be reproduced; use CompareBound", lowp.ErrOption)
 	}
 	t := &trial{product: p, inputs: [2]chipInput{p.a.chipInput(), p.b.chipInput()}, opt: opt}
 	t.operands[0], _ = storedOf(a) // both have been checked

@@ -115,7 +115,7 @@ func (m Matmul) resolved() (Matmul, error) {
 	// An empty product finds what gemm would refuse, before any input is drawn.
 	empty := m.options()
 	empty.Beta = 0
-	return m, gemm.Check(lowp.MatrixOfBytes(m.OutType, 0, 0, nil), m.A.empty(sideA), m.B.empty(sideB), empty)
+	return m, gemm.CheckMul(lowp.MatrixOfBytes(m.OutType, 0, 0, nil), m.A.empty(sideA), m.B.empty(sideB), empty)
 }
 
 func (m Matmul) options() gemm.Options {

@@ -297,7 +297,7 @@ func TestMatmulRefuses(t *testing.T) {
 
 func TestPingPongCases(t *testing.T) {
 	var names []string
-	for _, m := range succeeded(golden.MatmulPingPong(lowp.E4M3FNUZ)) {
+	for _, m := range succeeded(golden.PingPongCases(lowp.E4M3FNUZ)) {
 		names = append(names, m.Name)
 		typ := map[bool]lowp.Type{true: lowp.BF16, false: lowp.E4M3FNUZ}[strings.HasPrefix(m.Name, "bf16")]
 		if m.A.Type != typ || m.B.Type != typ || m.A.Transpose || !m.B.Transpose || m.B.Fill.String() != "uniform:-0.5:0.5" {
@@ -307,7 +307,7 @@ func TestPingPongCases(t *testing.T) {
 	if len(names) != 24 || names[0] != "bf16_16x4096x4096" || names[15] != "fp8_1001x4096x4096" || names[20] != "fp8_256x2304x16384" {
 		t.Errorf("the cases are %v", names)
 	}
-	if _, err := golden.MatmulPingPong(lowp.E5M2); !errors.Is(err, lowp.ErrType) {
+	if _, err := golden.PingPongCases(lowp.E5M2); !errors.Is(err, lowp.ErrType) {
 		t.Errorf("E5M2: %v", err)
 	}
 }
@@ -322,7 +322,7 @@ func checkFastPasses(t *testing.T, m golden.Matmul) {
 		if err := errors.Join(err, gemm.Mul(t.Context(), got, a, b, opt)); err != nil {
 			t.Fatal(err)
 		}
-		if r := succeeded(golden.Compare(got, want, golden.CompareOptions{Tolerance: succeeded(golden.PingPong(m.A.Type))})); !r.Pass {
+		if r := succeeded(golden.Compare(got, want, golden.CompareOptions{Tolerance: succeeded(golden.PingPongTolerance(m.A.Type))})); !r.Pass {
 			t.Error(r)
 		}
 	})
@@ -331,7 +331,7 @@ func checkFastPasses(t *testing.T, m golden.Matmul) {
 // These keep a case's M and K, but only 48 of its columns.
 func TestFastPassesNarrowPingPong(t *testing.T) {
 	for _, fp8 := range []lowp.Type{lowp.E4M3, lowp.E4M3FNUZ} {
-		for _, m := range succeeded(golden.MatmulPingPong(fp8)) {
+		for _, m := range succeeded(golden.PingPongCases(fp8)) {
 			if m.M == 100 && fp8 == lowp.E4M3 || m.M == 300 && m.A.Type == fp8 {
 				m.N = 48
 				checkFastPasses(t, m)
@@ -343,7 +343,7 @@ func TestFastPassesNarrowPingPong(t *testing.T) {
 func TestFastPassesPingPong(t *testing.T) {
 	prop.Long(t)
 	for _, fp8 := range []lowp.Type{lowp.E4M3, lowp.E4M3FNUZ} {
-		for _, m := range succeeded(golden.MatmulPingPong(fp8)) {
+		for _, m := range succeeded(golden.PingPongCases(fp8)) {
 			if fp8 == lowp.E4M3 || m.A.Type == fp8 {
 				checkFastPasses(t, m)
 			}

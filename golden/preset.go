@@ -6,11 +6,11 @@ import (
 	"github.com/lowp/lowp"
 )
 
-// MatmulPingPong returns the 24 cases of the test of Modular's ping-pong matmul
+// PingPongCases returns the 24 cases of the test of Modular's ping-pong matmul
 // for AMD GPUs: A·Bᵀ into float32, from inputs uniform in ±0.5. Seven have BF16
 // inputs. The others have the given type, E4M3 or E4M3FNUZ, rounded from the
-// same numbers. A name is bf16_MxNxK or fp8_MxNxK, and [PingPong] is their tolerance.
-func MatmulPingPong(fp8 lowp.Type) ([]Matmul, error) {
+// same numbers. A name is bf16_MxNxK or fp8_MxNxK, and [PingPongTolerance] is their tolerance.
+func PingPongCases(fp8 lowp.Type) ([]Matmul, error) {
 	if fp8 != lowp.E4M3 && fp8 != lowp.E4M3FNUZ {
 		return nil, fmt.Errorf("%w: the ping-pong cases' FP8 is e4m3 or e4m3fnuz, not %v", lowp.ErrType, fp8)
 	}

@@ -140,10 +140,10 @@ func (t Close) rule(_, _ lowp.Type) (rule, error) {
 // It computes in float64.
 type Relative struct{ Rtol, Floor float64 }
 
-// PingPong returns the tolerance of the test of Modular's ping-pong matmul for
+// PingPongTolerance returns the tolerance of the test of Modular's ping-pong matmul for
 // AMD GPUs, which depends on the type of the inputs: 0.05 for FP8 and 0.03 for
 // BF16, with a floor of 1e-4. Unlike that test, it fails a NaN.
-func PingPong(input lowp.Type) (Relative, error) {
+func PingPongTolerance(input lowp.Type) (Relative, error) {
 	switch input {
 	case lowp.BF16:
 		return Relative{Rtol: 0.03, Floor: 1e-4}, nil
@@ -222,9 +222,9 @@ func ParseTolerance(name string) (Tolerance, error) {
 	case "bits":
 		return Bits{}, nil
 	case "pingpong-fp8":
-		return PingPong(lowp.E4M3)
+		return PingPongTolerance(lowp.E4M3)
 	case "pingpong-bf16":
-		return PingPong(lowp.BF16)
+		return PingPongTolerance(lowp.BF16)
 	case "mere", "mere_mare":
 		return MERE{}, nil
 	case "mixed_tolerance":

@@ -177,7 +177,7 @@ func TestBadTolerances(t *testing.T) {
 	if _, err := ParseTolerance("close"); !errors.Is(err, lowp.ErrOption) {
 		t.Errorf("an unknown name gives %v", err)
 	}
-	if _, err := PingPong(lowp.F32); !errors.Is(err, lowp.ErrType) {
+	if _, err := PingPongTolerance(lowp.F32); !errors.Is(err, lowp.ErrType) {
 		t.Errorf("ping-pong of f32 gives %v", err)
 	}
 }

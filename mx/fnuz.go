@@ -8,6 +8,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/inplace"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 )
@@ -96,13 +97,12 @@ func checkFNUZ(dst *Matrix, src Matrix) error {
 	if err := dst.CheckHost(); err != nil {
 		return fmt.Errorf("dst: %w", err)
 	}
-	clash := func(a, b lowp.Matrix) bool { return a.Overlaps(b) && !a.Coincides(b) }
 	switch {
 	case dst.codes.Type() != fnuzTwins[src.codes.Type()] || dst.scales.Type() != src.scales.Type():
 		return fmt.Errorf("%w: dst is %v and src is %v", lowp.ErrType, *dst, src)
 	case dst.Rows() != src.Rows() || dst.Cols() != src.Cols() || dst.block != src.block:
 		return fmt.Errorf("%w: dst is %v and src is %v", lowp.ErrShape, *dst, src)
-	case clash(dst.codes, src.codes) || clash(dst.scales, src.scales) ||
+	case inplace.Clash(dst.codes, src.codes) || inplace.Clash(dst.scales, src.scales) ||
 		dst.scales.Overlaps(src.codes) || dst.codes.Overlaps(src.scales) || dst.codes.Overlaps(dst.scales):
 		return fmt.Errorf("%w: dst shares memory with src without being exactly it", lowp.ErrOverlap)
 	}

@@ -171,9 +171,6 @@ func (m Matrix) CheckHost() error {
 	return cmp.Or(m.codes.CheckHost(), m.scales.CheckHost())
 }
 
-// Overlaps reports whether the codes or the scales share memory with n.
-func (m Matrix) Overlaps(n lowp.Matrix) bool { return m.codes.Overlaps(n) || m.scales.Overlaps(n) }
-
 // String describes the view, as in "64x96 e4m3 with e8m0 scales per 1x32".
 func (m Matrix) String() string {
 	return fmt.Sprintf("%v with %v scales per %v", m.codes, m.scales.Type(), m.block)
@@ -192,7 +189,7 @@ func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) erro
 	if q.Rows() != plain.Rows() || q.Cols() != plain.Cols() {
 		return fmt.Errorf("%w: %s is %v and %s is %v", lowp.ErrShape, qName, q.codes, plainName, plain)
 	}
-	if q.Overlaps(plain) {
+	if q.codes.Overlaps(plain) || q.scales.Overlaps(plain) {
 		return fmt.Errorf("%w: %s shares memory with %s", lowp.ErrOverlap, qName, plainName)
 	}
 	return nil

@@ -161,7 +161,7 @@ func (st *stage) checkMul(s suite, p product) {
 		return
 	}
 	if opt.Epilogue == gemm.RoundOnce { // two roundings have no bound, and are tried on whole data
-		if report := must(gemm.CheckBound(t.Context(), got, p.a, p.b, p.opt, s.Accumulator(opt.Accumulate)))(t); report.Outside > 0 {
+		if report := must(gemm.CompareBound(t.Context(), got, p.a, p.b, p.opt, s.Accumulator(opt.Accumulate)))(t); report.Outside > 0 {
 			t.Fatalf("%s: outside the bound: %+v", what, report)
 		}
 	}

@@ -41,7 +41,7 @@ func (s suite) memory(t *testing.T) {
 // foreign is memory that belongs to no back end.
 type foreign struct{}
 
-func (foreign) Len() int { return 1 << 20 }
+func (foreign) Size() int { return 1 << 20 }
 
 // errors checks that bad calls fail with the right cause, and write nothing.
 func (s suite) errors(t *testing.T) {

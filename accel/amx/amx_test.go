@@ -139,7 +139,7 @@ func TestWorkersChangeNoBit(t *testing.T) {
 		if all, _ := multiply(t, on, m, n, a, b, gemm.Options{}); !taken || !slices.Equal(one, all) {
 			t.Errorf("taken %v, equal %v", taken, slices.Equal(one, all))
 		}
-		report, err := gemm.CheckBound(t.Context(), lowp.MatrixOf(m, n, one), a, b, gemm.Options{}, on.Accumulator(gemm.Fast))
+		report, err := gemm.CompareBound(t.Context(), lowp.MatrixOf(m, n, one), a, b, gemm.Options{}, on.Accumulator(gemm.Fast))
 		if err != nil || report.Outside > 0 {
 			t.Errorf("%+v, %v", report, err)
 		}

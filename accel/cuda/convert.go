@@ -14,7 +14,7 @@ import (
 )
 
 func (b *backend) Convert(ctx context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt cvt.Options) error {
-	if err := cvt.Check(dst, src, mode, opt); err != nil {
+	if err := cvt.CheckMatrix(dst, src, mode, opt); err != nil {
 		return err
 	}
 	var counts [4]int64 // in the order of the flags' bits

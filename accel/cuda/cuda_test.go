@@ -141,7 +141,7 @@ func TestPingPong(t *testing.T) {
 				for _, b := range backends {
 					d, opt := must(lowp.NewMatrix(lowp.F32, m, family.n)), gemm.Options{TransB: true}
 					must(0, b.Mul(t.Context(), d, x, w, opt))
-					if report := must(gemm.CheckBound(t.Context(), d, x, w, opt, b.Accumulator(gemm.Fast))); report.Outside > 0 {
+					if report := must(gemm.CompareBound(t.Context(), d, x, w, opt, b.Accumulator(gemm.Fast))); report.Outside > 0 {
 						t.Errorf("%+v", report)
 					}
 				}

@@ -17,7 +17,7 @@ type buffer struct {
 	size int
 }
 
-func (b *buffer) Len() int { return b.size }
+func (b *buffer) Size() int { return b.size }
 
 // alloc returns zeroed memory that lives until it is released or the back end is closed.
 func (c *call) alloc(size int) *buffer {
@@ -35,7 +35,7 @@ func (c *call) alloc(size int) *buffer {
 // endless stands in for a buffer, to check a shape before there is one.
 type endless struct{}
 
-func (endless) Len() int { return 1 << 62 }
+func (endless) Size() int { return 1 << 62 }
 
 func (b *backend) Alloc(t lowp.Type, rows, cols int) (m lowp.Matrix, err error) {
 	if err := lowp.MatrixOn(endless{}, t, rows, cols).Check(); err != nil {

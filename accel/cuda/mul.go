@@ -16,7 +16,7 @@ import (
 )
 
 func (b *backend) Mul(ctx context.Context, d lowp.Matrix, x, y lowp.Operand, opt gemm.Options) error {
-	if err := gemm.Check(d, x, y, opt); err != nil {
+	if err := gemm.CheckMul(d, x, y, opt); err != nil {
 		return err
 	}
 	if err := b.admit(accel.Request{

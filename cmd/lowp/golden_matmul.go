@@ -117,7 +117,7 @@ func parseMatmulPreset(name string) (func(lowp.Type) ([]golden.Matmul, error), e
 	if !strings.EqualFold(strings.ReplaceAll(name, "-", ""), "pingpong") {
 		return nil, fmt.Errorf("%w: the only preset is pingpong", lowp.ErrOption)
 	}
-	return golden.MatmulPingPong, nil
+	return golden.PingPongCases, nil
 }
 
 func (f *goldenMatmulFlags) run(cmd *cobra.Command) error {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/inplace"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -134,7 +135,7 @@ func (c *ltCall) checkMemory() error {
 		if err := m.CheckHost(); err != nil {
 			return fmt.Errorf("%w: %s: %w", StatusInvalidValue, m.name, err)
 		}
-		if m.name != "D" && m.Overlaps(c.d) && (m.name != "C" || !m.Coincides(c.d)) {
+		if m.name != "D" && m.Overlaps(c.d) && (m.name != "C" || inplace.Clash(c.d, m.Matrix)) {
 			return StatusInvalidValue.refuse(lowp.ErrOverlap, "D and %s", m.name)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/inplace"
 )
 
 // Region is the top left part of a tile, in elements, also for packed FP4.
@@ -73,7 +74,7 @@ func checkTiles(dst, src lowp.Matrix, valid *Region) (Region, error) {
 	switch {
 	case dst.Rows() != src.Rows() || dst.Cols() != src.Cols():
 		return Region{}, fmt.Errorf("%w: dst is %v and src is %v", lowp.ErrShape, dst, src)
-	case dst.Overlaps(src) && !dst.Coincides(src):
+	case inplace.Clash(dst, src):
 		return Region{}, fmt.Errorf("%w: dst (%v) and src (%v)", lowp.ErrOverlap, dst, src)
 	case valid == nil:
 		return Region{src.Rows(), src.Cols()}, nil
