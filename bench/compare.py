@@ -15,7 +15,8 @@ import sys
 HERE = os.path.dirname(os.path.abspath(__file__))
 TURNS, MOST_TRIES, STEADY = 5, int(os.environ.get("TRIES", 12)), 0.9
 FP8 = ("e4m3", "e5m2", "e4m3fnuz", "e5m2fnuz")
-NARROW = FP8 + ("hif8", "e8m0", "e2m1", "e1m2", "e2m1x2", "e1m2x2")
+NARROW = FP8 + ("hif8", "e8m0", "e2m1", "e1m2", "e2m1x2", "e1m2x2", "i8", "u8")
+WIDE = ("bf16", "f16", "i16", "u16")
 SHAPES = ("256x256x256", "1001x999x1056", "256x4096x4096", "4096x4096x256")
 
 # Each group is one turn: a shape, the peers' cases, and for each of lowp's cases its peer as (case, name prefix).
@@ -24,11 +25,11 @@ GROUPS = {
     "encode": (None, ["copy", "encode"], {
         **{f"encode-{t}": ("encode-e4m3", "torch") for t in FP8},
         **{f"encode-{t}": ("encode-e2m1", "ml_dtypes") for t in NARROW[4:]},
-        **{f"encode-{t}": ("encode-bf16", "torch") for t in ("bf16", "f16")},
+        **{f"encode-{t}": ("encode-bf16", "torch") for t in WIDE},
     }),
     "decode": (None, ["copy", "decode"], {
         **{f"decode-{t}": ("decode-e4m3", "torch") for t in NARROW},
-        **{f"decode-{t}": ("decode-bf16", "torch") for t in ("bf16", "f16")},
+        **{f"decode-{t}": ("decode-bf16", "torch") for t in WIDE},
     }),
     "quantize": (None, ["quantize"], {f"quantize-{f}": ("quantize-mxfp8", "torch") for f in ("mxfp8", "mxfp4", "nvfp4")}),
     "gemm": (None, ["gemm-f32"], {

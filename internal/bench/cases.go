@@ -140,7 +140,7 @@ func (s Suite) conversions() []benchCase {
 		return nil
 	})}}
 	for _, t := range lowp.Types() {
-		if t.IsFloat() && t.Bits() <= 16 {
+		if t.Bits() <= 16 {
 			cases = append(cases, benchCase{"encode-" + t.String(), 1, n, "Gelem/s", between(t, lowp.F32, convert)},
 				benchCase{"decode-" + t.String(), 1, n, "Gelem/s", between(lowp.F32, t, convert)})
 		}

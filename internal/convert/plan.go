@@ -101,7 +101,9 @@ func (p *Plan) chooseInteger(mode lowp.Mode) route {
 	if p.to == lowp.I8 && mode.Rounding == lowp.NearestEven && mode.Saturate {
 		return narrowInt8
 	}
-	p.addSnapper(p.to, mode)
+	if mode.Rounding != lowp.NearestEven {
+		p.addSnapper(p.to, mode)
+	}
 	p.integers = kernel.NewIntegerCoder(format.Of(p.to), mode.Saturate, p.codes(format.Inf))
 	return integers
 }

@@ -42,19 +42,13 @@ func widen(dst []float32, from lowp.Type, src []byte) {
 	case lowp.F16:
 		kernel.WidenF16(dst, native.Slice[uint16](src))
 	case lowp.I16:
-		widenIntegers(dst, native.Slice[int16](src))
+		kernel.WidenIntegers(dst, native.Slice[int16](src))
 	case lowp.U16:
-		widenIntegers(dst, native.Slice[uint16](src))
+		kernel.WidenIntegers(dst, native.Slice[uint16](src))
 	case lowp.E2M1x2, lowp.E1M2x2:
 		Widener(from).Nibbles(dst, src)
 	default:
 		Widener(from).Bytes(dst, src)
-	}
-}
-
-func widenIntegers[T int16 | uint16](dst []float32, src []T) {
-	for i, x := range src[:len(dst)] {
-		dst[i] = float32(x)
 	}
 }
 

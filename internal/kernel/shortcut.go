@@ -15,15 +15,17 @@ import (
 type widenShortcut struct {
 	signed, powers bool      // whether bit 7 is a sign; whether the values are E8M0's
 	low4, low6     bool      // whether only so many bits of a code count
+	int8, uint8    bool      // whether each value is its code, read as that type
 	bare           [2]uint32 // what code 0x80's low and high byte differ by from -0's
 }
 
 func (w *Widener) findShortcut() {
-	s := widenShortcut{signed: true, powers: true, low4: true, low6: true}
+	s := widenShortcut{signed: true, powers: true, low4: true, low6: true, int8: true, uint8: true}
 	for code, value := range w.values {
 		bits, power := math.Float32bits(value), max(uint32(code)<<fractionBits, 1<<(fractionBits-1))
 		s.powers = s.powers && (bits == power || code == 0xFF && bits == quietNaN)
 		s.low4, s.low6 = s.low4 && bits == math.Float32bits(w.values[code%16]), s.low6 && bits == math.Float32bits(w.values[code%64])
+		s.int8, s.uint8 = s.int8 && bits == math.Float32bits(float32(int8(code))), s.uint8 && bits == math.Float32bits(float32(code))
 		s.signed = s.signed && (code <= 0x80 || bits^math.Float32bits(w.values[code-0x80]) == 1<<31)
 	}
 	bare := math.Float32bits(w.values[0x80]) ^ math.Float32bits(w.values[0]) ^ 1<<31
@@ -41,6 +43,10 @@ func (w *Widener) wholeBytes(dst []float32, src []byte) {
 		widenLow6AVX2(dst, src, &w.planes)
 	case level == AVX2 && s.powers:
 		widenPowersAVX2(dst, src)
+	case level == AVX2 && s.int8:
+		widenInt8AVX2(dst, src)
+	case level == AVX2 && s.uint8:
+		widenUint8AVX2(dst, src)
 	default:
 		widen8Vector(dst, src, &w.planes)
 	}

@@ -10,12 +10,4 @@ func snapHybridAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint3
 
 func snapRandomAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32, keys *[3]uint32) {}
 
-func codeInt8AVX2(dst []byte, src []float32, p *[6]uint32) {}
-
-func codeInt16AVX2(dst []byte, src []float32, p *[6]uint32) {}
-
-func codeInt32AVX2(dst []byte, src []float32, p *[6]uint32) {}
-
-func codeInt64AVX2(dst []byte, src []float32, p *[6]uint32) {}
-
 func censusAVX2(counts *[4]uint32, x []float32, snapped []float32, p *[4]uint32) {}

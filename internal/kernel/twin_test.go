@@ -96,21 +96,31 @@ var twinCases = map[string]func(c *trial, n int){
 				c.buffers = append(c.buffers, native.Bytes(counts[:]))
 			}
 		}
-		for _, t := range []lowp.Type{lowp.I8, lowp.U16, lowp.I32, lowp.I64, lowp.U64} {
-			k := NewIntegerCoder(format.Of(t), n%2 == 0, [2]uint64{c.rng.Uint64(), c.rng.Uint64()})
-			k.Narrow(anyBits[byte](c, t.RowBytes(n)), anyBits[float32](c, n))
+	},
+	"whole": func(c *trial, n int) {
+		for _, t := range []lowp.Type{lowp.I8, lowp.U8, lowp.I16, lowp.U16, lowp.I32, lowp.U32, lowp.I64, lowp.U64} {
+			f := format.Of(t)
+			wrapping := NewIntegerCoder(f, false, [2]uint64{c.rng.Uint64(), c.rng.Uint64()})
+			for _, k := range []IntegerCoder{wrapping, NewIntegerCoder(f, true, [2]uint64{f.Max, f.Sign})} {
+				k.Narrow(anyBits[byte](c, t.RowBytes(n)), anyBits[float32](c, n))
+				small := numbers[float32](c, n) // which int32 holds, with ties among them
+				Scale(small, 1<<20)
+				k.Narrow(anyBits[byte](c, t.RowBytes(n)), small)
+			}
 		}
+		WidenIntegers(anyBits[float32](c, n), anyBits[int16](c, n))
+		WidenIntegers(anyBits[float32](c, n), anyBits[uint16](c, n))
 	},
 	"widen": func(c *trial, n int) {
 		var w Widener
 		w.Set(func(byte) float32 { return math.Float32frombits(c.rng.Uint32() << 16) })
 		w.Bytes(anyBits[float32](c, n), anyBits[byte](c, n))
 		w.Nibbles(anyBits[float32](c, n), anyBits[byte](c, (n+1)/2))
-		for _, t := range []lowp.Type{lowp.E4M3, lowp.E5M2FNUZ, lowp.E2M1, lowp.E3M2, lowp.HiF8, lowp.E8M0} { // these have shortcuts
+		for _, t := range []lowp.Type{lowp.E4M3, lowp.E5M2FNUZ, lowp.E2M1, lowp.E3M2, lowp.HiF8, lowp.E8M0, lowp.I8, lowp.U8} { // these have shortcuts
 			f := format.Of(t)
 			w.Set(func(code byte) float32 { return float32(f.Float64(uint64(code))) })
 			w.Bytes(anyBits[float32](c, n), anyBits[byte](c, n))
-			if !f.IEEELike() {
+			if !f.IEEELike() && !f.Integer() {
 				r := round.New(t, lowp.F32, lowp.Mode{Saturate: n%2 == 0})
 				l := NewLookup(func(bits uint32) byte {
 					code, _ := r.Round(format.Of(lowp.F32).Decode(uint64(bits)), 0)

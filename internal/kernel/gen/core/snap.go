@@ -1,24 +1,19 @@
 package main
 
 import (
-	"fmt"
-
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The set "snap" brings every rounding to the vector path: see Snapper,
-// IntegerCoder and Census in package kernel.
+// The set "snap" brings every rounding to the vector path: see Snapper
+// and Census in package kernel.
 func init() {
 	sets["snap"] = func() {
 		const parameters = "dst, src []float32, p *[12]uint32, drops *[8]uint32"
 		kernel("snapFixed", parameters, func() { snap(fixedRule) })
 		kernel("snapHybrid", parameters, func() { snap(hybridRule) })
 		kernel("snapRandom", parameters+", keys *[3]uint32", func() { snap(stochasticRule) })
-		for bits := 8; bits <= 64; bits *= 2 {
-			kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[6]uint32", func() { codeIntegers(bits) })
-		}
 		kernel("census", "counts *[4]uint32, x, snapped []float32, p *[4]uint32", census)
 	}
 }
@@ -32,8 +27,7 @@ const (
 // and scale is the same but 1 for a subnormal.
 type parts struct{ x, magnitude, significand, field, scale reg.VecVirtual }
 
-func takeApart(m Mem) parts {
-	x := load(m)
+func takeApart(x reg.VecVirtual) parts {
 	a := op3(VPAND, splat(magnitudeMask), x)
 	field := op(VPSRLD, U8(23), a)
 	normal := op3(VPOR, splat(hiddenBit), op3(VPAND, splat(hiddenBit-1), x))
@@ -73,7 +67,7 @@ func snap(rule snapRule) {
 	dst, src, drops, decide := walk("dst", 32), walk("src", 32), pointer("drops"), rule(p)
 	loop(length("dst"), 8, func() {
 		src.prefetch(8)
-		v := takeApart(src.Mem)
+		v := takeApart(load(src.Mem))
 		place := op(VPMINUD, splat(7), op(VPSRLD, U8(2), op(VPABSD, op(VPSUBD, centre, v.field))))
 		drop := op(VPMAXSD, op(VPERMD, drops, place), op(VPSUBD, v.scale, load(leastField)))
 		up, ceiling := decide(v, drop)
@@ -122,52 +116,6 @@ func stochasticRule([]Mem) func(parts, Op) (up, ceiling Op) {
 		VPADDD(splat(8), index, index)
 		return exceeds(noise, op(VPADDD, noise, droppedFraction(v, drop))), nil // the sum has carried
 	}
-}
-
-// integerWords returns the low and, if wide, the high 32 bits of eight integers.
-func integerWords(m Mem, p []Mem, wide bool) (low, high Op) {
-	v := takeApart(m)
-	beyond, nan := op(VPCMPGTD, bySign(v.x, p[0:2]), v.magnitude), op(VPCMPGTD, splat(infinity), v.magnitude)
-	word := func(i uint32) Op { return shiftBy(op(VPSUBD, splat(127+23+32*i), v.scale), v.significand) }
-	finish := func(n Op, ends []Mem) Op { return op3(VPANDN, blend(beyond, bySign(v.x, ends), n), nan) }
-	first := word(0)
-	if wide {
-		negative := op(VPSRAD, U8(31), v.x)
-		carry := op3(VPAND, negative, op(VPCMPEQD, splat(0), first))
-		high = finish(op(VPSUBD, carry, op3(VPXOR, negative, word(1))), p[4:6])
-	}
-	return finish(op3(VPSIGND, v.x, first), p[2:4]), high
-}
-
-func codeIntegers(bits int) {
-	p, dst, src := words("p", 6), walk("dst", bits), walk("src", 32)
-	lowBits := func(i int) Op {
-		low, _ := integerWords(src.vector(i), p, false)
-		return low
-	}
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
-		switch bits {
-		case 8:
-			storeBytes(dst, packCodes([4]Op{lowBits(0), lowBits(1), lowBits(2), lowBits(3)}))
-		case 16:
-			for i := range 2 {
-				first, second := op3(VPAND, splat(0xFFFF), lowBits(2*i)), op3(VPAND, splat(0xFFFF), lowBits(2*i+1))
-				VMOVDQU(op(VPERMQ, U8(0xD8), op(VPACKUSDW, second, first)), dst.vector(i))
-			}
-		case 32:
-			for i := range 4 {
-				VMOVDQU(lowBits(i), dst.vector(i))
-			}
-		default:
-			for i := range 4 {
-				low, high := integerWords(src.vector(i), p, true)
-				low, high = op(VPERMQ, U8(0xD8), low), op(VPERMQ, U8(0xD8), high)
-				VMOVDQU(op(VPUNPCKLDQ, high, low), dst.vector(2*i))
-				VMOVDQU(op(VPUNPCKHDQ, high, low), dst.vector(2*i+1))
-			}
-		}
-	}, dst, src)
 }
 
 func census() {

@@ -8,6 +8,8 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
+//go:generate go run -C gen ./core whole
+
 // reach returns the largest float32 magnitudes that lie in a format's range:
 // that of a positive value, then of a negative one.
 func reach(f *format.Format) [2]uint32 {
@@ -19,9 +21,9 @@ func reach(f *format.Format) [2]uint32 {
 	return [2]uint32{math.Float32bits(float32(f.Max >> spare << spare)), math.Float32bits(float32(f.Sign))}
 }
 
-// IntegerCoder writes float32 whole numbers as integers of any width. NaN gives zero.
+// IntegerCoder rounds float32 to integers of any width, to nearest even. NaN gives zero.
 type IntegerCoder struct {
-	words [6]uint32
+	words [8]uint32
 	bits  int
 }
 
@@ -30,16 +32,23 @@ const (
 	integerReach   = 2 * iota // a larger magnitude gives the end
 	integerEndLow             // the end's low 32 bits
 	integerEndHigh            // and its high ones
+	integerClamp              // the limits of a result that int32 holds
 )
 
 // NewIntegerCoder takes the codes that +Inf and -Inf become. If it saturates, so
 // does every number out of range; if not, those keep their low bits.
 func NewIntegerCoder(f *format.Format, saturate bool, ends [2]uint64) IntegerCoder {
-	limits := [2]uint32{maxFloat32, maxFloat32}
+	n := IntegerCoder{bits: f.Bits}
+	limits, clamps := [2]uint32{maxFloat32, maxFloat32}, [2]uint64{math.MaxInt32, signMask}
 	if saturate {
-		limits = reach(f)
+		limits, clamps = reach(f), [2]uint64{min(f.Max, clamps[0]), -min(f.Sign, clamps[1])}
 	}
-	return IntegerCoder{[6]uint32{limits[0], limits[1], uint32(ends[0]), uint32(ends[1]), uint32(ends[0] >> 32), uint32(ends[1] >> 32)}, f.Bits}
+	for sign := range 2 {
+		w := n.words[sign:]
+		w[integerReach], w[integerClamp] = limits[sign], uint32(clamps[sign])
+		w[integerEndLow], w[integerEndHigh] = uint32(ends[sign]), uint32(ends[sign]>>32)
+	}
+	return n
 }
 
 // Narrow writes the code of each element of src.
@@ -57,11 +66,12 @@ func (n *IntegerCoder) Narrow(dst []byte, src []float32) {
 		codeInt64AVX2(out, src, &n.words)
 	}
 	for i := done; i < len(src); i++ {
-		native.Store(dst, n.bits, i, n.code(math.Float32bits(src[i])))
+		native.Store(dst, n.bits, i, n.code(src[i]))
 	}
 }
 
-func (n *IntegerCoder) code(x uint32) uint64 {
+func (n *IntegerCoder) code(value float32) uint64 {
+	x := math.Float32bits(float32(math.RoundToEven(float64(value))))
 	w, a, sign := &n.words, x&magnitudeMask, x>>31
 	switch {
 	case a > infinity:
@@ -75,4 +85,19 @@ func (n *IntegerCoder) code(x uint32) uint64 {
 		return -code
 	}
 	return code
+}
+
+// WidenIntegers fills dst from 16-bit integers.
+func WidenIntegers[T int16 | uint16](dst []float32, src []T) {
+	done := wholeAVX2(len(dst), 32)
+	switch signed := ^T(0) < 0; {
+	case done == 0:
+	case signed:
+		widenInt16AVX2(dst, native.Bytes(src[:done]))
+	default:
+		widenUint16AVX2(dst, native.Bytes(src[:done]))
+	}
+	for i, x := range src[done:len(dst)] {
+		dst[done+i] = float32(x)
+	}
 }
