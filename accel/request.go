@@ -5,6 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -29,13 +30,19 @@ const (
 	OpMul
 )
 
+var ops = enum.New[Op]("operation", "", "convert", "quantize", "dequantize", "mul")
+
+// ParseOp returns the operation with the name that [Op.String] gives, in any letter case.
+func ParseOp(name string) (Op, error) { return ops.Parse(name) }
+
 // String returns convert, quantize, dequantize or mul.
-func (op Op) String() string {
-	if op < OpConvert || op > OpMul {
-		return fmt.Sprintf("Op(%d)", uint8(op))
-	}
-	return [...]string{"convert", "quantize", "dequantize", "mul"}[op-OpConvert]
-}
+func (op Op) String() string { return ops.String(op) }
+
+// MarshalText returns the name that String gives.
+func (op Op) MarshalText() ([]byte, error) { return ops.Marshal(op) }
+
+// UnmarshalText accepts the names that [ParseOp] does.
+func (op *Op) UnmarshalText(text []byte) error { return enum.Unmarshal(op, text, ParseOp) }
 
 // Encoding says how a matrix holds its values. A plain one has only a Type.
 type Encoding struct {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -29,6 +30,20 @@ const (
 	CutHalfOdd  = Cut(round.HalfOdd)  // to nearest, ties to odd
 )
 
+var cuts = enum.New[Cut]("cut", "floor", "half-up", "half-even", "half-odd")
+
+// ParseCut returns the cut with the name that [Cut.String] gives, in any letter case.
+func ParseCut(name string) (Cut, error) { return cuts.Parse(name) }
+
+// String returns floor, half-up, half-even or half-odd.
+func (c Cut) String() string { return cuts.String(c) }
+
+// MarshalText returns the name that String gives.
+func (c Cut) MarshalText() ([]byte, error) { return cuts.Marshal(c) }
+
+// UnmarshalText accepts the names that [ParseCut] does.
+func (c *Cut) UnmarshalText(text []byte) error { return enum.Unmarshal(c, text, ParseCut) }
+
 func (n *Noise) check(mode lowp.Mode, elements int) error {
 	switch {
 	case n == nil:
@@ -37,8 +52,8 @@ func (n *Noise) check(mode lowp.Mode, elements int) error {
 		return fmt.Errorf("%w: Noise is given, but the rounding is %v", lowp.ErrOption, mode.Rounding)
 	case n.Width < 0 || n.Width > 32:
 		return fmt.Errorf("%w: Noise.Width is %d, not 1 to 32", lowp.ErrOption, n.Width)
-	case n.Cut > CutHalfOdd:
-		return fmt.Errorf("%w: unknown Noise.Cut %d", lowp.ErrOption, n.Cut)
+	case !cuts.Has(n.Cut):
+		return fmt.Errorf("Noise.Cut: %w", cuts.Check(n.Cut))
 	case len(n.Bits) != elements:
 		return fmt.Errorf("%w: Noise has %d numbers for %d elements", lowp.ErrShape, len(n.Bits), elements)
 	}

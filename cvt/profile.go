@@ -3,9 +3,9 @@ package cvt
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Profile is an implementation whose conversions a [lowp.Mode] can match: its
@@ -26,24 +26,19 @@ const (
 	MLDtypes                    // ml_dtypes 0.5
 )
 
-var profileNames = []string{"ascend", "cuda", "torch", "ml_dtypes"}
+var profiles = enum.New[Profile]("profile", "", "ascend", "cuda", "torch", "ml_dtypes")
 
 // ParseProfile returns the profile with the name that [Profile.String] gives, in any letter case.
-func ParseProfile(name string) (Profile, error) {
-	i := slices.Index(profileNames, strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "-", "_"))
-	if i < 0 {
-		return 0, fmt.Errorf("%w: profile %q is none of %s", lowp.ErrOption, name, strings.Join(profileNames, ", "))
-	}
-	return Profile(i + 1), nil
-}
+func ParseProfile(name string) (Profile, error) { return profiles.Parse(name) }
 
 // String returns ascend, cuda, torch or ml_dtypes.
-func (p Profile) String() string {
-	if p < Ascend || p > MLDtypes {
-		return fmt.Sprintf("Profile(%d)", uint8(p))
-	}
-	return profileNames[p-1]
-}
+func (p Profile) String() string { return profiles.String(p) }
+
+// MarshalText returns the name that String gives.
+func (p Profile) MarshalText() ([]byte, error) { return profiles.Marshal(p) }
+
+// UnmarshalText accepts the names that [ParseProfile] does.
+func (p *Profile) UnmarshalText(text []byte) error { return enum.Unmarshal(p, text, ParseProfile) }
 
 // Mode returns what the implementation does by default from src to dst. The
 // error is [lowp.ErrUnsupported] if it has no such conversion.
@@ -93,7 +88,7 @@ func (p Profile) Adjust(dst, src lowp.Type, asked lowp.Mode) (lowp.Mode, error) 
 			mode.NaN = lowp.NaNKeep // it reads their NaN as negative, so the opposite zero is +0
 		}
 	default:
-		return lowp.Mode{}, fmt.Errorf("cvt: %w: unknown %v", lowp.ErrOption, p)
+		return lowp.Mode{}, fmt.Errorf("cvt: %w", profiles.Check(p))
 	}
 	if slices.Contains(lacks, dst) || slices.Contains(lacks, src) {
 		return lowp.Mode{}, p.errNoPair(dst, src)

@@ -3,10 +3,8 @@ package gemm
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
-	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Accumulation is a way of summing products: a [Method] or a [Chip].
@@ -33,24 +31,28 @@ const (
 	Exact
 )
 
-var methodNames = []string{"fast", "fastest", "exact"}
+var methods = enum.New[Method]("method", "fast", "fastest", "exact")
+
+// ParseMethod returns the method with the name that [Method.String] gives, in any letter case.
+func ParseMethod(name string) (Method, error) { return methods.Parse(name) }
 
 // String returns fast, fastest or exact.
-func (m Method) String() string {
-	if m > Exact {
-		return fmt.Sprintf("Method(%d)", uint8(m))
-	}
-	return methodNames[m]
-}
+func (m Method) String() string { return methods.String(m) }
 
-// ParseAccumulation returns the [Method] or the [Chip] with the given name, in any letter case.
-func ParseAccumulation(name string) (Accumulation, error) {
-	if i := slices.Index(methodNames, strings.ToLower(strings.TrimSpace(name))); i >= 0 {
-		return Method(i), nil
+// MarshalText returns the name that String gives.
+func (m Method) MarshalText() ([]byte, error) { return methods.Marshal(m) }
+
+// UnmarshalText accepts the names that [ParseMethod] does.
+func (m *Method) UnmarshalText(text []byte) error { return enum.Unmarshal(m, text, ParseMethod) }
+
+// ParseAccumulation reads what [ParseMethod] or [ParseChip] does.
+func ParseAccumulation(text string) (Accumulation, error) {
+	if m, err := ParseMethod(text); err == nil {
+		return m, nil
 	}
-	chip, err := parseChip(name)
+	chip, err := ParseChip(text)
 	if err != nil {
-		return nil, fmt.Errorf("accumulation %q is not %s or a chip: %w", name, strings.Join(methodNames, ", "), err)
+		return nil, fmt.Errorf("accumulation %q is not fast, fastest, exact or a chip: %w", text, err)
 	}
 	return chip, nil
 }
@@ -62,5 +64,5 @@ func (m Method) multiply(ctx context.Context, p *product) error {
 	case Exact:
 		return p.exact(ctx)
 	}
-	return fmt.Errorf("%w: unknown %v", lowp.ErrOption, m)
+	return methods.Check(m)
 }

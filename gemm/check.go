@@ -69,8 +69,8 @@ func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err 
 }
 
 func checkOptions(d lowp.Matrix, opt *Options) error {
-	if opt.Epilogue > CShuffle {
-		return fmt.Errorf("%w: unknown %v", lowp.ErrOption, opt.Epilogue)
+	if err := epilogues.Check(opt.Epilogue); err != nil {
+		return err
 	}
 	_, err := parallel.Workers(opt.Workers)
 	return cmp.Or(err, opt.Mode.Check(), checkC(d, opt), checkVector("Bias", opt.Bias, d.Cols()),

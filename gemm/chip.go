@@ -8,6 +8,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Chip is the [Accumulation] of a GPU's matrix unit, driven through K in the order that its fields give.
@@ -175,7 +176,7 @@ func (c Chip) order(m ChipModel, k int) (chip.Order, error) {
 	}
 	order := chip.Order{Run: c.Promote}
 	if c.SplitK > 1 {
-		order.Part = chip.RoundUp((max(k, 1)-1)/c.SplitK+1, cmp.Or(c.SplitAlign, grain))
+		order.Part = parallel.RoundUp((max(k, 1)-1)/c.SplitK+1, cmp.Or(c.SplitAlign, grain))
 	}
 	return order, nil
 }

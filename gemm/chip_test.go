@@ -380,7 +380,7 @@ func TestChipRefusals(t *testing.T) {
 		{gemm.Chip{}, fp8, fp8, lowp.ErrOption, "needs a Name"},
 		{gemm.Chip{Name: "h100", Unit: gemm.Unit{Products: 4}}, fp8, fp8, lowp.ErrOption, "its own unit"},
 		{gemm.Chip{Unit: gemm.Unit{Products: 4}}, fp8, fp8, lowp.ErrOption, "AlignBits is 0"},
-		{gemm.Chip{Unit: gemm.Unit{Step: 99}}, fp8, fp8, lowp.ErrOption, "Step(99)"},
+		{gemm.Chip{Unit: gemm.Unit{Step: 99}}, fp8, fp8, lowp.ErrOption, "step 99"},
 	} {
 		d := slices.Repeat([]float32{7}, 64*64)
 		err := gemm.Mul(t.Context(), lowp.MatrixOf(64, 64, d), c.a, c.b, gemm.Options{TransB: true, Accumulate: c.chip})

@@ -2,11 +2,11 @@ package gemm
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // chipSetting is one key=value of a chip's text form.
@@ -29,7 +29,7 @@ func (c *Chip) settings() []chipSetting {
 	}
 }
 
-// String returns the form that [ParseAccumulation] reads: the chip's name, or the step of a caller's own unit, and then
+// String returns the form that [ParseChip] reads: the chip's name, or the step of a caller's own unit, and then
 // the settings that are not zero, as in "h100,promote=128" or "aligned,products=32,align-bits=13,result-bits=13".
 func (c Chip) String() string {
 	words := []string{c.Name}
@@ -47,12 +47,24 @@ func (c Chip) String() string {
 	return strings.Join(words, ",")
 }
 
-// parseChip is the inverse of [Chip.String], in any letter case.
-func parseChip(text string) (Chip, error) {
+// MarshalText returns what String does, for a chip that passes [Chip.Check].
+func (c Chip) MarshalText() ([]byte, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
+	}
+	return []byte(c.String()), nil
+}
+
+// UnmarshalText accepts what [ParseChip] does.
+func (c *Chip) UnmarshalText(text []byte) error { return enum.Unmarshal(c, text, ParseChip) }
+
+// ParseChip reads what [Chip.String] writes, in any letter case. The settings are promote, split-k, split-align and
+// c-after, and for a unit of the caller's own also products, align-bits, result-bits and min-exponent.
+func ParseChip(text string) (Chip, error) {
 	words := strings.Split(strings.ToLower(text), ",")
 	c := Chip{Name: strings.TrimSpace(words[0])}
-	if step := slices.IndexFunc(steps, func(s stepTraits) bool { return s.name == c.Name }); step >= 0 {
-		c = Chip{Unit: Unit{Step: Step(step)}}
+	if step, err := ParseStep(c.Name); err == nil {
+		c = Chip{Unit: Unit{Step: step}}
 	} else if c.models() == nil {
 		return Chip{}, unknownChip(words[0])
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Unit describes a matrix unit. It takes the products of a dot product a step at a time, in rising k, and each step's
@@ -43,41 +44,46 @@ const (
 	StepCDNASplit
 )
 
+var stepNames = enum.New[Step]("step", "aligned", "via-half", "scaled", "grouped", "cdna", "cdna-split")
+
+// ParseStep returns the step with the name that [Step.String] gives, in any letter case.
+func ParseStep(name string) (Step, error) { return stepNames.Parse(name) }
+
+// String returns aligned, via-half, scaled, grouped, cdna or cdna-split.
+func (s Step) String() string { return stepNames.String(s) }
+
+// MarshalText returns the name that String gives.
+func (s Step) MarshalText() ([]byte, error) { return stepNames.Marshal(s) }
+
+// UnmarshalText accepts the names that [ParseStep] does.
+func (s *Step) UnmarshalText(text []byte) error { return enum.Unmarshal(s, text, ParseStep) }
+
 // steps holds what is fixed for each Step.
 var steps = func() []stepTraits {
 	narrow := []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.E4M3FNUZ, lowp.E5M2FNUZ, lowp.E2M3, lowp.E3M2, lowp.E2M1}
 	all := append([]lowp.Type{lowp.F32, lowp.F16, lowp.BF16}, narrow...)
 	return []stepTraits{
-		StepAligned:   {"aligned", chip.Aligned, all, 1, chip.MaxProducts},
-		StepViaHalf:   {"via-half", chip.ViaHalf, narrow[:2], 4, chip.MaxProducts},
-		StepScaled:    {"scaled", chip.Aligned, narrow, chip.Group, 32},
-		StepGrouped:   {"grouped", chip.Grouped, []lowp.Type{lowp.E2M1}, chip.Group, 64},
-		StepCDNA:      {"cdna", chip.CDNA, all, 1, chip.MaxProducts},
-		StepCDNASplit: {"cdna-split", chip.CDNASplit, all, 1, chip.MaxProducts},
+		StepAligned:   {chip.Aligned, all, 1, chip.MaxProducts},
+		StepViaHalf:   {chip.ViaHalf, narrow[:2], 4, chip.MaxProducts},
+		StepScaled:    {chip.Aligned, narrow, chip.Group, 32},
+		StepGrouped:   {chip.Grouped, []lowp.Type{lowp.E2M1}, chip.Group, 64},
+		StepCDNA:      {chip.CDNA, all, 1, chip.MaxProducts},
+		StepCDNASplit: {chip.CDNASplit, all, 1, chip.MaxProducts},
 	}
 }()
 
 type stepTraits struct {
-	name           string
 	kind           chip.Kind
 	types          []lowp.Type // that a caller's own unit takes
 	multiple, most int         // of Products
-}
-
-// String returns aligned, via-half, scaled, grouped, cdna or cdna-split.
-func (s Step) String() string {
-	if int(s) >= len(steps) {
-		return fmt.Sprintf("Step(%d)", uint8(s))
-	}
-	return steps[s].name
 }
 
 // takesScales reports whether the instruction itself applies block scales.
 func (s Step) takesScales() bool { return s == StepScaled || s == StepGrouped }
 
 func (u Unit) check() error {
-	if int(u.Step) >= len(steps) {
-		return fmt.Errorf("%w: unit has unknown %v", lowp.ErrOption, u.Step)
+	if err := stepNames.Check(u.Step); err != nil {
+		return err
 	}
 	traits := steps[u.Step]
 	type limit struct {

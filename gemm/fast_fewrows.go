@@ -40,7 +40,7 @@ func (p *product) planFewRows() bool {
 	}
 	f := &p.few
 	f.decoded, _ = kernel.NewDotter(lowp.F32, nil, 0)
-	f.directDepth, f.depth = 0, roundUp(p.k, kernel.DotStep)
+	f.directDepth, f.depth = 0, parallel.RoundUp(p.k, kernel.DotStep)
 	var ok bool
 	if f.direct, ok = p.b.dotter(p.k); ok {
 		f.directDepth = p.k - p.k%kernel.DotStep
@@ -68,11 +68,11 @@ func (p *product) planFewRows() bool {
 // weight, stay well inside float32's range.
 func (p *product) arrangeRows(w *fastWorker) (ordinary bool) {
 	f, ordinary := &p.few, true
-	f.a = resize(f.a, roundUp(p.m, f.group)*f.depth)
+	f.a = resize(f.a, parallel.RoundUp(p.m, f.group)*f.depth)
 	clear(f.a[p.m/f.group*f.group*f.depth:])
 	whole := w.integers.columns[:]
 	for piece := range (parallel.Rectangle{Rows: p.m, Cols: p.k}).Pieces(kernel.IntegerDepth) {
-		line, k, values := span{piece.Row, 1}, span{piece.Col, piece.Cols}, w.other[:roundUp(piece.Cols, kernel.DotStep)]
+		line, k, values := span{piece.Row, 1}, span{piece.Col, piece.Cols}, w.other[:parallel.RoundUp(piece.Cols, kernel.DotStep)]
 		w.singles.rows(values, k.len, &p.a, line, k)
 		clear(values[k.len:])
 		ordinary = ordinary && (f.group > 1 || !slices.ContainsFunc(values, extreme))
@@ -124,13 +124,13 @@ func (f *fewRowsPlan) dotterAt(k int) *kernel.Dotter {
 
 // fewRowsShape returns the shape of a tile: small enough to share out evenly.
 func (p *product) fewRowsShape() (rows, cols int) {
-	return p.m, min(roundUp(max(leastWork/p.k/p.m, 128), dotLines), tileCols)
+	return p.m, min(parallel.RoundUp(max(leastWork/p.k/p.m, 128), dotLines), tileCols)
 }
 
 // sumFewRows is [summer.sum] into s.
 func sumFewRows(ctx context.Context, s *summer[float32], p *product, t tile) error {
 	f := &p.few
-	s.prepare(tile{span{0, roundUp(p.m, f.group)}, t.cols})
+	s.prepare(tile{span{0, parallel.RoundUp(p.m, f.group)}, t.cols})
 	clear(s.sums)
 	s.b = resize(s.b, dotLines*scaled.MaxRun)
 	for col := 0; col < t.cols.len; col += dotLines {
@@ -185,7 +185,7 @@ var counting = func() (codes [dotValues / 16]byte) {
 
 // decodedLines decodes a part of B into the cache, filled up to whole steps with zeros.
 func decodedLines(s *summer[float32], o *operand, lines, k span) kernel.Lines {
-	pitch := roundUp(k.len, kernel.DotStep)
+	pitch := parallel.RoundUp(k.len, kernel.DotStep)
 	if pitch > k.len {
 		clear(s.b[:lines.len*pitch])
 	}

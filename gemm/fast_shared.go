@@ -59,7 +59,7 @@ func (p *product) slabCols() int {
 	if most < leastSlab {
 		return 0
 	}
-	return roundUp(parallel.Parts(p.n, parallel.Parts(p.n, most)), colAlignment)
+	return parallel.RoundUp(parallel.Parts(p.n, parallel.Parts(p.n, most)), colAlignment)
 }
 
 // slabTasks lists the work in an order in which a task waits only for earlier ones.
@@ -87,7 +87,7 @@ func (p *product) slabTasks(cols int, memory *[]float32) (tasks []slabTask) {
 			if last { // the bands shrink, so that all workers end together
 				rows = min(rows, (p.m-row)/3*2/p.workers)
 			}
-			rows = min(roundUp(min(max(rows, leastBand), mostBand), kernel.StripRows), p.m-row)
+			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), kernel.StripRows), p.m-row)
 			if late := p.m / 4 * 3; !last && row <= late && late < row+rows {
 				pack(i + 1)
 			}

@@ -10,10 +10,10 @@ package gemm
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/engine"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Options holds everything about a product but D, A and B. The zero value is
@@ -64,23 +64,19 @@ const (
 	CShuffle
 )
 
+var epilogues = enum.New[Epilogue]("epilogue", "once", "cshuffle")
+
 // ParseEpilogue returns the epilogue with the name that [Epilogue.String] gives, in any letter case.
-func ParseEpilogue(name string) (Epilogue, error) {
-	for _, e := range []Epilogue{RoundOnce, CShuffle} {
-		if strings.EqualFold(strings.TrimSpace(name), e.String()) {
-			return e, nil
-		}
-	}
-	return 0, fmt.Errorf("%w: epilogue %q is neither %v nor %v", lowp.ErrOption, name, RoundOnce, CShuffle)
-}
+func ParseEpilogue(name string) (Epilogue, error) { return epilogues.Parse(name) }
 
 // String returns once or cshuffle.
-func (e Epilogue) String() string {
-	if e > CShuffle {
-		return fmt.Sprintf("Epilogue(%d)", uint8(e))
-	}
-	return [...]string{"once", "cshuffle"}[e]
-}
+func (e Epilogue) String() string { return epilogues.String(e) }
+
+// MarshalText returns the name that String gives.
+func (e Epilogue) MarshalText() ([]byte, error) { return epilogues.Marshal(e) }
+
+// UnmarshalText accepts the names that [ParseEpilogue] does.
+func (e *Epilogue) UnmarshalText(text []byte) error { return enum.Unmarshal(e, text, ParseEpilogue) }
 
 // Mul sets d, an M×N matrix of any float type, to the product of a and b.
 //

@@ -5,6 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // The orders that [Identify] tries.
@@ -90,8 +91,8 @@ type sampleTile struct{ row, col, rows, cols int }
 func sampleTiles(rows, cols, rowGrain, colGrain, samples int) []sampleTile {
 	const area = 128
 	width := min(cols, area/min(rows, 8))
-	height := chip.RoundUp(min(rows, area/width), rowGrain)
-	width = chip.RoundUp(width, colGrain)
+	height := parallel.RoundUp(min(rows, area/width), rowGrain)
+	width = parallel.RoundUp(width, colGrain)
 	down, across := (rows-1)/height+1, (cols-1)/width+1
 	// Steps near the golden section of the grid, and coprime to it, reach every cell and spread evenly on the way.
 	cells := down * across

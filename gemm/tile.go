@@ -33,8 +33,8 @@ func (p *product) tileShape(sumSize int) (rows, cols int) {
 	side -= side % colAlignment
 	down, across := parallel.Parts(p.m, side), parallel.Parts(p.n, side)
 	for {
-		rows = roundUp(parallel.Parts(p.m, down), kernel.StripRows)
-		cols = roundUp(parallel.Parts(p.n, across), colAlignment)
+		rows = parallel.RoundUp(parallel.Parts(p.m, down), kernel.StripRows)
+		cols = parallel.RoundUp(parallel.Parts(p.n, across), colAlignment)
 		count := parallel.Parts(p.m, rows) * parallel.Parts(p.n, cols)
 		balanced := count%p.workers == 0 || count >= 8*p.workers
 		switch {
@@ -47,8 +47,6 @@ func (p *product) tileShape(sumSize int) (rows, cols int) {
 		}
 	}
 }
-
-func roundUp(n, step int) int { return parallel.Parts(n, step) * step }
 
 // eachTile calls task for each rows × cols tile of D, on the product's workers,
 // with a W from the pool. It stops at the first error, or when ctx is done.
@@ -107,8 +105,8 @@ func (s *summer[T]) sum(ctx context.Context, p *product, t tile) error {
 // prepare makes room for a tile's sums, and returns its height in whole strips.
 func (s *summer[T]) prepare(t tile) (height int) {
 	width := kernel.PanelCols[T]()
-	height = roundUp(t.rows.len, kernel.StripRows)
-	s.pitch = roundUp(t.cols.len, 2*width) + width // an odd number of cache lines
+	height = parallel.RoundUp(t.rows.len, kernel.StripRows)
+	s.pitch = parallel.RoundUp(t.cols.len, 2*width) + width // an odd number of cache lines
 	s.sums = resize(s.sums, height*s.pitch)
 	return height
 }

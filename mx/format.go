@@ -1,12 +1,10 @@
 package mx
 
 import (
-	"fmt"
-	"math"
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/parallel"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Format is a pair of an element type and a scale type, with a usual block.
@@ -44,25 +42,27 @@ var formats = [...]descriptor{
 	ScaledE5M2: {"scaled-e5m2", lowp.E5M2, lowp.F32, Block{128, 128}},
 }
 
+var formatNames = func() enum.Names[Format] {
+	names := make([]string, len(formats))
+	for f, d := range formats {
+		names[f] = d.name
+	}
+	return enum.New[Format]("format", names...)
+}()
+
 // longNames spell out the element type where a format's own name does not.
 var longNames = map[string]Format{"mxfp8-e4m3": FP8, "mxfp8-e4m3fn": FP8, "mxfp4-e2m1": FP4}
 
-// Formats returns every format.
-func Formats() []Format {
-	var all []Format
-	for f := FP8; int(f) < len(formats); f++ {
-		all = append(all, f)
-	}
-	return all
-}
+// Formats returns every format. A later release may have more.
+func Formats() []Format { return formatNames.Values() }
 
 // ParseFormat returns the format with the name that [Format.String] gives, in
-// any letter case and with underscores for hyphens.
+// any letter case. It also knows mxfp8-e4m3, mxfp8-e4m3fn and mxfp4-e2m1.
 func ParseFormat(name string) (Format, error) {
-	if f, ok := longNames[normalName(name)]; ok {
+	if f, ok := longNames[strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")]; ok {
 		return f, nil
 	}
-	return parse("format", name, Formats())
+	return formatNames.Parse(name)
 }
 
 func (f Format) descriptor() descriptor {
@@ -82,80 +82,10 @@ func (f Format) Scale() lowp.Type { return f.descriptor().scale }
 func (f Format) Block() Block { return f.descriptor().block }
 
 // String returns the format's name, such as "mxfp8" or "mxfp6-e2m3".
-func (f Format) String() string {
-	if f.Element() == 0 {
-		return fmt.Sprintf("Format(%d)", uint8(f))
-	}
-	return f.descriptor().name
-}
+func (f Format) String() string { return formatNames.String(f) }
 
 // MarshalText returns the name that String gives.
-func (f Format) MarshalText() ([]byte, error) { return []byte(f.String()), f.check() }
+func (f Format) MarshalText() ([]byte, error) { return formatNames.Marshal(f) }
 
 // UnmarshalText accepts the names that [ParseFormat] does.
-func (f *Format) UnmarshalText(text []byte) error {
-	parsed, err := ParseFormat(string(text))
-	if err == nil {
-		*f = parsed
-	}
-	return err
-}
-
-func (f Format) check() error {
-	if f.Element() == 0 {
-		return fmt.Errorf("%w: unknown %v", lowp.ErrOption, f)
-	}
-	return nil
-}
-
-func normalName(name string) string {
-	return strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
-}
-
-// parse finds the choice with the given name.
-func parse[T fmt.Stringer](what, name string, choices []T) (T, error) {
-	var names []string
-	for _, choice := range choices {
-		if choice.String() == normalName(name) {
-			return choice, nil
-		}
-		names = append(names, choice.String())
-	}
-	var none T
-	return none, fmt.Errorf("%w: %s %q is none of %s", lowp.ErrOption, what, name, strings.Join(names, ", "))
-}
-
-// Block is the shape of the elements that share a scale: {1, 32} runs along a
-// row and {32, 1} down a column. Blocks at the far edges may be short.
-type Block struct{ Rows, Cols int }
-
-// Whole, as a side of a [Block], is the matrix's full extent: {1, Whole} is a
-// scale for each row, and {Whole, Whole} one for the tensor.
-const Whole = math.MaxInt
-
-// String returns the shape, as in "1x32" or "1xwhole".
-func (b Block) String() string {
-	side := func(n int) string {
-		if n == Whole {
-			return "whole"
-		}
-		return fmt.Sprint(n)
-	}
-	return side(b.Rows) + "x" + side(b.Cols)
-}
-
-// ScaleShape returns the shape of the scales of a rows × cols matrix. It is 0 × 0
-// if a side of the block is not positive.
-func (b Block) ScaleShape(rows, cols int) (scaleRows, scaleCols int) {
-	if b.check() != nil {
-		return 0, 0
-	}
-	return parallel.Parts(rows, b.Rows), parallel.Parts(cols, b.Cols)
-}
-
-func (b Block) check() error {
-	if b.Rows < 1 || b.Cols < 1 {
-		return fmt.Errorf("%w: the block is %v", lowp.ErrShape, b)
-	}
-	return nil
-}
+func (f *Format) UnmarshalText(text []byte) error { return enum.Unmarshal(f, text, ParseFormat) }

@@ -40,7 +40,7 @@ func New(f Format, rows, cols int, block Block) (Matrix, error) {
 	if block == (Block{}) {
 		block = f.Block()
 	}
-	if err := cmp.Or(f.check(), block.check()); err != nil {
+	if err := cmp.Or(formatNames.Check(f), block.check()); err != nil {
 		return Matrix{}, fmt.Errorf("mx: %w", err)
 	}
 	codes, err := lowp.NewMatrix(f.Element(), rows, cols)

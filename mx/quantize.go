@@ -98,9 +98,9 @@ func checkQuantize(dst *Matrix, src lowp.Matrix, opt Options) (workers int, err 
 		return 0, fmt.Errorf("%w: Block is %v, but dst's is %v", lowp.ErrOption, opt.Block, dst.block)
 	case dst.codes.Type().IsPacked() && width%2 == 1 && width > 1 && width < dst.Cols():
 		return 0, fmt.Errorf("%w: blocks of %v would split bytes of packed FP4", lowp.ErrShape, dst.block)
-	case opt.Rule > Even || opt.Rule != Floor && f.Scale() != lowp.E8M0:
+	case !rules.Has(opt.Rule) || opt.Rule != Floor && f.Scale() != lowp.E8M0:
 		return 0, fmt.Errorf("%w: %v has no rule %v", lowp.ErrOption, f, opt.Rule)
-	case opt.Recipe > SingleLevel || opt.Recipe != ModelOpt && f != NVFP4:
+	case !recipes.Has(opt.Recipe) || opt.Recipe != ModelOpt && f != NVFP4:
 		return 0, fmt.Errorf("%w: %v has no recipe %v", lowp.ErrOption, f, opt.Recipe)
 	case opt.Amax < 0 || !finite(opt.Amax):
 		return 0, fmt.Errorf("%w: Amax is %v", lowp.ErrOption, opt.Amax)

@@ -2,11 +2,11 @@ package mx
 
 import (
 	"cmp"
-	"fmt"
 	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -22,18 +22,19 @@ const (
 	SingleLevel                     // torchao without a global scale
 )
 
+var recipes = enum.New[Recipe]("recipe", "modelopt", "torchao", "compressed-tensors", "single")
+
 // ParseRecipe returns the recipe with the name that [Recipe.String] gives, in any letter case.
-func ParseRecipe(name string) (Recipe, error) {
-	return parse("recipe", name, []Recipe{ModelOpt, TorchAO, CompressedTensors, SingleLevel})
-}
+func ParseRecipe(name string) (Recipe, error) { return recipes.Parse(name) }
 
 // String returns modelopt, torchao, compressed-tensors or single.
-func (r Recipe) String() string {
-	if r > SingleLevel {
-		return fmt.Sprintf("Recipe(%d)", uint8(r))
-	}
-	return [...]string{"modelopt", "torchao", "compressed-tensors", "single"}[r]
-}
+func (r Recipe) String() string { return recipes.String(r) }
+
+// MarshalText returns the name that String gives.
+func (r Recipe) MarshalText() ([]byte, error) { return recipes.Marshal(r) }
+
+// UnmarshalText accepts the names that [ParseRecipe] does.
+func (r *Recipe) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text, ParseRecipe) }
 
 // The largest values and least scales of NVFP4's two types.
 const (

@@ -1,10 +1,10 @@
 package mx
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/scaled"
 )
@@ -27,18 +27,19 @@ const (
 	Even
 )
 
+var rules = enum.New[Rule]("rule", "floor", "ceil", "rceil", "even")
+
 // ParseRule returns the rule with the name that [Rule.String] gives, in any letter case.
-func ParseRule(name string) (Rule, error) {
-	return parse("rule", name, []Rule{Floor, Ceil, RCeil, Even})
-}
+func ParseRule(name string) (Rule, error) { return rules.Parse(name) }
 
 // String returns floor, ceil, rceil or even.
-func (r Rule) String() string {
-	if r > Even {
-		return fmt.Sprintf("Rule(%d)", uint8(r))
-	}
-	return [...]string{"floor", "ceil", "rceil", "even"}[r]
-}
+func (r Rule) String() string { return rules.String(r) }
+
+// MarshalText returns the name that String gives.
+func (r Rule) MarshalText() ([]byte, error) { return rules.Marshal(r) }
+
+// UnmarshalText accepts the names that [ParseRule] does.
+func (r *Rule) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text, ParseRule) }
 
 // The fields of a float32, and E8M0's last codes.
 const (

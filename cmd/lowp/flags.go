@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -96,20 +94,9 @@ func workersFlag(cmd *cobra.Command, dst *int) {
 // scalingFlags adds the flags that give the codes in an argument their scales.
 func scalingFlags(cmd *cobra.Command, dst *matarg.Scaling, prefix, arg string) {
 	cmd.Flags().StringVar(&dst.Scales, prefix+"scales", "", "the `MATRIX` of scales, if "+arg+" holds only codes")
-	parsedFlag(cmd, &dst.Block, parseBlock, prefix+"block", "ROWSxCOLS", "the elements of "+arg+" that share a scale (default: from the scales' shape)")
+	parsedFlag(cmd, &dst.Block, mx.ParseBlock, prefix+"block", "ROWSxCOLS", "the elements of "+arg+" that share a scale (default: from the scales' shape)")
 	parsedFlag(cmd, &dst.Global, parseFloat32, prefix+"global-scale", "X", "NVFP4's multiplier for all of "+arg)
 	parsedFlag(cmd, &dst.Divisor, parseFloat32, prefix+"global-divisor", "X", "NVFP4's divisor for all of "+arg)
-}
-
-// parseBlock reads ROWSxCOLS, where a side may be "whole", or the name of a usual block.
-func parseBlock(text string) (mx.Block, error) {
-	text = strings.ToLower(text)
-	sides := cmp.Or(map[string]string{"tensor": "wholexwhole", "row": "1xwhole", "column": "wholex1"}[text], text)
-	s, err := parseSize(strings.ReplaceAll(sides, "whole", strconv.Itoa(mx.Whole)))
-	if err != nil || s.rows == 0 || s.cols == 0 {
-		return mx.Block{}, fmt.Errorf("%w: %q is not a block such as 1x32, 128x128, 1xwhole, tensor, row or column", lowp.ErrShape, text)
-	}
-	return mx.Block{Rows: s.rows, Cols: s.cols}, nil
 }
 
 // parseFloat32 returns a pointer, so that a flag that is left out stays nil.

@@ -91,7 +91,7 @@ func matmulOperandFlags(cmd *cobra.Command, o *golden.MatmulOperand, name, exten
 	letter := strings.ToLower(name)
 	operandTypeFlag(cmd, o, letter+"-type", "--type for "+name+" alone")
 	parsedFlag(cmd, &o.Fill, golden.ParseFill, letter+"-fill", "FILL", "--fill for "+name+" alone")
-	parsedFlag(cmd, &o.Block, parseBlock, letter+"-block", extent+"xK", "the elements of "+name+" that share a scale (default: the format's own)")
+	parsedFlag(cmd, &o.Block, mx.ParseBlock, letter+"-block", extent+"xK", "the elements of "+name+" that share a scale (default: the format's own)")
 	cmd.Flags().BoolVar(&o.Transpose, "trans-"+letter, false, "store "+name+" as "+transposed)
 	parsedFlag(cmd, &o.Layout, layout.ParseOrder, letter+"-layout", "LAYOUT", "the layout of "+name+" (default nd)")
 	cmd.Flags().IntVar(&o.C0, letter+"-c0", 0, "elements in a line of that layout (default: 32 bytes' worth)")

@@ -52,7 +52,7 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 	}
 	cmd.Flags().BoolVar(&f.compare, "compare", false, "compare formats and scale rules on the tensor")
 	parsedFlag(cmd, &f.formats, parseFormats, "formats", "LIST", "compare only these formats, between commas")
-	parsedFlag(cmd, &f.block, parseBlock, "block", "ROWSxCOLS", "compare with this block (default: each format's own)")
+	parsedFlag(cmd, &f.block, mx.ParseBlock, "block", "ROWSxCOLS", "compare with this block (default: each format's own)")
 	roundingFlag(cmd, &f.mode.Rounding)
 	cmd.Flags().BoolVar(&f.mode.Saturate, "saturate", false, "clamp a VALUE that is out of range")
 	return cmd

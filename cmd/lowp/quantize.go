@@ -43,7 +43,7 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 	requireFlags(cmd, "to")
 	parsedFlag(cmd, &to.Rule, mx.ParseRule, "rule", "RULE", "how an MX scale is chosen: floor, ceil, rceil or even (default floor)")
 	parsedFlag(cmd, &to.Recipe, mx.ParseRecipe, "recipe", "RECIPE", "whose arithmetic NVFP4 follows: modelopt, torchao, compressed-tensors or single (default: the convention's, else modelopt)")
-	parsedFlag(cmd, &to.Block, parseBlock, "block", "ROWSxCOLS", "the elements that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")
+	parsedFlag(cmd, &to.Block, mx.ParseBlock, "block", "ROWSxCOLS", "the elements that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")
 	parsedFlag(cmd, &to.Convention, tensorio.ParseConvention, "convention", "NAME",
 		"how safetensors names the parts: native, gpt-oss, gpt-oss-original, deepseek, modelopt or compressed-tensors (default native)")
 	cmd.Flags().StringVar(&to.ScalesPath, "scales", "", "write the scales to this `FILE`")

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Engine runs a unit over tiles of outputs. It keeps its packed panels between calls, so it serves one goroutine.
@@ -33,11 +34,8 @@ func (e *Engine) Use(u Unit) {
 
 // Padded returns the extent of the accumulators that [Engine.Advance] needs for a tile of rows × cols.
 func Padded(rows, cols int) (int, int) {
-	return RoundUp(rows, kernel.ChipRows), RoundUp(cols, kernel.ChipCols)
+	return parallel.RoundUp(rows, kernel.ChipRows), parallel.RoundUp(cols, kernel.ChipCols)
 }
-
-// RoundUp returns the least multiple of step that is not below n.
-func RoundUp(n, step int) int { return (n + step - 1) / step * step }
 
 // Advance replaces the accumulator of each pair a[i], b[j] by its [Unit.Chain]. The accumulators are row-major, in the
 // extent given by [Padded]. All lines have one length, from one step up to MaxProducts. It fails only if ctx ends.

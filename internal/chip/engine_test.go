@@ -7,6 +7,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/prop"
 )
 
@@ -21,7 +22,7 @@ func lines(r *rand.Rand, n, depth, centre int, scaled bool) []Line {
 		shift := centre
 		if scaled {
 			l.Least.Element, shift = -6, 0
-			for range RoundUp(depth, 32) / 32 {
+			for range parallel.RoundUp(depth, 32) / 32 {
 				s := float32(math.Ldexp(1, min(max(centre+r.IntN(9)-4, -127), 127)))
 				l.Scales = append(l.Scales, s, s)
 			}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Order is the way a kernel walks K. Both lengths are whole numbers of steps.
@@ -151,7 +152,7 @@ func (s *stretch) resize(n int) {
 func (s *stretch) load(p *Product, src *Source, line0, k0, depth int) {
 	src.Decode(s.values, MaxProducts, line0, len(s.lines), k0, depth)
 	for i := range s.lines {
-		l := Line{Values: s.values[i*MaxProducts:][:RoundUp(depth, p.Unit.Products)], Least: src.Least}
+		l := Line{Values: s.values[i*MaxProducts:][:parallel.RoundUp(depth, p.Unit.Products)], Least: src.Least}
 		clear(l.Values[depth:])
 		if src.TF32 {
 			for k, x := range l.Values {

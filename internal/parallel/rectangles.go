@@ -37,3 +37,6 @@ func Rectangles(workers, rows, cols, height, width int, task func(worker int, r 
 
 // Parts returns how many parts of the given size it takes to cover n.
 func Parts(n, size int) int { return n/size + min(n%size, 1) }
+
+// RoundUp returns the least multiple of step that is not below n.
+func RoundUp(n, step int) int { return Parts(n, step) * step }
