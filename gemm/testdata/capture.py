@@ -3,7 +3,8 @@
 Usage: python3 capture.py DIR        (needs PyTorch and CuPy)
 
 DIR/library holds whole outputs of cuBLASLt and cuBLAS on fresh operands, with the kernels' names in
-kernels.txt and the algorithms in cublaslt.log. DIR/mma holds chains of mma.sync instructions.
+kernels.txt and the algorithms in cublaslt.log. DIR/mma holds chains of mma.sync instructions, and
+DIR/underflow sums that are too small for float32.
 Each folder has a cases.tsv; README.md describes the layout.
 """
 
@@ -12,8 +13,8 @@ import sys
 from pathlib import Path
 
 OUT = Path(sys.argv[1])
-(OUT / "library").mkdir(parents=True)
-(OUT / "mma").mkdir()
+for name in "library", "mma", "underflow":
+    (OUT / name).mkdir(parents=True)
 # cuBLASLt reads these when it is loaded. Level 2 logs each call's algorithm, split-K included.
 os.environ["CUBLASLT_LOG_LEVEL"] = "2"
 os.environ["CUBLASLT_LOG_FILE"] = str(OUT / "library" / "cublaslt.log")
@@ -45,7 +46,7 @@ def normal(rows, cols, kind):
     return torch.randn(rows, cols, device="cuda").to(TYPES[kind])
 
 
-def library_case(name, a_type, b_type, a, b, fast):
+def library_case(folder, name, a_type, b_type, a, b, fast):
     one = torch.ones((), device="cuda")
     fp8 = a.element_size() == 1
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
@@ -54,9 +55,9 @@ def library_case(name, a_type, b_type, a, b, fast):
         else:
             d = torch.mm(a, b.t(), out_dtype=torch.float32)
         torch.cuda.synchronize()
-    with open(OUT / "library" / "kernels.txt", "a") as kernels:
+    with open(OUT / folder / "kernels.txt", "a") as kernels:
         print(name, *(e.key for e in profile.key_averages() if e.device_time_total > 0), sep="\t", file=kernels)
-    record(OUT / "library", name, "h100", a_type, b_type, 128 if fp8 and not fast else 0, a=a, b=b, d=d)
+    record(OUT / folder, name, "h100", a_type, b_type, 128 if fp8 and not fast else 0, a=a, b=b, d=d)
 
 
 def library():
@@ -64,11 +65,11 @@ def library():
     a = normal(m, k, "e4m3")
     for b_type in "e4m3", "e5m2":
         b = normal(n, k, b_type)
-        library_case(f"e4m3_{b_type}", "e4m3", b_type, a, b, False)
-        library_case(f"e4m3_{b_type}_fast", "e4m3", b_type, a, b, True)
-    library_case("bf16", "bf16", "bf16", normal(m, k, "bf16"), normal(n, k, "bf16"), True)
+        library_case("library", f"e4m3_{b_type}", "e4m3", b_type, a, b, False)
+        library_case("library", f"e4m3_{b_type}_fast", "e4m3", b_type, a, b, True)
+    library_case("library", "bf16", "bf16", "bf16", normal(m, k, "bf16"), normal(n, k, "bf16"), True)
     # A small output with a long K is where a library splits K, in a way that gemm.Identify must find.
-    library_case("bf16_long", "bf16", "bf16", normal(32, 8192, "bf16"), normal(32, 8192, "bf16"), True)
+    library_case("library", "bf16_long", "bf16", "bf16", normal(32, 8192, "bf16"), normal(32, 8192, "bf16"), True)
 
 
 # One warp makes a 16x8 tile. Counted in 32-bit words, the fragments of all three shapes lie alike.
@@ -101,21 +102,29 @@ def awkward(rows, cols, kind):
     return x
 
 
-def mma_case(a_type, b_type):
+def tiny(rows, cols, kind):
+    """Values whose sums of products lie around float32's least number, and often below it."""
+    return (torch.randn(rows, cols, device="cuda") * 2.0**-76).to(TYPES[kind])
+
+
+def mma_case(folder, name, a_type, b_type, draw, draw_c):
     size = TYPES[a_type].itemsize
     m, n, k = 32, 32, 96 // size
     inputs = "tf32.tf32" if a_type == "f32" else f"{a_type}.{b_type}"
     kernel = cupy.RawKernel(CHAIN.replace("SHAPE", f"m16n8k{32 // size}").replace("INPUTS", inputs), "chain")
-    a, b, c = awkward(m, k, a_type), awkward(n, k, b_type), awkward(m, n, "f32")
+    a, b, c = draw(m, k, a_type), draw(n, k, b_type), draw_c(m, n, "f32")
     d = c.clone()
     torch.cuda.synchronize()
     pointers = [cupy.uint64(x.data_ptr()) for x in (a, b, d)]
     kernel((n // 8, m // 16), (32,), (*pointers, cupy.int32(n), cupy.int32(k * size // 4)))
     cupy.cuda.runtime.deviceSynchronize()
-    record(OUT / "mma", f"{a_type}_{b_type}", "h100-mma", a_type, b_type, 0, a=a, b=b, c=c, d=d)
+    record(OUT / folder, name, "h100-mma", a_type, b_type, 0, a=a, b=b, c=c, d=d)
 
 
 print(torch.cuda.get_device_name(), "CUDA", torch.version.cuda, "PyTorch", torch.__version__, "seed", torch.seed())
 library()
 for pair in ("e4m3", "e4m3"), ("e5m2", "e5m2"), ("e4m3", "e5m2"), ("f16", "f16"), ("bf16", "bf16"), ("f32", "f32"):
-    mma_case(*pair)
+    mma_case("mma", "_".join(pair), *pair, awkward, awkward)
+for kind in "bf16", "f32":
+    mma_case("underflow", f"{kind}_mma", kind, kind, tiny, lambda *shape: 0 * normal(*shape))  # C is +0 or -0
+library_case("underflow", "bf16_cublas", "bf16", "bf16", tiny(128, 16, "bf16"), tiny(64, 16, "bf16"), True)

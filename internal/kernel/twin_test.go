@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/fence"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/round"
@@ -26,7 +27,7 @@ type trial struct {
 
 // anyBits returns n elements of random bits.
 func anyBits[T native.Scalar](c *trial, n int) []T {
-	b := fencedBytes(c.T, n*native.Size[T](), c.atEnd)
+	b := fence.Slice[byte](c.T, n*native.Size[T](), c.atEnd)
 	for i := range b {
 		b[i] = byte(c.rng.Uint32())
 	}
@@ -46,7 +47,7 @@ func numbers[T Float](c *trial, n int) []T {
 
 // fenced returns a copy of a panel.
 func fenced[T ChipRowPanel | ChipColPanel](c *trial, panel *T) *T {
-	moved := (*T)(unsafe.Pointer(&fencedBytes(c.T, int(unsafe.Sizeof(*panel)), c.atEnd)[0]))
+	moved := (*T)(unsafe.Pointer(&fence.Slice[byte](c.T, int(unsafe.Sizeof(*panel)), c.atEnd)[0]))
 	*moved = *panel
 	return moved
 }
@@ -176,7 +177,7 @@ var twinCases = map[string]func(c *trial, n int){
 					x[i] = float32(math.Ldexp(float64(c.rng.IntN(8)), c.rng.IntN(9)))
 				}
 			}
-			a, b := anyBits[byte](c, StripRows*IntegerPitch), fencedBytes(c.T, panels*k.PanelBytes(blocks), c.atEnd)
+			a, b := anyBits[byte](c, StripRows*IntegerPitch), fence.Slice[byte](c.T, panels*k.PanelBytes(blocks), c.atEnd)
 			for row := range slices.Chunk(a, IntegerPitch) {
 				elements(row[:IntegerDepth], largest[0])
 				AddToBytes(row[:IntegerDepth], k.Offset)

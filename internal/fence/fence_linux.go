@@ -1,4 +1,4 @@
-package kernel
+package fence
 
 import (
 	"os"
@@ -6,8 +6,7 @@ import (
 	"testing"
 )
 
-// fencedBytes returns memory that ends, or else starts, at a page that cannot be touched.
-func fencedBytes(t *testing.T, n int, atEnd bool) []byte {
+func allocate(t *testing.T, n int, atEnd bool) []byte {
 	page := os.Getpagesize()
 	size := (n/page + 1) * page
 	all, err := syscall.Mmap(-1, 0, size+2*page, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)
