@@ -198,10 +198,11 @@ func TestEveryFloat32(t *testing.T) {
 	for _, to := range []lowp.Type{
 		lowp.E4M3, lowp.E5M2, lowp.E4M3FNUZ, lowp.E5M2FNUZ, lowp.HiF8, lowp.E8M0,
 		lowp.E2M1x2, lowp.E1M2x2, lowp.BF16, lowp.F16, lowp.E2M3, lowp.E3M2,
+		lowp.I8, lowp.I16, lowp.U32,
 	} {
 		t.Run(to.String(), func(t *testing.T) { sweep(t, to, lowp.Mode{}) })
 	}
-	for _, to := range []lowp.Type{lowp.E4M3, lowp.E5M2} {
+	for _, to := range []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.U8, lowp.I16, lowp.I32} {
 		t.Run(to.String()+"-saturating", func(t *testing.T) { sweep(t, to, lowp.Mode{Saturate: true}) })
 	}
 }
