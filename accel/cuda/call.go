@@ -135,10 +135,6 @@ func (g *gate) refuse() { binary.NativeEndian.PutUint64(g.host.Bytes, g.serial) 
 // open starts an attempt.
 func (g *gate) open() { g.serial++ }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
-func roundUp(a, b int) int { return ceilDiv(a, b) * b }
-
 func flag[T C.int32_t | C.uint8_t](set bool) T {
 	if set {
 		return 1

@@ -8,6 +8,7 @@ import "C"
 import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // normalized is an operand as the wgmma kernels read it.
@@ -22,9 +23,9 @@ type normalized struct {
 // kernels go through D. It is such that a wave reads as many bytes of A as of B.
 func band(s sum, decoding bool) int {
 	if decoding {
-		return min(ceilDiv(s.m, 2*C.TILE_M), 16)
+		return min(parallel.Parts(s.m, 2*C.TILE_M), 16)
 	}
-	return min(ceilDiv(s.m, 2*C.TILE_M), 8)
+	return min(parallel.Parts(s.m, 2*C.TILE_M), 8)
 }
 
 // earlyRows returns how many rows of B the decoding kernel needs before it starts: those of its first wave of tiles.
@@ -44,12 +45,12 @@ func (c *call) normalize(s sum, targetA, targetB C.int32_t) (a, b normalized) {
 		if target == C.TO_E4M3 && x.ready(lowp.E4M3) || target == C.TO_F16 && x.ready(lowp.F16) {
 			return normalized{matrix: x.matrix}
 		}
-		padded := roundUp(x.rows, C.TILE_N) // a cluster's tile is square
+		padded := parallel.RoundUp(x.rows, C.TILE_N) // a cluster's tile is square
 		n := normalized{factors: c.borrow(2 * padded)}
 		job := C.NormalizeJob{src: c.operandParams(x), factors: C.uint64_t(n.factors), first_late: C.int32_t(padded), padded_rows: C.int32_t(padded), target: target}
 		switch target {
 		case C.TO_MULTIPLIERS:
-			n.matrix, n.multipliers = x.matrix, c.scratch(lowp.U32, 2*ceilDiv(x.cols, C.STEP_BYTES), padded)
+			n.matrix, n.multipliers = x.matrix, c.scratch(lowp.U32, 2*parallel.Parts(x.cols, C.STEP_BYTES), padded)
 			job.dst, job.first_late = c.view(n.multipliers), 0
 		case C.TO_I8, C.TO_E4M3:
 			n.matrix = c.scratch(lowp.U8, x.rows, x.cols)
@@ -80,7 +81,7 @@ func (c *call) wgmma(kernel string, s sum, a, b normalized, out output) matrix {
 		out = output{}
 	}
 	out, sums := c.orSums(out, s)
-	stepA, steps := C.STEP_BYTES, ceilDiv(b.width(), C.STEP_BYTES)
+	stepA, steps := C.STEP_BYTES, parallel.Parts(b.width(), C.STEP_BYTES)
 	if !a.multipliers.absent() {
 		stepA, steps = stepA/2, a.multipliers.rows
 	}
@@ -90,7 +91,7 @@ func (c *call) wgmma(kernel string, s sum, a, b normalized, out output) matrix {
 		{Rows: b.Rows, Size: 1, Height: s.n, Width: b.width(), TileHeight: C.TILE_N / 2, TileWidth: C.STEP_BYTES},
 		{Rows: out.d.Rows, Size: size, Height: s.m, Width: max(out.d.width()/alignment, 1) * alignment / size, TileHeight: 16, TileWidth: 128 / size},
 	}
-	clusters := min(ceilDiv(s.m, 2*C.TILE_M)*ceilDiv(s.n, C.TILE_N), c.device.Multiprocessors/2)
+	clusters := min(parallel.Parts(s.m, 2*C.TILE_M)*parallel.Parts(s.n, C.TILE_N), c.device.Multiprocessors/2)
 	l := driver.Launch{Kernel: kernel, Blocks: 2 * clusters, Threads: C.WGMMA_THREADS, Shared: C.WGMMA_SHARED, Early: true}
 	for _, t := range tilings {
 		l.Maps = append(l.Maps, try(c, t.Map))

@@ -11,6 +11,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // alignment, in bytes, is what vector loads and the tensor copy engine ask of a row.
@@ -36,7 +37,7 @@ func (m matrix) dense() bool { return m.Pitch*8 == m.cols*m.typ.StorageBits() }
 
 // flat returns a dense matrix as a single row.
 func (m matrix) flat() matrix {
-	m.Pitch, m.rows, m.cols = roundUp(m.Pitch*m.rows, alignment), 1, m.rows*m.cols
+	m.Pitch, m.rows, m.cols = parallel.RoundUp(m.Pitch*m.rows, alignment), 1, m.rows*m.cols
 	return m
 }
 
@@ -48,7 +49,7 @@ func (m matrix) columns(lo, hi int) matrix {
 
 // scratch returns a matrix with aligned rows that lasts until the call ends.
 func (c *call) scratch(t lowp.Type, rows, cols int) matrix {
-	pitch := roundUp(t.RowBytes(cols), alignment)
+	pitch := parallel.RoundUp(t.RowBytes(cols), alignment)
 	return matrix{driver.Rows{At: c.borrow(rows * pitch), Pitch: pitch}, t, rows, cols}
 }
 

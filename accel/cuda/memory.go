@@ -9,6 +9,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // buffer is the [lowp.Handle] of card memory.
@@ -21,7 +22,7 @@ func (b *buffer) Size() int { return b.size }
 
 // alloc returns zeroed memory that lives until it is released or the back end is closed.
 func (c *call) alloc(size int) *buffer {
-	buf, padded := &buffer{size: size}, roundUp(max(size, 1), 4)
+	buf, padded := &buffer{size: size}, parallel.RoundUp(max(size, 1), 4)
 	c.do(func() (err error) {
 		if buf.at, err = c.device.Alloc(padded); err != nil {
 			return fmt.Errorf("allocating %d bytes: %w", size, err)
@@ -42,7 +43,7 @@ func (b *backend) Alloc(t lowp.Type, rows, cols int) (m lowp.Matrix, err error) 
 		return lowp.Matrix{}, err
 	}
 	// Aligned rows open the fast kernels to every shape.
-	pitch := roundUp(t.RowBytes(cols), alignment)
+	pitch := parallel.RoundUp(t.RowBytes(cols), alignment)
 	if rows == 0 {
 		pitch = 0
 	}

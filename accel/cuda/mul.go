@@ -11,6 +11,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 	"github.com/lowp/lowp/mx"
 )
@@ -96,7 +97,7 @@ func (c *call) multiply(p product) {
 	if p.fuses() {
 		out = output{d: p.d, alpha: float32(p.alpha)}
 		if !p.bias.absent() {
-			out.bias = c.scratch(lowp.F32, 1, roundUp(p.n, C.TILE_N))
+			out.bias = c.scratch(lowp.F32, 1, parallel.RoundUp(p.n, C.TILE_N))
 			c.zero(out.bias)
 			c.convert(out.bias.columns(0, p.n), p.bias, lowp.Mode{})
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -42,7 +43,7 @@ func rounder(to, from lowp.Type, mode lowp.Mode) C.Rounder {
 // sink returns dst as a general kernel's output, and that kernel's launch.
 func (c *call) sink(kernel string, dst matrix, from lowp.Type, mode lowp.Mode) (C.Sink, driver.Launch) {
 	const blocksPerMultiprocessor = 32
-	blocks := min(ceilDiv(dst.rows*ceilDiv(dst.cols, 2), C.ELEMENT_THREADS), blocksPerMultiprocessor*c.device.Multiprocessors)
+	blocks := min(parallel.Parts(dst.rows*parallel.Parts(dst.cols, 2), C.ELEMENT_THREADS), blocksPerMultiprocessor*c.device.Multiprocessors)
 	return C.Sink{dst: c.view(dst), rounder: rounder(dst.typ, from, mode), rows: C.int64_t(dst.rows), cols: C.int64_t(dst.cols)},
 		driver.Launch{Kernel: kernel, Blocks: blocks, Threads: C.ELEMENT_THREADS}
 }
@@ -79,7 +80,7 @@ func (c *call) vector(family string, dst, src, scales matrix, mode lowp.Mode) (C
 	if dst.dense() && src.dense() && scales.dense() {
 		dst, src = dst.flat(), src.flat()
 	}
-	spans := ceilDiv(dst.cols, C.SPAN)
+	spans := parallel.Parts(dst.cols, C.SPAN)
 	p := C.VectorParams{
 		dst: c.view(dst), src: c.view(src), scales: c.view(scales), narrow: narrow(dst.typ, mode),
 		rows: C.uint32_t(dst.rows), spans: C.uint32_t(spans), cols: C.int64_t(dst.cols),
@@ -90,5 +91,5 @@ func (c *call) vector(family string, dst, src, scales matrix, mode lowp.Mode) (C
 		p.nan[sign] = C.uint32_t(code)
 	}
 	source := [...]string{C.NIBBLE: "nibble", C.BYTE: "byte", C.F16: "f16", C.BF16: "bf16", C.F32: "f32"}[p.src.storage]
-	return p, driver.Launch{Kernel: family + "_" + source, Blocks: ceilDiv(dst.rows*spans, C.ELEMENT_THREADS/32), Threads: C.ELEMENT_THREADS}
+	return p, driver.Launch{Kernel: family + "_" + source, Blocks: parallel.Parts(dst.rows*spans, C.ELEMENT_THREADS/32), Threads: C.ELEMENT_THREADS}
 }

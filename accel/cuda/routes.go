@@ -13,6 +13,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // sum is A·Bᵀ for operands on the card, with no size zero.
@@ -96,7 +97,7 @@ func (c *call) skinnyLarge(s sum, out output) matrix {
 func (c *call) launchSkinny(kernel string, s sum, out output) matrix {
 	out, sums := c.orSums(out, s)
 	launch(c, c.portable, driver.Launch{
-		Kernel: kernel, Blocks: ceilDiv(s.n, C.SKINNY_N), Layers: ceilDiv(s.m, C.SKINNY_M),
+		Kernel: kernel, Blocks: parallel.Parts(s.n, C.SKINNY_N), Layers: parallel.Parts(s.m, C.SKINNY_M),
 		Threads: C.SKINNY_THREADS, Shared: C.SKINNY_SHARED,
 	}, C.SkinnyParams{x: c.operandParams(s.a), w: c.operandParams(s.b), out: c.outputParams(out), gate: c.gate.params()})
 	return sums
@@ -197,7 +198,7 @@ func (c *call) bf16(s sum, out output) matrix {
 			src: c.operandParams(*x), dst: c.view(dst),
 			min_scale: C.uint32_t(127 + bf16.Emin - f.Emin), max_scale: C.uint32_t(127 + bf16.Emax - f.Emax),
 		}
-		l.Layers, l.Blocks = l.Layers+1, max(l.Blocks, ceilDiv(x.rows*ceilDiv(x.cols, C.WIDEN_SPAN), C.WIDEN_THREADS/32))
+		l.Layers, l.Blocks = l.Layers+1, max(l.Blocks, parallel.Parts(x.rows*parallel.Parts(x.cols, C.WIDEN_SPAN), C.WIDEN_THREADS/32))
 		*x = operand{matrix: dst}
 	}
 	if l.Layers > 0 {
@@ -218,15 +219,15 @@ func (c *call) pack(x operand, t lowp.Type) operand {
 	if x.transposed {
 		rows, k = k, rows
 	}
-	dst := c.scratch(t, rows, roundUp(k, alignment/2))
-	launch(c, c.portable, driver.Launch{Kernel: "pack", Blocks: ceilDiv(rows, C.PACK_TILE) * ceilDiv(dst.cols, C.PACK_TILE), Threads: 256},
+	dst := c.scratch(t, rows, parallel.RoundUp(k, alignment/2))
+	launch(c, c.portable, driver.Launch{Kernel: "pack", Blocks: parallel.Parts(rows, C.PACK_TILE) * parallel.Parts(dst.cols, C.PACK_TILE), Threads: 256},
 		C.PackParams{src: c.operandParams(x), dst: c.view(dst), gate: c.gate.params(), transposed: flag[C.int32_t](x.transposed)})
 	return operand{matrix: dst}
 }
 
 // mma multiplies two ready operands of one 16-bit type.
 func (c *call) mma(s sum) matrix {
-	sums := c.scratch(lowp.F32, roundUp(s.m, C.MMA_TILE), roundUp(s.n, C.MMA_TILE))
+	sums := c.scratch(lowp.F32, parallel.RoundUp(s.m, C.MMA_TILE), parallel.RoundUp(s.n, C.MMA_TILE))
 	launch(c, c.portable, driver.Launch{Kernel: "mma_mul_" + s.a.typ.String(), Blocks: sums.rows / C.MMA_TILE * (sums.cols / C.MMA_TILE), Threads: 256},
 		C.MmaParams{
 			a: c.view(s.a.matrix), b: c.view(s.b.matrix), sums: c.view(sums), gate: c.gate.params(),
@@ -237,7 +238,7 @@ func (c *call) mma(s sum) matrix {
 
 func (c *call) f64(s sum, _ output) matrix {
 	sums := c.scratch(lowp.F64, s.m, s.n)
-	launch(c, c.portable, driver.Launch{Kernel: "mul_f64", Blocks: ceilDiv(s.m, C.GENERAL_TILE) * ceilDiv(s.n, C.GENERAL_TILE), Threads: 256},
+	launch(c, c.portable, driver.Launch{Kernel: "mul_f64", Blocks: parallel.Parts(s.m, C.GENERAL_TILE) * parallel.Parts(s.n, C.GENERAL_TILE), Threads: 256},
 		C.GeneralParams{
 			a: c.operandParams(s.a), b: c.operandParams(s.b), sums: c.view(sums), m: C.int32_t(s.m), n: C.int32_t(s.n), k: C.int32_t(s.k),
 			trans_a: flag[C.int32_t](s.a.transposed), trans_b: flag[C.int32_t](!s.b.transposed),

@@ -37,7 +37,7 @@ func (p piece) staged() driver.Rows { return driver.Rows{At: p.At, Pitch: p.widt
 // each calls f, on several goroutines, for matching runs of staged and host bytes.
 func (p piece) each(f func(staged, host []byte)) {
 	size := p.width * p.height
-	parallel.Do(runtime.GOMAXPROCS(0), ceilDiv(size, taskBytes), func(_, task int) {
+	parallel.Do(runtime.GOMAXPROCS(0), parallel.Parts(size, taskBytes), func(_, task int) {
 		for at, end := task*taskBytes, min((task+1)*taskBytes, size); at < end; {
 			row, col := at/p.width, at%p.width
 			n := min(p.width-col, end-at)
