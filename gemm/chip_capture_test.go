@@ -67,7 +67,7 @@ func (c capture) requireEveryBit(t *testing.T) {
 }
 
 func TestChipsMatchCaptures(t *testing.T) {
-	for _, dir := range []string{"testdata/h100", "testdata/h200"} {
+	for _, dir := range []string{"testdata/h100", "testdata/h100-underflow", "testdata/h200"} {
 		eachCapture(t, dir, func(t *testing.T, c capture) { c.requireEveryBit(t) })
 	}
 }

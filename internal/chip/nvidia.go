@@ -71,6 +71,6 @@ func (u Unit) result(sum int64, top int) float32 {
 	if e > 127 {
 		return float32(math.Inf(int(sum>>63) | 1))
 	}
-	// By way of an integer, a negative sum that underflows becomes +0, as it does on an H200.
+	// By way of an integer, a negative sum that underflows becomes +0, as it does on Hopper.
 	return float32(float64(int32(s*pow2(u.ResultBits-e))) * pow2(e-u.ResultBits))
 }
