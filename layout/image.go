@@ -132,8 +132,8 @@ func (l Layout) fill(image lowp.Matrix, elements func(s *store, matrix int)) {
 		s := l.imageStore(image, matrix)
 		elements(&s, matrix)
 		s.clearPadding(l.size, l.padded)
-		if l.repeatFirst {
-			s.repeatFirstRow(l.size, l.padded)
+		if l.repeatFrom > 0 {
+			s.repeatFirstRow(l.repeatFrom, l.padded[rowAxis], l.size[colAxis])
 		}
 	}
 	kernel.MoveFence()

@@ -23,7 +23,8 @@ type Options struct {
 	// other, each with its own padding. Unpacked, they lie one above the other.
 	Batch int
 	// RepeatFirst pads ScaleZZ to 16 rows with copies of its first row, and
-	// ScaleNN likewise with its first column, as Ascend's ND2ScaleZZ does.
+	// ScaleNN likewise with its first column, as Ascend's ND2ScaleZZ does. What
+	// PadRows and PadCols add stays zero.
 	RepeatFirst bool
 }
 
@@ -40,14 +41,14 @@ type Layout struct {
 	size, padded [2]int
 	transposed   bool
 
-	image       [2]int // the shape that Pack gives an image
-	repeatFirst bool
+	image      [2]int // the shape that Pack gives an image
+	repeatFrom int    // the first stored row that is a copy of row 0, or 0 for none
 }
 
 // New returns the layout of a rows × cols matrix of type t. An image holds FP4
 // two to a byte, whether or not t is the packed type.
 func New(order Order, t lowp.Type, rows, cols int, opt Options) (Layout, error) {
-	if err := cmp.Or(order.check(), lowp.MatrixOfBytes(t, 0, 0, nil).Check()); err != nil {
+	if err := cmp.Or(orderNames.Check(order), lowp.MatrixOfBytes(t, 0, 0, nil).Check()); err != nil {
 		return Layout{}, err
 	}
 	if rows < 0 || cols < 0 {
@@ -57,7 +58,7 @@ func New(order Order, t lowp.Type, rows, cols int, opt Options) (Layout, error) 
 		return Layout{}, err
 	}
 	def, bits := orders[order], t.Packed().StorageBits()
-	l := Layout{order: order, typ: t, batch: max(opt.Batch, 1), transposed: def.transposed, repeatFirst: opt.RepeatFirst}
+	l := Layout{order: order, typ: t, batch: max(opt.Batch, 1), transposed: def.transposed}
 	l.size = l.orient(rows, cols)
 	line := max(cmp.Or(opt.C0, def.line, 256/bits), 8/bits) // a line is whole bytes
 	pad := l.orient(max(opt.PadRows, 1), max(opt.PadCols, 1))
@@ -67,7 +68,11 @@ func New(order Order, t lowp.Type, rows, cols int, opt Options) (Layout, error) 
 	if opt.Stride != 0 && opt.Stride < length {
 		return Layout{}, fmt.Errorf("%w: Stride is %d, but %v needs at least %d", lowp.ErrShape, opt.Stride, l, length)
 	}
-	l.padded[rowAxis] = a.roundUp(a.roundUp(l.size[rowAxis], pad[rowAxis]), def.form.rows)
+	height := a.roundUp(l.size[rowAxis], pad[rowAxis])
+	if opt.RepeatFirst {
+		l.repeatFrom = height
+	}
+	l.padded[rowAxis] = a.roundUp(height, def.form.rows)
 	l.padded[colAxis] = a.roundUp(max(length, opt.Stride), line)
 	a.mul(a.mul(a.mul(l.padded[rowAxis], l.padded[colAxis]), l.batch), max(bits/8, 1))
 	a.mul(max(l.padded[rowAxis], l.padded[colAxis]), l.batch)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -236,4 +237,18 @@ func TestConvertAndRoundTrip(t *testing.T) {
 			t.Fatalf("%v does not round-trip", to)
 		}
 	})
+}
+
+func TestRepeatFirstKeepsTheZerosThatWereAskedFor(t *testing.T) {
+	scales := []uint8{1, 2, 3, 4, 5, 6}
+	for pad, zeroLines := range map[int]int{0: 0, 4: 1, 16: 13} {
+		want := slices.Concat(scales, make([]uint8, 2*zeroLines), slices.Repeat(scales[:2], 13-zeroLines))
+		zz := ok(layout.New(layout.ScaleZZ, lowp.U8, 3, 2, layout.Options{RepeatFirst: true, PadRows: pad}))
+		nn := ok(layout.New(layout.ScaleNN, lowp.U8, 2, 3, layout.Options{RepeatFirst: true, PadCols: pad}))
+		for _, l := range []layout.Layout{zz, nn.Transposed()} {
+			if got := ok(l.Pack(lowp.MatrixOf(3, 2, scales))).Bytes(); !slices.Equal(got, want) {
+				t.Errorf("%v padded to %d: got %v, want %v", l, pad, got, want)
+			}
+		}
+	}
 }

@@ -94,10 +94,10 @@ func (s *store) clearPadding(size, padded [2]int) {
 	}
 }
 
-// repeatFirstRow copies row 0 of one-byte elements into the rows of padding.
-func (s *store) repeatFirstRow(size, padded [2]int) {
-	for row := size[rowAxis]; row < padded[rowAxis]; row++ {
-		for col := range size[colAxis] {
+// repeatFirstRow copies row 0 of one-byte elements into the rows from start to end.
+func (s *store) repeatFirstRow(start, end, cols int) {
+	for row := start; row < end; row++ {
+		for col := range cols {
 			s.data[s.grid.offset([2]int{row, col})] = s.data[s.grid.offset([2]int{0, col})]
 		}
 	}

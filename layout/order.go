@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Order names a way to arrange a matrix in memory. The zero Order is [ND].
@@ -61,38 +62,34 @@ var (
 	}}
 )
 
+var orderNames = enum.New[Order]("layout", "nd", "dn", "nz", "nz-acc", "zn", "zz", "nn",
+	"scale-a-nd", "scale-a-dn", "scale-b-nd", "scale-b-dn", "scale-zz", "scale-nn", "128x4")
+
 // orders is all that the package knows about each order.
 var orders = [...]struct {
-	name       string
 	form       *form
 	line       int  // elements in a line; 0 for C0
 	transposed bool // the form applies to the matrix's transpose
 	scales     bool
 }{
-	ND:         {"nd", &rowMajor, 1, false, false},
-	DN:         {"dn", &rowMajor, 1, true, false},
-	NZ:         {"nz", &panels, 0, false, false},
-	NZAcc:      {"nz-acc", &panels, 16, false, false},
-	ZN:         {"zn", &panels, 0, true, false},
-	ZZ:         {"zz", &bands, 0, false, false},
-	NN:         {"nn", &bands, 0, true, false},
-	ScaleAND:   {"scale-a-nd", &rowMajor, 2, false, true},
-	ScaleADN:   {"scale-a-dn", &pairs, 2, false, true},
-	ScaleBND:   {"scale-b-nd", &pairs, 2, true, true},
-	ScaleBDN:   {"scale-b-dn", &rowMajor, 2, true, true},
-	ScaleZZ:    {"scale-zz", &bands, 2, false, true},
-	ScaleNN:    {"scale-nn", &bands, 2, true, true},
-	Scale128x4: {"128x4", &tiles, 4, false, true},
+	ND:         {&rowMajor, 1, false, false},
+	DN:         {&rowMajor, 1, true, false},
+	NZ:         {&panels, 0, false, false},
+	NZAcc:      {&panels, 16, false, false},
+	ZN:         {&panels, 0, true, false},
+	ZZ:         {&bands, 0, false, false},
+	NN:         {&bands, 0, true, false},
+	ScaleAND:   {&rowMajor, 2, false, true},
+	ScaleADN:   {&pairs, 2, false, true},
+	ScaleBND:   {&pairs, 2, true, true},
+	ScaleBDN:   {&rowMajor, 2, true, true},
+	ScaleZZ:    {&bands, 2, false, true},
+	ScaleNN:    {&bands, 2, true, true},
+	Scale128x4: {&tiles, 4, false, true},
 }
 
 // Orders returns every order.
-func Orders() []Order {
-	all := make([]Order, len(orders))
-	for i := range all {
-		all[i] = Order(i)
-	}
-	return all
-}
+func Orders() []Order { return orderNames.Values() }
 
 // ParseOrder returns the order that [Order.String] names, in any letter case
 // and with '_' for '-'. It refuses the spellings zN and nZ, by which catlass
@@ -102,48 +99,17 @@ func ParseOrder(name string) (Order, error) {
 	if name == "zN" || name == "nZ" {
 		return 0, fmt.Errorf("%w: layout %q is ambiguous: write nz for catlass's zN, and zn for its nZ", lowp.ErrOption, name)
 	}
-	key := strings.ReplaceAll(strings.ToLower(name), "_", "-")
-	var names []string
-	for _, o := range Orders() {
-		if key == o.String() {
-			return o, nil
-		}
-		names = append(names, o.String())
-	}
-	return 0, fmt.Errorf("%w: layout %q is none of %s", lowp.ErrOption, name, strings.Join(names, ", "))
-}
-
-func (o Order) check() error {
-	if int(o) >= len(orders) {
-		return fmt.Errorf("%w: unknown layout %d", lowp.ErrOption, uint8(o))
-	}
-	return nil
+	return orderNames.Parse(name)
 }
 
 // IsScale reports whether o is one of the orders of scales.
-func (o Order) IsScale() bool { return o.check() == nil && orders[o].scales }
+func (o Order) IsScale() bool { return orderNames.Has(o) && orders[o].scales }
 
 // String returns the order's name, such as "nz-acc".
-func (o Order) String() string {
-	if o.check() != nil {
-		return fmt.Sprintf("Order(%d)", uint8(o))
-	}
-	return orders[o].name
-}
+func (o Order) String() string { return orderNames.String(o) }
 
 // MarshalText returns the name that String gives.
-func (o Order) MarshalText() ([]byte, error) {
-	if err := o.check(); err != nil {
-		return nil, err
-	}
-	return []byte(o.String()), nil
-}
+func (o Order) MarshalText() ([]byte, error) { return orderNames.Marshal(o) }
 
 // UnmarshalText accepts the names that [ParseOrder] does.
-func (o *Order) UnmarshalText(text []byte) error {
-	parsed, err := ParseOrder(string(text))
-	if err == nil {
-		*o = parsed
-	}
-	return err
-}
+func (o *Order) UnmarshalText(text []byte) error { return enum.Unmarshal(o, text, ParseOrder) }

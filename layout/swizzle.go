@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // A Swizzle permutes the byte offsets of a tile by XOR: CuTe's Swizzle<B,M,S>, or several of them in turn.
@@ -149,3 +150,9 @@ func (s Swizzle) String() string {
 	}
 	return strings.Join(parts, "+")
 }
+
+// MarshalText returns what String does.
+func (s Swizzle) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText accepts what [ParseSwizzle] does.
+func (s *Swizzle) UnmarshalText(text []byte) error { return enum.Unmarshal(s, text, ParseSwizzle) }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lowp/lowp/internal/lanefile"
 	"github.com/lowp/lowp/layout/bank"
 )
 
@@ -50,7 +51,7 @@ func (f *banksFlags) runAddresses(cmd *cobra.Command) error {
 		name, in = f.addresses, file
 	}
 	var err error
-	if access.Addresses, err = f.target.ReadAddresses(in); err != nil {
+	if access.Addresses, err = lanefile.Read(in, f.target); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	out, err := f.newAccessReport(access)

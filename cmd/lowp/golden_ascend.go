@@ -69,7 +69,7 @@ The exit status is 1 if a row's status is not its expect_result.`,
 			if err != nil {
 				return err
 			}
-			manifest, err := ascend.WriteLtCases(cmd.Context(), dir, cases, reference)
+			manifest, err := ascend.WriteLtCases(cmd.Context(), dir, cases, ascend.LtRunOptions{Reference: reference})
 			if err != nil {
 				return err
 			}

@@ -35,7 +35,7 @@ func TestGoldenLtMatmul(t *testing.T) {
 		t.Errorf("the report is %q", out)
 	}
 	manifest := runJSON[ascend.LtManifest](t, "golden", "ltmatmul", "cases.csv", "--reference", "upstream", "-o", "upstream")
-	if manifest.Reference != ascend.Upstream || manifest.Cases[1].Status != ascend.StatusInvalidValue {
+	if manifest.Parameters.Reference != ascend.Upstream || manifest.Cases[1].Status != ascend.StatusInvalidValue {
 		t.Errorf("the manifest is %+v", manifest)
 	}
 	if x, err := loadMatrix(t, "upstream/fp8/golden.bin:bf16:16x16").At(0, 0); err != nil || x != 3184 {

@@ -144,13 +144,13 @@ func (v cell) dtype(dst *lowp.Type) error {
 	case "36", "MXFP8_E4M3FN", "MXFP8":
 		*dst = lowp.E4M3
 	case "40", "MXFP4_E2M1", "MXFP4":
-		*dst = lowp.E2M1x2
+		*dst = lowp.E2M1
 	default:
 		t, err := lowp.ParseType(v.text)
-		if err != nil || !slices.Contains(caseTypes, t.Packed()) {
+		if err != nil || !slices.Contains(caseTypes, t.Unpacked()) {
 			return fmt.Errorf("%w: %.40q is none of FP32, BF16, MXFP8_E4M3FN, MXFP4_E2M1", lowp.ErrType, v.text)
 		}
-		*dst = t.Packed()
+		*dst = t.Unpacked()
 	}
 	return nil
 }

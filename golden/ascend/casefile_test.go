@@ -24,7 +24,7 @@ fp4,MXFP4_E2M1,MXFP4_E2M1,BF16,3,2,64,T,N,1024,2,0,true,VALUE_NORM_0,ACLBLAS_STA
 var parsedCases = []ascend.LtCase{
 	{Name: "plain", TypeA: lowp.F32, TypeB: lowp.F32, TypeD: lowp.F32, M: 4, N: 5, K: 6, TransB: true, Alpha: new(float32(1.5)), Beta: -0.25},
 	{
-		Name: "fp4", TypeA: lowp.E2M1x2, TypeB: lowp.E2M1x2, TypeD: lowp.BF16, M: 3, N: 2, K: 64, TransA: true, LDA: 1024,
+		Name: "fp4", TypeA: lowp.E2M1, TypeB: lowp.E2M1, TypeD: lowp.BF16, M: 3, N: 2, K: 64, TransA: true, LDA: 1024,
 		Alpha: new(float32(2)), NullC: true, ZeroScalesA: true, Expect: ascend.StatusInvalidValue,
 	},
 }
@@ -150,7 +150,7 @@ func FuzzReadLtCases(f *testing.F) {
 				t.Fatalf("the name %q leaves its folder", c.Name)
 			}
 			if max(c.M, c.N, c.K, c.LDA, c.LDB, c.LDC) <= 128 {
-				if _, err := c.Run(t.Context(), ascend.Upstream); ascend.StatusOf(err) == ascend.StatusExecutionFailed {
+				if _, err := c.Run(t.Context(), ascend.LtRunOptions{Reference: ascend.Upstream}); ascend.StatusOf(err) == ascend.StatusExecutionFailed {
 					t.Fatalf("%+v: %v", c, err)
 				}
 			}

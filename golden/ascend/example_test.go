@@ -31,11 +31,11 @@ func ExampleTCVT() {
 func ExampleMatmul() {
 	// A 2 × 64 matrix of FP4 ones in NZ, which pads it to 16 rows, times a 64 × 3 one in ND.
 	a := ascend.MatmulOperand{
-		Codes: lowp.MatrixOfBytes(lowp.E2M1x2, 16, 64, slices.Repeat([]byte{0x22}, 16*32)), Order: layout.NZ,
+		Codes: lowp.MatrixOfBytes(lowp.E2M1x2, 16, 64, slices.Repeat([]byte{0x22}, 16*32)), Layout: layout.NZ,
 		Scales: []byte{127, 127, 128, 128},
 	}
 	b := ascend.MatmulOperand{
-		Codes: lowp.MatrixOfBytes(lowp.E2M1x2, 3, 64, slices.Repeat([]byte{0x22}, 3*32)), Transposed: true,
+		Codes: lowp.MatrixOfBytes(lowp.E2M1x2, 3, 64, slices.Repeat([]byte{0x22}, 3*32)), Transpose: true,
 		Scales: slices.Repeat([]byte{127}, 6),
 	}
 	d, err := ascend.Matmul(context.Background(), a, b, ascend.MatmulOptions{
@@ -70,7 +70,7 @@ ragged,MXFP8_E4M3FN,MXFP8_E4M3FN,BF16,16,16,31
 		log.Fatal(err)
 	}
 	for _, c := range cases {
-		if data, err := c.Run(context.Background(), ascend.Standard); err != nil {
+		if data, err := c.Run(context.Background(), ascend.LtRunOptions{}); err != nil {
 			fmt.Println(c.Name, err)
 		} else {
 			fmt.Println(c.Name, data.D)

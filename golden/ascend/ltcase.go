@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // LtCase is a row of the vendor's case file. Each field's zero value is the
@@ -15,11 +14,11 @@ import (
 type LtCase struct {
 	Name string `json:"name"`
 
-	// The types are F32 (or zero), BF16, E4M3 or E2M1x2.
-	TypeA lowp.Type `json:"type_a,omitzero"`
-	TypeB lowp.Type `json:"type_b,omitzero"`
-	TypeC lowp.Type `json:"type_c,omitzero"`
-	TypeD lowp.Type `json:"type_d,omitzero"`
+	// The types are F32 (or zero), BF16, E4M3 or E2M1, whose buffers are packed.
+	TypeA lowp.Type `json:"a_type,omitzero"`
+	TypeB lowp.Type `json:"b_type,omitzero"`
+	TypeC lowp.Type `json:"c_type,omitzero"`
+	TypeD lowp.Type `json:"out_type,omitzero"`
 
 	M      int  `json:"m"`
 	N      int  `json:"n"`
@@ -35,11 +34,11 @@ type LtCase struct {
 
 	Alpha *float32 `json:"alpha"` // nil is 1
 	Beta  float32  `json:"beta"`
-	Seed  uint32   `json:"seed"` // 0 is 42
+	Seed  uint32   `json:"seed,string"` // 0 is 42
 
 	// These make every byte of an operand's scales 0 instead of random.
-	ZeroScalesA bool `json:"zero_scales_a,omitzero"`
-	ZeroScalesB bool `json:"zero_scales_b,omitzero"`
+	ZeroScalesA bool `json:"a_zero_scales,omitzero"`
+	ZeroScalesB bool `json:"b_zero_scales,omitzero"`
 
 	// These make the test pass a null pointer for an argument.
 	NullHandle bool `json:"null_handle,omitzero"`
@@ -53,7 +52,7 @@ type LtCase struct {
 }
 
 // caseTypes are the types that a case file can name.
-var caseTypes = []lowp.Type{lowp.F32, lowp.BF16, lowp.E4M3, lowp.E2M1x2}
+var caseTypes = []lowp.Type{lowp.F32, lowp.BF16, lowp.E4M3, lowp.E2M1}
 
 // LtData is the buffers of a case. What the case does not have is zero.
 type LtData struct {
@@ -62,6 +61,17 @@ type LtData struct {
 	A, B, C          lowp.Matrix
 	ScalesA, ScalesB []byte
 	D                lowp.Matrix // the result, M × N with no padding
+}
+
+// LtRunOptions say how the result of an [LtCase] is computed.
+type LtRunOptions struct {
+	Reference Reference `json:"reference"`
+	Workers   int       `json:"-"` // 0 is GOMAXPROCS; the result does not depend on it
+}
+
+func (opt LtRunOptions) check() error {
+	_, err := parallel.Workers(opt.Workers)
+	return cmp.Or(err, references.Check(opt.Reference))
 }
 
 // maxCaseBuffer is the most elements that a buffer of a case may have.
@@ -73,7 +83,10 @@ const maxCaseBuffer = 1 << 28
 //
 // It refuses a case with a buffer of over 2^28 elements, with an error that wraps
 // no Status.
-func (c LtCase) Run(ctx context.Context, reference Reference) (LtData, error) {
+func (c LtCase) Run(ctx context.Context, opt LtRunOptions) (LtData, error) {
+	if err := opt.check(); err != nil {
+		return LtData{}, err
+	}
 	c = c.withDefaults()
 	if err := c.check(); err != nil || c.empty() {
 		return LtData{}, err
@@ -89,13 +102,13 @@ func (c LtCase) Run(ctx context.Context, reference Reference) (LtData, error) {
 	if data.D, err = lowp.NewMatrix(c.TypeD, c.M, c.N); err != nil {
 		return LtData{}, err
 	}
-	opt := call.LtOptions
-	opt.ScalesA, opt.ScalesB, opt.Reference = data.ScalesA, data.ScalesB, reference
+	args := call.LtOptions
+	args.ScalesA, args.ScalesB, args.Reference, args.Workers = data.ScalesA, data.ScalesB, opt.Reference, opt.Workers
 	if !c.NullC {
-		opt.C = data.C.Sub(0, 0, c.M, c.N)
+		args.C = data.C.Sub(0, 0, c.M, c.N)
 	}
 	a, b := data.A.Sub(0, 0, call.a.Rows(), call.a.Cols()), data.B.Sub(0, 0, call.b.Rows(), call.b.Cols())
-	if err := LtMatmul(ctx, data.D, a, b, opt); err != nil {
+	if err := LtMatmul(ctx, data.D, a, b, args); err != nil {
 		return LtData{}, err
 	}
 	return data, nil
@@ -105,7 +118,7 @@ func (c LtCase) empty() bool { return c.M == 0 || c.N == 0 }
 
 func (c LtCase) withDefaults() LtCase {
 	for _, t := range []*lowp.Type{&c.TypeA, &c.TypeB, &c.TypeC, &c.TypeD} {
-		*t = cmp.Or(t.Packed(), lowp.F32)
+		*t = cmp.Or(t.Unpacked(), lowp.F32)
 	}
 	_, colsA := transposeIf(c.TransA, c.M, c.K)
 	_, colsB := transposeIf(c.TransB, c.K, c.N)
@@ -119,7 +132,7 @@ func (c LtCase) withDefaults() LtCase {
 func (c LtCase) call() ltCall {
 	describe := func(t lowp.Type, transposed bool, rows, cols, ld int) lowp.Matrix {
 		rows, cols = transposeIf(transposed, rows, cols)
-		return evenStride(lowp.MatrixOfBytes(t, rows, cols, nil).WithStride(ld))
+		return evenStride(lowp.MatrixOfBytes(t.Packed(), rows, cols, nil).WithStride(ld))
 	}
 	call := ltCall{
 		d:         describe(c.TypeD, false, c.M, c.N, c.LDD),
@@ -163,66 +176,4 @@ func (c LtCase) checkSize() error {
 		}
 	}
 	return nil
-}
-
-// inputs replays the test's generator.
-func (c LtCase) inputs(call ltCall) (data LtData, err error) {
-	if data.A, err = lowp.NewMatrix(c.TypeA, call.a.Rows(), call.a.Stride()); err != nil {
-		return data, err
-	}
-	if data.B, err = lowp.NewMatrix(c.TypeB, call.b.Rows(), call.b.Stride()); err != nil {
-		return data, err
-	}
-	if !c.NullC {
-		if data.C, err = lowp.NewMatrix(lowp.F32, c.M, c.LDC); err != nil {
-			return data, err
-		}
-		c.fillFloats(data.C, 0)
-	}
-	if isMX(c.TypeA) {
-		c.fillMX(&data)
-	} else {
-		c.fillFloats(data.A, 1/float32(c.K))
-		c.fillFloats(data.B, 1)
-	}
-	return data, nil
-}
-
-// fillFloats gives m random values if K is short, and the constant if it is long.
-func (c LtCase) fillFloats(m lowp.Matrix, constant float32) {
-	values := native.Slice[float32](m.Bytes())
-	random := newTwister(c.Seed)
-	bound := 1 / float32(math.Sqrt(float64(c.K)))
-	for i := range values {
-		if values[i] = constant; c.K < 128 {
-			values[i] = random.real(-bound, bound)
-		}
-	}
-}
-
-func (c LtCase) fillMX(data *LtData) {
-	random := newTwister(c.Seed)
-	for _, codes := range [][]byte{data.A.Bytes(), data.B.Bytes()} {
-		for i := range codes {
-			if c.TypeA.IsPacked() {
-				low := random.integer(3, 8)
-				codes[i] = byte(low | random.integer(3, 8)<<4)
-			} else {
-				codes[i] = byte(random.integer(0x38, 0x4F))
-			}
-		}
-	}
-	scales := func(n int, zero bool) []byte {
-		codes := make([]byte, n)
-		for i := 0; i < n && !zero; i++ {
-			codes[i] = byte(random.integer(127, 130))
-		}
-		return codes
-	}
-	// For a transposed A the test swaps M and K in the scales' size. Where that
-	// leaves too few, the rest are drawn last, so that B's are still the test's.
-	lines, k := transposeIf(c.TransA, c.M, c.K)
-	data.ScalesA = scales(lines*scaleCount(k), c.ZeroScalesA)
-	data.ScalesB = scales(c.N*scaleCount(c.K), c.ZeroScalesB)
-	data.ScalesA = append(data.ScalesA, scales(max(c.M*scaleCount(c.K)-len(data.ScalesA), 0), c.ZeroScalesA)...)
 }

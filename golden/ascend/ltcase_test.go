@@ -28,7 +28,7 @@ func vectorCases(t *testing.T, name string, count int) []ascend.LtCase {
 
 func TestVendorCaseFile(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
-	manifest := must(ascend.WriteLtCases(t.Context(), dir, vectorCases(t, "blasLtMatmul_test.csv", 80), ascend.Upstream))
+	manifest := must(ascend.WriteLtCases(t.Context(), dir, vectorCases(t, "blasLtMatmul_test.csv", 80), ascend.LtRunOptions{Reference: ascend.Upstream}))
 	checkFolder(t, dir, manifest)
 	results := 0
 	for i, row := range vectors.Table(t, "ltmatmul/csv_expected.tsv") {
@@ -82,7 +82,7 @@ huge but refused,MXFP8,MXFP8,2000000000,2000000000,31,,,,,,,,,INVALID_VALUE
 
 func checkStatuses(t *testing.T, cases []ascend.LtCase) {
 	for _, c := range cases {
-		data, err := c.Run(t.Context(), ascend.Standard)
+		data, err := c.Run(t.Context(), ascend.LtRunOptions{})
 		if ascend.StatusOf(err) != c.Expect || data.D.IsZero() != (err != nil || c.M*c.N == 0) {
 			t.Errorf("%s: %v and the result %v, want %v", c.Name, err, data.D, c.Expect)
 		}
@@ -92,24 +92,24 @@ func checkStatuses(t *testing.T, cases []ascend.LtCase) {
 // The values are those that the vendor's test makes with GCC 12.
 func TestReplay(t *testing.T) {
 	c := ascend.LtCase{TypeA: lowp.E4M3, TypeB: lowp.E4M3, TypeD: lowp.BF16, M: 16, N: 16, K: 32}
-	data := must(c.Run(t.Context(), ascend.Upstream))
+	data := must(c.Run(t.Context(), ascend.LtRunOptions{Reference: ascend.Upstream}))
 	got := fmt.Sprintf("%x %x %x %x %v", data.A.Bytes()[:4], data.B.Bytes()[:4], data.ScalesA[:4], data.ScalesB[:4], must(data.D.At(0, 0)))
 	if want := "404b4e3c 4e4c484e 82828281 7f7f8281 3184"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	data = must(ascend.LtCase{M: 16, N: 16, K: 16}.Run(t.Context(), ascend.Upstream))
+	data = must(ascend.LtCase{M: 16, N: 16, K: 16}.Run(t.Context(), ascend.LtRunOptions{Reference: ascend.Upstream}))
 	if got := float32(must(data.D.At(0, 0))); got != -0.0921407342 {
 		t.Errorf("float32 case: %v", got)
 	}
 }
 
 func TestReplayOfLongAndFP4Cases(t *testing.T) {
-	long := must(ascend.LtCase{M: 1, N: 1, K: 128}.Run(t.Context(), ascend.Standard))
+	long := must(ascend.LtCase{M: 1, N: 1, K: 128}.Run(t.Context(), ascend.LtRunOptions{}))
 	if got := fmt.Sprint(must(long.A.At(0, 127)), must(long.B.At(127, 0)), must(long.C.At(0, 0))); got != "0.0078125 1 0" {
 		t.Errorf("A, B and C hold %s", got)
 	}
 	// The generator starts 1608637542, 3421126067: 2.2 and 4.8 sixths of its range.
-	fp4 := must(ascend.LtCase{TypeA: lowp.E2M1x2, TypeB: lowp.E2M1x2, M: 1, N: 1, K: 32}.Run(t.Context(), ascend.Standard))
+	fp4 := must(ascend.LtCase{TypeA: lowp.E2M1x2, TypeB: lowp.E2M1x2, M: 1, N: 1, K: 32}.Run(t.Context(), ascend.LtRunOptions{}))
 	if got := fp4.A.Bytes()[0]; got != (3+4)<<4|(3+2) {
 		t.Errorf("A starts %#x, want 0x75", got)
 	}
@@ -118,9 +118,9 @@ func TestReplayOfLongAndFP4Cases(t *testing.T) {
 // The vendor's test gives this A 64 bytes of scales and reads 80.
 func TestReplayCompletesShortScales(t *testing.T) {
 	c := ascend.LtCase{TypeA: lowp.E4M3, TypeB: lowp.E4M3, M: 40, N: 3, K: 32, TransA: true}
-	tall := must(c.Run(t.Context(), ascend.Standard))
+	tall := must(c.Run(t.Context(), ascend.LtRunOptions{}))
 	c.TransA = false // draws as many elements, then 80 scales for A and 6 for B
-	plain := must(c.Run(t.Context(), ascend.Standard))
+	plain := must(c.Run(t.Context(), ascend.LtRunOptions{}))
 	drawn := slices.Concat(tall.ScalesA[:64], tall.ScalesB, tall.ScalesA[64:])
 	if want := slices.Concat(plain.ScalesA, plain.ScalesB); !bytes.Equal(drawn, want) {
 		t.Errorf("the scales were drawn as %x, want %x", drawn, want)
@@ -132,6 +132,8 @@ func TestWriteLtCasesRefusesBeforeWriting(t *testing.T) {
 	bad := []ascend.LtCase{
 		{Name: "huge", M: 1 << 20, N: 1 << 20, K: 1},
 		{Name: "wide", M: 2, N: 1, K: 1, LDA: math.MaxInt},
+		{Name: "no such status", Expect: 99},
+		{Name: "no such type", TypeA: 99},
 		{Name: "infinite", Beta: float32(math.Inf(1))},
 	}
 	for _, name := range []string{"", ".", "..", "../x", "/x", `..\x`, "C:x", "a\x1b[0m", "GOOD", "Manifest.json", "nul.txt", "x.", strings.Repeat("x", 256)} {
@@ -139,7 +141,7 @@ func TestWriteLtCasesRefusesBeforeWriting(t *testing.T) {
 	}
 	for _, c := range bad {
 		parent := t.TempDir()
-		_, err := ascend.WriteLtCases(t.Context(), filepath.Join(parent, "out"), []ascend.LtCase{good, c}, ascend.Standard)
+		_, err := ascend.WriteLtCases(t.Context(), filepath.Join(parent, "out"), []ascend.LtCase{good, c}, ascend.LtRunOptions{})
 		if left := must(os.ReadDir(parent)); !errors.Is(err, lowp.ErrValue) && !errors.Is(err, lowp.ErrShape) || len(left) > 0 {
 			t.Errorf("%q: %v, and left %v", c.Name, err, left)
 		}
@@ -149,7 +151,7 @@ func TestWriteLtCasesRefusesBeforeWriting(t *testing.T) {
 func TestWriteLtCases(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
 	cases := must(readCases("case_name,dtypeA,dtypeB,dtypeD,M,N,K,ldb,ldc\n测试 1,MXFP4,MXFP4,BF16,2,3,96,5,4\nempty,,,,0,1,1,,\nrefused,,,,1,1,0,,\n"))
-	manifest := must(ascend.WriteLtCases(t.Context(), dir, cases, ascend.Standard))
+	manifest := must(ascend.WriteLtCases(t.Context(), dir, cases, ascend.LtRunOptions{}))
 	checkFolder(t, dir, manifest)
 	var sizes []string
 	check(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/inplace"
-	"github.com/lowp/lowp/internal/parallel"
 )
 
 // mxBlock is the number of elements that share a scale.
@@ -56,7 +55,7 @@ func (c *ltCall) check() error {
 	if err := c.checkDescriptors(); err != nil || c.empty() {
 		return err
 	}
-	a, b := c.a.Type(), c.b.Type()
+	a, b := c.a.Type().Unpacked(), c.b.Type().Unpacked()
 	switch {
 	case c.a.IsZero():
 		return StatusInvalidValue.refuse(lowp.ErrShape, "A is null")
@@ -67,7 +66,7 @@ func (c *ltCall) check() error {
 	case isMX(a) && c.k()%mxBlock != 0:
 		return StatusInvalidValue.refuse(lowp.ErrShape, "K is %d, but %v operands need a multiple of %d", c.k(), a, mxBlock)
 	case !multipliable(a, b):
-		return StatusNotSupported.refuse(lowp.ErrType, "A is %v and B is %v; both must be f32, e4m3 or e2m1x2", a, b)
+		return StatusNotSupported.refuse(lowp.ErrType, "A is %v and B is %v; both must be f32, e4m3 or e2m1", a, b)
 	case isMX(a) && !c.scaled:
 		return StatusInvalidValue.refuse(lowp.ErrOption, "%v operands need both ScalesA and ScalesB", a)
 	}
@@ -117,7 +116,7 @@ func (c *ltCall) checkShapes() error {
 }
 
 func (c *ltCall) checkTypes() error {
-	a, d := c.a.Type(), c.d.Type()
+	a, d := c.a.Type().Unpacked(), c.d.Type().Unpacked()
 	switch {
 	case a == lowp.E5M2 || c.b.Type() == lowp.E5M2:
 		return StatusNotSupported.refuse(lowp.ErrType, "A is %v and B is %v, but the vendor's FP8 kernel reads e4m3 only", a, c.b.Type())
@@ -147,11 +146,7 @@ func (c *ltCall) checkMemory() error {
 			return err
 		}
 	}
-	_, err := parallel.Workers(c.Workers)
-	if err == nil {
-		err = c.Reference.check()
-	}
-	if err != nil {
+	if err := (LtRunOptions{c.Reference, c.Workers}).check(); err != nil {
 		return fmt.Errorf("%w: %w", StatusInvalidValue, err)
 	}
 	return nil

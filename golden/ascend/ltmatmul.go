@@ -2,68 +2,12 @@ package ascend
 
 import (
 	"context"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/layout"
 )
-
-// Reference names the arithmetic of [LtMatmul].
-type Reference uint8
-
-// The references.
-const (
-	// Standard reads every code as its format defines it, and rounds the exact
-	// result to float32 and from there to BF16, both to nearest even.
-	Standard Reference = iota
-	// Upstream is the CPU golden of the vendor's test. It reads the E4M3 values
-	// 256 to 448 and NaN as zero, scale 0 as zero and scale 255 as infinity; it
-	// scales elements in float32, sums in float64, and truncates to BF16.
-	Upstream
-)
-
-var referenceNames = []string{"standard", "upstream"}
-
-// ParseReference returns the reference with the name that [Reference.String]
-// gives, in any letter case.
-func ParseReference(name string) (Reference, error) {
-	i := slices.Index(referenceNames, strings.ToLower(strings.TrimSpace(name)))
-	if i < 0 {
-		return 0, fmt.Errorf("%w: reference %q is none of %s", lowp.ErrOption, name, strings.Join(referenceNames, ", "))
-	}
-	return Reference(i), nil
-}
-
-func (r Reference) check() error {
-	if r > Upstream {
-		return fmt.Errorf("%w: unknown reference %d", lowp.ErrOption, uint8(r))
-	}
-	return nil
-}
-
-// String returns standard or upstream.
-func (r Reference) String() string {
-	if r > Upstream {
-		return fmt.Sprintf("Reference(%d)", uint8(r))
-	}
-	return referenceNames[r]
-}
-
-// MarshalText returns the name that String gives.
-func (r Reference) MarshalText() ([]byte, error) { return []byte(r.String()), r.check() }
-
-// UnmarshalText accepts the names that [ParseReference] does.
-func (r *Reference) UnmarshalText(text []byte) error {
-	parsed, err := ParseReference(string(text))
-	if err == nil {
-		*r = parsed
-	}
-	return err
-}
 
 // LtOptions are the arguments of [LtMatmul] besides D, A and B. The zero value
 // is D = A·B for float32 operands.

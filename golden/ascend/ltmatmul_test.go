@@ -270,7 +270,7 @@ func TestCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	for _, reference := range []ascend.Reference{ascend.Standard, ascend.Upstream} {
-		_, err := ascend.LtCase{M: 2, N: 2, K: 2}.Run(ctx, reference)
+		_, err := ascend.LtCase{M: 2, N: 2, K: 2}.Run(ctx, ascend.LtRunOptions{Reference: reference})
 		if !errors.Is(err, context.Canceled) || ascend.StatusOf(err) != ascend.StatusExecutionFailed {
 			t.Errorf("%v: %v", reference, err)
 		}
@@ -286,7 +286,7 @@ func TestLtMatmulVectors(t *testing.T) {
 			return vectorMatrix(t, prefix+suffix, typ, rows, cols).WithStride(ld)
 		}
 		opt := ascend.LtOptions{TransA: c.TransA, TransB: c.TransB, Alpha: c.Alpha, Beta: c.Beta}
-		if c.TypeA != lowp.F32 {
+		if c.TypeA.Packed() != lowp.F32 {
 			opt.ScalesA, opt.ScalesB = vectors.Bytes(t, prefix+".sa.bin"), vectors.Bytes(t, prefix+".sb.bin")
 		}
 		if !c.NullC {
@@ -295,7 +295,7 @@ func TestLtMatmulVectors(t *testing.T) {
 		for reference, suffix := range []string{ascend.Standard: ".d_std.bin", ascend.Upstream: ".d.bin"} {
 			opt.Reference = ascend.Reference(reference)
 			d := must(lowp.NewMatrix(c.TypeD, c.M, c.LDD)).Sub(0, 0, c.M, c.N)
-			check(t, ascend.LtMatmul(t.Context(), d, stored(".a.bin", c.TypeA, c.TransA, c.M, c.K, c.LDA), stored(".b.bin", c.TypeB, c.TransB, c.K, c.N, c.LDB), opt))
+			check(t, ascend.LtMatmul(t.Context(), d, stored(".a.bin", c.TypeA.Packed(), c.TransA, c.M, c.K, c.LDA), stored(".b.bin", c.TypeB.Packed(), c.TransB, c.K, c.N, c.LDB), opt))
 			golden := stored(suffix, c.TypeD, false, c.M, c.N, c.N)
 			for at := range c.M * c.N {
 				got, want := codeAt(d, at/c.N, at%c.N), codeAt(golden, at/c.N, at%c.N)

@@ -2,6 +2,7 @@ package ascend
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -12,10 +13,10 @@ import (
 
 // LtManifest is the manifest.json that [WriteLtCases] writes.
 type LtManifest struct {
-	Format    string    `json:"format"`  // "lowp-golden-ltmatmul"
-	Version   int       `json:"version"` // of the format: 1
-	Reference Reference `json:"reference"`
-	Cases     []LtEntry `json:"cases"`
+	Format     string       `json:"format"`  // "lowp-golden-ltmatmul"
+	Version    int          `json:"version"` // of the format: 1
+	Parameters LtRunOptions `json:"parameters"`
+	Cases      []LtEntry    `json:"cases"`
 }
 
 // LtEntry is what became of one case.
@@ -23,7 +24,7 @@ type LtEntry struct {
 	LtCase               // with its defaults filled in
 	Status Status        `json:"status"`           // what the call returns, which should be Expect
 	Reason string        `json:"reason,omitempty"` // why it fails
-	Files  []golden.File `json:"files,omitempty"`  // in the folder with the case's name
+	Files  []golden.File `json:"files"`            // in the folder with the case's name; none if it has no result
 }
 
 // WriteLtCases runs each case and fills dir as [golden.Matmul.Write] does.
@@ -37,11 +38,11 @@ type LtEntry struct {
 //	golden_f32.bin              the same as float32, if D is BF16
 //
 // A status other than the expected one is no error: see the manifest's entries.
-func WriteLtCases(ctx context.Context, dir string, cases []LtCase, reference Reference) (LtManifest, error) {
-	if err := reference.check(); err != nil {
+func WriteLtCases(ctx context.Context, dir string, cases []LtCase, opt LtRunOptions) (LtManifest, error) {
+	if err := opt.check(); err != nil {
 		return LtManifest{}, err
 	}
-	manifest := LtManifest{Format: "lowp-golden-ltmatmul", Version: 1, Reference: reference, Cases: make([]LtEntry, len(cases))}
+	manifest := LtManifest{Format: "lowp-golden-ltmatmul", Version: 1, Parameters: LtRunOptions{Reference: opt.Reference}, Cases: make([]LtEntry, len(cases))}
 	names := caseNames{}
 	for i, c := range cases {
 		err := names.add(c.Name, fmt.Sprintf("case %d", i+1))
@@ -53,7 +54,7 @@ func WriteLtCases(ctx context.Context, dir string, cases []LtCase, reference Ref
 		}
 	}
 	err := writeFolder(ctx, dir, &manifest, len(cases), func(out *outdir.Dir, i int) error {
-		return manifest.Cases[i].write(ctx, out, reference)
+		return manifest.Cases[i].write(ctx, out, opt)
 	})
 	if err != nil {
 		return LtManifest{}, err
@@ -63,9 +64,9 @@ func WriteLtCases(ctx context.Context, dir string, cases []LtCase, reference Ref
 
 // newLtEntry finds a case's status, and whatever would keep it from being written.
 func newLtEntry(c LtCase) (LtEntry, error) {
-	e := LtEntry{LtCase: c.withDefaults()}
-	if !finite(float64(*e.Alpha)) || !finite(float64(e.Beta)) {
-		return e, fmt.Errorf("%w: alpha is %v and beta is %v, but JSON has finite numbers only", lowp.ErrValue, *e.Alpha, e.Beta)
+	e := LtEntry{LtCase: c.withDefaults(), Files: []golden.File{}}
+	if _, err := json.Marshal(e); err != nil { // a value with no name, or a factor that is not finite
+		return e, fmt.Errorf("%w: the manifest cannot hold it: %w", lowp.ErrValue, err)
 	}
 	if err := e.check(); err != nil {
 		e.Status, e.Reason = StatusOf(err), err.Error()
@@ -75,11 +76,11 @@ func newLtEntry(c LtCase) (LtEntry, error) {
 	return e, nil
 }
 
-func (e *LtEntry) write(ctx context.Context, out *outdir.Dir, reference Reference) error {
+func (e *LtEntry) write(ctx context.Context, out *outdir.Dir, opt LtRunOptions) error {
 	if e.Status != StatusSuccess || e.empty() {
 		return nil
 	}
-	data, err := e.Run(ctx, reference)
+	data, err := e.Run(ctx, opt)
 	if err != nil {
 		return fmt.Errorf("case %s: %w", e.Name, err)
 	}

@@ -15,22 +15,22 @@ type MatmulOperand struct {
 	// Codes holds the FP8 or FP4 elements. In ND it is the stored matrix, with
 	// any stride. In NZ it is that matrix's image, as package layout has it: any
 	// shape with the right number of elements.
-	Codes lowp.Matrix
-	Order layout.Order // ND or NZ
+	Codes  lowp.Matrix
+	Layout layout.Order // ND or NZ
 
-	// Transposed says that A is stored K × M, or B is stored N × K. Order is that
+	// Transpose says that A is stored K × M, or B is stored N × K. Layout is that
 	// of the stored matrix, so a transposed B in NZ is the logical B in ZN.
-	Transposed bool
+	Transpose bool
 
-	// PadK says that an NZ image has K extended to a multiple of 64, as it is on the chip.
-	PadK bool
+	// PadK says that an NZ image has K extended to a multiple of this: 64 on the chip.
+	PadK int
 
-	// Scales holds an E8M0 code for each 32 elements along K, and ScaleOrder is
+	// Scales holds an E8M0 code for each 32 elements along K, and ScaleLayout is
 	// any of Ascend's orders of scales. ND and NZ mean what they do to the API: ND
 	// is the line form if the stored rows run along K and else the pair form, and
 	// NZ is the fractal form.
-	Scales     []byte
-	ScaleOrder layout.Order
+	Scales      []byte
+	ScaleLayout layout.Order
 }
 
 // MatmulOptions are the arguments of [Matmul] besides the operands.
@@ -38,9 +38,9 @@ type MatmulOptions struct {
 	M, N, K int         // of the logical product, which padded images do not tell
 	Bias    lowp.Matrix // 1 × N, or absent
 
-	// Order is that of the result: ND, NZAcc for the 16 × 16 fractals that the API
-	// calls NZ, or NZ for the 16 × 8 ones of its channel split.
-	Order layout.Order
+	// OutLayout is that of the result: ND, NZAcc for the 16 × 16 fractals that the
+	// API calls NZ, or NZ for the 16 × 8 ones of its channel split.
+	OutLayout layout.Order
 
 	Workers int // 0 is GOMAXPROCS
 }
@@ -55,7 +55,7 @@ func Matmul(ctx context.Context, a, b MatmulOperand, opt MatmulOptions) (lowp.Ma
 		return lowp.Matrix{}, err
 	}
 	d, err := p.rowMajor(ctx)
-	if err != nil || opt.Order == layout.ND {
+	if err != nil || opt.OutLayout == layout.ND {
 		return d, err
 	}
 	return p.result.Pack(d)
@@ -76,7 +76,7 @@ func MatmulInto(ctx context.Context, dst lowp.Matrix, a, b MatmulOperand, opt Ma
 	if err != nil {
 		return err
 	}
-	if opt.Order == layout.ND {
+	if opt.OutLayout == layout.ND {
 		return gemm.Mul(ctx, dst, p.a, p.b, p.options)
 	}
 	d, err := p.rowMajor(ctx)
@@ -97,17 +97,17 @@ func newMXProduct(a, b MatmulOperand, opt MatmulOptions) (p mxProduct, err error
 	if min(opt.M, opt.N, opt.K) < 0 {
 		return p, fmt.Errorf("%w: M, N and K are %d, %d and %d", lowp.ErrShape, opt.M, opt.N, opt.K)
 	}
-	if opt.Order != layout.ND && opt.Order != layout.NZAcc && opt.Order != layout.NZ {
-		return p, fmt.Errorf("%w: the result's order is %v, not nd, nz-acc or nz", lowp.ErrOption, opt.Order)
+	if opt.OutLayout != layout.ND && opt.OutLayout != layout.NZAcc && opt.OutLayout != layout.NZ {
+		return p, fmt.Errorf("%w: the result's layout is %v, not nd, nz-acc or nz", lowp.ErrOption, opt.OutLayout)
 	}
-	if p.a, err = a.unpack(opt.M, opt.K, a.Transposed); err != nil {
+	if p.a, err = a.unpack(opt.M, opt.K, a.Transpose); err != nil {
 		return p, fmt.Errorf("operand A: %w", err)
 	}
-	if p.b, err = b.unpack(opt.N, opt.K, !b.Transposed); err != nil {
+	if p.b, err = b.unpack(opt.N, opt.K, !b.Transpose); err != nil {
 		return p, fmt.Errorf("operand B: %w", err)
 	}
-	p.options = gemm.Options{TransA: a.Transposed, TransB: b.Transposed, Bias: opt.Bias, Accumulate: gemm.Exact, Workers: opt.Workers}
-	p.result, err = layout.New(opt.Order, lowp.F32, opt.M, opt.N, layout.Options{})
+	p.options = gemm.Options{TransA: a.Transpose, TransB: b.Transpose, Bias: opt.Bias, Accumulate: gemm.Exact, Workers: opt.Workers}
+	p.result, err = layout.New(opt.OutLayout, lowp.F32, opt.M, opt.N, layout.Options{})
 	return p, err
 }
 
@@ -133,28 +133,29 @@ func (o MatmulOperand) unpack(lines, k int, kDown bool) (mx.Matrix, error) {
 	if err != nil {
 		return mx.Matrix{}, err
 	}
-	return withScales(codes, kDown, o.Scales, o.ScaleOrder)
+	return withScales(codes, kDown, o.Scales, o.ScaleLayout)
 }
 
 func (o MatmulOperand) rowMajor(rows, cols int, kDown bool) (lowp.Matrix, error) {
-	switch o.Order {
+	switch o.Layout {
 	case layout.ND:
+		if o.PadK != 0 {
+			return lowp.Matrix{}, fmt.Errorf("%w: PadK is %d, but it is for nz; give padded nd codes as a view", lowp.ErrOption, o.PadK)
+		}
 		if o.Codes.Rows() != rows || o.Codes.Cols() != cols {
-			return lowp.Matrix{}, fmt.Errorf("%w: the codes are %v, but M, N, K and Transposed need them %dx%d", lowp.ErrShape, o.Codes, rows, cols)
+			return lowp.Matrix{}, fmt.Errorf("%w: the codes are %v, but M, N, K and Transpose need them %dx%d", lowp.ErrShape, o.Codes, rows, cols)
 		}
 		return o.Codes, o.Codes.CheckHost()
 	case layout.NZ:
 		var padding layout.Options
-		if o.PadK {
-			padding.PadRows, padding.PadCols = transposeIf(kDown, 0, 2*mxBlock)
-		}
+		padding.PadRows, padding.PadCols = transposeIf(kDown, 0, o.PadK)
 		nz, err := layout.New(layout.NZ, o.Codes.Type(), rows, cols, padding)
 		if err != nil {
 			return lowp.Matrix{}, err
 		}
 		return nz.Unpack(o.Codes)
 	}
-	return lowp.Matrix{}, fmt.Errorf("%w: the codes' order is %v, not nd or nz", lowp.ErrOption, o.Order)
+	return lowp.Matrix{}, fmt.Errorf("%w: the codes' layout is %v, not nd or nz", lowp.ErrOption, o.Layout)
 }
 
 // withScales joins row-major codes to the image of their scales.
@@ -194,7 +195,7 @@ func scaleForm(order layout.Order, kDown bool) (layout.Order, error) {
 	case order == layout.ScaleZZ || order == layout.ScaleNN || order == layout.NZ:
 		return layout.ScaleZZ, nil
 	}
-	return 0, fmt.Errorf("%w: the scales' order is %v, not nd, nz or one of Ascend's for scales", lowp.ErrOption, order)
+	return 0, fmt.Errorf("%w: the scales' layout is %v, not nd, nz or one of Ascend's for scales", lowp.ErrOption, order)
 }
 
 // flat views scale bytes as one row.

@@ -17,13 +17,13 @@ import (
 
 // stored lays o out in one of the ways that Matmul takes, by formulas of its own.
 func (o operand) stored(t *rapid.T, isB bool) ascend.MatmulOperand {
-	out := ascend.MatmulOperand{Transposed: rapid.Bool().Draw(t, "transposed")}
-	kDown := out.Transposed != isB
+	out := ascend.MatmulOperand{Transpose: rapid.Bool().Draw(t, "transposed")}
+	kDown := out.Transpose != isB
 	if rapid.Bool().Draw(t, "NZ") {
-		out.Order, out.PadK = layout.NZ, rapid.Bool().Draw(t, "pad K")
+		out.Layout, out.PadK = layout.NZ, rapid.SampledFrom([]int{0, 64, 128}).Draw(t, "pad K")
 		k, c0 := o.k, 256/o.typ.Bits()
-		if out.PadK {
-			k = up(k, 64)
+		if out.PadK != 0 {
+			k = up(k, out.PadK)
 		}
 		rows, cols := flip(kDown, o.lines, k)
 		rows, cols = up(rows, 16), up(cols, c0)
@@ -37,8 +37,8 @@ func (o operand) stored(t *rapid.T, isB bool) ascend.MatmulOperand {
 		layout.ND: plainForm(kDown), layout.ScaleAND: "line", layout.ScaleBDN: "line", layout.ScaleADN: "pair", layout.ScaleBND: "pair",
 		layout.NZ: "fractal", layout.ScaleZZ: "fractal", layout.ScaleNN: "fractal",
 	}
-	out.ScaleOrder = rapid.SampledFrom(layout.Orders()).Filter(func(o layout.Order) bool { return forms[o] != "" }).Draw(t, "scale order")
-	out.Scales = o.scaleBytes(forms[out.ScaleOrder])
+	out.ScaleLayout = rapid.SampledFrom(layout.Orders()).Filter(func(o layout.Order) bool { return forms[o] != "" }).Draw(t, "scale order")
+	out.Scales = o.scaleBytes(forms[out.ScaleLayout])
 	return out
 }
 
@@ -53,10 +53,10 @@ func TestMatmulAgainstOracle(t *testing.T) {
 			bias = randomOperand(random, lowp.F32, 1, opt.N)
 			opt.Bias = bias.rowMajor(false, 0)
 		}
-		opt.Order = rapid.SampledFrom([]layout.Order{layout.ND, layout.NZAcc, layout.NZ}).Draw(t, "order")
+		opt.OutLayout = rapid.SampledFrom([]layout.Order{layout.ND, layout.NZAcc, layout.NZ}).Draw(t, "order")
 		rows, c0 := opt.M, opt.N
-		if opt.Order != layout.ND {
-			rows, c0 = up(opt.M, 16), map[layout.Order]int{layout.NZAcc: 16, layout.NZ: 8}[opt.Order]
+		if opt.OutLayout != layout.ND {
+			rows, c0 = up(opt.M, 16), map[layout.Order]int{layout.NZAcc: 16, layout.NZ: 8}[opt.OutLayout]
 		}
 		want := make([]float32, rows*up(opt.N, c0))
 		for at := range opt.M * opt.N {
@@ -92,14 +92,15 @@ func TestMatmulRefuses(t *testing.T) {
 		"no shape":           {func(c *call) { c.MatmulOptions = ascend.MatmulOptions{} }, lowp.ErrShape},
 		"negative K":         {func(c *call) { c.K = -1 }, lowp.ErrShape},
 		"no operand":         {func(c *call) { c.a = ascend.MatmulOperand{} }, lowp.ErrType},
-		"not transposed":     {func(c *call) { c.b.Transposed = false }, lowp.ErrShape},
-		"unpadded NZ":        {func(c *call) { c.a.Order = layout.NZ }, lowp.ErrShape},
-		"ZZ codes":           {func(c *call) { c.a.Order = layout.ZZ }, lowp.ErrOption},
+		"not transposed":     {func(c *call) { c.b.Transpose = false }, lowp.ErrShape},
+		"unpadded NZ":        {func(c *call) { c.a.Layout = layout.NZ }, lowp.ErrShape},
+		"PadK with ND":       {func(c *call) { c.a.PadK = 64 }, lowp.ErrOption},
+		"ZZ codes":           {func(c *call) { c.a.Layout = layout.ZZ }, lowp.ErrOption},
 		"unpadded scales":    {func(c *call) { c.a.Scales = c.a.Scales[:2] }, lowp.ErrShape},
-		"line for fractal":   {func(c *call) { c.b.ScaleOrder = layout.NZ }, lowp.ErrShape},
-		"NVIDIA's scales":    {func(c *call) { c.b.ScaleOrder = layout.Scale128x4 }, lowp.ErrOption},
-		"ZN result":          {func(c *call) { c.Order = layout.ZN }, lowp.ErrOption},
-		"unpadded NZ result": {func(c *call) { c.Order = layout.NZAcc }, lowp.ErrShape},
+		"line for fractal":   {func(c *call) { c.b.ScaleLayout = layout.NZ }, lowp.ErrShape},
+		"NVIDIA's scales":    {func(c *call) { c.b.ScaleLayout = layout.Scale128x4 }, lowp.ErrOption},
+		"ZN result":          {func(c *call) { c.OutLayout = layout.ZN }, lowp.ErrOption},
+		"unpadded NZ result": {func(c *call) { c.OutLayout = layout.NZAcc }, lowp.ErrShape},
 		"long bias":          {func(c *call) { c.Bias = lowp.MatrixOf(1, 3, make([]float32, 3)) }, lowp.ErrShape},
 		"BF16 result":        {func(c *call) { c.d = must(lowp.NewMatrix(lowp.BF16, 2, 2)) }, lowp.ErrType},
 		"result over scales": {func(c *call) { c.a.Scales = c.d.Bytes()[:4] }, lowp.ErrOverlap},
@@ -107,7 +108,7 @@ func TestMatmulRefuses(t *testing.T) {
 		out := junk(lowp.F32, 4)
 		o := ascend.MatmulOperand{Codes: must(lowp.NewMatrix(lowp.E4M3, 2, 32)), Scales: make([]byte, 4)}
 		args := call{lowp.MatrixOfBytes(lowp.F32, 2, 2, out), o, o, ascend.MatmulOptions{M: 2, N: 2, K: 32}}
-		args.b.Transposed = true
+		args.b.Transpose = true
 		c.change(&args)
 		if err := ascend.MatmulInto(t.Context(), args.d, args.a, args.b, args.MatmulOptions); !errors.Is(err, c.want) || !bytes.Equal(out, junk(lowp.F32, 4)) {
 			t.Errorf("%s: %v, want %v with dst untouched", name, err, c.want)

@@ -3,17 +3,16 @@ package ascend
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Status is a return code of aclblas, with the vendor's number. An error from
 // [LtMatmul] wraps one, beside the cause from package lowp, so both can be
 // tested with [errors.Is].
-type Status int
+type Status uint8
 
 // The statuses. A case file may expect any of them; lowp gives the first two,
 // StatusInvalidValue, StatusNotSupported and StatusExecutionFailed.
@@ -32,10 +31,10 @@ const (
 	StatusUnknown
 )
 
-var statusNames = []string{
+var statuses = enum.New[Status]("status",
 	"SUCCESS", "NOT_INITIALIZED", "ALLOC_FAILED", "INVALID_VALUE", "MAPPING_ERROR", "EXECUTION_FAILED",
 	"INTERNAL_ERROR", "NOT_SUPPORTED", "ARCH_MISMATCH", "HANDLE_IS_NULLPTR", "INVALID_ENUM", "UNKNOWN",
-}
+)
 
 // StatusOf returns the status that err wraps: StatusSuccess for nil, and
 // StatusExecutionFailed for an error without one, such as a cancelled context's.
@@ -49,41 +48,27 @@ func StatusOf(err error) Status {
 	return StatusExecutionFailed
 }
 
-func (s Status) valid() bool { return s >= StatusSuccess && s <= StatusUnknown }
+// ParseStatus accepts a status's number, or its name in any letter case, with or
+// without the prefix ACLBLAS_STATUS_.
+func ParseStatus(name string) (Status, error) {
+	name = strings.TrimPrefix(strings.ToUpper(strings.TrimSpace(name)), "ACLBLAS_STATUS_")
+	if n, err := strconv.ParseUint(name, 10, 8); err == nil && statuses.Has(Status(n)) {
+		return Status(n), nil
+	}
+	return statuses.Parse(name)
+}
 
 // String returns the vendor's name without its prefix, such as "INVALID_VALUE".
-func (s Status) String() string {
-	if !s.valid() {
-		return fmt.Sprintf("Status(%d)", int(s))
-	}
-	return statusNames[s]
-}
+func (s Status) String() string { return statuses.String(s) }
 
 // Error returns the name that String gives.
 func (s Status) Error() string { return s.String() }
 
 // MarshalText returns the name that String gives.
-func (s Status) MarshalText() ([]byte, error) {
-	if !s.valid() {
-		return nil, fmt.Errorf("%w: unknown status %d", lowp.ErrOption, int(s))
-	}
-	return []byte(s.String()), nil
-}
+func (s Status) MarshalText() ([]byte, error) { return statuses.Marshal(s) }
 
-// UnmarshalText accepts a status's number, or its name in any letter case, with
-// or without the prefix ACLBLAS_STATUS_.
-func (s *Status) UnmarshalText(text []byte) error {
-	name := strings.TrimPrefix(strings.ToUpper(string(text)), "ACLBLAS_STATUS_")
-	n, err := strconv.Atoi(name)
-	if err != nil {
-		n = slices.Index(statusNames, name)
-	}
-	if !Status(n).valid() {
-		return fmt.Errorf("%w: status %q is none of %s", lowp.ErrOption, text, strings.Join(statusNames, ", "))
-	}
-	*s = Status(n)
-	return nil
-}
+// UnmarshalText accepts what [ParseStatus] does.
+func (s *Status) UnmarshalText(text []byte) error { return enum.Unmarshal(s, text, ParseStatus) }
 
 // refuse returns an error that wraps both s and cause.
 func (s Status) refuse(cause error, format string, args ...any) error {

@@ -86,7 +86,7 @@ func (t Target) checkAccess(a Access) error {
 
 // checkAccesses checks t and each access, and names the access where there are several.
 func (t Target) checkAccesses(accesses []Access) error {
-	if err := t.check(); err != nil {
+	if err := targets.Check(t); err != nil {
 		return err
 	}
 	for i, a := range accesses {

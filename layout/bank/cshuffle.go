@@ -38,7 +38,7 @@ type geometry struct {
 }
 
 func (c CShuffle) check() error {
-	if err := c.Target.check(); err != nil {
+	if err := targets.Check(c.Target); err != nil {
 		return err
 	}
 	switch width := c.Type.Bits(); {

@@ -48,7 +48,7 @@ func MFMA(rows, cols int) (LaneMap, error) {
 }
 
 // MFMAOperand returns the map of operand A, size×k, of gfx942's size×size×k instruction. Operand B, k×size, has
-// its [LaneMap.Transpose]. The 4x4x4 instruction has 16 blocks, which the map stacks into 64×4.
+// its [LaneMap.Transposed]. The 4x4x4 instruction has 16 blocks, which the map stacks into 64×4.
 func MFMAOperand(size, k int) (LaneMap, error) {
 	if size == 4 && k == 4 {
 		size = waveLanes
@@ -110,8 +110,8 @@ func (m LaneMap) Find(row, col int) (lane, elem int, ok bool) {
 	return m.lane.number(place), m.elem.number(place), true
 }
 
-// Transpose returns the map with rows and columns exchanged, as when a kernel exchanges A and B.
-func (m LaneMap) Transpose() LaneMap {
+// Transposed returns the map with rows and columns exchanged, as when a kernel exchanges A and B.
+func (m LaneMap) Transposed() LaneMap {
 	return LaneMap{m.lane.transpose(), m.elem.transpose()}
 }
 

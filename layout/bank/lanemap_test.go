@@ -17,7 +17,7 @@ func checkMap(t *testing.T, m bank.LaneMap, rows, cols, lanes int, formula func(
 	if m.Rows() != rows || m.Cols() != cols || m.Lanes() != lanes || m.Elements() != rows*cols/lanes {
 		t.Fatalf("%dx%d: got %dx%d in %d lanes of %d", rows, cols, m.Rows(), m.Cols(), m.Lanes(), m.Elements())
 	}
-	transposed := m.Transpose()
+	transposed := m.Transposed()
 	for l := range lanes {
 		for r := range m.Elements() {
 			wantRow, wantCol := formula(l, r)
@@ -86,7 +86,7 @@ func TestLaneMapsMatchAMDsCalculator(t *testing.T) {
 	}{{16, 16, 16, "f16"}, {16, 32, 8, "fp8_fp8"}, {16, 4, 32, "f32"}, {32, 16, 8, "fp8_fp8"}, {32, 2, 32, "f32"}, {32, 8, 16, "f16"}, {4, 4, 16, "16b_f16"}} {
 		name, a := fmt.Sprintf("%dx%dx%d_%s", c.size, c.size, c.k, c.types), must(bank.MFMAOperand(c.size, c.k))
 		check("a_"+name, a, c.bits, true)
-		check("b_"+name, a.Transpose(), c.bits, false)
+		check("b_"+name, a.Transposed(), c.bits, false)
 	}
 }
 
@@ -101,7 +101,7 @@ func TestUnknownLaneMaps(t *testing.T) {
 	}
 	var zero bank.LaneMap
 	_, _, ok := zero.At(0, 0)
-	if _, _, found := zero.Transpose().Find(0, 0); ok || found || zero.Rows()+zero.Cols()+zero.Lanes()+zero.Elements() != 0 {
+	if _, _, found := zero.Transposed().Find(0, 0); ok || found || zero.Rows()+zero.Cols()+zero.Lanes()+zero.Elements() != 0 {
 		t.Error("the zero LaneMap is not empty")
 	}
 }

@@ -1,6 +1,7 @@
 package bank_test
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"slices"
@@ -85,6 +86,26 @@ func TestBadPatterns(t *testing.T) {
 	} {
 		if _, err := c.pattern.Place(bank.Placement{Padding: layout.Padding{Bytes: 4}}); !errors.Is(err, c.want) {
 			t.Errorf("case %d: got %v, want %v", i, err, c.want)
+		}
+	}
+}
+
+func TestFixesTravelAsJSON(t *testing.T) {
+	type saved struct {
+		Target bank.Target
+		bank.Placement
+	}
+	const text = `{"Target":"gfx942","Swizzle":"\u003c1,6,-2\u003e+\u003c1,6,2\u003e","Padding":"32/4"}`
+	var s saved
+	if err := json.Unmarshal([]byte(text), &s); err != nil || s.Target != bank.GFX942 || s.Swizzle.Offset(64) != 256 || s.Padding.Rows != 4 {
+		t.Errorf("read %+v, %v", s, err)
+	}
+	if again := string(must(json.Marshal(s))); again != text {
+		t.Errorf("wrote %s", again)
+	}
+	for _, bad := range []saved{{}, {bank.NVIDIA, bank.Placement{Padding: layout.Padding{Bytes: -4}}}} {
+		if _, err := json.Marshal(bad); !errors.Is(err, lowp.ErrOption) {
+			t.Errorf("%+v: %v", bad, err)
 		}
 	}
 }

@@ -1,11 +1,6 @@
 package bank
 
-import (
-	"fmt"
-	"strings"
-
-	"github.com/lowp/lowp"
-)
+import "github.com/lowp/lowp/internal/enum"
 
 // A Target is a GPU family's shared memory. No family is the usual one, so the zero Target is invalid.
 type Target uint8
@@ -16,27 +11,19 @@ const (
 	NVIDIA                   // 32 lanes, 32 banks, as measured on an H100
 )
 
-var targetNames = [...]string{GFX942: "gfx942", GFX950: "gfx950", NVIDIA: "nvidia"}
+var targets = enum.New[Target]("target", "", "gfx942", "gfx950", "nvidia")
 
-const targetChoices = "gfx942, gfx950 or nvidia"
+// ParseTarget returns the target with the name that [Target.String] gives, in any letter case.
+func ParseTarget(name string) (Target, error) { return targets.Parse(name) }
 
-// ParseTarget returns the target of that name, in any letter case.
-func ParseTarget(name string) (Target, error) {
-	for t := GFX942; t <= NVIDIA; t++ {
-		if strings.EqualFold(name, targetNames[t]) {
-			return t, nil
-		}
-	}
-	return 0, fmt.Errorf("%w: target %q: want %s", lowp.ErrOption, name, targetChoices)
-}
+// String returns gfx942, gfx950 or nvidia.
+func (t Target) String() string { return targets.String(t) }
 
-// String returns the name that [ParseTarget] reads.
-func (t Target) String() string {
-	if t.check() != nil {
-		return fmt.Sprintf("Target(%d)", uint8(t))
-	}
-	return targetNames[t]
-}
+// MarshalText returns the name that String gives.
+func (t Target) MarshalText() ([]byte, error) { return targets.Marshal(t) }
+
+// UnmarshalText accepts the names that [ParseTarget] does.
+func (t *Target) UnmarshalText(text []byte) error { return enum.Unmarshal(t, text, ParseTarget) }
 
 // Lanes returns the number of lanes in a wave or warp, or 0 for an invalid target.
 func (t Target) Lanes() int {
@@ -51,10 +38,3 @@ func (t Target) Lanes() int {
 
 // Predicted reports whether the target's counts are predictions: its model was never run against the hardware.
 func (t Target) Predicted() bool { return t != NVIDIA }
-
-func (t Target) check() error {
-	if t < GFX942 || t > NVIDIA {
-		return fmt.Errorf("%w: target %d: want %s", lowp.ErrOption, uint8(t), targetChoices)
-	}
-	return nil
-}

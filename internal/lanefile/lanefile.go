@@ -1,4 +1,5 @@
-package bank
+// Package lanefile reads the file of lanes' addresses that "lowp banks" takes.
+package lanefile
 
 import (
 	"errors"
@@ -14,23 +15,18 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/layout/bank"
 )
 
 const maxAddressFileBytes = 1 << 20
 
-// ReadAddresses reads the byte addresses of one access as a person types them, for [Access.Addresses].
+// Read reads the byte addresses of one access as a person types them, for [bank.Access.Addresses].
 //
 // Each line is one lane, from lane 0: a decimal or 0x hexadecimal address, or "-" for an inactive lane. Or each
 // line is a lane number and its address, in any order. Lanes that the text leaves out are inactive. "#" and "//"
 // begin comments, and the first line may be a header such as "lane, address". The text is UTF-8, or UTF-16 with
 // a byte order mark, and at most 1 MiB. What could be read in two ways is refused, with its line number.
-func (t Target) ReadAddresses(r io.Reader) ([]int, error) {
-	if err := t.check(); err != nil {
-		return nil, err
-	}
-	if r == nil {
-		return nil, fmt.Errorf("%w: the reader of addresses is nil", lowp.ErrOption)
-	}
+func Read(r io.Reader, t bank.Target) ([]int, error) {
 	decoded := transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
 	text, err := io.ReadAll(io.LimitReader(decoded, maxAddressFileBytes+1))
 	if err != nil {
@@ -48,7 +44,7 @@ func (t Target) ReadAddresses(r io.Reader) ([]int, error) {
 	case len(lines) > t.Lanes():
 		return nil, lines[t.Lanes()].errorf("%d addresses in all, but %v has %d lanes", len(lines), t, t.Lanes())
 	case len(lines[0].fields) == 2:
-		return t.numberedLanes(lines)
+		return numberedLanes(lines, t)
 	case blank > 0 && len(lines) < t.Lanes():
 		return nil, fmt.Errorf(`%w: line %d is blank and there are only %d addresses for %d lanes: write "-" if it is an inactive lane, or remove it`,
 			lowp.ErrValue, blank, len(lines), t.Lanes())
@@ -158,8 +154,8 @@ func (l addressLine) checkFields(first addressLine) error {
 
 func (l addressLine) address() (int, error) {
 	field := l.fields[len(l.fields)-1]
-	if x, _ := strconv.ParseFloat(field, 64); field == "-" || x == Inactive {
-		return Inactive, nil
+	if x, _ := strconv.ParseFloat(field, 64); field == "-" || x == bank.Inactive {
+		return bank.Inactive, nil
 	}
 	address, err := parseWhole(field)
 	if err != nil {
@@ -168,11 +164,11 @@ func (l addressLine) address() (int, error) {
 	return address, nil
 }
 
-func (t Target) numberedLanes(lines []addressLine) ([]int, error) {
+func numberedLanes(lines []addressLine, t bank.Target) ([]int, error) {
 	if !slices.ContainsFunc(lines, func(l addressLine) bool { return !thousands.MatchString(strings.Trim(l.text, `",;`)) }) {
 		return nil, lines[0].errorf(`this could be one number, or a lane and its address: write "1024" or "1: 24"`)
 	}
-	addresses := slices.Repeat([]int{Inactive}, t.Lanes())
+	addresses := slices.Repeat([]int{bank.Inactive}, t.Lanes())
 	given := make([]int, t.Lanes()) // on which line
 	for _, line := range lines {
 		lane, err := parseWhole(line.fields[0])
@@ -190,7 +186,7 @@ func (t Target) numberedLanes(lines []addressLine) ([]int, error) {
 	return addresses, nil
 }
 
-// parseWhole reads a whole number below MaxBytes. Spreadsheets and numpy write one as 128.0 or 1.28e+02.
+// parseWhole reads a whole number below bank.MaxBytes. Spreadsheets and numpy write one as 128.0 or 1.28e+02.
 // A leading zero does not mean octal.
 func parseWhole(text string) (int, error) {
 	switch {
@@ -203,8 +199,8 @@ func parseWhole(text string) (int, error) {
 	}
 	x, err := strconv.ParseFloat(text, 64)
 	switch {
-	case err != nil || x < 0 || x >= MaxBytes:
-		return 0, fmt.Errorf("is outside 0 to %d: give offsets into shared memory", MaxBytes-1)
+	case err != nil || x < 0 || x >= bank.MaxBytes:
+		return 0, fmt.Errorf("is outside 0 to %d: give offsets into shared memory", bank.MaxBytes-1)
 	case x != math.Trunc(x):
 		return 0, errors.New("is not a whole number of bytes")
 	}

@@ -1,12 +1,10 @@
-package bank_test
+package lanefile
 
 import (
 	"errors"
 	"slices"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/unicode"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/layout/bank"
@@ -19,7 +17,7 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 		"no last break": "0\n128\n-1\n1024",
 		"Windows":       "\ufeff0\r\n128\r\n-\r\n1024\r\n\r\n",
 		"old Mac":       "0\r128\r-\r1024\r",
-		"UTF-16":        must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String("0\r\n128\r\n-\r\n1024\r\n")),
+		"UTF-16":        "\xff\xfe" + strings.Join(strings.Split("0\r\n128\r\n-\r\n1024\r\n", ""), "\x00") + "\x00",
 		"hexadecimal":   "0x0\n0X80\n-\n0x0400\n",
 		"leading zeros": "0000\n0128\n-\n1024\n",
 		"spaces":        "  0\t\n\u00a0128 \n -\n1024\n\n",
@@ -31,7 +29,7 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 		"lane last":     "Address (bytes)\tLane\n0\t0\n128\t1\n1024\t3\n",
 		"printed":       "lane 1: 0x80\nlane 0: 0\nlane 2: -\nlane 3 = 1024\n",
 	} {
-		got, err := bank.NVIDIA.ReadAddresses(strings.NewReader(text))
+		got, err := Read(strings.NewReader(text), bank.NVIDIA)
 		if err != nil || !slices.Equal(got[:4], want) || slices.Max(append(got[4:], bank.Inactive)) != bank.Inactive {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
@@ -39,7 +37,7 @@ func TestAddressesAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestBlankLinesMaySeparateAWholeWarp(t *testing.T) {
-	got, err := bank.NVIDIA.ReadAddresses(strings.NewReader(strings.Repeat("4\n4\n4\n4\n\n", 8)))
+	got, err := Read(strings.NewReader(strings.Repeat("4\n4\n4\n4\n\n", 8)), bank.NVIDIA)
 	if err != nil || !slices.Equal(got, slices.Repeat([]int{4}, 32)) {
 		t.Errorf("got %v, %v", got, err)
 	}
@@ -74,18 +72,18 @@ func TestDoubtfulAddressesAreRefused(t *testing.T) {
 		strings.Repeat("0\n", 33):    "33 addresses",
 		strings.Repeat(" ", 1<<20+1): "over the limit",
 	} {
-		if _, err := bank.NVIDIA.ReadAddresses(strings.NewReader(text)); !errors.Is(err, lowp.ErrValue) || !strings.Contains(err.Error(), want) {
+		if _, err := Read(strings.NewReader(text), bank.NVIDIA); !errors.Is(err, lowp.ErrValue) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", text, err, want)
 		}
 	}
 }
 
-func FuzzReadAddresses(f *testing.F) {
+func FuzzRead(f *testing.F) {
 	for _, seed := range []string{"0\n128\n-\n", "address,lane\n0x80,1\n", "lane 3: 1e3 # x\n"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		addresses, err := bank.GFX942.ReadAddresses(strings.NewReader(text))
+		addresses, err := Read(strings.NewReader(text), bank.GFX942)
 		if err != nil {
 			return
 		}
