@@ -11,6 +11,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/mx"
 )
@@ -115,13 +116,7 @@ func (f Fill) String() string {
 func (f Fill) MarshalText() ([]byte, error) { return []byte(f.String()), nil }
 
 // UnmarshalText accepts what [ParseFill] does.
-func (f *Fill) UnmarshalText(text []byte) error {
-	parsed, err := ParseFill(string(text))
-	if err == nil {
-		*f = parsed
-	}
-	return err
-}
+func (f *Fill) UnmarshalText(text []byte) error { return enum.Unmarshal(f, text, ParseFill) }
 
 // orSuited returns f, or for the zero Fill the one that suits a type.
 func (f Fill) orSuited(t lowp.Type, scaled bool) Fill {

@@ -40,8 +40,8 @@ type Matmul struct {
 
 	// Accumulate is [gemm.Exact], which nil stands for, or a [gemm.Chip]. The
 	// others give bits that depend on the machine, and are refused.
-	Accumulate gemm.Accumulation `json:"-"`
-	Epilogue   gemm.Epilogue     `json:"-"`
+	Accumulate gemm.Accumulation `json:"accumulate,omitempty"`
+	Epilogue   gemm.Epilogue     `json:"epilogue"`
 
 	// OutType is D's type, F32 if zero. Rounding and Saturate are as in [lowp.Mode].
 	OutType   lowp.Type     `json:"out_type,omitzero"`
@@ -53,35 +53,19 @@ type Matmul struct {
 // maxElements is the most that one matrix of a case may have, padding included.
 const maxElements = 1 << 30
 
-// MarshalJSON writes the fields, with Accumulate and Epilogue by their names.
-func (m Matmul) MarshalJSON() ([]byte, error) {
-	return json.Marshal(matmulJSON{matmulFields(m), cmp.Or[gemm.Accumulation](m.Accumulate, gemm.Exact).String(), m.Epilogue.String()})
-}
-
-// UnmarshalJSON reads what MarshalJSON writes.
+// UnmarshalJSON reads the fields as usual, and Accumulate by its name.
 func (m *Matmul) UnmarshalJSON(data []byte) error {
-	wire := matmulJSON{AccumulateName: gemm.Exact.String(), EpilogueName: gemm.RoundOnce.String()}
-	if err := json.Unmarshal(data, &wire); err != nil {
-		return err
+	type fields Matmul // without this method
+	wire := struct {
+		*fields
+		Accumulate *string `json:"accumulate"`
+	}{fields: (*fields)(m)}
+	err := json.Unmarshal(data, &wire)
+	if err == nil && wire.Accumulate != nil {
+		m.Accumulate, err = gemm.ParseAccumulation(*wire.Accumulate)
 	}
-	acc, accErr := gemm.ParseAccumulation(wire.AccumulateName)
-	epilogue, epilogueErr := gemm.ParseEpilogue(wire.EpilogueName)
-	if err := cmp.Or(accErr, epilogueErr); err != nil {
-		return err
-	}
-	*m = Matmul(wire.matmulFields)
-	m.Accumulate, m.Epilogue = acc, epilogue
-	return nil
+	return err
 }
-
-type (
-	matmulFields Matmul // without the methods
-	matmulJSON   struct {
-		matmulFields
-		AccumulateName string `json:"accumulate"`
-		EpilogueName   string `json:"epilogue"`
-	}
-)
 
 // resolved checks m and fills in its defaults, for the manifest to record.
 func (m Matmul) resolved() (Matmul, error) {
@@ -100,8 +84,8 @@ func (m Matmul) resolved() (Matmul, error) {
 		return m, fmt.Errorf("%w: D cannot have %v, a layout of scales", lowp.ErrOption, m.OutLayout)
 	}
 	var errA, errB error
-	m.A, errA = m.A.resolved(sideA, m.M, m.K)
-	m.B, errB = m.B.resolved(sideB, m.N, m.K)
+	m.A, errA = m.A.resolved(sideA)
+	m.B, errB = m.B.resolved(sideB)
 	if err := cmp.Or(errA, errB); err != nil {
 		return m, err
 	}

@@ -2,7 +2,6 @@ package golden
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -19,9 +18,9 @@ type MatmulOperand struct {
 
 	// Rule, Recipe and Block are as in [mx.Options], but a block's Cols always run
 	// along K and its Rows along M or N, however the operand is stored.
-	Rule   mx.Rule   `json:"-"`
-	Recipe mx.Recipe `json:"-"`
-	Block  mx.Block  `json:"-"`
+	Rule   mx.Rule   `json:"rule,omitzero"`
+	Recipe mx.Recipe `json:"recipe,omitzero"`
+	Block  mx.Block  `json:"block,omitzero"`
 
 	Fill Fill `json:"fill"`
 
@@ -33,44 +32,6 @@ type MatmulOperand struct {
 	// ScaleLayout arranges the scales. An order of scales has its own orientation,
 	// and any other applies to them as they lie for the stored matrix.
 	ScaleLayout layout.Order `json:"scale_layout,omitzero"`
-}
-
-type (
-	operandFields MatmulOperand // without the methods
-	operandJSON   struct {
-		operandFields
-		RuleName   string `json:"rule,omitempty"`
-		RecipeName string `json:"recipe,omitempty"`
-		BlockSides [2]int `json:"block,omitzero"`
-	}
-)
-
-// MarshalJSON writes the fields, with the rule or the recipe that applies by its name.
-func (o MatmulOperand) MarshalJSON() ([]byte, error) {
-	wire := operandJSON{operandFields: operandFields(o), BlockSides: [2]int{o.Block.Rows, o.Block.Cols}}
-	if o.Format.Scale() == lowp.E8M0 {
-		wire.RuleName = o.Rule.String()
-	}
-	if o.Format == mx.NVFP4 {
-		wire.RecipeName = o.Recipe.String()
-	}
-	return json.Marshal(wire)
-}
-
-// UnmarshalJSON reads what MarshalJSON writes.
-func (o *MatmulOperand) UnmarshalJSON(data []byte) error {
-	wire := operandJSON{RuleName: mx.Floor.String(), RecipeName: mx.ModelOpt.String()}
-	if err := json.Unmarshal(data, &wire); err != nil {
-		return err
-	}
-	rule, ruleErr := mx.ParseRule(wire.RuleName)
-	recipe, recipeErr := mx.ParseRecipe(wire.RecipeName)
-	if err := cmp.Or(ruleErr, recipeErr); err != nil {
-		return err
-	}
-	*o = MatmulOperand(wire.operandFields)
-	o.Rule, o.Recipe, o.Block = rule, recipe, mx.Block{Rows: wire.BlockSides[0], Cols: wire.BlockSides[1]}
-	return nil
 }
 
 // A side is what sets A and B apart. Both are drawn with K along their rows.
@@ -87,8 +48,8 @@ var (
 
 const codesSuffix, scalesSuffix, globalSuffix = ".bin", "_scales.bin", "_global.bin"
 
-// resolved checks o, which has the given extent along M or N, and fills in its defaults.
-func (o MatmulOperand) resolved(s side, extent, k int) (MatmulOperand, error) {
+// resolved checks o and fills in its defaults.
+func (o MatmulOperand) resolved(s side) (MatmulOperand, error) {
 	if err := o.check(s); err != nil {
 		return o, fmt.Errorf("%s: %w", s.name, err)
 	}
@@ -97,12 +58,12 @@ func (o MatmulOperand) resolved(s side, extent, k int) (MatmulOperand, error) {
 	if o.Format != 0 {
 		o.Block = cmp.Or(o.Block, o.Format.Block())
 	}
-	// The value of mx.Whole depends on the machine, so a manifest cannot hold it.
+	// A side that no matrix can reach may not fit an int on another machine.
 	if o.Block.Rows > maxElements {
-		o.Block.Rows = max(extent, 1)
+		o.Block.Rows = mx.Whole
 	}
 	if o.Block.Cols > maxElements {
-		o.Block.Cols = max(k, 1)
+		o.Block.Cols = mx.Whole
 	}
 	return o, nil
 }

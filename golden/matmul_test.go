@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -38,12 +37,12 @@ func succeeded[T any](v T, err error) T {
 // A caseFolder reads a written case as a harness would: from the manifest and the bytes.
 type caseFolder struct {
 	dir string
-	golden.Manifest
+	golden.MatmulManifest
 }
 
 func readCase(dir string) (c caseFolder, err error) {
 	c.dir = dir
-	err = json.Unmarshal(succeeded(os.ReadFile(filepath.Join(dir, "manifest.json"))), &c.Manifest)
+	c.MatmulManifest, err = golden.ReadMatmulManifest(dir)
 	return c, err
 }
 
@@ -58,6 +57,7 @@ func (c caseFolder) values(name string) func(row, col int) float64 {
 		if len(data) != l.Size() || int64(len(data)) != f.Bytes || fmt.Sprintf("%x", sha256.Sum256(data)) != f.SHA256 {
 			panic(name + " is not as the manifest says")
 		}
+		read := succeeded(f.Read(c.dir))
 		return func(row, col int) float64 {
 			offset, inside := l.Offset(row, col)
 			if !inside {
@@ -66,6 +66,9 @@ func (c caseFolder) values(name string) func(row, col int) float64 {
 			bits, code := f.Type.Packed().StorageBits(), uint64(0)
 			for i := range bits {
 				code |= uint64(data[(offset*bits+i)/8]>>((offset*bits+i)%8)&1) << i
+			}
+			if succeeded(read.Code(row, col)) != code {
+				panic(fmt.Sprintf("File.Read has another (%d, %d) of %s", row, col, name))
 			}
 			return format.Of(f.Type).Float64(code)
 		}
@@ -166,8 +169,8 @@ func TestMatmulFilesGiveTheGolden(t *testing.T) {
 		dir := filepath.Join(root, fmt.Sprint(count))
 		manifest := succeeded(m.Write(t.Context(), dir))
 		c := succeeded(readCase(dir))
-		if !reflect.DeepEqual(c.Manifest, manifest) {
-			t.Fatalf("the manifest reads back as\n%+v, not\n%+v", c.Manifest, manifest)
+		if !reflect.DeepEqual(c.MatmulManifest, manifest) {
+			t.Fatalf("the manifest reads back as\n%+v, not\n%+v", c.MatmulManifest, manifest)
 		}
 		if err := c.check(); err != nil {
 			t.Fatal(err)
@@ -191,27 +194,27 @@ func TestMatmulBytesNeverChange(t *testing.T) {
 	}{
 		{golden.Matmul{Name: "float64 fills", A: matmulOperand{Type: lowp.F32, Fill: fill("uniform:-0.3:0.7")},
 			B: matmulOperand{Type: lowp.F32, Fill: fill("normal:0.1:0.3")}, Beta: 0.7, CFill: fill("normal:0.1:0.3"), OutType: lowp.F64},
-			"4f1a271a5c3cc0214d65b1bfd41fd971420bbd7166cce20c42ad6b14e768274a"},
+			"f4fbade7968794313aeb4d77d035d4f517a31d80615ab194aa2b7d5983de4e6d"},
 		{golden.Matmul{Name: "float64 uniform", A: matmulOperand{Type: lowp.F16, Fill: fill("identity")},
 			B: matmulOperand{Type: lowp.BF16, Fill: fill("spread")}, Beta: 1, CFill: fill("uniform:-0.3:0.4"), OutType: lowp.F64},
-			"68974d334597ebd4fc6d586973d40471945c5a341a2b52b83cfce7a911b7e1ef"},
+			"7a4a54b32d0685d2a369611245041473250afd7593c8d2b16d4544196aecf319"},
 		{golden.Matmul{Name: "ascend", A: matmulOperand{Format: mx.FP8, Layout: layout.NZ, ScaleLayout: layout.ScaleZZ},
 			B:    matmulOperand{Format: mx.FP4, Rule: mx.RCeil, Layout: layout.ZN, C0: 32, ScaleLayout: layout.ScaleNN},
 			PadK: 64, Bias: true, OutLayout: layout.NZAcc},
-			"05d373195ecf6a06afccdc3b466b62545182fea46b5c86df0a32fcef75ba2804"},
+			"ec7b31802ddfd3202d1c39104df56486ece977100755f86d6e7e5cb7f7ef9962"},
 		{golden.Matmul{Name: "nvfp4", A: matmulOperand{Format: mx.NVFP4, ScaleLayout: layout.Scale128x4},
 			B:     matmulOperand{Format: mx.NVFP4, Recipe: mx.CompressedTensors, Transpose: true, ScaleLayout: layout.Scale128x4},
 			Alpha: new(float32(0.1)), OutType: lowp.BF16, Rounding: lowp.Stochastic},
-			"3f876dd4dc278a295d56ccc03788fb0e30e537a05e66ac0583075ed3043731ad"},
+			"794a791e4078b9eb45ba8450b113d84fda8e0d05428fe1d3bedfffd07bd09380"},
 		{golden.Matmul{Name: "float scales", A: matmulOperand{Format: mx.ScaledE4M3, Block: mx.Block{Rows: 1, Cols: mx.Whole}},
 			B: matmulOperand{Format: mx.ScaledE5M2, Fill: fill("integer:-9:9")}, Bias: true, Epilogue: gemm.CShuffle, OutType: lowp.F16},
-			"86f1f3ce2422aebe4facb8933be7a73a9b2927be6fefdff8a496fff99f9fcd1e"},
+			"d4a1bd5f06dd6ed5792e34ed1f395ef1d0be36723a06f9b659066d152b05865b"},
 		{golden.Matmul{Name: "overflow", A: matmulOperand{Type: lowp.E5M2, Fill: fill("codes")},
 			B: matmulOperand{Type: lowp.HiF8, Fill: fill("constant:0.002")}, OutType: lowp.E4M3},
-			"4e2a18b53f0aac6d9a00ebd809eca91b78538faad3452ea153479ba45490fb3d"},
+			"9ee06a983b86ff20e121620455e0f8c877f45742d3749bb03090a8956566582c"},
 		{golden.Matmul{Name: "chip", A: matmulOperand{Type: lowp.E4M3}, B: matmulOperand{Type: lowp.E4M3, Transpose: true},
 			Accumulate: gemm.Chip{Name: "h100", Promote: 128}, Alpha: new(float32(0.3)), Beta: 0.7, Bias: true},
-			"d007ea3e94f84ba4492363d9b3e46a49f7e08c2e764fda98bf96afa811c894e6"},
+			"a133a2ac9de0666c369805dd89165c78a47296ead931b05ca689b812de4353e6"},
 	} {
 		c.M, c.N, c.K, c.Seed = 19, 35, 161, math.MaxUint64-1
 		dir := filepath.Join(t.TempDir(), "case")

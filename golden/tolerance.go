@@ -92,6 +92,7 @@ type Bits struct {
 	AnyNaN bool
 }
 
+// String states the tolerance for a report.
 func (t Bits) String() string {
 	if t.AnyNaN {
 		return "every bit, any NaN"
@@ -112,6 +113,7 @@ func (t Bits) rule(got, want lowp.Type) (rule, error) {
 // values of their type. ULP(0) requires equal values.
 type ULP uint64
 
+// String states the tolerance for a report.
 func (t ULP) String() string { return fmt.Sprintf("within %d ULP", uint64(t)) }
 
 func (t ULP) rule(got, want lowp.Type) (rule, error) {
@@ -124,6 +126,7 @@ func (t ULP) rule(got, want lowp.Type) (rule, error) {
 // numpy.isclose and torch.testing.assert_close do. It computes in float64.
 type Close struct{ Rtol, Atol float64 }
 
+// String states the tolerance for a report.
 func (t Close) String() string { return fmt.Sprintf("rtol %g, atol %g", t.Rtol, t.Atol) }
 
 // allowance rounds the product by itself, so that no machine fuses it with the sum.
@@ -153,6 +156,7 @@ func PingPongTolerance(input lowp.Type) (Relative, error) {
 	return Relative{}, fmt.Errorf("%w: the ping-pong test has bf16, e4m3 or e4m3fnuz inputs, not %v", lowp.ErrType, input)
 }
 
+// String states the tolerance for a report.
 func (t Relative) String() string { return fmt.Sprintf("rtol %g of max(|want|, %g)", t.Rtol, t.Floor) }
 
 func (t Relative) rule(_, _ lowp.Type) (rule, error) {
@@ -181,6 +185,7 @@ func (t MERE) threshold(got lowp.Type) float64 { return cmp.Or(t.Threshold, mere
 
 func (t MERE) multiplier() float64 { return cmp.Or(t.Multiplier, 10) }
 
+// String states the tolerance for a report.
 func (t MERE) String() string {
 	if t.Threshold == 0 {
 		return fmt.Sprintf("MERE < the type's threshold, MARE < %g times it", t.multiplier())
@@ -217,7 +222,7 @@ func (t MERE) rule(got, _ lowp.Type) (rule, error) {
 // bits, pingpong-fp8, pingpong-bf16, mere, or a mode of the [Verifier]: abs,
 // rel, combined, exact, integer or mixed. Each has its default parameters.
 func ParseTolerance(name string) (Tolerance, error) {
-	key := strings.ToLower(strings.TrimSpace(name))
+	key := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")
 	switch key {
 	case "bits":
 		return Bits{}, nil
@@ -225,16 +230,14 @@ func ParseTolerance(name string) (Tolerance, error) {
 		return PingPongTolerance(lowp.E4M3)
 	case "pingpong-bf16":
 		return PingPongTolerance(lowp.BF16)
-	case "mere", "mere_mare":
+	case "mere", "mere-mare":
 		return MERE{}, nil
-	case "mixed_tolerance":
+	case "mixed-tolerance":
 		return Verifier{Mode: VerifyMixed}, nil
 	}
-	for mode, modeName := range verifierModeNames {
-		if key == modeName {
-			return Verifier{Mode: VerifierMode(mode)}, nil
-		}
+	if mode, err := ParseVerifierMode(key); err == nil {
+		return Verifier{Mode: mode}, nil
 	}
-	return nil, fmt.Errorf("%w: tolerance %q is none of bits, pingpong-fp8, pingpong-bf16, mere, %s",
-		lowp.ErrOption, name, strings.Join(verifierModeNames, ", "))
+	return nil, fmt.Errorf("%w: tolerance %q is none of bits, pingpong-fp8, pingpong-bf16, mere, abs, rel, combined, exact, integer, mixed",
+		lowp.ErrOption, name)
 }

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 )
 
 // Verifier is a mode, other than [MERE], of the verifier in CANN's ops-blas.
@@ -37,14 +38,21 @@ const (
 	VerifyMixed
 )
 
-var verifierModeNames = []string{"abs", "rel", "combined", "exact", "integer", "mixed"}
+var verifierModes = enum.New[VerifierMode]("verifier mode", "abs", "rel", "combined", "exact", "integer", "mixed")
 
-// String returns the name that [ParseTolerance] knows the mode by.
-func (m VerifierMode) String() string {
-	if m > VerifyMixed {
-		return fmt.Sprintf("VerifierMode(%d)", uint8(m))
-	}
-	return verifierModeNames[m]
+// ParseVerifierMode returns the mode with the name that [VerifierMode.String]
+// gives, in any letter case.
+func ParseVerifierMode(name string) (VerifierMode, error) { return verifierModes.Parse(name) }
+
+// String returns abs, rel, combined, exact, integer or mixed.
+func (m VerifierMode) String() string { return verifierModes.String(m) }
+
+// MarshalText returns the name that String gives.
+func (m VerifierMode) MarshalText() ([]byte, error) { return verifierModes.Marshal(m) }
+
+// UnmarshalText accepts the names that [ParseVerifierMode] does.
+func (m *VerifierMode) UnmarshalText(text []byte) error {
+	return enum.Unmarshal(m, text, ParseVerifierMode)
 }
 
 func (t Verifier) atol() float64 { return cmp.Or(t.Atol, 1e-4) }
@@ -53,6 +61,7 @@ func (t Verifier) rtol() float64 { return cmp.Or(t.Rtol, 1e-5) }
 func (t Verifier) usesAtol() bool { return t.Mode == VerifyAbs || t.Mode == VerifyCombined }
 func (t Verifier) usesRtol() bool { return t.Mode == VerifyRel || t.Mode == VerifyCombined }
 
+// String states the tolerance for a report.
 func (t Verifier) String() string {
 	text := "ops-blas " + t.Mode.String()
 	if t.usesRtol() {
@@ -69,8 +78,8 @@ func (t Verifier) String() string {
 
 func (t Verifier) rule(got, _ lowp.Type) (rule, error) {
 	switch {
-	case t.Mode > VerifyMixed:
-		return rule{}, fmt.Errorf("%w: unknown %v", lowp.ErrOption, t.Mode)
+	case !verifierModes.Has(t.Mode):
+		return rule{}, verifierModes.Check(t.Mode)
 	case t.Atol != 0 && !t.usesAtol():
 		return rule{}, fmt.Errorf("%w: mode %v takes no atol", lowp.ErrOption, t.Mode)
 	case t.Rtol != 0 && !t.usesRtol():

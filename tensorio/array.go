@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 )
 
 // The limits on what a header may claim. The largest published checkpoints have
@@ -41,7 +42,7 @@ func malformed(format string, args ...any) error {
 // An array is one tensor as a container stores it.
 type array struct {
 	name, path   string
-	container    Container
+	container    container.Kind
 	dtype        string    // the container's name for the type
 	typ          lowp.Type // zero if lowp cannot decode it, or if the file does not say
 	itemSize     int       // bytes an element, in a .npy file

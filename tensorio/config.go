@@ -11,10 +11,6 @@ import (
 	"github.com/lowp/lowp/mx"
 )
 
-// ConfigName is the file beside a checkpoint that can give the size of FP8's
-// tiles, which the shapes alone leave open.
-const ConfigName = "config.json"
-
 // quantConfig is what lowp uses of a configuration's quantization_config.
 type quantConfig struct {
 	Method string `json:"quant_method"`

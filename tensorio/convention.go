@@ -2,10 +2,9 @@ package tensorio
 
 import (
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -33,40 +32,23 @@ const (
 	GGML
 )
 
-var conventionNames = []string{"native", "gpt-oss", "gpt-oss-original", "deepseek", "modelopt", "compressed-tensors", "ggml"}
+var conventions = enum.New[Convention]("convention",
+	"native", "gpt-oss", "gpt-oss-original", "deepseek", "modelopt", "compressed-tensors", "ggml")
 
 // ParseConvention returns the convention with the name that
 // [Convention.String] gives, in any letter case.
-func ParseConvention(name string) (Convention, error) {
-	i := slices.Index(conventionNames, strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-"))
-	if i < 0 {
-		return 0, fmt.Errorf("%w: convention %q is none of %s", lowp.ErrOption, name, strings.Join(conventionNames, ", "))
-	}
-	return Convention(i), nil
-}
+func ParseConvention(name string) (Convention, error) { return conventions.Parse(name) }
 
 // String returns native, gpt-oss, gpt-oss-original, deepseek, modelopt,
 // compressed-tensors or ggml.
-func (c Convention) String() string {
-	if c > GGML {
-		return fmt.Sprintf("Convention(%d)", uint8(c))
-	}
-	return conventionNames[c]
-}
+func (c Convention) String() string { return conventions.String(c) }
 
 // MarshalText returns the name that String gives.
-func (c Convention) MarshalText() ([]byte, error) {
-	_, err := ParseConvention(c.String())
-	return []byte(c.String()), err
-}
+func (c Convention) MarshalText() ([]byte, error) { return conventions.Marshal(c) }
 
 // UnmarshalText accepts the names that [ParseConvention] does.
 func (c *Convention) UnmarshalText(text []byte) error {
-	parsed, err := ParseConvention(string(text))
-	if err == nil {
-		*c = parsed
-	}
-	return err
+	return enum.Unmarshal(c, text, ParseConvention)
 }
 
 // The endings of the names of a scaled tensor's parts.
@@ -95,9 +77,9 @@ func (c Convention) partNames(name string, fp4 bool) (codes, scales string) {
 
 func (c Convention) isGPTOSS() bool { return c == GPTOSS || c == GPTOSSOriginal }
 
-// Holds returns an [lowp.ErrUnsupported] unless the convention has a place for
+// checkFormat returns a [lowp.ErrUnsupported] unless the convention has a place for
 // a format with the given block. The zero block is the format's own.
-func (c Convention) Holds(format mx.Format, block mx.Block) error {
+func (c Convention) checkFormat(format mx.Format, block mx.Block) error {
 	block = blockOr(format, block)
 	standard, fp8 := block == format.Block(), format == mx.ScaledE4M3
 	perRow := block == mx.Block{Rows: 1, Cols: mx.Whole}

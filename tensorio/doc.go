@@ -5,7 +5,7 @@
 // be narrowed with [Tensor.Index] and [Tensor.Band] before any of it is read.
 // Where a checkpoint keeps a weight as codes and scales, under any of the
 // names that a [Convention] describes, the parts are joined into one Tensor,
-// and [Tensor.Operand] gives a scaled matrix that is ready to multiply.
+// and [Tensor.ReadOperand] gives a scaled matrix that is ready to multiply.
 //
 // [Save] writes one matrix, and a [Writer] writes a file of any size a band of
 // rows at a time. Either way the file appears whole or not at all.

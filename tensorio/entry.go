@@ -1,7 +1,6 @@
 package tensorio
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"unicode/utf8"
@@ -46,7 +45,7 @@ func (e Entry) Check() error {
 	if _, err := mx.New(e.Format, 0, 0, e.block()); err != nil {
 		return err
 	}
-	if err := e.Convention.Holds(e.Format, e.Block); err != nil || e.Convention == Native {
+	if err := e.Convention.checkFormat(e.Format, e.Block); err != nil || e.Convention == Native {
 		return err
 	}
 	if e.Format == mx.NVFP4 && e.GlobalDivides != (e.Convention == CompressedTensors) {
@@ -159,17 +158,14 @@ func (e Entry) record() (record, bool) {
 	if !e.scaled() {
 		return r, e.codesPart().dtype.typ != r.Type
 	}
-	r.Format, r.Convention, r.Divides = e.Format, e.Convention, e.GlobalDivides
-	r.Block = &[2]int{e.block().Rows % mx.Whole, e.block().Cols % mx.Whole}
+	r.Format, r.Block, r.Convention, r.Divides = e.Format, e.block(), e.Convention, e.GlobalDivides
 	return r, true
 }
 
 func (r record) entry(name string) (Entry, error) {
-	e := Entry{Name: name, Shape: r.Shape, Format: r.Format, Convention: r.Convention, GlobalDivides: r.Divides}
+	e := Entry{Name: name, Shape: r.Shape, Format: r.Format, Block: r.Block, Convention: r.Convention, GlobalDivides: r.Divides}
 	if !e.scaled() {
 		e.Type = r.Type
-	} else if r.Block != nil {
-		e.Block = mx.Block{Rows: cmp.Or(r.Block[0], mx.Whole), Cols: cmp.Or(r.Block[1], mx.Whole)}
 	}
 	if err := e.Check(); err != nil {
 		return e, err

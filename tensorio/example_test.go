@@ -33,7 +33,7 @@ func Example() {
 		{Name: "experts", Shape: []int{2, 3, 32}, Format: mx.FP4, Convention: tensorio.GPTOSS},
 	}})
 	check(err)
-	defer w.Close()
+	defer func() { check(w.Close()) }()
 	for expert, value := range []float32{0.5, 3} {
 		q, err := mx.Quantize(lowp.MatrixOf(3, 32, slices.Repeat([]float32{value}, 3*32)), mx.FP4, mx.Options{})
 		check(errors.Join(err, w.Write("experts", 3*expert, q)))
@@ -47,7 +47,7 @@ func Example() {
 	check(err)
 	second, err := experts.Index(1)
 	check(err)
-	weight, err := second.Operand()
+	weight, err := second.ReadOperand()
 	check(err)
 
 	x, y := slices.Repeat([]float32{1}, 32), make([]float32, 3)

@@ -12,34 +12,8 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 )
-
-// A Container is a kind of file.
-type Container uint8
-
-// The containers.
-const (
-	Raw         Container = iota // little-endian elements and nothing else
-	NPY                          // .npy
-	NPZ                          // .npz, a zip of .npy files; read only
-	Safetensors                  // .safetensors
-	GGUF                         // .gguf; read only
-	Index                        // .index.json, the list of a checkpoint's shards; read only
-)
-
-var extensions = [...]string{NPY: ".npy", NPZ: ".npz", Safetensors: ".safetensors", GGUF: ".gguf", Index: ".index.json"}
-
-// ContainerOf returns the container that the extension of path stands for, in
-// any letter case. Every unknown extension stands for [Raw].
-func ContainerOf(path string) Container {
-	path = strings.ToLower(path)
-	for c := NPY; c <= Index; c++ {
-		if strings.HasSuffix(path, extensions[c]) {
-			return c
-		}
-	}
-	return Raw
-}
 
 // A File is an open file of tensors, or all the shards of a checkpoint. Its
 // tensors can be read from many goroutines at once until it is closed.
@@ -62,10 +36,10 @@ func Open(path string) (*File, error) {
 	var err error
 	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
 		err = f.addFolder(path)
-	} else if c := ContainerOf(path); c == Index {
+	} else if c := container.Of(path); c == container.Index {
 		err = f.addIndex(path)
 	} else {
-		err = f.add(path, c, c.parse)
+		err = f.add(path, c, parserOf(c))
 	}
 	return f.finish(err)
 }
@@ -75,7 +49,7 @@ func Open(path string) (*File, error) {
 // with each row starting on a byte. The file's size must match exactly.
 func OpenRaw(path string, t lowp.Type, shape ...int) (*File, error) {
 	f := newFile(path)
-	return f.finish(f.add(path, Raw, func(r *io.SectionReader) ([]*array, map[string]string, error) {
+	return f.finish(f.add(path, container.Raw, func(r *io.SectionReader) ([]*array, map[string]string, error) {
 		t = t.Packed()
 		size, err := storageSize(t, shape)
 		if err != nil {
@@ -105,21 +79,22 @@ func storageSize(t lowp.Type, shape []int) (int64, error) {
 // A parser reads a header and returns the arrays and the metadata.
 type parser func(*io.SectionReader) ([]*array, map[string]string, error)
 
-func (c Container) parse(r *io.SectionReader) ([]*array, map[string]string, error) {
-	switch c {
-	case NPY:
-		a, err := parseNPY(r)
-		return []*array{a}, nil, err
-	case NPZ:
-		arrays, err := parseNPZ(r)
-		return arrays, nil, err
-	case Safetensors:
-		return parseSafetensors(r)
-	case GGUF:
-		return parseGGUF(r)
+func parserOf(c container.Kind) parser {
+	return func(r *io.SectionReader) ([]*array, map[string]string, error) {
+		switch c {
+		case container.NPY:
+			a, err := parseNPY(r)
+			return []*array{a}, nil, err
+		case container.NPZ:
+			arrays, err := parseNPZ(r)
+			return arrays, nil, err
+		case container.Safetensors:
+			return parseSafetensors(r)
+		case container.GGUF:
+			return parseGGUF(r)
+		}
+		return nil, nil, fmt.Errorf("%w: the name ends in none of %s, and a raw file needs a type and a shape", lowp.ErrType, container.Extensions())
 	}
-	return nil, nil, fmt.Errorf("%w: the name ends in none of %s, and a raw file needs a type and a shape",
-		lowp.ErrType, strings.Join(extensions[NPY:], ", "))
 }
 
 func newFile(path string) *File {
@@ -127,7 +102,7 @@ func newFile(path string) *File {
 }
 
 // add opens one file and takes in its arrays.
-func (f *File) add(path string, c Container, parse parser) error {
+func (f *File) add(path string, c container.Kind, parse parser) error {
 	handle, r, err := openRegular(path)
 	if err != nil {
 		return err
@@ -136,12 +111,12 @@ func (f *File) add(path string, c Container, parse parser) error {
 	return f.addParsed(path, c, r, parse)
 }
 
-func (f *File) addParsed(path string, c Container, r *io.SectionReader, parse parser) error {
+func (f *File) addParsed(path string, c container.Kind, r *io.SectionReader, parse parser) error {
 	if isLFSPointer(r) {
 		return fmt.Errorf("%s: %w", path, errLFSPointer)
 	}
 	arrays, metadata, err := parse(r)
-	if err == nil && c == Safetensors {
+	if err == nil && c == container.Safetensors {
 		err = f.takeRecords(metadata)
 	}
 	if err != nil {
@@ -225,15 +200,6 @@ func (f *File) Paths() []string {
 		paths[i] = h.Name()
 	}
 	return paths
-}
-
-// Folder returns the folder of a checkpoint that was opened by its folder or its
-// index, and "" for a single file.
-func (f *File) Folder() string {
-	if !f.sharded {
-		return ""
-	}
-	return f.dir()
 }
 
 // Metadata returns safetensors' metadata, or the keys of GGUF that hold strings.

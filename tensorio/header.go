@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
@@ -43,10 +44,10 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 		e.Shape = slices.Clone(e.Shape)
 		outputs = append(outputs, &output{Entry: e})
 	}
-	container := ContainerOf(w.path)
+	kind := container.Of(w.path)
 	for _, t := range c.Copies {
 		outputs = append(outputs, &output{Entry: t.entry(), source: t})
-		if t.codes != nil && t.codes.container == Safetensors && container == Safetensors && !t.narrowed {
+		if t.codes != nil && t.codes.container == container.Safetensors && kind == container.Safetensors && !t.narrowed {
 			outputs[len(outputs)-1].verbatim = []region{}
 		} else if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("cannot copy %w", err)
@@ -65,9 +66,9 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 	}
 	oneScaled := len(outputs) == 1 && outputs[0].scaled()
 	switch {
-	case container != Safetensors && len(outputs) != 1:
+	case kind != container.Safetensors && len(outputs) != 1:
 		return nil, fmt.Errorf("%w: only safetensors can hold %d tensors", lowp.ErrOption, len(outputs))
-	case container != Safetensors && oneScaled && c.ScalesPath == "":
+	case kind != container.Safetensors && oneScaled && c.ScalesPath == "":
 		return nil, fmt.Errorf("%w: only safetensors can hold codes and scales together; name a file for the scales", lowp.ErrOption)
 	case c.ScalesPath != "" && (!oneScaled || outputs[0].verbatim != nil):
 		return nil, fmt.Errorf("%w: a file of scales needs exactly one scaled entry", lowp.ErrOption)
@@ -79,8 +80,8 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 
 // addFile creates one file and points the outputs' regions into it.
 func (w *Writer) addFile(path string, outputs []*output, metadata map[string]string) error {
-	container := ContainerOf(path)
-	if container != Raw && container != NPY && container != Safetensors {
+	kind := container.Of(path)
+	if kind != container.Raw && kind != container.NPY && kind != container.Safetensors {
 		return fmt.Errorf("%s: %w: lowp writes raw, .npy and .safetensors files only", path, lowp.ErrUnsupported)
 	}
 	file, err := outfile.Create(path)
@@ -89,7 +90,7 @@ func (w *Writer) addFile(path string, outputs []*output, metadata map[string]str
 	}
 	w.files = append(w.files, file)
 	var header []byte
-	if container == Safetensors {
+	if kind == container.Safetensors {
 		parts, records := placeParts(file, outputs)
 		if header, err = formatSafetensorsHeader(parts, records, metadata); err != nil {
 			return fmt.Errorf("%s: %w", path, err)
@@ -100,7 +101,7 @@ func (w *Writer) addFile(path string, outputs []*output, metadata map[string]str
 	} else {
 		o := outputs[0]
 		t := o.codeType()
-		if container == NPY {
+		if kind == container.NPY {
 			t = t.Unpacked()
 			header = formatNPYHeader(t, o.Shape)
 		}

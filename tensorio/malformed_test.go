@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 )
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
@@ -172,10 +173,10 @@ func TestShards(t *testing.T) {
 	for cause, files := range map[string]map[string][]byte{
 		"shard " + second + " is missing": {first: a},
 		"shard " + first + " is missing":  {second: b},
-		"a shard is missing":              {first: a, IndexName: index},
+		"a shard is missing":              {first: a, container.IndexName: index},
 		"duplicate tensor name":           {first: a, second: a},
-		`"b" is missing from its shard`:   {first: a, second: safetensorsOf(""), IndexName: index},
-		"Git LFS":                         {first: a, second: []byte(lfsPointer), IndexName: index},
+		`"b" is missing from its shard`:   {first: a, second: safetensorsOf(""), container.IndexName: index},
+		"Git LFS":                         {first: a, second: []byte(lfsPointer), container.IndexName: index},
 		"no .safetensors file":            {"._" + first: a},
 		"several indexes":                 {"a.safetensors.index.json": index, "b.safetensors.index.json": index},
 	} {
@@ -185,7 +186,7 @@ func TestShards(t *testing.T) {
 	}
 
 	// The Hugging Face cache links each shard to a blob elsewhere.
-	dir := folderOf(t, map[string][]byte{first: a, IndexName: index, "consolidated.safetensors": a})
+	dir := folderOf(t, map[string][]byte{first: a, container.IndexName: index, "consolidated.safetensors": a})
 	if err := os.Symlink(fileOf(t, "blob", b), filepath.Join(dir, second)); err != nil {
 		t.Skip(err)
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -95,7 +96,7 @@ func TestConventions(t *testing.T) {
 			s.check(t, must(tensor.Band(1, tensor.Rows()-1)), 1)
 			second := must(tensor.Index(1))
 			s.check(t, second, second.Rows())
-			if _, err := second.Operand(); err != nil {
+			if _, err := second.ReadOperand(); err != nil {
 				t.Error(err)
 			}
 		})
@@ -104,7 +105,7 @@ func TestConventions(t *testing.T) {
 
 func TestStackWithoutOneGridMustBeIndexed(t *testing.T) {
 	for _, s := range samples() {
-		_, err := must(open(t, fileOf(t, "m"+s.ext, s.data)).Tensor("")).Operand()
+		_, err := must(open(t, fileOf(t, "m"+s.ext, s.data)).Tensor("")).ReadOperand()
 		if uneven := slices.Contains([]string{"stacked tiles", "per expert", "GGUF NVFP4 per expert"}, s.name); errors.Is(err, lowp.ErrShape) != uneven {
 			t.Errorf("%s: %v", s.name, err)
 		}
@@ -129,7 +130,7 @@ func TestFaultyScalesSpoilOnlyTheirTensor(t *testing.T) {
 	} {
 		path := fileOf(t, "m.safetensors", safetensorsOf("", append(parts, stored{"other", "U8", "1", []byte{1}})...))
 		file := open(t, path)
-		_, err := must(file.Tensor("p.weight")).Operand()
+		_, err := must(file.Tensor("p.weight")).ReadOperand()
 		if wantError(t, err, path, cause); !errors.Is(err, ErrMalformed) {
 			t.Errorf("%v is not ErrMalformed", err)
 		}
@@ -140,10 +141,10 @@ func TestFaultyScalesSpoilOnlyTheirTensor(t *testing.T) {
 
 func TestScalesInAnotherShard(t *testing.T) {
 	files := map[string][]byte{
-		"a.safetensors": safetensorsOf("", stored{"p.weight", "F8_E4M3", "2,4", repeat(8, one)}),
-		"b.safetensors": safetensorsOf("", stored{"p.weight_scale_inv", "F32", "1,2", le([]float32{1, 2})}),
-		IndexName:       []byte(`{"weight_map":{"p.weight":"a.safetensors","p.weight_scale_inv":"b.safetensors"}}`),
-		ConfigName:      []byte(`{"quantization_config":{"quant_method":"fp8","weight_block_size":[2,3]}}`),
+		"a.safetensors":      safetensorsOf("", stored{"p.weight", "F8_E4M3", "2,4", repeat(8, one)}),
+		"b.safetensors":      safetensorsOf("", stored{"p.weight_scale_inv", "F32", "1,2", le([]float32{1, 2})}),
+		container.IndexName:  []byte(`{"weight_map":{"p.weight":"a.safetensors","p.weight_scale_inv":"b.safetensors"}}`),
+		container.ConfigName: []byte(`{"quantization_config":{"quant_method":"fp8","weight_block_size":[2,3]}}`),
 	}
 	dir := folderOf(t, files)
 	tensor, want := must(open(t, dir).Tensor("p.weight")), []float32{1, 1, 1, 2, 1, 1, 1, 2}
@@ -156,7 +157,7 @@ func TestScalesInAnotherShard(t *testing.T) {
 	wantError(t, must(open(t, filepath.Join(dir, "a.safetensors")).Tensor("p.weight")).Err(), "is in b.safetensors, so open the folder")
 
 	delete(files, "b.safetensors")
-	delete(files, IndexName)
+	delete(files, container.IndexName)
 	wantError(t, must(open(t, folderOf(t, files)).Tensor("p.weight")).Err(), "scales are missing")
 }
 
@@ -175,11 +176,11 @@ func (h headerOnly) ReadAt(p []byte, off int64) (int, error) {
 
 func TestOpeningReadsOnlyHeaders(t *testing.T) {
 	const size = 1 << 40
-	for c, header := range map[Container][]byte{
-		Safetensors: le(`{"w":` + entryOf("U8", "1048576,1048576", "0,1099511627776") + `}`),
-		NPY:         npyOf(npyDict("|u1", "True", "(1048576, 1048576)"), nil),
+	for c, header := range map[container.Kind][]byte{
+		container.Safetensors: le(`{"w":` + entryOf("U8", "1048576,1048576", "0,1099511627776") + `}`),
+		container.NPY:         npyOf(npyDict("|u1", "True", "(1048576, 1048576)"), nil),
 	} {
-		if _, _, err := c.parse(io.NewSectionReader(headerOnly{t, header}, 0, int64(len(header))+size)); err != nil {
+		if _, _, err := parserOf(c)(io.NewSectionReader(headerOnly{t, header}, 0, int64(len(header))+size)); err != nil {
 			t.Error(err)
 		}
 	}

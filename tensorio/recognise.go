@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -25,8 +26,8 @@ func (f *File) join() error {
 	dir := f.dir()
 	j := joiner{
 		File:   f,
-		config: sync.OnceValues(func() (quantConfig, error) { return readConfig(filepath.Join(dir, ConfigName)) }),
-		index:  sync.OnceValues(func() (map[string]string, error) { return readIndex(filepath.Join(dir, IndexName)) }),
+		config: sync.OnceValues(func() (quantConfig, error) { return readConfig(filepath.Join(dir, container.ConfigName)) }),
+		index:  sync.OnceValues(func() (map[string]string, error) { return readIndex(filepath.Join(dir, container.IndexName)) }),
 	}
 	recorded := map[string]string{} // the tensor of each array of codes
 	for name, r := range f.records {
@@ -38,9 +39,9 @@ func (f *File) join() error {
 		t := plainTensor(a)
 		if name, ok := recorded[a.name]; ok {
 			t = j.fromRecord(a, name, f.records[name])
-		} else if a.container == Safetensors {
+		} else if a.container == container.Safetensors {
 			t = j.recognise(a)
-		} else if a.container == GGUF {
+		} else if a.container == container.GGUF {
 			t = j.fromGGML(a)
 		}
 		if t.scaling != nil {
@@ -95,7 +96,7 @@ func (j joiner) recognise(a *array) Tensor {
 	case weight && (fp8 || bytes):
 		t.err = j.strayScales(t, a.name+tileScaleSuffix, a.name+scaleSuffix)
 		if config, _ := j.config(); t.err == nil && j.sharded && fp8 && config.Method != "" {
-			t.err = broken(t, "its scales are missing, though "+ConfigName+" says that the checkpoint is quantised")
+			t.err = broken(t, "its scales are missing, though "+container.ConfigName+" says that the checkpoint is quantised")
 		}
 	}
 	return t

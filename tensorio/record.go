@@ -27,7 +27,7 @@ type record struct {
 	Type       lowp.Type  `json:"type"`
 	Shape      []int      `json:"shape"`
 	Format     mx.Format  `json:"format,omitzero"`
-	Block      *[2]int    `json:"block,omitempty"` // rows and columns; 0 is the full extent
+	Block      mx.Block   `json:"block,omitzero"`
 	Convention Convention `json:"convention,omitempty"`
 	Divides    bool       `json:"global_divides,omitempty"`
 }
@@ -39,16 +39,31 @@ func (f *File) takeRecords(metadata map[string]string) error {
 		return nil
 	}
 	delete(metadata, recordKey)
-	var table recordTable
-	err := json.Unmarshal([]byte(text), &table)
-	if table.Version > recordVersion {
-		return fmt.Errorf("%w: lowp's metadata has version %d, and this lowp reads version %d", lowp.ErrUnsupported, table.Version, recordVersion)
-	}
+	table, err := parseRecords([]byte(text))
 	if err != nil {
-		return malformed("bad metadata under the key %q: %w", recordKey, err)
+		return fmt.Errorf("metadata under the key %q: %w", recordKey, err)
 	}
 	maps.Copy(f.records, table.Tensors)
 	return nil
+}
+
+// parseRecords looks at the version first, since it says what the rest means.
+func parseRecords(text []byte) (table recordTable, err error) {
+	var head struct {
+		Version int `json:"version"`
+	}
+	switch err := json.Unmarshal(text, &head); {
+	case err != nil:
+		return table, malformed("%w", err)
+	case head.Version > recordVersion:
+		return table, fmt.Errorf("%w: it has version %d, and this lowp reads up to version %d", lowp.ErrUnsupported, head.Version, recordVersion)
+	case head.Version < 1:
+		return table, malformed("it has no version")
+	}
+	if err := json.Unmarshal(text, &table); err != nil {
+		return table, malformed("%w", err)
+	}
+	return table, nil
 }
 
 // fromRecord returns the tensor that r describes, whose codes a is.

@@ -61,9 +61,9 @@ func (t Tensor) Size() int64 {
 	return size
 }
 
-// Operand reads the tensor as it is stored, ready for gemm.Mul: an [mx.Matrix]
+// ReadOperand reads the tensor as it is stored, ready for gemm.Mul: an [mx.Matrix]
 // if it is scaled, and otherwise a [lowp.Matrix].
-func (t Tensor) Operand() (lowp.Operand, error) {
+func (t Tensor) ReadOperand() (lowp.Operand, error) {
 	var m lowp.Operand
 	var err error
 	if t.scaling == nil {
@@ -241,7 +241,7 @@ func (t Tensor) DecodeInto(dst lowp.Matrix, opt mx.DequantizeOptions) error {
 		return t.errorf("%w: dst is %v, not %dx%d", lowp.ErrShape, dst, t.Rows(), t.Cols())
 	}
 	return t.eachPiece(func(row int, piece Tensor) error {
-		src, err := piece.Operand()
+		src, err := piece.ReadOperand()
 		if err != nil {
 			return err
 		}

@@ -12,10 +12,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-)
 
-// IndexName is the usual name of a sharded checkpoint's index.
-const IndexName = "model.safetensors.index.json"
+	"github.com/lowp/lowp/internal/container"
+)
 
 // addFolder opens a checkpoint through its index or, if it has none, as all
 // the safetensors files in the folder.
@@ -27,12 +26,12 @@ func (f *File) addFolder(dir string) error {
 	var indexes, shards []string
 	for _, e := range entries {
 		switch name := e.Name(); {
-		case name == IndexName:
+		case name == container.IndexName:
 			return f.addIndex(filepath.Join(dir, name))
 		case name[0] == '.': // such as the ._ files of macOS
 		case strings.HasSuffix(name, ".safetensors.index.json"):
 			indexes = append(indexes, name)
-		case ContainerOf(name) == Safetensors:
+		case container.Of(name) == container.Safetensors:
 			shards = append(shards, name)
 		}
 	}
@@ -102,7 +101,7 @@ func (f *File) addIndex(path string) error {
 func (f *File) addShards(dir string, names []string) error {
 	f.sharded = true
 	for _, name := range names {
-		if err := f.add(filepath.Join(dir, name), Safetensors, parseSafetensors); err != nil {
+		if err := f.add(filepath.Join(dir, name), container.Safetensors, parseSafetensors); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 )
 
 // A Tensor is a handle to a tensor in an open [File], or to some of its rows.
@@ -106,7 +107,7 @@ func (t Tensor) errorf(format string, args ...any) error {
 //
 // For a tensor whose scales are at fault, As gives the bare codes.
 func (t Tensor) As(typ lowp.Type) (Tensor, error) {
-	if t.err != nil && t.codes.container == Safetensors && !t.narrowed {
+	if t.err != nil && t.codes.container == container.Safetensors && !t.narrowed {
 		t = plainTensor(t.codes)
 	}
 	if t.codes == nil || t.typ == 0 && t.codes.itemSize == 0 {

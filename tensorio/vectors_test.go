@@ -58,7 +58,7 @@ func TestSampleFiles(t *testing.T) {
 
 func TestSampleOfUnsupportedType(t *testing.T) {
 	tensor := must(open(t, vectors.Path(t, "files/fp4.gguf")).Tensor("blk.0.attn_v.weight"))
-	if _, err := tensor.Operand(); !errors.Is(err, lowp.ErrUnsupported) || !strings.Contains(err.Error(), "Q8_0") {
+	if _, err := tensor.ReadOperand(); !errors.Is(err, lowp.ErrUnsupported) || !strings.Contains(err.Error(), "Q8_0") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -3,12 +3,12 @@ package tensorio
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/outfile"
-	"github.com/lowp/lowp/mx"
 )
 
 // Contents declares all that a file will hold, so that its header can be
@@ -40,17 +40,18 @@ type Writer struct {
 func Create(path string, contents Contents) (*Writer, error) {
 	w := &Writer{path: path, tensors: map[string]*output{}, sizes: map[string]int64{}}
 	if err := w.start(contents); err != nil {
-		w.Close()
-		return nil, err
+		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }
 
-// Close discards the file unless it was committed.
-func (w *Writer) Close() {
+// Close discards the file unless it was committed. Closing again does nothing.
+func (w *Writer) Close() error {
+	var err error
 	for _, f := range w.files {
-		f.Discard()
+		err = errors.Join(err, f.Remove())
 	}
+	return err
 }
 
 // Parts returns the bytes of each array in the file, by its stored name, as the
@@ -103,7 +104,7 @@ func (w *Writer) Copy(ctx context.Context, name string) error {
 	}
 	if out.verbatim == nil {
 		return out.source.eachPiece(func(row int, piece Tensor) error {
-			m, err := piece.Operand()
+			m, err := piece.ReadOperand()
 			if err = cmp.Or(err, ctx.Err()); err != nil {
 				return err
 			}
@@ -136,8 +137,9 @@ func copyArray(ctx context.Context, dst region, src *array) error {
 }
 
 // Commit puts the file under its name, provided that every row was written.
-func (w *Writer) Commit() error {
-	defer w.Close()
+// Whether or not it succeeds, it closes the Writer.
+func (w *Writer) Commit() (err error) {
+	defer func() { err = errors.Join(err, w.Close()) }()
 	for name, out := range w.tensors {
 		rows, cols := flatten(out.Shape)
 		if out.written.failed || cols > 0 && out.written.count() != rows {
@@ -152,38 +154,4 @@ func (w *Writer) Commit() error {
 		}
 	}
 	return outfile.Commit(w.files...)
-}
-
-// Save writes one matrix, a [lowp.Matrix] or an [mx.Matrix], to a file whose
-// extension picks the container. Only safetensors keeps the name, and only it
-// can hold a scaled matrix. A nil shape stands for the matrix's own.
-func Save(path, name string, m lowp.Operand, shape []int) error {
-	e := Entry{Name: name, Shape: shape}
-	switch m := m.(type) {
-	case lowp.Matrix:
-		e.Type = m.Type()
-	case mx.Matrix:
-		if m.Check() == nil && m.Format() == 0 {
-			return fmt.Errorf("%s: %w: %v is none of the named formats; save its codes and scales apart", path, lowp.ErrUnsupported, m)
-		}
-		e.Format, e.Block = m.Format(), m.Block()
-		_, e.GlobalDivides = m.Global()
-	default:
-		return fmt.Errorf("%s: %w: a %T is not a matrix", path, lowp.ErrType, m)
-	}
-	if err := m.Check(); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	if shape == nil {
-		e.Shape = []int{m.Rows(), m.Cols()}
-	}
-	w, err := Create(path, Contents{Entries: []Entry{e}})
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	if err := w.Write(name, 0, m); err != nil {
-		return err
-	}
-	return w.Commit()
 }

@@ -86,7 +86,7 @@ func TestEveryConventionReadsBack(t *testing.T) {
 	for convention := Native; convention <= GGML; convention++ {
 		for _, format := range mx.Formats() {
 			for _, block := range blocks {
-				if convention.Holds(format, block) != nil {
+				if convention.checkFormat(format, block) != nil {
 					continue
 				}
 				opt, divides := mx.Options{Block: block}, format == mx.NVFP4 && convention == CompressedTensors
@@ -124,7 +124,7 @@ func TestEveryConventionReadsBack(t *testing.T) {
 func copyOf(t *testing.T, tensor Tensor) Tensor {
 	path := filepath.Join(t.TempDir(), "copy.safetensors")
 	w := must(Create(path, Contents{Copies: []Tensor{tensor}}))
-	defer w.Close()
+	defer func() { must(0, w.Close()) }()
 	must(0, errors.Join(w.Copy(t.Context(), tensor.Name()), w.Commit()))
 	return must(open(t, path).Tensor(tensor.Name()))
 }
@@ -183,6 +183,11 @@ func TestRecordsAreChecked(t *testing.T) {
 	}
 	_, err := Open(with(`{"version":2,"tensors":[]}`))
 	wantError(t, err, "version 2")
+	if _, err = Open(with(`{"tensors":{"a":{"type":"e9m9"}},"version":2}`)); !errors.Is(err, lowp.ErrUnsupported) {
+		t.Errorf("a newer version, given after a name that is new too: %v", err)
+	}
+	_, err = Open(with(`{"tensors":{}}`))
+	wantError(t, err, "no version")
 	wantError(t, open(t, with(`{"version":1,"tensors":{"a":{"type":"hif8","shape":[3]}}}`)).Tensors()[0].Err(), "does not fit")
 	wantError(t, open(t, with(`{"version":1,"tensors":{"a":{"type":"e2m1x2","shape":[4],"format":"mxfp4"}}}`)).Tensors()[0].Err(), "are missing")
 }
@@ -198,7 +203,7 @@ func TestScalesAreNeverLost(t *testing.T) {
 	wantError(t, Save(path, "w", must(mx.ToFNUZ(q)), nil), "none of the named formats")
 
 	w := must(Create(path, Contents{Entries: []Entry{{Name: "w", Shape: []int{2, 1}, Format: mx.ScaledE4M3, Block: wholeTensor}}}))
-	defer w.Close()
+	defer func() { must(0, w.Close()) }()
 	must(0, w.Write("w", 1, q.Sub(1, 0, 1, 1)))
 	wantError(t, w.Write("w", 0, must(mx.Quantize(ramp(1, 1), mx.ScaledE4M3, mx.Options{Block: wholeTensor}))), "splits a block")
 	must(0, errors.Join(w.Write("w", 0, q.Sub(0, 0, 1, 1)), w.Commit()))

@@ -16,7 +16,7 @@ import (
 
 func TestGoldenMatmulFlags(t *testing.T) {
 	t.Chdir(t.TempDir())
-	got := runJSON[golden.Manifest](t, words(`golden matmul -m 3 -n 5 -k 70 --type mxfp8 --b-type nvfp4 --fill normal --a-fill integer:0:3
+	got := runJSON[golden.MatmulManifest](t, words(`golden matmul -m 3 -n 5 -k 70 --type mxfp8 --b-type nvfp4 --fill normal --a-fill integer:0:3
 		--seed 9 --rule rceil --recipe torchao --trans-a --a-layout zn --a-c0 16 --a-scale-layout scale-a-dn --b-block 2x16 --b-scale-layout 128x4
 		--pad-k 64 --alpha 0 --beta 2 --bias --out-type bf16 --out-layout nz --round rtz --saturate --epilogue cshuffle -o case`)...)
 	integer, _ := golden.ParseFill("integer:0:3")
@@ -31,7 +31,7 @@ func TestGoldenMatmulFlags(t *testing.T) {
 		!bytes.Equal(readFile(t, "case/manifest.json"), readFile(t, "want/manifest.json")) {
 		t.Errorf("got %+v, want %+v: %v", got, want, err)
 	}
-	chip := runJSON[golden.Manifest](t, words("golden matmul -m 1 -n 1 -k 256 --type e4m3 --accumulate h100 --promote 128 -o chip")...)
+	chip := runJSON[golden.MatmulManifest](t, words("golden matmul -m 1 -n 1 -k 256 --type e4m3 --accumulate h100 --promote 128 -o chip")...)
 	if acc := chip.Parameters.Accumulate; acc != (gemm.Chip{Name: "h100", Promote: 128}) {
 		t.Errorf("the accumulation is %v", acc)
 	}

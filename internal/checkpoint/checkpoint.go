@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
@@ -126,13 +127,13 @@ func (j *job) toFolder(out string) bool {
 	info, err := os.Stat(out)
 	named := err == nil && info.IsDir() || out != "" && os.IsPathSeparator(out[len(out)-1])
 	return j.src.Whole() && j.scalesPath == "" &&
-		(named || j.src.Folder() != "" && tensorio.ContainerOf(out) == tensorio.Raw)
+		(named || j.src.Folder() != "" && container.Of(out) == container.Raw)
 }
 
 // writeFile writes the steps' tensors to one file, and returns its arrays' sizes.
 func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[string]int64, error) {
 	contents := tensorio.Contents{ScalesPath: j.scalesPath}
-	if tensorio.ContainerOf(j.src.Paths()[0]) == tensorio.Safetensors && j.src.Whole() {
+	if container.Of(j.src.Paths()[0]) == container.Safetensors && j.src.Whole() {
 		contents.Metadata = j.src.Metadata()
 	}
 	var copies []*step
@@ -147,7 +148,7 @@ func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[st
 	if err != nil {
 		return nil, err
 	}
-	defer w.Close()
+	defer func() { _ = w.Close() }() // it has work only after another error
 	err = j.pool.each(ctx, len(copies), copyMemory, func(_ *scratch, i int) error {
 		defer j.pool.advance(copies[i].Size())
 		return w.Copy(ctx, copies[i].Name())

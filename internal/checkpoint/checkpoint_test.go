@@ -14,6 +14,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
@@ -117,17 +118,17 @@ func TestFolderRoundTrip(t *testing.T) {
 	} {
 		q, back := fmt.Sprint("q", i), fmt.Sprint("back", i)
 		must(Quantize(t.Context(), source(t, "in"), q, c.Target, Options{Selection: Selection{Exclude: []string{"head"}}}))
-		must(Dequantize(t.Context(), source(t, q+"/"+tensorio.IndexName), back, Decoding{Type: lowp.F32}, Options{}))
+		must(Dequantize(t.Context(), source(t, q+"/"+container.IndexName), back, Decoding{Type: lowp.F32}, Options{}))
 		compact := func(path string) string { return strings.Join(strings.Fields(string(must(os.ReadFile(path)))), "") }
 		for path, want := range map[string]string{
-			q + "/config.json": c.config, q + "/" + tensorio.IndexName: `"` + c.part + `":"a.safetensors"`,
-			back + "/config.json": `{"hidden_size":256}`, back + "/" + tensorio.IndexName: `"total_size":75776`,
+			q + "/config.json": c.config, q + "/" + container.IndexName: `"` + c.part + `":"a.safetensors"`,
+			back + "/config.json": `{"hidden_size":256}`, back + "/" + container.IndexName: `"total_size":75776`,
 		} {
 			if got := compact(path); !strings.Contains(got, want) {
 				t.Errorf("%s is %s, without %s", path, got, want)
 			}
 		}
-		if got := namesIn(back); got != "a.safetensors b.safetensors config.json "+tensorio.IndexName+" tokenizer.model" {
+		if got := namesIn(back); got != "a.safetensors b.safetensors config.json "+container.IndexName+" tokenizer.model" {
 			t.Errorf("%s holds %s", back, got)
 		}
 		if !bytes.Equal(must(matarg.Read(back+":head.weight")).Bytes(), weights(4, 256).Bytes()) {

@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/outdir"
 	"github.com/lowp/lowp/internal/outfile"
-	"github.com/lowp/lowp/tensorio"
 )
 
 type index struct {
@@ -65,7 +65,7 @@ func (j *job) fillFolder(ctx context.Context, dir *outdir.Dir) error {
 			idx.Metadata.TotalSize += size
 		}
 	}
-	if err := cmp.Or(writeJSON(dir.Path(tensorio.IndexName), idx), ctx.Err()); err != nil {
+	if err := cmp.Or(writeJSON(dir.Path(container.IndexName), idx), ctx.Err()); err != nil {
 		return err
 	}
 	return dir.Commit()
@@ -78,7 +78,7 @@ func shardNames(paths []string) []string {
 		names[i] = filepath.Base(path)
 	}
 	if slices.ContainsFunc(paths, func(path string) bool {
-		return tensorio.ContainerOf(path) != tensorio.Safetensors || filepath.Dir(path) != filepath.Dir(paths[0])
+		return container.Of(path) != container.Safetensors || filepath.Dir(path) != filepath.Dir(paths[0])
 	}) {
 		for i := range names {
 			names[i] = fmt.Sprintf("model-%05d-of-%05d.safetensors", i+1, len(names))
@@ -102,19 +102,19 @@ func (j *job) copyCompanions(ctx context.Context, dir *outdir.Dir) error {
 	})
 	config := j.config(j.report)
 	if keepConfig && config != nil {
-		j.report.Warnings = append(j.report.Warnings, "some tensors keep their old quantisation, so "+tensorio.ConfigName+" is left as it was")
+		j.report.Warnings = append(j.report.Warnings, "some tensors keep their old quantisation, so "+container.ConfigName+" is left as it was")
 	}
 	for _, e := range entries {
 		name, path := e.Name(), filepath.Join(j.src.Folder(), e.Name())
 		info, err := os.Stat(path)
-		switch c := tensorio.ContainerOf(name); {
+		switch c := container.Of(name); {
 		case err != nil || !info.Mode().IsRegular() || name[0] == '.' || slices.Contains(j.src.Paths(), path):
 			continue
-		case c == tensorio.Safetensors || c == tensorio.Index || c == tensorio.GGUF || slices.Contains(weightExtensions, strings.ToLower(filepath.Ext(name))):
+		case c == container.Safetensors || c == container.Index || c == container.GGUF || slices.Contains(weightExtensions, strings.ToLower(filepath.Ext(name))):
 			continue
 		case name == "hf_quant_config.json" && !keepConfig:
 			continue
-		case name == tensorio.ConfigName && !keepConfig:
+		case name == container.ConfigName && !keepConfig:
 			err = rewriteConfig(dir.Path(name), path, config)
 		default:
 			err = copyFile(dir.Path(name), path)

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
@@ -31,10 +32,12 @@ func Quantize(ctx context.Context, src *matarg.Source, out string, to Target, op
 	if _, err := mx.Quantize(lowp.MatrixOf[float32](0, 0, nil), to.Format, q.options(0)); err != nil {
 		return Report{}, err
 	}
-	if err := cmp.Or(to.Convention.Holds(to.Format, to.Block), src.CheckTyped()); err != nil {
+	empty := q.entry(tensorio.Tensor{})
+	empty.Shape = []int{0, 0}
+	if err := cmp.Or(empty.Check(), src.CheckTyped()); err != nil {
 		return Report{}, err
 	}
-	if to.ScalesPath != "" && tensorio.ContainerOf(out) != tensorio.Safetensors && to.Convention != tensorio.Native {
+	if to.ScalesPath != "" && container.Of(out) != container.Safetensors && to.Convention != tensorio.Native {
 		return Report{}, fmt.Errorf("%s: %w: a convention needs a .safetensors output", out, lowp.ErrOption)
 	}
 	return run(ctx, q, src, out, to.ScalesPath, opt)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -89,7 +90,7 @@ func (j *job) plan(sel Selection) (err error) {
 func (j *job) decide(s *step, sel Selection, lone bool) error {
 	s.result.Action, s.result.To, s.result.BytesOut = Copied, s.result.From, s.Size()
 	err := s.Err()
-	if err != nil && tensorio.ContainerOf(s.Path()) != tensorio.Safetensors && !lone {
+	if err != nil && container.Of(s.Path()) != container.Safetensors && !lone {
 		return fmt.Errorf("%w; it cannot be copied to safetensors either, so drop it", err)
 	}
 	included := matchesAny(sel.Include, s.Tensor)

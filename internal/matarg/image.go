@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -125,7 +126,7 @@ func parseRaw(arg string) (rawArg, bool) {
 	t, typeErr := lowp.ParseType(typeName)
 	shape, shapeErr := ParseShape(dims)
 	info, err := os.Stat(path)
-	if cmp.Or(err, typeErr, shapeErr) != nil || info.IsDir() || tensorio.ContainerOf(path) != tensorio.Raw {
+	if cmp.Or(err, typeErr, shapeErr) != nil || info.IsDir() || container.Of(path) != container.Raw {
 		return rawArg{}, false
 	}
 	return rawArg{path, info.Size(), t.Packed(), shape}, true

@@ -12,11 +12,13 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -36,7 +38,7 @@ func Open(arg string) (*Source, error) {
 	path := pathOf(arg)
 	s := &Source{Path: path, selector: strings.TrimPrefix(arg[len(path):], ":")}
 	info, err := os.Stat(path)
-	if err == nil && !info.IsDir() && tensorio.ContainerOf(path) == tensorio.Raw {
+	if err == nil && !info.IsDir() && container.Of(path) == container.Raw {
 		err = s.openRaw()
 	} else {
 		s.File, err = tensorio.Open(path)
@@ -80,12 +82,24 @@ func (s *Source) openRaw() error {
 	return err
 }
 
+// Folder returns the folder of a checkpoint that was named by its folder or its
+// index, and "" for a single file.
+func (s *Source) Folder() string {
+	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
+		return s.Path
+	}
+	if container.Of(s.Path) == container.Index {
+		return filepath.Dir(s.Path)
+	}
+	return ""
+}
+
 // Whole reports whether the argument is a file of named tensors and picks none of them.
 func (s *Source) Whole() bool { return s.selector == "" && !s.unnamed() }
 
 func (s *Source) unnamed() bool {
-	c := tensorio.ContainerOf(s.Paths()[0])
-	return s.Paths()[0] == s.Path && (c == tensorio.Raw || c == tensorio.NPY)
+	c := container.Of(s.Paths()[0])
+	return s.Paths()[0] == s.Path && (c == container.Raw || c == container.NPY)
 }
 
 // Selected returns the tensor that the argument picks, or the file's only one.
@@ -257,7 +271,7 @@ func (s *Source) CheckTyped() error {
 
 func checkTyped(t tensorio.Tensor, selector string) error {
 	example, unsigned := likelyCodes[t.Type()]
-	if !unsigned || tensorio.ContainerOf(t.Path()) != tensorio.NPY || selector != "" && selector[0] != '[' {
+	if !unsigned || container.Of(t.Path()) != container.NPY || selector != "" && selector[0] != '[' {
 		return nil
 	}
 	return fmt.Errorf("%v: %w: %s can be the codes of many types, so name one, as in %[1]v:%[4]v or %[1]v:%[5]v", t, lowp.ErrType, t.StoredAs(), example, t.Type())

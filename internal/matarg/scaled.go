@@ -20,7 +20,7 @@ type Scaling struct {
 // Operand reads t with its scales, which are in its file or in s. If kDown, the
 // inner dimension runs down its columns, and blocks are tried that way first.
 func (s Scaling) Operand(t tensorio.Tensor, kDown bool) (lowp.Operand, error) {
-	m, err := t.Operand()
+	m, err := t.ReadOperand()
 	if err != nil || s == (Scaling{}) {
 		return m, err
 	}

@@ -68,11 +68,17 @@ func (f *File) WriteAt(p []byte, off int64) (int, error) {
 	return n, failure(f.name, err)
 }
 
-// Discard removes what has not been committed. After Commit it does nothing.
-func (f *File) Discard() {
-	_ = f.temp.Close()
-	_ = os.Remove(f.temp.Name())
+// Remove removes what has not been committed. After Commit it does nothing.
+func (f *File) Remove() error {
+	_ = f.temp.Close() // its content no longer matters
+	if err := os.Remove(f.temp.Name()); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
 }
+
+// Discard is [File.Remove] for a caller that has another error to report.
+func (f *File) Discard() { _ = f.Remove() }
 
 // Commit gives the files their final names. All of them reach the disk before
 // the first is renamed, so a full disk leaves none. They are discarded on error.

@@ -1,0 +1,40 @@
+// Package container tells the kinds of tensor file apart by their names.
+package container
+
+import "strings"
+
+// A Kind is a kind of file.
+type Kind uint8
+
+// The kinds.
+const (
+	Raw         Kind = iota // little-endian elements and nothing else
+	NPY                     // one array of numpy's
+	NPZ                     // a zip of those
+	Safetensors             // a whole checkpoint, or a shard of one
+	GGUF                    // ggml's
+	Index                   // the list of a checkpoint's shards
+)
+
+// The usual names of the files beside a checkpoint's shards.
+const (
+	IndexName  = "model.safetensors.index.json"
+	ConfigName = "config.json" // can give the size of FP8's tiles, which the shapes leave open
+)
+
+var extensions = [...]string{NPY: ".npy", NPZ: ".npz", Safetensors: ".safetensors", GGUF: ".gguf", Index: ".index.json"}
+
+// Of returns the kind that the extension of path stands for, in any letter
+// case. Every unknown extension stands for [Raw].
+func Of(path string) Kind {
+	path = strings.ToLower(path)
+	for k := NPY; k <= Index; k++ {
+		if strings.HasSuffix(path, extensions[k]) {
+			return k
+		}
+	}
+	return Raw
+}
+
+// Extensions lists the known extensions, for a message.
+func Extensions() string { return strings.Join(extensions[NPY:], ", ") }
