@@ -3,6 +3,7 @@ package lowp
 import (
 	"fmt"
 	"math"
+	"reflect"
 
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
@@ -17,7 +18,7 @@ import (
 type Matrix struct {
 	data               []byte // in the machine's byte order
 	handle             Handle
-	err                error // from Sub, which cannot return one
+	err                error // from making the view, which cannot return one
 	offset             int   // bytes into handle
 	rows, cols, stride int
 	typ                Type
@@ -58,6 +59,10 @@ func MatrixOfBytes(t Type, rows, cols int, data []byte) Matrix {
 // MatrixOn is [MatrixOfBytes] for a back end's memory.
 func MatrixOn(h Handle, t Type, rows, cols int) Matrix {
 	m := MatrixOfBytes(t, rows, cols, nil)
+	if h != nil && !reflect.ValueOf(h).Comparable() {
+		m.err = fmt.Errorf("%w: a handle of type %T cannot be compared", ErrType, h)
+		return m
+	}
 	m.handle = h
 	return m
 }

@@ -118,3 +118,14 @@ func TestNames(t *testing.T) {
 		}
 	}
 }
+
+type incomparable []byte
+
+func (b incomparable) Size() int { return len(b) }
+
+func TestAHandleMustBeComparable(t *testing.T) {
+	m := lowp.MatrixOn(make(incomparable, 16), lowp.F32, 2, 2)
+	if m.Overlaps(m) || !errors.Is(m.Check(), lowp.ErrType) {
+		t.Errorf("got %v and %v", m.Overlaps(m), m.Check())
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
 )
 
@@ -130,10 +131,4 @@ func (t Type) MarshalText() ([]byte, error) {
 }
 
 // UnmarshalText accepts the names that [ParseType] does.
-func (t *Type) UnmarshalText(text []byte) error {
-	parsed, err := ParseType(string(text))
-	if err == nil {
-		*t = parsed
-	}
-	return err
-}
+func (t *Type) UnmarshalText(text []byte) error { return enum.Unmarshal(t, text, ParseType) }
