@@ -41,7 +41,7 @@ func NewIntegers(largestA, largestB, block int) (Integers, bool) {
 		}
 		return k, 4*largestA*largestB <= math.MaxInt16 && largestA*largestB*k.Block/2 <= math.MaxInt16
 	}
-	return k, level == AVX512
+	return k, level > AVX2
 }
 
 // PanelBytes returns the size of a panel of so many blocks.
@@ -64,8 +64,10 @@ func AddToBytes(elements []byte, n int) {
 // FinishPanel writes the lines that undo the offset, once the elements are in place.
 func (k Integers) FinishPanel(panel []byte, blocks int) {
 	if level >= AVX2 {
-		[2][2]func([]byte, int, uint32){
-			{integerOffsets16AVX2, integerOffsets32AVX2}, {integerOffsets16AVX512, integerOffsets32AVX512},
+		[...][2]func([]byte, int, uint32){
+			{integerOffsets16AVX2, integerOffsets32AVX2},
+			{integerOffsets16AVXVNNI, integerOffsets32AVXVNNI},
+			{integerOffsets16AVX512, integerOffsets32AVX512},
 		}[level-AVX2][k.Block/32](panel[:k.PanelBytes(blocks)], blocks, uint32(k.Offset)*everyByte)
 	}
 }
@@ -75,8 +77,10 @@ func (k Integers) FinishPanel(panel []byte, blocks int) {
 func (k Integers) Strip(c []float32, ldc int, a, b []byte, blocks, panels int) {
 	c, a, b = c[:(StripRows-1)*ldc+panels*IntegerCols], a[:StripRows*IntegerPitch], b[:panels*k.PanelBytes(blocks)]
 	if level >= AVX2 {
-		[2][2]func([]float32, int, []byte, []byte, int, int){
-			{integerStrip16AVX2, integerStrip32AVX2}, {integerStrip16AVX512, integerStrip32AVX512},
+		[...][2]func([]float32, int, []byte, []byte, int, int){
+			{integerStrip16AVX2, integerStrip32AVX2},
+			{integerStrip16AVXVNNI, integerStrip32AVXVNNI},
+			{integerStrip16AVX512, integerStrip32AVX512},
 		}[level-AVX2][k.Block/32](c, ldc, a, b, blocks, panels)
 		return
 	}

@@ -11,6 +11,12 @@ func integerStrip16AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, pa
 func integerOffsets16AVX2(panel []byte, blocks int, offset uint32)
 
 //go:noescape
+func integerStrip16AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+
+//go:noescape
+func integerOffsets16AVXVNNI(panel []byte, blocks int, offset uint32)
+
+//go:noescape
 func integerStrip16AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
 
 //go:noescape
@@ -21,6 +27,12 @@ func integerStrip32AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, pa
 
 //go:noescape
 func integerOffsets32AVX2(panel []byte, blocks int, offset uint32)
+
+//go:noescape
+func integerStrip32AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+
+//go:noescape
+func integerOffsets32AVXVNNI(panel []byte, blocks int, offset uint32)
 
 //go:noescape
 func integerStrip32AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)

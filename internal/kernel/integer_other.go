@@ -8,6 +8,10 @@ func integerStrip16AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, pa
 
 func integerOffsets16AVX2(panel []byte, blocks int, offset uint32) {}
 
+func integerStrip16AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int) {}
+
+func integerOffsets16AVXVNNI(panel []byte, blocks int, offset uint32) {}
+
 func integerStrip16AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int) {}
 
 func integerOffsets16AVX512(panel []byte, blocks int, offset uint32) {}
@@ -15,6 +19,10 @@ func integerOffsets16AVX512(panel []byte, blocks int, offset uint32) {}
 func integerStrip32AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, panels int) {}
 
 func integerOffsets32AVX2(panel []byte, blocks int, offset uint32) {}
+
+func integerStrip32AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int) {}
+
+func integerOffsets32AVXVNNI(panel []byte, blocks int, offset uint32) {}
 
 func integerStrip32AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int) {}
 

@@ -11,12 +11,13 @@ package kernel
 // Level is a set of kernels.
 type Level uint8
 
-// The levels. Those from AVX2 on are amd64's, and each includes the one before.
+// The levels. Those from AVX2 on are amd64's, and have AVX2's kernels where they have none of their own.
 const (
 	Go Level = iota
 	NEON
-	AVX2   // with FMA and F16C
-	AVX512 // F, BW, DQ, VL and VNNI
+	AVX2    // with FMA and F16C
+	AVXVNNI // AVX2 with VNNI on 256 bits, as in Intel's desktop and laptop chips
+	AVX512  // F, BW, DQ, VL and VNNI
 )
 
 var (
@@ -27,7 +28,7 @@ var (
 // Current returns the level in use.
 func Current() Level { return level }
 
-func (l Level) String() string { return [...]string{"go", "neon", "avx2", "avx512"}[l] }
+func (l Level) String() string { return [...]string{"go", "neon", "avx2", "avx-vnni", "avx512"}[l] }
 
 // whole returns how many of n elements a kernel with the given step takes.
 func whole(n, step int) int {

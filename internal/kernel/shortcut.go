@@ -8,8 +8,9 @@ import (
 
 //go:generate go run -C gen ./core shortcut
 
-// AVX2 has no shuffle wider than 16 bytes, and slow gathers. So at that level the
-// usual tables have kernels of their own, whose twins are the tables themselves.
+// takesShortcuts reports whether the usual tables have kernels of their own, whose twins
+// are the tables themselves. AVX2 needs them: it has no shuffle wider than 16 bytes, and slow gathers.
+func takesShortcuts() bool { return level == AVX2 || level == AVXVNNI }
 
 // widenShortcut is how a Widener's values can be had without all its planes.
 type widenShortcut struct {
@@ -34,18 +35,22 @@ func (w *Widener) findShortcut() {
 }
 
 func (w *Widener) wholeBytes(dst []float32, src []byte) {
-	switch s := &w.shortcut; {
-	case level == AVX2 && s.signed:
-		widenSignedAVX2(dst, src, &w.planes, &s.bare)
-	case level == AVX2 && s.low4:
+	var s widenShortcut
+	if takesShortcuts() {
+		s = w.shortcut
+	}
+	switch {
+	case s.signed:
+		widenSignedAVX2(dst, src, &w.planes, &w.shortcut.bare)
+	case s.low4:
 		widenLow4AVX2(dst, src, &w.planes)
-	case level == AVX2 && s.low6:
+	case s.low6:
 		widenLow6AVX2(dst, src, &w.planes)
-	case level == AVX2 && s.powers:
+	case s.powers:
 		widenPowersAVX2(dst, src)
-	case level == AVX2 && s.int8:
+	case s.int8:
 		widenInt8AVX2(dst, src)
-	case level == AVX2 && s.uint8:
+	case s.uint8:
 		widenUint8AVX2(dst, src)
 	default:
 		widen8Vector(dst, src, &w.planes)
@@ -101,9 +106,9 @@ func telescope(entries [48]byte) (segments [3][32]byte) {
 
 func (l *Lookup) wholeBytes(dst []byte, src []float32) {
 	switch s := &l.shortcut; {
-	case level == AVX2 && s.kind == format.Exponent:
+	case takesShortcuts() && s.kind == format.Exponent:
 		narrowPowersAVX2(dst, src, &s.words)
-	case level == AVX2 && s.kind == format.Tapered:
+	case takesShortcuts() && s.kind == format.Tapered:
 		narrowTaperedAVX2(dst, src, &s.words, &s.tables)
 	default:
 		lookup8Vector(dst, src, &l.codes[0])

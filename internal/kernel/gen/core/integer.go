@@ -17,7 +17,7 @@ const (
 func init() {
 	sets["integer"] = func() {
 		for _, block := range []int{16, 32} {
-			for _, unit := range []integerUnit{wordUnit, vnniUnit} {
+			for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, vnniUnit} {
 				name := fmt.Sprint(block, unit.suffix)
 				function("integerStrip"+name, "c []float32, ldc int, a, b []byte, blocks, panels int", func() { unit.strip(block) })
 				function("integerOffsets"+name, "panel []byte, blocks int, offset uint32", func() { unit.offsets(block) })
@@ -43,6 +43,19 @@ var wordUnit = integerUnit{
 	func(sum, unsigned, signed Op) { VPADDW(op(VPMADDUBSW, signed, unsigned), sum, sum) },
 	func(sum Op) { VPMADDWD(splat(0x00010001), sum, sum) },
 	VPSUBW,
+}
+
+// narrowVNNIUnit must keep to registers in VPDPBUSD, the only form that encodeAsVEX knows.
+var narrowVNNIUnit = integerUnit{
+	"AVXVNNI", YMM, 32, []int{1},
+	func(sum, unsigned, signed Op) {
+		if m, ok := signed.(Mem); ok {
+			signed = load(m)
+		}
+		VPDPBUSD(signed, unsigned, sum)
+	},
+	func(Op) {},
+	VPSUBD,
 }
 
 var vnniUnit = integerUnit{

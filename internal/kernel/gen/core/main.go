@@ -38,6 +38,7 @@ func main() {
 	ConstraintExpr("amd64,!purego")
 	sets[set]()
 	Generate()
+	encodeAsVEX(base + "_amd64.s")
 
 	stubs, err := os.ReadFile(base + "_amd64.go")
 	check(err)
@@ -51,7 +52,7 @@ func main() {
 	write(base+"_other.go", declaration.ReplaceAllString(text, "$0 {}"))
 }
 
-var declaration = regexp.MustCompile(`(?m)^func (\w+?)(?:AVX\d+|Vector)\((.*)\)$`)
+var declaration = regexp.MustCompile(`(?m)^func (\w+?)(?:AVX\d+|AVXVNNI|Vector)\((.*)\)$`)
 
 // forward turns the declaration of a portable kernel into the function that calls
 // it, or its AVX-512 form if it has one. That set must have been generated first.
