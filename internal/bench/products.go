@@ -88,7 +88,7 @@ func (s Suite) products(ctx context.Context) (cases []benchCase) {
 		for _, t := range []lowp.Type{lowp.F32, lowp.BF16, lowp.E4M3} {
 			add(prefix+t.String(), acc, plain(t))
 		}
-		for _, f := range []mx.Format{mx.FP8, mx.FP4, mx.NVFP4, mx.ScaledE4M3} {
+		for _, f := range []mx.Format{mx.FP8, mx.FP4, mx.INT8, mx.NVFP4, mx.ScaledE4M3} {
 			add(prefix+f.String(), acc, quantized(f, false))
 		}
 	}
