@@ -64,13 +64,16 @@ func TestSupports(t *testing.T) {
 	quantize := func(f mx.Format, block mx.Block) accel.Request {
 		return accel.Request{Op: accel.OpQuantize, Dst: accel.Encoding{Type: f.Element(), Scale: f.Scale(), Block: block}}
 	}
+	mul := func(a gemm.Accumulation) accel.Request {
+		return accel.Request{Op: accel.OpMul, A: accel.Encoding{Type: lowp.F32}, B: accel.Encoding{Type: lowp.BF16}, Accumulate: a}
+	}
 	supported := map[accel.Request]bool{
-		{Op: accel.OpConvert}: true, {Op: accel.OpDequantize}: true, {Op: accel.OpMul}: true, {}: false,
-		{Op: accel.OpMul, Accumulate: gemm.Fastest}:                         true,
-		{Op: accel.OpMul, Accumulate: gemm.Exact}:                           false,
-		{Op: accel.OpMul, Accumulate: must(gemm.ParseAccumulation("h100"))}: false,
-		quantize(mx.FP8, mx.Block{Rows: 128, Cols: 128}):                    true,
-		quantize(mx.FP8, mx.Block{Rows: 1, Cols: mx.Whole}):                 false,
+		{Op: accel.OpConvert}: true, {Op: accel.OpDequantize}: true, mul(nil): true, {Op: accel.OpMul}: false, {}: false,
+		mul(gemm.Fastest): true,
+		mul(gemm.Exact):   false,
+		mul(must(gemm.ParseAccumulation("h100"))):           false,
+		quantize(mx.FP8, mx.Block{Rows: 128, Cols: 128}):    true,
+		quantize(mx.FP8, mx.Block{Rows: 1, Cols: mx.Whole}): false,
 	}
 	for _, f := range mx.Formats() {
 		supported[quantize(f, f.Block())] = f.Scale() == lowp.E8M0

@@ -44,6 +44,9 @@ func objection(r accel.Request) string {
 			return fmt.Sprintf("a %v block has over %d elements", block, maxBlock)
 		}
 	case accel.OpMul:
+		if r.A.Type == 0 || r.B.Type == 0 {
+			return "it multiplies a lowp.Matrix or an mx.Matrix, not a pointer to one or a gemm.Prepared"
+		}
 		if a := r.Accumulate; a != nil && a != gemm.Fast && a != gemm.Fastest {
 			return fmt.Sprintf("its accumulations are fast and fastest, not %v", a)
 		}
