@@ -1,6 +1,6 @@
 """Time lowp's AVX-512 and AMX products beside torch's, in turns. Prints TSV: case, who, threads, best GFLOP/s, ratio.
 
-Usage: python xeon_peers.py LOWP [SIDE [ROUNDS [BACKEND ...]]], where LOWP is the path of the command. See docs/amx.md.
+Usage: python xeon_peers.py LOWP [SIDE [ROUNDS [BACKEND ...]]], where LOWP is the path of the command. See docs/performance.md.
 """
 import json
 import os
