@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/fp8"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/lowptest"
@@ -30,6 +31,16 @@ func ExampleEqualSlices() {
 	// ULP         elements
 	// 0           1  ####################
 	// NaN or Inf  1  ####################
+}
+
+func ExampleConverted() {
+	var t printer
+	const away = fp8.E4M3(0x39) // 1.125
+	lowptest.Converted(t, away, float32(1.0625), lowp.Mode{})
+	// Output:
+	// f32 0x3f880000 (1.0625) to e4m3: got 0x39 (1.125), want 0x38 (1)
+	// the input is a tie between 1 and 1.125
+	// got would be right with Rounding rna or Rounding rup or Rounding odd
 }
 
 func ExampleEquate() {
