@@ -40,6 +40,7 @@ func TestManual(t *testing.T) {
 	readme := pages[slices.IndexFunc(pages, func(p *page) bool { return p.path == "README.md" })]
 	for _, p := range pages {
 		t.Run(p.path, func(t *testing.T) {
+			t.Parallel()
 			if path.Dir(p.path) == "docs" && !slices.ContainsFunc(readme.links, func(e excerpt) bool { return e.text == p.path }) {
 				t.Error("the README does not link to it")
 			}
@@ -88,6 +89,7 @@ var lies = map[string]string{
 }
 
 func (sh *shell) testLies(t *testing.T) {
+	t.Parallel()
 	parse := func(text string) *page { return parsePage("lie.md", strings.ReplaceAll(text, "'", "`")) }
 	var pages []*page
 	want := map[*page]string{}

@@ -27,7 +27,6 @@ var plainNeeds = []struct {
 	marks
 }{
 	{regexp.MustCompile(`^(\w+=\S+ )*(go (test|generate|build)|sh |\.ci/)`), marks{clone: true, needs: []string{"long"}}},
-	{regexp.MustCompile(`^go doc `), marks{clone: true}},
 	{regexp.MustCompile(`^python3? `), marks{clone: true, needs: []string{"long", "python"}}},
 	{regexp.MustCompile(`lowp bench -`), marks{needs: []string{"long"}}},
 	{regexp.MustCompile(`LOWP_PYTHON=`), marks{needs: []string{"python"}}},
