@@ -34,7 +34,7 @@ type BoundedOutput struct {
 // CompareBound compares a device's d, of any float type, with the intervals of [Bound]. It rounds their ends to d's type
 // in opt.Mode, or outward if that is stochastic. Outputs that fall outside are counted, and are not an error.
 func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) (BoundReport, error) {
-	p, err := newCheckedProduct(ctx, d, a, b, opt)
+	p, err := newProduct(ctx, d, a, b, opt)
 	if err != nil {
 		return BoundReport{}, fmt.Errorf("gemm: %w", err)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/scaled"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -76,14 +75,6 @@ func (c Chip) startsFromC(p *product, plan chip.Product) bool {
 	return onlySum && p.beta == 1 && p.epilogue == RoundOnce && plan.Order == chip.Order{} && !c.CAfter
 }
 
-// blockSides returns the extent of a block across K and along it.
-func (o *operand) blockSides() (across, along int) {
-	if o.linesAreRows {
-		return o.block.Rows, o.block.Cols
-	}
-	return o.block.Cols, o.block.Rows
-}
-
 func (o *operand) chipInput() chipInput {
 	in := chipInput{element: o.view.Codes.Type.Unpacked(), scale: o.view.Scales.Type}
 	_, in.block = o.blockSides()
@@ -96,11 +87,6 @@ func (o *operand) chipInput() chipInput {
 		in.block = 0
 	}
 	return in
-}
-
-// unscaled returns o without its scales.
-func (o *operand) unscaled() *operand {
-	return &operand{view: scaled.View{Codes: o.view.Codes}, linesAreRows: o.linesAreRows}
 }
 
 func (w *chipWorker) source(o *operand, plan chip.Product) chip.Source {
@@ -130,8 +116,4 @@ func (w *chipWorker) source(o *operand, plan chip.Product) chip.Source {
 		return float32(s)
 	}
 	return src
-}
-
-func valueAt(g *convert.Grid, row, col int) float64 {
-	return format.Of(g.Type).Float64(g.Code(row, col))
 }

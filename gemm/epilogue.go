@@ -43,7 +43,7 @@ func (f *finisher) finish(row int, x []float32, factor float32) {
 	if p.colScale.present() {
 		kernel.Mul(x, f.colScale[:])
 	}
-	if p.epilogue == CShuffle && (p.c.present() || p.bias.present()) {
+	if p.roundsTwice() {
 		f.roundInPlace(row, x)
 	}
 	if p.c.present() {
@@ -61,6 +61,11 @@ func (f *finisher) finish(row int, x []float32, factor float32) {
 		kernel.FixNaNs(x)
 		f.plan.Run(d, native.Bytes(x), len(x), p.index(row, f.cols.start))
 	}
+}
+
+// roundsTwice reports whether anything follows the first rounding to D's type.
+func (p *product) roundsTwice() bool {
+	return p.epilogue == CShuffle && (p.c.present() || p.bias.present())
 }
 
 // roundInPlace rounds x to D's type and widens it again.

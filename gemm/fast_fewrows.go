@@ -23,14 +23,15 @@ const (
 
 // fewRowsPlan is what the workers share.
 type fewRowsPlan struct {
-	direct, decoded kernel.Dotter // for B as it is stored, and once it is float32
-	directDepth     int           // how much of K the first takes
-	inBytes         bool          // whether it multiplies in integers
-	storedScales    bool          // whether it reads B's scales where they lie,
-	scales          [256]float32  // and if so what their codes stand for
-	group           int           // rows of A that a kernel takes at a time
-	depth           int           // K, filled up with zeros to whole steps
-	a               []float32     // group after group, as kernel.Dotter.Dot reads them
+	direct, decoded kernel.Dotter  // for B as it is stored, and once it is float32
+	directDepth     int            // how much of K the first takes
+	inBytes         bool           // whether it multiplies in integers,
+	whole           integerOperand // and if so A as those
+	storedScales    bool           // whether it reads B's scales where they lie,
+	scales          [256]float32   // and if so what their codes stand for
+	group           int            // rows of A that a kernel takes at a time
+	depth           int            // K, filled up with zeros to whole steps
+	a               []float32      // group after group, as kernel.Dotter.Dot reads them
 }
 
 // planFewRows reports whether the product is to be summed that way, and sets p.few.
@@ -45,8 +46,8 @@ func (p *product) planFewRows() bool {
 	if f.direct, ok = p.b.dotter(p.k); ok {
 		f.directDepth = p.k - p.k%kernel.DotStep
 	}
-	largest, block := p.a.asIntegers(p.k)
-	f.inBytes = largest != 0 && block == 32 && f.direct.InBytes()
+	f.whole, ok = p.a.asIntegers(p.k)
+	f.inBytes = ok && f.whole.block == 32 && f.direct.InBytes()
 	v := &p.b.view
 	if f.storedScales = v.Scales.Type.Bits() == 8 && v.BlockRows == 1 && v.BlockCols == f.direct.ScaleRun; f.storedScales {
 		f.scales = convert.Widener(v.Scales.Type).Values()
@@ -70,25 +71,33 @@ func (p *product) arrangeRows(w *fastWorker) (ordinary bool) {
 	f, ordinary := &p.few, true
 	f.a = resize(f.a, parallel.RoundUp(p.m, f.group)*f.depth)
 	clear(f.a[p.m/f.group*f.group*f.depth:])
-	whole := w.integers.columns[:]
-	for piece := range (parallel.Rectangle{Rows: p.m, Cols: p.k}).Pieces(kernel.IntegerDepth) {
-		line, k, values := span{piece.Row, 1}, span{piece.Col, piece.Cols}, w.other[:parallel.RoundUp(piece.Cols, kernel.DotStep)]
-		w.singles.rows(values, k.len, &p.a, line, k)
+	floats := parallel.Rectangle{Rows: p.m, Cols: p.k}
+	if f.inBytes {
+		f.arrangeBytes(w, p.m)
+		floats.Col, floats.Cols = f.directDepth, p.k-f.directDepth
+	}
+	for piece := range floats.Pieces(kernel.IntegerDepth) {
+		k, values := span{piece.Col, piece.Cols}, w.other[:parallel.RoundUp(piece.Cols, kernel.DotStep)]
+		w.singles.rows(values, k.len, &p.a, span{piece.Row, 1}, k)
 		clear(values[k.len:])
 		ordinary = ordinary && (f.group > 1 || !slices.ContainsFunc(values, extreme))
-		if f.inBytes {
-			w.integers.lines(native.Bytes(whole), &w.singles, kernel.Integers{Block: 32}, &p.a, line, k, 0)
-		}
 		for at := 0; at < k.len; at += kernel.DotStep {
-			dst := (*[kernel.DotStep]float32)(f.rows(line.start-line.start%f.group, k.start+at)[line.start%f.group*kernel.DotStep:])
-			if f.inBytes && k.start+at < f.directDepth {
-				f.direct.ArrangeBytes(dst, (*[kernel.DotStep]byte)(native.Bytes(whole[at/4:])), (*[2]float32)(whole[kernel.IntegerDepth/4+at/32:]))
-			} else {
-				f.dotterAt(k.start+at).Arrange(dst, (*[kernel.DotStep]float32)(values[at:]))
-			}
+			f.dotterAt(k.start+at).Arrange(f.step(piece.Row, k.start+at), (*[kernel.DotStep]float32)(values[at:]))
 		}
 	}
 	return ordinary
+}
+
+// arrangeBytes fills the part of f.a that is multiplied in integers.
+func (f *fewRowsPlan) arrangeBytes(w *fastWorker, rows int) {
+	line := w.integers.columns[:]
+	elements, scales := native.Bytes(line), line[kernel.IntegerDepth/4:]
+	for piece := range (parallel.Rectangle{Rows: rows, Cols: f.directDepth}).Pieces(kernel.IntegerDepth) {
+		w.integers.lines(elements, &w.singles, &f.whole, span{piece.Row, 1}, span{piece.Col, piece.Cols})
+		for at := 0; at < piece.Cols; at += kernel.DotStep {
+			f.direct.ArrangeBytes(f.step(piece.Row, piece.Col+at), (*[kernel.DotStep]byte)(elements[at:]), (*[2]float32)(scales[at/32:]))
+		}
+	}
 }
 
 func extreme(x float32) bool {
@@ -114,6 +123,11 @@ func (o *operand) dotter(k int) (kernel.Dotter, bool) {
 
 // rows returns the group of A that starts at a row, from element k on.
 func (f *fewRowsPlan) rows(row, k int) []float32 { return f.a[row*f.depth+k*f.group:] }
+
+// step returns the place of a row's step that starts at element k.
+func (f *fewRowsPlan) step(row, k int) *[kernel.DotStep]float32 {
+	return (*[kernel.DotStep]float32)(f.rows(row-row%f.group, k)[row%f.group*kernel.DotStep:])
+}
 
 func (f *fewRowsPlan) dotterAt(k int) *kernel.Dotter {
 	if k < f.directDepth {

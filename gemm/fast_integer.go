@@ -8,44 +8,56 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // The elements of FP4, E2M3 and INT8 are small whole multiples of their least
 // value, so a block's dot product can be summed exactly in bytes and words.
 
+// integerPlan is what the workers share.
+type integerPlan struct {
+	kernel.Integers
+	a, b integerOperand
+}
+
+// integerOperand is an operand whose elements are seen as whole numbers.
+type integerOperand struct {
+	*operand
+	unit    float32 // the least element
+	largest int     // element, in units
+	block   int     // elements, 16 or 32, that are packed with one scale
+	offset  int     // what is added to each as it is packed
+}
+
 // planIntegers reports whether the product can be summed that way, and sets p.integers.
-func (p *product) planIntegers() (ok bool) {
-	largestA, blockA := p.a.asIntegers(p.k)
-	largestB, blockB := p.b.asIntegers(p.k)
-	if largestA == 0 || largestB == 0 {
+func (p *product) planIntegers() bool {
+	a, okA := p.a.asIntegers(p.k)
+	b, okB := p.b.asIntegers(p.k)
+	if !okA || !okB {
 		return false
 	}
-	p.integers, ok = kernel.NewIntegers(largestA, largestB, min(blockA, blockB))
+	ints, ok := kernel.NewIntegers(a.largest, b.largest, min(a.block, b.block))
+	a.block, b.block, a.offset = ints.Block, ints.Block, ints.Offset
+	p.integers = integerPlan{ints, a, b}
 	return ok
 }
 
-// asIntegers returns the largest element in units of the least, and the longest
-// block of 16 or 32 with one scale. It returns zeros if the integer kernels
-// cannot take the operand. It sets o.unit.
-func (o *operand) asIntegers(k int) (largest, block int) {
+// asIntegers returns the operand with the longest block that it allows, or
+// reports that the integer kernels cannot take it.
+func (o *operand) asIntegers(k int) (integerOperand, bool) {
 	least, greatest := o.view.ElementRange()
-	if o.unit = float32(least); greatest > 128*least {
-		return 0, 0
+	if greatest > 128*least {
+		return integerOperand{}, false
 	}
+	whole := integerOperand{operand: o, unit: float32(least), largest: int(greatest / least), block: 32}
 	if !o.view.IsScaled() {
-		return int(greatest / least), 32
+		return whole, true
+	}
+	along := o.alongK()
+	if along < k && along%32 != 0 {
+		whole.block = 16
 	}
 	// Scales of few bits, and far from overflow, multiply a dot product exactly.
-	if o.view.Scales.Type.Bits() > 8 || o.extent().Greatest > 0x1p100 {
-		return 0, 0
-	}
-	for _, block := range [...]int{32, 16} {
-		if along := o.alongK(); along%block == 0 || along >= k {
-			return int(greatest / least), block
-		}
-	}
-	return 0, 0
+	return whole, (along >= k || along%16 == 0) && o.view.Scales.Type.Bits() <= 8 && o.extent().Greatest <= 0x1p100
 }
 
 // integerSummer is one goroutine's memory for that. It holds bytes as float32,
@@ -59,7 +71,7 @@ type integerSummer struct {
 // sum is [summer.sum] into s.
 func (w *integerSummer) sum(ctx context.Context, s *summer[float32], p *product, t tile) error {
 	const blockCols = 256 // whose panels fill about a third of the second-level cache
-	height, ints := s.prepare(t), p.integers
+	height, ints := s.prepare(t), &p.integers
 	clear(s.sums)
 	w.a = resize(w.a, height*kernel.IntegerPitch/4)
 	w.b = resize(w.b, min(blockCols, s.pitch)/kernel.IntegerCols*ints.PanelBytes(kernel.IntegerDepth/ints.Block)/4)
@@ -69,7 +81,7 @@ func (w *integerSummer) sum(ctx context.Context, s *summer[float32], p *product,
 		k := span{at, min(kernel.IntegerDepth, p.k-at)}
 		blocks := parallel.Parts(k.len, ints.Block)
 		for i := 0; i < t.rows.len; i += kernel.IntegerCols {
-			w.lines(a[i*kernel.IntegerPitch:], s, ints, &p.a, span{t.rows.start + i, min(kernel.IntegerCols, t.rows.len-i)}, k, ints.Offset)
+			w.lines(a[i*kernel.IntegerPitch:], s, &ints.a, span{t.rows.start + i, min(kernel.IntegerCols, t.rows.len-i)}, k)
 		}
 		for col := 0; col < t.cols.len; col += blockCols {
 			if err := ctx.Err(); err != nil {
@@ -91,8 +103,8 @@ func (w *integerSummer) sum(ctx context.Context, s *summer[float32], p *product,
 
 // lines packs at most a panel's worth of lines as rows of bytes, each an element
 // plus the offset, filled up to a whole block with zeros; and their scales.
-func (w *integerSummer) lines(dst []byte, s *summer[float32], ints kernel.Integers, o *operand, lines, k span, offset int) {
-	blocks := parallel.Parts(k.len, ints.Block)
+func (w *integerSummer) lines(dst []byte, s *summer[float32], o *integerOperand, lines, k span) {
+	blocks, offset := parallel.Parts(k.len, o.block), o.offset
 	if codes := &o.view.Codes; codes.Type.IsPacked() && o.linesAreRows && k.len%kernel.PackStep == 0 {
 		var table [16]byte
 		for code, values := 0, convert.Widener(codes.Type); code < len(table); code++ {
@@ -100,26 +112,21 @@ func (w *integerSummer) lines(dst []byte, s *summer[float32], ints kernel.Intege
 		}
 		kernel.ExpandNibbles(kernel.Rows{Data: dst, Pitch: kernel.IntegerPitch}, codes.RowsFrom(lines.start, k.start), lines.len, k.len, &table)
 	} else {
-		s.rows(w.values[:], kernel.IntegerDepth, o.bare(), lines, k)
+		s.rows(w.values[:], kernel.IntegerDepth, o.unscaled(), lines, k)
 		for i := range lines.len {
-			row := dst[i*kernel.IntegerPitch:][:blocks*ints.Block]
+			row := dst[i*kernel.IntegerPitch:][:blocks*o.block]
 			kernel.NarrowInt8(row, w.values[i*kernel.IntegerDepth:][:k.len], o.wholeFactor())
 			clear(row[k.len:])
 			kernel.AddToBytes(row, offset)
 		}
 	}
 	for i := range lines.len {
-		o.blockScales(native.Slice[float32](dst[i*kernel.IntegerPitch+kernel.IntegerDepth:])[:blocks], lines.start+i, k.start, ints.Block)
+		o.blockScales(native.Slice[float32](dst[i*kernel.IntegerPitch+kernel.IntegerDepth:])[:blocks], lines.start+i, k.start)
 	}
 }
 
-// bare returns the operand without its scales.
-func (o *operand) bare() *operand {
-	return &operand{view: scaled.View{Codes: o.view.Codes}, linesAreRows: o.linesAreRows}
-}
-
-// wholeFactor returns what turns the bare operand's values into whole numbers.
-func (o *operand) wholeFactor() float32 {
+// wholeFactor returns what turns the unscaled operand's values into whole numbers.
+func (o *integerOperand) wholeFactor() float32 {
 	if o.view.Codes.Type == lowp.I8 {
 		return 1
 	}
@@ -130,15 +137,15 @@ func (o *operand) wholeFactor() float32 {
 func (w *integerSummer) panels(dst []byte, s *summer[float32], p *product, lines, k span) {
 	size := p.integers.PanelBytes(parallel.Parts(k.len, p.integers.Block))
 	for j := 0; j < lines.len; j += kernel.IntegerCols {
-		w.panel(dst[j/kernel.IntegerCols*size:], s, p.integers, &p.b, span{lines.start + j, min(kernel.IntegerCols, lines.len-j)}, k)
+		w.panel(dst[j/kernel.IntegerCols*size:], s, &p.integers, span{lines.start + j, min(kernel.IntegerCols, lines.len-j)}, k)
 	}
 }
 
 // panel packs at most a panel's worth of B's lines.
-func (w *integerSummer) panel(dst []byte, s *summer[float32], ints kernel.Integers, o *operand, lines, k span) {
+func (w *integerSummer) panel(dst []byte, s *summer[float32], ints *integerPlan, lines, k span) {
 	const pitch = kernel.IntegerPitch / 4
 	blocks := parallel.Parts(k.len, ints.Block)
-	w.lines(native.Bytes(w.columns[:]), s, ints, o, lines, k, 0)
+	w.lines(native.Bytes(w.columns[:]), s, &ints.b, lines, k)
 	clear(w.columns[lines.len*pitch:])
 	kernel.Transpose(native.Slice[float32](dst), kernel.IntegerCols, w.columns[:], pitch, kernel.IntegerCols, blocks*ints.Block/4)
 	kernel.Transpose(ints.PanelScales(dst, blocks), kernel.IntegerScalePitch, w.columns[kernel.IntegerDepth/4:], pitch, kernel.IntegerCols, blocks)
@@ -147,8 +154,8 @@ func (w *integerSummer) panel(dst []byte, s *summer[float32], ints kernel.Intege
 
 // blockScales fills dst with the operand's unit times the scale of each block of a line, from
 // element k on. The scales have at most 8 bits, or there are none.
-func (o *operand) blockScales(dst []float32, line, k, block int) {
-	v, unit := &o.view, o.unit
+func (o *integerOperand) blockScales(dst []float32, line, k int) {
+	v, unit, block := &o.view, o.unit, o.block
 	if !v.IsScaled() {
 		for i := range dst {
 			dst[i] = unit

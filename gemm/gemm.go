@@ -87,14 +87,11 @@ func (e *Epilogue) UnmarshalText(text []byte) error { return enum.Unmarshal(e, t
 // An error in the arguments is returned before anything is written. If ctx is
 // cancelled, Mul soon returns its error, with d partly written.
 func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) error {
-	p, err := newProduct(d, a, b, opt)
+	p, err := newProduct(ctx, d, a, b, opt)
 	if err != nil {
 		return fmt.Errorf("gemm: %w", err)
 	}
 	defer p.release()
-	if ctx == nil {
-		return fmt.Errorf("gemm: %w: the context is nil", lowp.ErrOption)
-	}
 	if opt.Accumulate == nil {
 		opt.Accumulate = Fast
 	}

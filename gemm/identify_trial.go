@@ -19,7 +19,7 @@ type trial struct {
 }
 
 func newTrial(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, samples int) (*trial, error) {
-	p, err := newCheckedProduct(ctx, d, a, b, opt)
+	p, err := newProduct(ctx, d, a, b, opt)
 	switch {
 	case err != nil:
 		return nil, err
@@ -57,7 +57,7 @@ func (t *trial) compute(ctx context.Context, acc Accumulation, tile sampleTile) 
 	if opt.Beta != 0 {
 		opt.C = opt.C.Sub(tile.row, tile.col, tile.rows, tile.cols)
 	}
-	p, err := newProduct(d, t.operands[0].lines(rows, t.a.linesAreRows), t.operands[1].lines(cols, t.b.linesAreRows), opt)
+	p, err := newProduct(ctx, d, t.operands[0].lines(rows, t.a.linesAreRows), t.operands[1].lines(cols, t.b.linesAreRows), opt)
 	if err != nil {
 		return convert.Grid{}, err
 	}

@@ -75,11 +75,10 @@ type operand struct {
 	global, divisor float32       // left out of the decoded values
 	block           mx.Block      // as it was given; the view's is clipped to the matrix
 	known           scaled.Extent // zero until extent has been called
-	unit            float32       // the least element, once asIntegers has been called
 }
 
 func (s *stored) operand(linesAreRows bool) operand {
-	o := operand{scaled.Plain(s.codes), linesAreRows != s.flipped, s.global, s.divisor, s.block, s.extent, 0}
+	o := operand{scaled.Plain(s.codes), linesAreRows != s.flipped, s.global, s.divisor, s.block, s.extent}
 	if !s.scales.IsZero() {
 		o.view = scaled.New(s.codes, s.scales, s.block.Rows, s.block.Cols)
 	}
@@ -100,4 +99,17 @@ func (o *operand) alongK() int {
 		return o.view.BlockCols
 	}
 	return o.view.BlockRows
+}
+
+// blockSides returns the extent of a block across K and along it.
+func (o *operand) blockSides() (across, along int) {
+	if o.linesAreRows {
+		return o.block.Rows, o.block.Cols
+	}
+	return o.block.Cols, o.block.Rows
+}
+
+// unscaled returns o without its scales.
+func (o *operand) unscaled() *operand {
+	return &operand{view: scaled.View{Codes: o.view.Codes}, linesAreRows: o.linesAreRows}
 }

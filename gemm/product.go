@@ -1,14 +1,12 @@
 package gemm
 
 import (
+	"context"
 	"fmt"
 	"sync"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
-	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -28,7 +26,7 @@ type product struct {
 
 	// How Fast has chosen to sum.
 	route    route
-	integers kernel.Integers
+	integers integerPlan
 	few      fewRowsPlan
 }
 
@@ -41,7 +39,10 @@ func (p *product) release() {
 	products.Put(p)
 }
 
-func newProduct(d lowp.Matrix, a, b lowp.Operand, opt Options) (*product, error) {
+func newProduct(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (*product, error) {
+	if ctx == nil {
+		return nil, fmt.Errorf("%w: the context is nil", lowp.ErrOption)
+	}
 	args, err := check(d, a, b, &opt)
 	if err != nil {
 		return nil, err
@@ -73,37 +74,4 @@ func newProduct(d lowp.Matrix, a, b lowp.Operand, opt Options) (*product, error)
 // roundings in float64.
 func (p *product) factor() float64 {
 	return float64(p.alpha) * float64(p.a.global) * float64(p.b.global) / (float64(p.a.divisor) * float64(p.b.divisor))
-}
-
-// term is one of the optional inputs: C, or a vector.
-type term struct{ convert.Grid }
-
-func termOf(m lowp.Matrix) term { return term{convert.GridOf(m)} }
-
-func (t *term) present() bool { return t.Type != 0 }
-
-// element returns value i of a vector, which is a row, a column or a single value for all.
-func (t *term) element(i int) float64 {
-	return format.Of(t.Type).Float64(t.Code(min(i, t.Rows-1), min(i, t.Cols-1)))
-}
-
-// loadRow fills dst from (row, col) on, rounding to nearest if it has to. In a packed row col is even.
-func loadRow[T kernel.Float](t *term, dst []T, row, col int) {
-	if native.Size[T]() == 4 {
-		t.Float32s(native.Slice[float32](native.Bytes(dst)), row, col)
-		return
-	}
-	plan := convert.NewPlan(lowp.F64, t.Type, lowp.Mode{})
-	plan.Run(native.Bytes(dst), t.From(row, col), len(dst), 0)
-}
-
-// loadVector fills dst with a vector's values from the given one on.
-func loadVector[T kernel.Float](t *term, dst []T, from int) {
-	if t.Cols > 1 {
-		loadRow(t, dst, 0, from)
-		return
-	}
-	for i := range dst {
-		dst[i] = T(t.element(from + i))
-	}
 }

@@ -3,11 +3,9 @@ package mx
 import (
 	"cmp"
 	"fmt"
-	"math"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/convert"
-	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/ieee"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -61,7 +59,7 @@ func QuantizeInto(dst *Matrix, src lowp.Matrix, opt Options) error {
 	f, amax := dst.Format(), opt.Amax
 	if f.Scale() != lowp.E8M0 {
 		found := largest(src, workers)
-		if !finite(found) {
+		if !ieee.Finite(found) {
 			return fmt.Errorf("mx: %w: src has a NaN or an infinity, which %v cannot hold", lowp.ErrValue, f)
 		}
 		amax = cmp.Or(amax, found)
@@ -102,38 +100,8 @@ func checkQuantize(dst *Matrix, src lowp.Matrix, opt Options) (workers int, err 
 		return 0, fmt.Errorf("%w: %v has no rule %v", lowp.ErrOption, f, opt.Rule)
 	case !recipes.Has(opt.Recipe) || opt.Recipe != ModelOpt && f != NVFP4:
 		return 0, fmt.Errorf("%w: %v has no recipe %v", lowp.ErrOption, f, opt.Recipe)
-	case opt.Amax < 0 || !finite(opt.Amax):
+	case opt.Amax < 0 || !ieee.Finite(opt.Amax):
 		return 0, fmt.Errorf("%w: Amax is %v", lowp.ErrOption, opt.Amax)
 	}
 	return parallel.Workers(opt.Workers)
-}
-
-func finite(magnitude float32) bool { return magnitude <= math.MaxFloat32 }
-
-// Amax returns the largest magnitude in src, as a float32. It is NaN if any element is.
-func Amax(src lowp.Matrix) (float32, error) {
-	if err := src.CheckHost(); err != nil {
-		return 0, fmt.Errorf("mx: src: %w", err)
-	}
-	return largest(src, 1), nil
-}
-
-func largest(src lowp.Matrix, workers int) float32 {
-	grid := convert.GridOf(src)
-	if grid.Dense() {
-		grid = grid.Flat()
-	}
-	tops := make([]float32, workers)
-	parallel.Rectangles(workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
-		var buffer [piece]float32
-		var top [1]float32
-		for p := range r.Pieces(piece) {
-			grid.Float32s(buffer[:p.Cols], p.Row, p.Col)
-			kernel.Largest(top[:], buffer[:p.Cols], p.Cols)
-			tops[worker] = kernel.Larger(tops[worker], top[0])
-		}
-	})
-	var top [1]float32
-	kernel.Largest(top[:], tops, len(tops))
-	return top[0]
 }

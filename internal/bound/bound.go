@@ -5,7 +5,11 @@
 // magnitudes. In any order of n terms, none passes through more than n−1 additions.
 package bound
 
-import "math"
+import (
+	"math"
+
+	"github.com/lowp/lowp/internal/ieee"
+)
 
 // Model describes how a product is summed.
 type Model struct {
@@ -94,7 +98,7 @@ func (b Bound) Interval(s Sums) (value, lo, hi float64) {
 
 	lo, hi = value-radius, value+radius
 	switch {
-	case b.tf32 && s.Products-s.Products != 0:
+	case b.tf32 && !ieee.Finite(s.Products):
 		// Losing its low bits can make a subnormal beside an infinity zero, and a NaN infinite.
 		lo, hi = math.Inf(-1), math.Inf(1)
 	case value != value:
@@ -123,7 +127,7 @@ func overflows(sum, magnitude, radius float64) (up, down bool) {
 
 // size returns |x|, or 0 if x is not finite.
 func size(x float64) float64 {
-	if x-x != 0 {
+	if !ieee.Finite(x) {
 		return 0
 	}
 	return math.Abs(x)

@@ -1,6 +1,10 @@
 package chip
 
-import "math"
+import (
+	"math"
+
+	"github.com/lowp/lowp/internal/ieee"
+)
 
 // The widths of a CDNA3 step, in bits below an exponent.
 const (
@@ -26,7 +30,7 @@ func (u Unit) cdna(c float32, a, b *Line, k0 int) float32 {
 			tops[k&lane] = max(tops[k&lane], exponent(float64(x[k]), a.Least.Element)+exponent(float64(y[k]), b.Least.Element))
 		}
 	}
-	if !finite(plain) {
+	if !ieee.Finite(plain) {
 		return float32(plain)
 	}
 	var sums [2]int64

@@ -6,6 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/lowp/lowp/internal/ieee"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -131,7 +132,7 @@ func (e *Engine) prepare(exponents *[kernel.ChipDepth]int16, l *Line) []float32 
 	for k, x := range l.Values {
 		s, shift := l.scale(k)
 		e.scaled[k] = x * float32(s)
-		if finite(float64(e.scaled[k])) {
+		if ieee.Finite(float64(e.scaled[k])) {
 			exponents[k] += int16(shift)
 		} else {
 			exponents[k] = kernel.ChipNotFinite

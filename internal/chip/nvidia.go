@@ -1,6 +1,10 @@
 package chip
 
-import "math"
+import (
+	"math"
+
+	"github.com/lowp/lowp/internal/ieee"
+)
 
 // Every product, scaled or not, is exact in float64 and far from its limits. So an ordinary float64 sum of a step's
 // terms is an infinity or a NaN exactly when IEEE rules make the step one, and then it is the step's result.
@@ -16,7 +20,7 @@ func (u Unit) aligned(c float32, a, b *Line, k0 int) float32 {
 			top = max(top, exponent(float64(x[k]), a.Least.Element)+exponent(float64(y[k]), b.Least.Element)+ea+eb)
 		}
 	}
-	if plain = plain*sa*sb + float64(c); !finite(plain) {
+	if plain = plain*sa*sb + float64(c); !ieee.Finite(plain) {
 		return float32(plain)
 	}
 	perUnit := pow2(u.AlignBits - top)
@@ -45,7 +49,7 @@ func (u Unit) grouped(c float32, a, b *Line, k0 int) float32 {
 			top = max(top, ea+eb) // even if the products cancel
 		}
 	}
-	if !finite(plain) {
+	if !ieee.Finite(plain) {
 		return float32(plain)
 	}
 	perUnit := pow2(u.AlignBits - top)

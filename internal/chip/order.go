@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lowp/lowp/internal/ieee"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -190,12 +191,5 @@ func zeroed(s []float32, n int) []float32 {
 
 // fma returns x·y + z rounded once. The product is exact in float64, and a sum rounded to odd there can be rounded again.
 func fma(x, y, z float32) float32 {
-	p, c := float64(float64(x)*float64(y)), float64(z)
-	sum := p + c
-	seen := sum - p
-	lost := (p - (sum - seen)) + (c - seen)
-	if finite(sum) && lost != 0 && math.Float64bits(sum)&1 == 0 {
-		sum = math.Nextafter(sum, math.Copysign(math.Inf(1), lost))
-	}
-	return float32(sum)
+	return float32(ieee.SumToOdd(float64(float64(x)*float64(y)), float64(z)))
 }

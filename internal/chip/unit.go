@@ -120,5 +120,3 @@ func exponent(x float64, least int) int {
 }
 
 func pow2(e int) float64 { return math.Float64frombits(uint64(e+1023) << 52) }
-
-func finite(x float64) bool { return x-x == 0 }

@@ -1,6 +1,10 @@
 package scalar
 
-import "math"
+import (
+	"math"
+
+	"github.com/lowp/lowp/internal/ieee"
+)
 
 // The operations are done in float64, which they can neither overflow nor
 // underflow. For operands of at most 8 significant bits, a sum, quotient or
@@ -26,31 +30,7 @@ func Sqrt[T Value](x T) T { return result[T](math.Sqrt(x.Float64())) }
 // FMA returns x × y + z, correctly rounded. The product can be a tie that a z
 // too small for float64 to notice must still break.
 func FMA[T Value](x, y, z T) T {
-	return result[T](sumToOdd(float64(x.Float64()*y.Float64()), z.Float64()))
-}
-
-// sumToOdd returns a + b rounded to odd. Knuth's two-sum finds what the float64 sum lost.
-func sumToOdd(a, b float64) float64 {
-	sum := a + b
-	fromB := sum - a
-	lost := (a - (sum - fromB)) + (b - fromB) // NaN if the sum is not finite
-	switch {
-	case lost > 0:
-		return toOdd(sum, 1)
-	case lost < 0:
-		return toOdd(sum, -1)
-	}
-	return sum
-}
-
-// toOdd turns the nearest float64 to a value on the given side of it into the
-// neighbour of that value whose last bit is set. That one rounds to any
-// narrower type as the value itself does.
-func toOdd(nearest float64, side int) float64 {
-	if side == 0 || math.Float64bits(nearest)&1 != 0 {
-		return nearest
-	}
-	return math.Nextafter(nearest, math.Inf(side))
+	return result[T](ieee.SumToOdd(float64(x.Float64()*y.Float64()), z.Float64()))
 }
 
 // result rounds v. A computed NaN has the machine's sign, so that is dropped.

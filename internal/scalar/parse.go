@@ -75,6 +75,16 @@ func parseToOdd(s string) (float64, error) {
 	return toOdd(v, exact.Cmp(new(big.Rat).SetFloat64(v))), nil
 }
 
+// toOdd turns the nearest float64 to a value on the given side of it into the
+// neighbour of that value whose last bit is set. That one rounds to any
+// narrower type as the value itself does.
+func toOdd(nearest float64, side int) float64 {
+	if side == 0 || math.Float64bits(nearest)&1 != 0 {
+		return nearest
+	}
+	return math.Nextafter(nearest, math.Inf(side))
+}
+
 // spellsZero reports whether a well-formed number has only zeros before its exponent.
 func spellsZero(s string) bool {
 	exponent := "eE"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/ieee"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -40,7 +41,7 @@ func rounded[T Value](v float64, mode lowp.Mode) T {
 func clean[T Value](x T) T { return x & T(format.Of(x.Type()).Mask()) }
 
 // IsFinite reports whether x is neither infinite nor NaN.
-func IsFinite[T Value](x T) bool { return math.Abs(x.Float64()) <= math.MaxFloat64 }
+func IsFinite[T Value](x T) bool { return ieee.Finite(x.Float64()) }
 
 // IsNormal reports whether x is finite and at least the least normal number in magnitude.
 func IsNormal[T Value](x T) bool {

@@ -1,6 +1,8 @@
 package scaled
 
 import (
+	"slices"
+
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
@@ -32,9 +34,9 @@ func (v *View) fused(dst []float32, pitch int, r parallel.Rectangle, s *Scratch)
 		return 0
 	case v.BlockRows != 1:
 		for i, rows := 0, r.Rows; i < r.Rows; i += rows {
-			factors := s.codes[:cols]
-			if copy(factors, ones[:]); v.IsScaled() {
-				rows = min(r.Rows-i, v.BlockRows-(r.Row+i)%v.BlockRows)
+			factors := ones[:cols]
+			if v.IsScaled() {
+				rows, factors = min(r.Rows-i, v.BlockRows-(r.Row+i)%v.BlockRows), append(s.codes[:0], factors...)
 				ApplyScales(v, factors, r.Row+i, r.Col, s)
 			}
 			kernel.DecodeByColumns(dst[i*pitch:], pitch, t, v.Codes.RowsFrom(r.Row+i, r.Col), rows, factors)
@@ -48,9 +50,5 @@ func (v *View) fused(dst []float32, pitch int, r parallel.Rectangle, s *Scratch)
 	return cols
 }
 
-var ones = func() (x [MaxRun]float32) {
-	for i := range x {
-		x[i] = 1
-	}
-	return x
-}()
+// ones are the factors of a plain matrix. Nothing writes them.
+var ones = slices.Repeat([]float32{1}, MaxRun)

@@ -1,0 +1,111 @@
+package gemm
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// chipInput is what decides how a chip takes an operand.
+type chipInput struct {
+	element lowp.Type // unpacked
+	scale   lowp.Type // zero if there are no scales
+	block   int       // elements along K that share a scale; 0 if all do
+}
+
+// fits reports whether a block-scaled instruction can take the scales of a and b.
+func (s Step) fits(a, b chipInput) bool {
+	mx := func(in chipInput) bool { return in.scale == lowp.E8M0 && in.block > 0 && in.block%32 == 0 }
+	if s == StepScaled {
+		return (mx(a) || a.scale == 0) && (mx(b) || b.scale == 0)
+	}
+	return mx(a) && mx(b) || a == b && a.block == chip.Group && (a.scale == lowp.E8M0 || a.scale == lowp.E4M3)
+}
+
+// model returns the row that serves a and b. A block-scaled instruction takes plain operands only if no other will.
+func (c Chip) model(a, b chipInput) (ChipModel, error) {
+	rows := c.models()
+	typed := slices.DeleteFunc(slices.Clone(rows), func(m ChipModel) bool { return !m.takes(a.element, b.element) })
+	if len(typed) == 0 {
+		var names []string
+		for _, t := range lowp.Types() {
+			if slices.ContainsFunc(rows, func(m ChipModel) bool { return slices.Contains(m.Types, t) }) {
+				names = append(names, t.String())
+			}
+		}
+		return ChipModel{}, fmt.Errorf("%w: %s cannot multiply %v by %v: it takes %s, and mixes only types of 8 bits or fewer",
+			lowp.ErrUnsupported, rows[0].Name, a.element, b.element, strings.Join(names, ", "))
+	}
+	for i, m := range typed {
+		wanted := a.scale != 0 || b.scale != 0 || i == len(typed)-1
+		if !m.Unit.Step.takesScales() || wanted && m.Unit.Step.fits(a, b) {
+			return m, nil
+		}
+	}
+	want := "e8m0 scales on blocks of 32"
+	if typed[0].Unit.Step == StepGrouped {
+		want += ", or e4m3 or e8m0 scales on blocks of 16, for both operands"
+	}
+	return ChipModel{}, fmt.Errorf("%w: %s needs %s", lowp.ErrUnsupported, rows[0].Name, want)
+}
+
+// plan returns the product that c makes of two operands, but for its sources.
+func (c Chip) plan(a, b chipInput, k int) (chip.Product, error) {
+	if err := c.Check(); err != nil {
+		return chip.Product{}, err
+	}
+	for i, in := range []chipInput{a, b} {
+		if in.block == 1 {
+			return chip.Product{}, fmt.Errorf("%w: the blocks of %c run across K, and a chip needs them along it", lowp.ErrUnsupported, 'A'+i)
+		}
+	}
+	m, err := c.model(a, b)
+	if err != nil {
+		return chip.Product{}, err
+	}
+	p := chip.Product{Unit: m.Unit.arithmetic(), K: k}
+	if p.Scaling, err = c.scaling(m, a, b); err != nil {
+		return p, err
+	}
+	p.Order, err = c.order(m, k)
+	return p, err
+}
+
+func (c Chip) scaling(m ChipModel, a, b chipInput) (chip.Scaling, error) {
+	switch {
+	case a.scale == 0 && b.scale == 0:
+		return chip.Unscaled, nil
+	case m.Unit.Step.takesScales():
+		return chip.InStep, nil
+	case a.block == 0 && b.block == 0:
+		return chip.AtEnd, nil
+	}
+	for i, in := range []chipInput{a, b} {
+		if in.block != 0 && (c.Promote == 0 || in.block%c.Promote != 0) {
+			return 0, fmt.Errorf("%w: %s has no instruction for %c's %v scales on blocks of %d; to apply them between runs, promote at an interval that divides %[5]d",
+				lowp.ErrUnsupported, m.Name, 'A'+i, in.scale, in.block)
+		}
+	}
+	return chip.AtPromotion, nil
+}
+
+func (c Chip) order(m ChipModel, k int) (chip.Order, error) {
+	if c.Promote%m.Unit.Products != 0 {
+		return chip.Order{}, fmt.Errorf("%w: Promote is %d, not a multiple of the %d products that %s takes in a step",
+			lowp.ErrOption, c.Promote, m.Unit.Products, m.Name)
+	}
+	grain := cmp.Or(c.Promote, m.Unit.Products)
+	if c.SplitAlign%grain != 0 {
+		return chip.Order{}, fmt.Errorf("%w: SplitAlign is %d, not a multiple of the run or step of %d", lowp.ErrOption, c.SplitAlign, grain)
+	}
+	order := chip.Order{Run: c.Promote}
+	if c.SplitK > 1 {
+		order.Part = parallel.RoundUp((max(k, 1)-1)/c.SplitK+1, cmp.Or(c.SplitAlign, grain))
+	}
+	return order, nil
+}

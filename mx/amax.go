@@ -1,0 +1,38 @@
+package mx
+
+import (
+	"fmt"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// Amax returns the largest magnitude in src, as a float32. It is NaN if any element is.
+func Amax(src lowp.Matrix) (float32, error) {
+	if err := src.CheckHost(); err != nil {
+		return 0, fmt.Errorf("mx: src: %w", err)
+	}
+	return largest(src, 1), nil
+}
+
+func largest(src lowp.Matrix, workers int) float32 {
+	grid := convert.GridOf(src)
+	if grid.Dense() {
+		grid = grid.Flat()
+	}
+	tops := make([]float32, workers)
+	parallel.Rectangles(workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
+		var buffer [piece]float32
+		var top [1]float32
+		for p := range r.Pieces(piece) {
+			grid.Float32s(buffer[:p.Cols], p.Row, p.Col)
+			kernel.Largest(top[:], buffer[:p.Cols], p.Cols)
+			tops[worker] = kernel.Larger(tops[worker], top[0])
+		}
+	})
+	var top [1]float32
+	kernel.Largest(top[:], tops, len(tops))
+	return top[0]
+}
