@@ -33,6 +33,12 @@ import (
 // that are used more than once. Bad arguments and unsupported requests are
 // refused before anything is written; after any other error, a cancellation
 // among them, the output is undefined.
+//
+// Others implement this interface, so it will never gain a method. Later
+// operations come as optional interfaces, as [Timer] does, which a caller finds by
+// type assertion. The arguments can grow: there may be new types, formats, options
+// and accumulations. A back end should therefore list what it serves, and refuse
+// all else with an [UnsupportedError].
 type Backend interface {
 	// Name returns the kind of back end, such as "cpu" or "cuda".
 	Name() string
@@ -60,14 +66,15 @@ type Backend interface {
 	Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix, opt mx.Options) error
 	// Dequantize is [mx.DequantizeInto].
 	Dequantize(ctx context.Context, dst lowp.Matrix, src mx.Matrix, opt mx.DequantizeOptions) error
-	// Mul is [gemm.Mul].
+	// Mul is [gemm.Mul]. It may refuse an operand that is neither a [lowp.Matrix]
+	// nor an [mx.Matrix], such as a pointer to one or a [gemm.Prepared].
 	Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error
 
 	// Close frees all that the back end holds, its matrices included. A second Close does nothing.
 	Close() error
 }
 
-// Timer is a [Backend] that can time work with its device's own clock.
+// Timer is the optional interface of a [Backend] that can time work with its device's own clock.
 type Timer interface {
 	// Time empties the device's caches, calls f, and returns the time from the
 	// start of the first work that f gave the device to the end of the last.

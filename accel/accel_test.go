@@ -126,3 +126,30 @@ func TestFailedUploadKeepsNothing(t *testing.T) {
 		t.Errorf("%v was never released", m.(*memory).host)
 	}
 }
+
+func TestReleaseFollowsPointers(t *testing.T) {
+	s := &storage{Backend: accel.CPU()}
+	q, err := mx.New(mx.FP4, 2, 64, mx.Block{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	plain, plainErr := accel.Upload(t.Context(), s, q.Codes())
+	q, err = accel.Upload(t.Context(), s, q)
+	if err := errors.Join(plainErr, err, accel.Release(s, &q, &plain, (*mx.Matrix)(nil))); err != nil {
+		t.Fatal(err)
+	}
+	for m := range s.live.Range {
+		t.Errorf("%v was never released", m.(*memory).host)
+	}
+}
+
+func TestNilBackendIsAnError(t *testing.T) {
+	m := lowp.MatrixOf(1, 1, []float32{1})
+	_, up := accel.Upload(t.Context(), nil, m)
+	_, down := accel.Download(t.Context(), nil, m)
+	for i, err := range []error{up, down, accel.Release(nil, m)} {
+		if !errors.Is(err, lowp.ErrOption) {
+			t.Errorf("call %d gives %v", i, err)
+		}
+	}
+}

@@ -13,6 +13,8 @@ import (
 // WithFallback returns b, except that whatever b does not support runs on the
 // CPU, through host copies of any matrices in b's memory. Each time, notify is
 // first called with b's refusal, on the caller's goroutine. It may be nil.
+//
+// The result has none of b's optional interfaces, such as [Timer]; keep b for those.
 func WithFallback(b Backend, notify func(*UnsupportedError)) Backend { return fallback{b, notify} }
 
 type fallback struct {
@@ -56,7 +58,7 @@ func (d *detour) fetchScaled(m mx.Matrix) mx.Matrix {
 }
 
 func (d *detour) fetchOperand(x lowp.Operand) lowp.Operand {
-	switch x := x.(type) {
+	switch x := direct(x).(type) {
 	case lowp.Matrix:
 		return d.fetch(x)
 	case mx.Matrix:
@@ -116,7 +118,10 @@ func (f fallback) Dequantize(ctx context.Context, dst lowp.Matrix, src mx.Matrix
 func (f fallback) Mul(ctx context.Context, dst lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error {
 	return f.orElse(ctx, f.Backend.Mul(ctx, dst, a, b, opt), func(d *detour) {
 		a, b := d.fetchOperand(a), d.fetchOperand(b)
-		opt.C, opt.Bias, opt.RowScale, opt.ColScale = d.fetch(opt.C), d.fetch(opt.Bias), d.fetch(opt.RowScale), d.fetch(opt.ColScale)
+		if opt.Beta != 0 { // otherwise C is never read
+			opt.C = d.fetch(opt.C)
+		}
+		opt.Bias, opt.RowScale, opt.ColScale = d.fetch(opt.Bias), d.fetch(opt.RowScale), d.fetch(opt.ColScale)
 		d.err = d.fill(dst, func(dst lowp.Matrix) error { return CPU().Mul(ctx, dst, a, b, opt) })
 	})
 }

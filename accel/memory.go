@@ -22,10 +22,13 @@ func Download[T lowp.Operand](ctx context.Context, b Backend, x T) (T, error) {
 }
 
 // Release calls [Backend.Release] for each matrix, and for the codes and the
-// scales of each block-scaled one.
+// scales of each block-scaled one. It follows pointers to either.
 func Release(b Backend, operands ...lowp.Operand) (err error) {
+	if b == nil {
+		return errNoBackend
+	}
 	for _, x := range operands {
-		switch x := x.(type) {
+		switch x := direct(x).(type) {
 		case lowp.Matrix:
 			err = errors.Join(err, b.Release(x))
 		case mx.Matrix:
@@ -35,8 +38,24 @@ func Release(b Backend, operands ...lowp.Operand) (err error) {
 	return err
 }
 
+var errNoBackend = fmt.Errorf("accel: %w: the back end is nil", lowp.ErrOption)
+
+// direct returns the matrix that x points to, and any other operand as it is.
+func direct(x lowp.Operand) lowp.Operand {
+	if m, _ := x.(*lowp.Matrix); m != nil {
+		return *m
+	}
+	if m, _ := x.(*mx.Matrix); m != nil {
+		return *m
+	}
+	return x
+}
+
 // duplicate has b copy x into new memory of owner's.
 func duplicate[T lowp.Operand](ctx context.Context, b, owner Backend, x T) (none T, err error) {
+	if b == nil {
+		return none, errNoBackend
+	}
 	var made []lowp.Operand
 	clone := func(m lowp.Matrix) (twin lowp.Matrix) {
 		if err == nil {

@@ -9,7 +9,8 @@ import (
 	"github.com/lowp/lowp/mx"
 )
 
-// Request is a kind of call, apart from its sizes and values.
+// Request is a kind of call, apart from its sizes and values. A later release may
+// add fields, whose zero values will mean what a request does today.
 type Request struct {
 	Op         Op
 	Dst        Encoding
@@ -50,7 +51,8 @@ type Encoding struct {
 	Block       mx.Block
 }
 
-// EncodingOf returns the encoding of a [lowp.Matrix] or an [mx.Matrix].
+// EncodingOf returns the encoding of a [lowp.Matrix] or an [mx.Matrix]. For any
+// other operand it is zero, which a back end that reads only those two must refuse.
 func EncodingOf(x lowp.Operand) Encoding {
 	switch x := x.(type) {
 	case lowp.Matrix:

@@ -19,7 +19,7 @@ import (
 	"github.com/lowp/lowp/internal/round"
 )
 
-// Value is a type that holds one number.
+// Value is a type that holds one number. A later release may add to the set.
 type Value interface {
 	float64 | float32 | float16.Float16 | bf16.BF16 |
 		fp8.E4M3 | fp8.E5M2 | fp8.E4M3FNUZ | fp8.E5M2FNUZ | fp8.HiF8 | fp8.E8M0 |

@@ -58,7 +58,8 @@ func (p Profile) Mode(dst, src lowp.Type) (lowp.Mode, error) {
 
 // Adjust returns what the implementation does from src to dst when it is asked
 // for a mode's rounding and saturation. Ascend overrides those that its pair
-// lacks; the others take them as given. The mode's seed and offset are kept.
+// lacks; the others take them as given. The mode's seed and offset are kept,
+// and its NaN policy and quirks give way to the implementation's.
 func (p Profile) Adjust(dst, src lowp.Type, asked lowp.Mode) (lowp.Mode, error) {
 	if !dst.Valid() || !src.Valid() {
 		return lowp.Mode{}, fmt.Errorf("cvt: %w: %v to %v", lowp.ErrType, src, dst)

@@ -7,9 +7,11 @@ import (
 	"github.com/lowp/lowp/internal/enum"
 )
 
-// Accumulation is a way of summing products: a [Method] or a [Chip].
+// Accumulation is a way of summing products: a [Method] or a [Chip]. Only this
+// package can implement it, and a later release may add other kinds.
 type Accumulation interface {
 	fmt.Stringer
+	check() error
 	multiply(ctx context.Context, p *product) error
 }
 
@@ -21,7 +23,11 @@ const (
 	// Fast sums in float32, in an order that is the back end's own but the same
 	// from run to run and for any number of workers. On a CPU it sums runs of
 	// K from zero, with at most 256 additions in a chain, and adds the runs.
+	//
 	// Operands whose scales could leave float32's range are summed in float64.
+	// A plain operand is not surveyed: as in a BLAS, values near the end of that
+	// range can overflow the sum although alpha or a small global scale, which
+	// follow it, would have brought the result back. [Bound] allows for that.
 	Fast Method = iota
 	// Fastest lets a GPU use its FP8 units, whose sums keep 14 bits. On a CPU it is Fast.
 	Fastest
@@ -57,12 +63,11 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	return chip, nil
 }
 
+func (m Method) check() error { return methods.Check(m) }
+
 func (m Method) multiply(ctx context.Context, p *product) error {
-	switch m {
-	case Fast, Fastest:
-		return p.fast(ctx)
-	case Exact:
+	if m == Exact {
 		return p.exact(ctx)
 	}
-	return methods.Check(m)
+	return p.fast(ctx)
 }

@@ -33,8 +33,9 @@ type BoundedOutput struct {
 
 // CompareBound compares a device's d, of any float type, with the intervals of [Bound]. It rounds their ends to d's type
 // in opt.Mode, or outward if that is stochastic. Outputs that fall outside are counted, and are not an error.
+// If the product was made in place, opt.C must be a copy of what d held before.
 func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) (BoundReport, error) {
-	p, err := newProduct(ctx, d, a, b, opt)
+	p, err := newComputedProduct(ctx, d, a, b, opt)
 	if err != nil {
 		return BoundReport{}, fmt.Errorf("gemm: %w", err)
 	}
@@ -43,6 +44,15 @@ func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Opt
 		return BoundReport{}, fmt.Errorf("gemm: %w", err)
 	}
 	return report, nil
+}
+
+// newComputedProduct is newProduct for a d that holds the result already, and so cannot also hold C.
+func newComputedProduct(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (*product, error) {
+	p, err := newProduct(ctx, d, a, b, opt)
+	if err == nil && p.c.present() && d.Overlaps(opt.C) {
+		return nil, fmt.Errorf("%w: C is D, which the product has overwritten; pass a copy of C from before it", lowp.ErrOverlap)
+	}
+	return p, err
 }
 
 func (p *product) checkBound(ctx context.Context, acc Accumulator) (BoundReport, error) {

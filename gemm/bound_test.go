@@ -161,3 +161,14 @@ func TestBoundRefusals(t *testing.T) {
 		t.Error("a nil operand is accepted")
 	}
 }
+
+func TestAnOverwrittenCIsRefused(t *testing.T) {
+	a, d := normals(1, 2, 2), normals(2, 2, 2)
+	opt := gemm.Options{C: d, Beta: 1}
+	multiply(t, d, a, a, opt)
+	_, boundErr := gemm.CompareBound(t.Context(), d, a, a, opt, gemm.Accumulator{})
+	_, identifyErr := gemm.Identify(t.Context(), d, a, a, opt, gemm.IdentifyOptions{})
+	if !errors.Is(boundErr, lowp.ErrOverlap) || !errors.Is(identifyErr, lowp.ErrOverlap) {
+		t.Errorf("CompareBound gives %v and Identify %v", boundErr, identifyErr)
+	}
+}

@@ -12,9 +12,11 @@ import (
 
 // CheckMul returns the error that [Mul] would for the shapes, types, overlaps and
 // options of its arguments, but accepts matrices in a back end's memory. It is
-// for back ends, so that all refuse the same things.
+// for back ends, so that all refuse the same things. It does not ask whether a
+// [Chip] has an instruction for the operands.
 func CheckMul(d lowp.Matrix, a, b lowp.Operand, opt Options) error {
-	if _, err := check(d, a, b, &opt); err != nil {
+	_, err := check(d, a, b, &opt)
+	if err = cmp.Or(checkAccumulation(opt.Accumulate), err); err != nil {
 		return fmt.Errorf("gemm: %w", err)
 	}
 	return nil
@@ -75,6 +77,17 @@ func checkOptions(d lowp.Matrix, opt *Options) error {
 	_, err := parallel.Workers(opt.Workers)
 	return cmp.Or(err, opt.Mode.Check(), checkC(d, opt), checkVector("Bias", opt.Bias, d.Cols()),
 		checkScale("RowScale", opt.RowScale, d.Rows()), checkScale("ColScale", opt.ColScale, d.Cols()))
+}
+
+// checkAccumulation is apart from the other options, since only [Mul] reads it.
+func checkAccumulation(a Accumulation) error {
+	switch a {
+	case nil:
+		return nil
+	case (*Method)(nil), (*Chip)(nil):
+		return fmt.Errorf("%w: Accumulate is a nil %T", lowp.ErrOption, a)
+	}
+	return a.check()
 }
 
 func checkC(d lowp.Matrix, opt *Options) error {

@@ -17,9 +17,10 @@ import (
 //
 // Block scales go into the instruction where the chip has one that takes them. Otherwise Promote must divide the blocks'
 // length along K: each run's sum is multiplied by float32(sa·sb) in the fused multiply-add that adds it to the total.
-// Scales that are constant along K, multiply the whole sum, and global ones join alpha.
+// Scales that are constant along K multiply the whole sum, and global ones join alpha.
 type Chip struct {
-	// Name chooses rows of [ChipModels], as in "h100". It is empty if Unit is set.
+	// Name chooses rows of [ChipModels], as in "h100", in any letter case. The other names
+	// a2, l40s, h100-wgmma, h200, h200-mma and b200-tcgen05 work too. It is empty if Unit is set.
 	Name string
 	// Unit describes a matrix unit of the caller's own.
 	Unit Unit
@@ -29,7 +30,7 @@ type Chip struct {
 	// SplitK cuts K into at most so many parts, which are summed apart and then added in float32, in rising order.
 	// All but the last have the same length: K/SplitK, rounded up to a multiple of SplitAlign.
 	SplitK int
-	// SplitAlign is the kernel's tile along K: a multiple of Promote, or without it of the unit's step. 0 means just one.
+	// SplitAlign is the kernel's tile along K: a multiple of Promote, or without it of the unit's step. 0 means one run or step.
 	SplitAlign int
 	// CAfter applies C after the sum, as BLAS libraries do, even where it could be the first accumulator.
 	CAfter bool
@@ -59,6 +60,8 @@ func (c Chip) Check() error {
 	}
 	return nil
 }
+
+func (c Chip) check() error { return c.Check() }
 
 func unknownChip(name string) error {
 	return fmt.Errorf("%w: unknown chip %q: want one of %s", lowp.ErrOption, name, strings.Join(chipNames(), ", "))

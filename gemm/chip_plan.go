@@ -29,6 +29,11 @@ func (s Step) fits(a, b chipInput) bool {
 
 // model returns the row that serves a and b. A block-scaled instruction takes plain operands only if no other will.
 func (c Chip) model(a, b chipInput) (ChipModel, error) {
+	for i, in := range []chipInput{a, b} {
+		if in.block == 1 {
+			return ChipModel{}, fmt.Errorf("%w: the blocks of %c run across K, and a chip needs them along it", lowp.ErrUnsupported, 'A'+i)
+		}
+	}
 	rows := c.models()
 	typed := slices.DeleteFunc(slices.Clone(rows), func(m ChipModel) bool { return !m.takes(a.element, b.element) })
 	if len(typed) == 0 {
@@ -54,21 +59,18 @@ func (c Chip) model(a, b chipInput) (ChipModel, error) {
 	return ChipModel{}, fmt.Errorf("%w: %s needs %s", lowp.ErrUnsupported, rows[0].Name, want)
 }
 
-// plan returns the product that c makes of two operands, but for its sources.
+// plan returns the product that a checked c makes of two operands, but for its sources.
 func (c Chip) plan(a, b chipInput, k int) (chip.Product, error) {
-	if err := c.Check(); err != nil {
-		return chip.Product{}, err
-	}
-	for i, in := range []chipInput{a, b} {
-		if in.block == 1 {
-			return chip.Product{}, fmt.Errorf("%w: the blocks of %c run across K, and a chip needs them along it", lowp.ErrUnsupported, 'A'+i)
-		}
-	}
 	m, err := c.model(a, b)
 	if err != nil {
 		return chip.Product{}, err
 	}
-	p := chip.Product{Unit: m.Unit.arithmetic(), K: k}
+	return c.planOn(m, a, b, k)
+}
+
+// planOn is plan once the row has been found.
+func (c Chip) planOn(m ChipModel, a, b chipInput, k int) (p chip.Product, err error) {
+	p = chip.Product{Unit: m.Unit.arithmetic(), K: k}
 	if p.Scaling, err = c.scaling(m, a, b); err != nil {
 		return p, err
 	}

@@ -283,12 +283,16 @@ func TestBadArgumentsWriteNothing(t *testing.T) {
 		},
 		lowp.ErrOption: {
 			with(gemm.Options{Workers: -1}), with(gemm.Options{Epilogue: 9}), with(gemm.Options{Accumulate: gemm.Method(9)}),
-			with(gemm.Options{Mode: lowp.Mode{Rounding: 99}}),
+			with(gemm.Options{Mode: lowp.Mode{Rounding: 99}}), with(gemm.Options{Accumulate: (*gemm.Chip)(nil)}),
+			with(gemm.Options{Accumulate: (*gemm.Method)(nil)}), with(gemm.Options{Accumulate: gemm.Chip{Name: "h1000"}}),
 		},
 	} {
 		for i, c := range calls {
 			if err := gemm.Mul(t.Context(), c.d, c.a, c.b, c.opt); !errors.Is(err, want) || slices.Max(memory) != 0 {
 				t.Errorf("call %d: got %v, want %v and nothing written", i, err, want)
+			}
+			if err := gemm.CheckMul(c.d, c.a, c.b, c.opt); !errors.Is(err, want) {
+				t.Errorf("call %d: CheckMul gives %v, want %v", i, err, want)
 			}
 		}
 	}

@@ -81,12 +81,17 @@ func (e *Epilogue) UnmarshalText(text []byte) error { return enum.Unmarshal(e, t
 // Mul sets d, an M×N matrix of any float type, to the product of a and b.
 //
 // Each operand is a [lowp.Matrix] of float32 or of any type of at most 16 bits,
-// an mx.Matrix, whose blocks may run along K or across it, or a [Prepared]. Any of M, N and K
-// may be zero. Apart from C, no input may share memory with d.
+// an [mx.Matrix], whose blocks may run along K or across it, a pointer to either,
+// or a [Prepared]. Integers count as the numbers that they are; a d of an integer
+// type is [lowp.ErrType]. Any of M, N and K may be zero. Apart from C, no input may
+// share memory with d.
 //
 // An error in the arguments is returned before anything is written. If ctx is
 // cancelled, Mul soon returns its error, with d partly written.
 func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) error {
+	if err := checkAccumulation(opt.Accumulate); err != nil {
+		return fmt.Errorf("gemm: %w", err)
+	}
 	p, err := newProduct(ctx, d, a, b, opt)
 	if err != nil {
 		return fmt.Errorf("gemm: %w", err)

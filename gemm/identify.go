@@ -15,6 +15,8 @@ import (
 type IdentifyOptions struct {
 	// Samples is about how many outputs to compare; 0 means 4096. More tell close models apart, and take longer.
 	Samples int
+
+	_ [0]func() // keeps == off the type, so that it can gain fields of any kind
 }
 
 // Identification is the result of [Identify].
@@ -52,6 +54,7 @@ const (
 // Identify finds the accumulations under which the product of a and b is d, as a device returned it. It tries Exact,
 // Fast, and each chip that takes the operands, with C first and afterwards, promotion every 32 to 512 products, and
 // K split 2 to 16 and 32 ways. Outputs are equal if they are ==, or both NaN. It ignores opt.Accumulate.
+// If the product was made in place, opt.C must be a copy of what d held before. A later release may try more.
 func Identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, search IdentifyOptions) (Identification, error) {
 	found, err := identify(ctx, d, a, b, opt, search)
 	if err != nil {

@@ -62,13 +62,19 @@ func (t *trial) schedule(c Chip, m ChipModel, p chip.Product) schedule {
 func (t *trial) candidates() []Candidate {
 	var list []Candidate
 	index := map[schedule]int{}
+	var models []ChipModel // of the chips that take the operands
+	for _, name := range chipNames() {
+		if m, err := (Chip{Name: name}).model(t.inputs[0], t.inputs[1]); err == nil {
+			models = append(models, m)
+		}
+	}
 	for _, c := range searchedOrders() {
-		for _, c.Name = range chipNames() {
-			p, err := c.plan(t.inputs[0], t.inputs[1], t.k)
+		for _, m := range models {
+			c.Name = m.Name
+			p, err := c.planOn(m, t.inputs[0], t.inputs[1], t.k)
 			if err != nil {
-				continue // this chip lacks the types, or its step does not divide the order's lengths
+				continue // the order does not suit this chip's step, or the blocks
 			}
-			m, _ := c.model(t.inputs[0], t.inputs[1]) // plan has found it
 			key := t.schedule(c, m, p)
 			i, ok := index[key]
 			if !ok {

@@ -19,7 +19,7 @@ type trial struct {
 }
 
 func newTrial(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, samples int) (*trial, error) {
-	p, err := newProduct(ctx, d, a, b, opt)
+	p, err := newComputedProduct(ctx, d, a, b, opt)
 	switch {
 	case err != nil:
 		return nil, err

@@ -9,8 +9,9 @@ import (
 )
 
 // Prepared is a private copy of a right-hand operand, made ready for many
-// products on the CPU. It is a K×N [lowp.Operand], so it takes no TransB. It
-// never changes, and any number of products may use it at once.
+// products on the CPU. It is a K×N [lowp.Operand], whichever way
+// b was stored, so the product needs no TransB. It never changes, and any
+// number of products may use it at once.
 type Prepared struct{ stored stored }
 
 // Prepare copies op(b), with its codes and scales as they are, into the order

@@ -12,6 +12,7 @@ import (
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/oracle"
+	"github.com/lowp/lowp/internal/round"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -53,6 +54,7 @@ type drawer struct {
 	integers bool // whether to draw only types that the integer kernels take
 }
 
+// code draws an input. Any code will do for that, so it takes the library's rounding, which is far quicker than the oracle's.
 func (d drawer) code(t lowp.Type) uint64 {
 	x, sign := d.rng.NormFloat64(), float64(d.rng.IntN(2)*2-1)
 	switch d.flavour {
@@ -64,7 +66,7 @@ func (d drawer) code(t lowp.Type) uint64 {
 		x = sign * float64(d.rng.IntN(8)/7)
 	case special:
 		x = []float64{x, x, x, x, x, x, x, 0, 0, sign * math.Inf(1), sign * math.Inf(1), math.NaN()}[d.rng.IntN(12)]
-		return oracle.Round(t, oracle.Of(x), lowp.Mode{})
+		return round.Float64(t, x, lowp.Mode{})
 	case wild, cancels:
 		for {
 			if code := d.rng.Uint64() >> (64 - t.Bits()); oracle.Decode(t, code).Abs != nil {
@@ -75,7 +77,7 @@ func (d drawer) code(t lowp.Type) uint64 {
 	if t == lowp.E8M0 {
 		x = max(math.Abs(x), 1)
 	}
-	return oracle.Round(t, oracle.Of(x), lowp.Mode{Saturate: true})
+	return round.Float64(t, x, lowp.Mode{Saturate: true})
 }
 
 func (d drawer) matrix(t lowp.Type, rows, cols int) lowp.Matrix {

@@ -72,7 +72,8 @@ func (f Format) descriptor() descriptor {
 	return formats[f]
 }
 
-// Element returns the type of the codes that [Quantize] makes.
+// Element returns the type of the codes that [Quantize] makes. Like Scale and
+// Block, it returns zero for an unknown format.
 func (f Format) Element() lowp.Type { return f.descriptor().element }
 
 // Scale returns the type of the scales that [Quantize] makes.

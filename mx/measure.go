@@ -15,12 +15,12 @@ import (
 // Loss is what quantisation did to a matrix. Its fields are sums, so the losses
 // of a tensor's parts add up to the tensor's.
 type Loss struct {
-	Elements int64
+	Elements int64 `json:"elements"`
 	// Clipped counts the values beyond the largest that their block can hold,
 	// by more than float32's rounding.
-	Clipped int64
-	Signal  float64 // the sum of the squared values
-	Noise   float64 // the sum of the squared errors
+	Clipped int64   `json:"clipped"`
+	Signal  float64 `json:"signal"` // the sum of the squared values
+	Noise   float64 `json:"noise"`  // the sum of the squared errors
 }
 
 // Add returns the loss of two parts together.

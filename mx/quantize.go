@@ -20,6 +20,7 @@ type Options struct {
 	// Amax, unless it is zero, stands for the largest magnitude of the whole
 	// tensor: in NVFP4's global scale, and in a float32 scale whose block is
 	// {Whole, Whole}. It lets a tensor be quantised in bands, or by a calibrated range.
+	// Other scales depend on their block alone, and ignore it.
 	Amax float32
 	// Workers limits the number of goroutines. Zero is GOMAXPROCS.
 	Workers int

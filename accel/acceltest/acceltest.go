@@ -8,7 +8,8 @@
 // Conversion, quantisation and dequantisation must give the CPU's bits. A
 // product must lie inside the bound of the back end's stated accumulator, and
 // equal the exact one where no order of summation could round. A back end may
-// refuse any request, provided that Supports says so too.
+// refuse any request, provided that Supports says so too. A later release may
+// check more, but only what package accel promises.
 package acceltest
 
 import (
@@ -36,6 +37,7 @@ func Run(t *testing.T, b accel.Backend, opt Options) {
 	t.Run("Dequantize", s.dequantize)
 	t.Run("Mul", s.mul)
 	t.Run("MulOptions", s.mulOptions)
+	t.Run("MulOperands", s.mulOperands)
 	t.Run("Errors", s.errors)
 	t.Run("Concurrent", s.concurrent)
 	if opt.Exhaustive {

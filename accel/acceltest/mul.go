@@ -161,9 +161,7 @@ func (st *stage) checkMul(s suite, p product) {
 		return
 	}
 	if opt.Epilogue == gemm.RoundOnce { // two roundings have no bound, and are tried on whole data
-		if report := must(gemm.CompareBound(t.Context(), got, p.a, p.b, p.opt, s.Accumulator(opt.Accumulate)))(t); report.Outside > 0 {
-			t.Fatalf("%s: outside the bound: %+v", what, report)
-		}
+		st.checkBound(s, what, got, p)
 	}
 	if p.data == whole {
 		p.opt.Accumulate = gemm.Exact
@@ -174,6 +172,15 @@ func (st *stage) checkMul(s suite, p product) {
 				t.Fatalf("%s: output (%d, %d) is %v, want exactly %v", what, i/p.n, i%p.n, g, w)
 			}
 		}
+	}
+}
+
+// checkBound fails the test unless got, a host matrix, is inside the bound that the back end states for p.
+func (st *stage) checkBound(s suite, what string, got lowp.Matrix, p product) {
+	st.t.Helper()
+	report := must(gemm.CompareBound(st.t.Context(), got, p.a, p.b, p.opt, s.Accumulator(p.opt.Accumulate)))(st.t)
+	if report.Outside > 0 {
+		st.t.Fatalf("%s: outside the bound: %+v", what, report)
 	}
 }
 
@@ -211,6 +218,25 @@ func (s suite) mulOptions(t *testing.T) {
 		p.d = pick(r, lowp.F32, lowp.F32, lowp.BF16, lowp.BF16, lowp.F16, lowp.F64, lowp.E4M3, lowp.E2M1x2)
 		r.epilogue(&p)
 		s.on(t, r.Int(), func(st *stage) { st.checkMul(s, p) })
+	}
+}
+
+// mulOperands tries the operands that package gemm takes besides its two kinds of matrix.
+func (s suite) mulOperands(t *testing.T) {
+	p := newSource(t).product(plainKind(lowp.BF16), scaledKind(mx.FP8), shape{3, 8, 64}, normal, gemm.Options{})
+	prepared := must(gemm.Prepare(p.b, false))(t)
+	for i := range placements {
+		s.on(t, i, func(st *stage) {
+			a, b := st.put(p.a.(lowp.Matrix)), st.putScaled(p.b.(mx.Matrix))
+			for _, pair := range [][2]lowp.Operand{{&a, b}, {a, &b}, {a, prepared}} {
+				d := st.blank(must(lowp.NewMatrix(p.d, p.m, p.n))(t))
+				what := fmt.Sprintf("a %T times a %T, %s", pair[0], pair[1], st.name)
+				request := accel.Request{Op: accel.OpMul, Dst: accel.EncodingOf(d), A: accel.EncodingOf(pair[0]), B: accel.EncodingOf(pair[1])}
+				if s.served(t, what, request, s.Mul(t.Context(), d, pair[0], pair[1], p.opt)) {
+					st.checkBound(s, what, st.get(d), p)
+				}
+			}
+		})
 	}
 }
 

@@ -86,6 +86,9 @@ func magnitude(t lowp.Type, code uint64) *big.Rat {
 	default:
 		exp = 1
 	}
+	if x := math.Ldexp(float64(units), exp-f.bias-f.mant); !math.IsInf(x, 0) {
+		return new(big.Rat).SetFloat64(x) // exact, and much quicker
+	}
 	return new(big.Rat).Mul(new(big.Rat).SetUint64(units), Pow2(exp-f.bias-f.mant))
 }
 

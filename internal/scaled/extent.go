@@ -11,6 +11,7 @@ import (
 )
 
 // Extent bounds the magnitudes of a scaled matrix's finite values other than zero.
+// An infinite scale makes Greatest infinite.
 type Extent struct {
 	Least, Greatest float64
 	powers          bool // whether the scales are powers of two
@@ -28,7 +29,7 @@ func (v *View) Extent() Extent {
 	case grid.Type == lowp.E4M3:
 		least, greatest = 0x1p-9, 448
 	case grid.Type != lowp.E8M0 || anyHuge(&grid):
-		least, greatest = finiteRange(&grid)
+		least, greatest = scaleRange(&grid)
 	}
 	low, high := v.ElementRange()
 	return Extent{low * least, high * greatest, grid.Type == lowp.E8M0}
@@ -50,8 +51,8 @@ func anyHuge(g *convert.Grid) bool {
 	return seen&0x8080808080808080 != 0
 }
 
-// finiteRange returns the least and the greatest magnitude that is finite and not zero.
-func finiteRange(g *convert.Grid) (least, greatest float64) {
+// scaleRange returns the least and the greatest magnitude that is neither zero nor NaN.
+func scaleRange(g *convert.Grid) (least, greatest float64) {
 	var buffer [MaxRun]float32
 	low, high := float32(math.MaxFloat32), float32(0)
 	for p := range (parallel.Rectangle{Rows: g.Rows, Cols: g.Cols}).Pieces(MaxRun) {
@@ -61,7 +62,7 @@ func finiteRange(g *convert.Grid) (least, greatest float64) {
 			if a > 0 && a < low {
 				low = a
 			}
-			if a > high && a <= math.MaxFloat32 {
+			if a > high {
 				high = a
 			}
 		}

@@ -1,0 +1,51 @@
+package gemm_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/fp8"
+	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/mx"
+)
+
+// Each element meets its scale before any sum, so a block with a zero, or with
+// both signs, is NaN under an infinite scale, for any number of rows.
+func TestInfiniteScaleMeetsEachElement(t *testing.T) {
+	const k = 128
+	inf := float32(math.Inf(1))
+	codes := slices.Repeat([]fp8.E4M3{fp8.E4M3One}, 3*k)
+	codes[k+5], codes[2*k+5] = 0, fp8.E4M3One.Neg()
+	b := mx.Wrap(lowp.MatrixOf(3, k, codes), lowp.MatrixOf(3, 1, []float32{inf, inf, inf}), mx.Block{Rows: 1, Cols: k})
+	prepared := noError(gemm.Prepare(b, true))
+	for _, m := range []int{1, 2, 17} {
+		a := lowp.MatrixOf(m, k, slices.Repeat([]float32{1}, m*k))
+		kernel.Each(func(level kernel.Level) {
+			for i, w := range []lowp.Operand{b, prepared} {
+				got := make([]float32, m*3)
+				multiply(t, lowp.MatrixOf(m, 3, got), a, w, gemm.Options{TransB: i == 0})
+				if got[0] != inf || !math.IsNaN(float64(got[1])) || !math.IsNaN(float64(got[2])) {
+					t.Errorf("%v, %d rows, %T: got %v, want +Inf, NaN and NaN", level, m, w, got[:3])
+				}
+			}
+		})
+	}
+}
+
+// A global scale of the usual size follows the float32 sum, as alpha does. Exact
+// is finite all the same, and the bound admits what Fast gives.
+func TestBoundAllowsOverflowBeforeAGlobalScale(t *testing.T) {
+	a := lowp.MatrixOf(1, 32, slices.Repeat([]float32{0x1p125}, 32))
+	b := uniform(1, slices.Repeat([]fp8.E4M3{fp8.E4M3One}, 32), 127).WithGlobal(0x1p-10)
+	for method, want := range map[gemm.Method]float32{gemm.Fast: float32(math.Inf(1)), gemm.Exact: 0x1p120} {
+		got, opt := make([]float32, 1), gemm.Options{TransB: true, Accumulate: method}
+		multiply(t, lowp.MatrixOf(1, 1, got), a, b, opt)
+		report := noError(gemm.CompareBound(t.Context(), lowp.MatrixOf(1, 1, got), a, b, opt, gemm.Accumulator{}))
+		if got[0] != want || report.Outside != 0 {
+			t.Errorf("%v: got %v, want %v inside %+v", method, got[0], want, report.Worst)
+		}
+	}
+}
