@@ -26,11 +26,11 @@ type banksFlags struct {
 }
 
 func newBanksCommand() *cobra.Command {
-	f := banksFlags{target: bank.GFX950, waves: size{2, 2}, outType: lowp.F16}
+	var f banksFlags
 	cmd := &cobra.Command{
 		Use:   "banks [CONFIGURATION...]",
 		Short: "Count shared-memory bank conflicts and find a layout with none",
-		Long: `Counts the bank conflicts of the CShuffle epilogue, for configurations of
+		Long: `Count the bank conflicts of the CShuffle epilogue, for configurations of
 Composable Kernel's LDS benchmark (all of them, if none is named) or for one of
 your own (--mfma). With --addresses it counts one instruction of yours and draws
 its lanes on their banks. Each report ends with the cheapest swizzle and the
@@ -44,8 +44,8 @@ Counts for gfx942 and gfx950 are predictions. The nvidia model is measured on an
 		Example: `  lowp banks
   lowp banks --target gfx942 fp16_16x16x16_2x2
   lowp banks --target gfx950 --mfma 32x32 --waves 4x1 --out-type bf16 --swizzle 1,6,2
-  lowp banks --target gfx942 --read 16 --addresses lanes.txt
-  seq 0 128 3968 | lowp banks --target nvidia --read 4 --row-bytes 128 --addresses -`,
+  lowp banks --target nvidia --read 4 --row-bytes 128 --addresses lanes.txt`,
+		ValidArgsFunction: completeConfigs,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if err := checkBanksUsage(cmd, names); err != nil {
 				return usageError(cmd, err)
@@ -56,19 +56,18 @@ Counts for gfx942 and gfx950 are predictions. The nvidia model is measured on an
 			return f.runConfigs(cmd, names)
 		},
 	}
-	flags := cmd.Flags()
-	parsedFlag(cmd, &f.target, bank.ParseTarget, "target", "GPU", "gfx942, gfx950 or nvidia (default gfx950; required with --addresses)")
+	byDefault("gfx950", namedFlag(cmd, &f.target, bank.ParseTarget, "target", "TARGET", "the GPU, which --addresses needs named"))
 	parsedFlag(cmd, &f.placement.Swizzle, layout.ParseSwizzle, "swizzle", "B,M,S", "count under this swizzle of byte offsets; join several with +")
 	parsedFlag(cmd, &f.placement.Padding, layout.ParsePadding, "padding", "BYTES/ROWS", "count with a gap of BYTES after every ROWS rows, or none")
-	flags.StringVar(&f.addresses, "addresses", "", "count the instruction whose addresses are in `FILE`; - is standard input")
-	flags.IntVar(&f.read, "read", 0, "with --addresses: each lane reads `BYTES` (1, 2, 4, 8, 16; on AMD also 12)")
-	flags.IntVar(&f.write, "write", 0, "with --addresses: each lane writes `BYTES` (1, 2, 4, 8, 16)")
-	flags.IntVar(&f.rowBytes, "row-bytes", 0, "with --addresses: the `BYTES` in a row of the tile, which padding needs")
+	fileFlag(cmd, &f.addresses, "addresses", "FILE", "count the instruction with these addresses; - is standard input")
+	countFlag(cmd, &f.read, "read", "with --addresses: each lane reads N bytes (1, 2, 4, 8, 16; on AMD also 12)")
+	countFlag(cmd, &f.write, "write", "with --addresses: each lane writes N bytes (1, 2, 4, 8, 16)")
+	countFlag(cmd, &f.rowBytes, "row-bytes", "with --addresses: the bytes in a row of the tile, which padding needs")
 	sizeFlag(cmd, &f.mfma, "mfma", "a configuration of your own, with this tile: 32x32, 16x16, 4x64 or 64x4")
-	sizeFlag(cmd, &f.waves, "waves", "with --mfma: the layout of the waves (default 2x2)")
-	typeFlag(cmd, &f.outType, "out-type", "with --mfma: the output type (default f16)")
-	flags.IntVar(&f.blockRows, "block-rows", 0, "with --mfma: the `ROWS` of the output block (default: one tile for each wave)")
-	flags.BoolVar(&f.waveRaked, "wave-raked", false, "each CShuffle load covers adjacent rows (default: thread-raked, as in the benchmark)")
+	byDefault("2x2", sizeFlag(cmd, &f.waves, "waves", "with --mfma: the layout of the waves"))
+	byDefault("f16", typeFlag(cmd, &f.outType, "out-type", "with --mfma: the output type"))
+	countFlag(cmd, &f.blockRows, "block-rows", "with --mfma: the rows of the output block (default: one tile for each wave)")
+	cmd.Flags().BoolVar(&f.waveRaked, "wave-raked", false, "each CShuffle load covers adjacent rows (default: thread-raked, as in the benchmark)")
 	return cmd
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,22 +40,14 @@ func (f *banksFlags) runAddresses(cmd *cobra.Command) error {
 	if _, err := f.target.Count(access); err != nil { // a bad width is not the file's fault
 		return err
 	}
-	name, in := "standard input", cmd.InOrStdin()
-	if f.addresses != "-" {
-		file, err := os.Open(f.addresses)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = file.Close() }()
-		name, in = f.addresses, file
-	}
 	var err error
-	if access.Addresses, err = lanefile.Read(in, f.target); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+	access.Addresses, err = readText(cmd, f.addresses, func(in io.Reader) ([]int, error) { return lanefile.Read(in, f.target) })
+	if err != nil {
+		return err
 	}
 	out, err := f.newAccessReport(access)
 	if err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+		return inputError(f.addresses, err)
 	}
 	return report(cmd, out, out.print)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/layout/bank"
 )
 
@@ -17,7 +18,7 @@ type bankConfigsReport struct {
 
 type bankConfigReport struct {
 	Name      string        `json:"name"`
-	Type      string        `json:"type"`
+	OutType   lowp.Type     `json:"out_type"`
 	TileRows  int           `json:"tile_rows"`
 	TileCols  int           `json:"tile_cols"`
 	Placement bankPlacement `json:"placement"`
@@ -80,6 +81,14 @@ func (f *banksFlags) configs(cmd *cobra.Command, names []string) (configs []bank
 	return configs, nil
 }
 
+func completeConfigs(*cobra.Command, []string, string) (names []string, _ cobra.ShellCompDirective) {
+	suite, _ := bank.Suite(bank.GFX950) // which has them all
+	for _, c := range suite {
+		names = append(names, c.Name)
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
 // newBankConfigReport also sends values through the tile under each layout that it reports.
 func newBankConfigReport(c bank.Config, placement bank.Placement) (r bankConfigReport, err error) {
 	pattern, err := c.Pattern()
@@ -91,7 +100,7 @@ func newBankConfigReport(c bank.Config, placement bank.Placement) (r bankConfigR
 		return r, err
 	}
 	r = bankConfigReport{
-		Name: c.Name, Type: c.Type.String(), TileRows: pattern.Rows, TileCols: pattern.RowBytes / c.Type.RowBytes(1),
+		Name: c.Name, OutType: c.Type, TileRows: pattern.Rows, TileCols: pattern.RowBytes / c.Type.RowBytes(1),
 		Placement: newBankPlacement(placement), Fix: newBankFix(fix),
 	}
 	if r.shuffleCost, err = newShuffleCost(c.CShuffle, placement); err != nil {

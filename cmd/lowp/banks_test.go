@@ -95,7 +95,7 @@ func TestBanksRefusals(t *testing.T) {
 	writeFile(t, "odd", []byte("0\n4\n"))
 	writeFile(t, "typo", []byte("0\n1b\n"))
 	for line, want := range map[string]string{
-		"--target mi100":                                       "gfx942, gfx950 or nvidia",
+		"--target mi100":                                       "gfx942, gfx950, nvidia",
 		"--target nvidia":                                      "give --addresses",
 		"--target gfx942 bf16_16x16x64_2x2":                    "only on gfx950",
 		"nonesuch":                                             "no configuration",
@@ -108,7 +108,7 @@ func TestBanksRefusals(t *testing.T) {
 		"--addresses odd --read 4 --wave-raked":                "takes no configuration",
 		"--target nvidia --addresses odd":                      "one of --read",
 		"--target nvidia --read 5 --addresses x":               "5 bytes a lane",
-		"--target nvidia --read 4 --addresses x":               "open x",
+		"--target nvidia --read 4 --addresses x":               "banks: x: ",
 		"--target nvidia --read 8 --addresses odd":             "odd: bad value: lane 1: address 4 is not a multiple of 8",
 		"--target nvidia --read 4 --addresses typo":            "typo: bad value: line 2",
 		"--target nvidia --read 4 --addresses odd --padding 4": "needs --row-bytes",

@@ -22,10 +22,10 @@ type streamFlags struct {
 }
 
 func (f *streamFlags) register(cmd *cobra.Command) {
-	outputFlag(cmd, &f.output, "the file to write, or the folder for a sharded checkpoint")
-	cmd.Flags().StringSliceVar(&f.opt.Include, "include", nil, "convert only the tensors that match a `PATTERN`, such as '*.mlp.*'")
-	cmd.Flags().StringSliceVar(&f.opt.Exclude, "exclude", nil, "copy the tensors that match a `PATTERN` unchanged")
-	cmd.Flags().StringSliceVar(&f.opt.Drop, "drop", nil, "leave out the tensors that match a `PATTERN`")
+	required(outputFlag(cmd, &f.output, "output", "PATH", "the file to write, or an empty folder for a sharded checkpoint"))
+	listFlag(cmd, &f.opt.Include, parseName, "include", "PATTERN", "convert only the tensors that match, such as '*.mlp.*'")
+	listFlag(cmd, &f.opt.Exclude, parseName, "exclude", "PATTERN", "copy the tensors that match unchanged")
+	listFlag(cmd, &f.opt.Drop, parseName, "drop", "PATTERN", "leave out the tensors that match")
 	workersFlag(cmd, &f.opt.Workers)
 }
 
@@ -95,14 +95,14 @@ type checkpointReport struct {
 	BytesIn  int64          `json:"bytes_in"`
 	BytesOut int64          `json:"bytes_out"`
 	*lossReport
-	Warnings []string `json:"warnings,omitempty"`
+	Warnings []string `json:"warnings"`
 }
 
 func printCheckpoint(cmd *cobra.Command, output string, done checkpoint.Report) error {
-	r := checkpointReport{Output: output, Tensors: []resultReport{}, Warnings: done.Warnings}
+	r := checkpointReport{Output: output, Tensors: []resultReport{}, Warnings: warn(cmd, done.Warnings...)}
 	var total mx.Loss
 	for _, t := range done.Tensors {
-		line := resultReport{t.Name, t.Shape, t.Action, t.From, t.To, t.BytesIn, t.BytesOut, nil, t.GlobalScale, t.GlobalDivisor, t.Note}
+		line := resultReport{t.Name, array(t.Shape), t.Action, t.From, t.To, t.BytesIn, t.BytesOut, nil, t.GlobalScale, t.GlobalDivisor, t.Note}
 		if t.Action == checkpoint.Quantized || t.Action == checkpoint.Dequantized {
 			total = total.Add(t.Loss)
 			line.lossReport, r.lossReport = describeLoss(t.Loss), describeLoss(total)
@@ -110,16 +110,13 @@ func printCheckpoint(cmd *cobra.Command, output string, done checkpoint.Report) 
 		r.Tensors, r.BytesIn, r.BytesOut = append(r.Tensors, line), r.BytesIn+t.BytesIn, r.BytesOut+t.BytesOut
 	}
 	return report(cmd, r, func(w io.Writer) {
-		fmt.Fprint(w, "TENSOR\tSHAPE\tFROM\tTO\tSIZE IN\tSIZE OUT\tSQNR\tCLIPPED\tNOTE\n")
+		fmt.Fprint(w, "tensor\tshape\tfrom\tto\tsize in\tsize out\tSQNR\tclipped\tnote\n")
 		for _, t := range r.Tensors {
 			fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", termtext.Escape(cmp.Or(t.Name, "-")), shapeText(t.Shape), t.From, cmp.Or(t.To, "-"),
 				bytesText(t.BytesIn), bytesText(t.BytesOut), t.cells(), termtext.Escape(t.note()))
 		}
 		if len(r.Tensors) > 1 {
 			fmt.Fprintf(w, "total\t\t\t\t%s\t%s\t%s\t\n", bytesText(r.BytesIn), bytesText(r.BytesOut), r.cells())
-		}
-		for _, warning := range r.Warnings {
-			fmt.Fprintln(w, "warning:", termtext.Escape(warning))
 		}
 	})
 }

@@ -13,11 +13,10 @@ import (
 type chipFlags struct{ order gemm.Chip }
 
 func (f *chipFlags) register(cmd *cobra.Command) {
-	flags := cmd.Flags()
-	flags.IntVar(&f.order.Promote, "promote", 0, "chip: add its sum to a float32 total every `N` products")
-	flags.IntVar(&f.order.SplitK, "split-k", 0, "chip: sum `N` parts of K apart, then add them in float32")
-	flags.IntVar(&f.order.SplitAlign, "split-align", 0, "chip: make the parts of K multiples of `N` (default: a run or a step)")
-	flags.BoolVar(&f.order.CAfter, "c-after", false, "chip: apply C after the sum, not as its first accumulator")
+	countFlag(cmd, &f.order.Promote, "promote", "chip: add its sum to a float32 total every N products")
+	countFlag(cmd, &f.order.SplitK, "split-k", "chip: sum N parts of K apart, then add them in float32")
+	countFlag(cmd, &f.order.SplitAlign, "split-align", "chip: make the parts of K multiples of N (default: a run or a step)")
+	cmd.Flags().BoolVar(&f.order.CAfter, "c-after", false, "chip: apply C after the sum, not as its first accumulator")
 }
 
 // apply gives acc the flags that were given, which override its own settings.

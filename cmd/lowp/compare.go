@@ -13,20 +13,18 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
-	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/layout"
 )
 
 type compareFlags struct {
-	tolerance        toleranceFlags
-	order, wantOrder layout.Order
-	layout           layout.Options
-	shape            []int
-	valid            size
-	worst            int
-	png              string
+	tolerance toleranceFlags
+	inputs    matarg.Comparison
+	wantOrder layout.Order
+	valid     size
+	worst     int
+	png       string
 }
 
 func newCompareCommand() *cobra.Command {
@@ -34,7 +32,7 @@ func newCompareCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "compare GOT WANT",
 		Short: "Check a result against its golden, and say why it differs",
-		Long: `Compare checks GOT against WANT: every bit, unless a tolerance is given. A NaN or
+		Long: `Check GOT against WANT: every bit, unless a tolerance is given. A NaN or
 an infinity against anything else fails. A failure shows the worst elements, a
 histogram of distances, and any likely cause that the data proves.
 
@@ -43,24 +41,20 @@ matrix, without padding. Leading dimensions count as rows. A quantised tensor
 stands for its values in float32.
 
 Exit status: 0 pass, 1 fail, 2 bad usage or input.`,
-		Example: `  lowp compare got.bin:f32:64x128 want.npy
+		Example: `  lowp compare got.bin:f32:40x70 want.npy
   lowp compare got.npy want.npy --mere 2^-7 --png errors.png
-  lowp compare got.bin:f32:40x70 want.npy --layout nz-acc --want-layout nd --ulp 2`,
+  lowp compare got.nz.bin:f32:40x70 want.npy --layout nz-acc --want-layout nd --ulp 2`,
 		Args: exactArgs("GOT", "WANT"),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0], args[1]) },
 	}
 	f.tolerance.register(cmd)
-	parsedFlag(cmd, &f.order, layout.ParseOrder, "layout", "LAYOUT", "the layout of both files, as in 'lowp layout' (default nd)")
-	parsedFlag(cmd, &f.wantOrder, layout.ParseOrder, "want-layout", "LAYOUT", "the layout of WANT, if it is not that of GOT")
-	parsedFlag(cmd, &f.shape, matarg.ParseShape, "shape", "ROWSxCOLS", "with a layout, the shape of the matrix without padding")
-	sizeFlag(cmd, &f.valid, "valid", "compare only this many leading rows and columns")
-	flags := cmd.Flags()
-	flags.IntVar(&f.layout.C0, "c0", 0, "elements in a line of the layout (default: 32 bytes' worth)")
-	flags.IntVar(&f.layout.PadRows, "pad-rows", 0, "the layout first pads the rows to a multiple of this")
-	flags.IntVar(&f.layout.PadCols, "pad-cols", 0, "the layout first pads the columns to a multiple of this")
-	flags.IntVar(&f.worst, "worst", 10, "list up to `N` of the worst elements")
-	flags.StringVar(&f.png, "png", "", "draw a map of the errors in `FILE`")
-	flags.SortFlags = false
+	byDefault("nd", layoutFlag(cmd, &f.inputs.Order, "layout", "the layout of both files, as in 'lowp layout'"))
+	layoutFlag(cmd, &f.wantOrder, "want-layout", "the layout of WANT, if it is not that of GOT")
+	parsedFlag(cmd, &f.inputs.Shape, matarg.ParseShape, "shape", "ROWSxCOLS", "with a layout, the shape of the matrix without padding")
+	paddingFlags(cmd, &f.inputs.Options)
+	sizeFlag(cmd, &f.valid, "valid", "compare only so many rows and columns")
+	byDefault("10", countFlag(cmd, &f.worst, "worst", "list up to N of the worst elements"))
+	outputFlag(cmd, &f.png, "png", "FILE", "draw a map of the errors")
 	return cmd
 }
 
@@ -69,8 +63,10 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 	if err := cmp.Or(err, f.check(cmd)); err != nil {
 		return usageError(cmd, err)
 	}
-	if err := checkpoint.CheckOutputs(matarg.Paths(gotArg, wantArg), f.png); err != nil {
-		return err
+	if f.png != "" {
+		if err := matarg.CheckOutputFile(f.png, gotArg, wantArg); err != nil {
+			return err
+		}
 	}
 	got, want, err := f.read(cmd, gotArg, wantArg, tolerance)
 	if err != nil {
@@ -91,6 +87,20 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 		return errMismatch
 	}
 	return err
+}
+
+func (f *compareFlags) read(cmd *cobra.Command, gotArg, wantArg string, tolerance golden.Tolerance) (got, want matarg.Compared, err error) {
+	if cmd.Flags().Changed("want-layout") {
+		f.inputs.WantOrder = &f.wantOrder
+	}
+	if cmd.Flags().Changed("valid") {
+		f.inputs.Valid = &[2]int{f.valid.rows, f.valid.cols}
+	}
+	got, want, err = f.inputs.Read(gotArg, wantArg)
+	if _, bits := tolerance.(golden.Bits); err == nil && bits && got.Decoded && want.Decoded {
+		err = fmt.Errorf("%w: two quantised tensors are compared by value, not by their stored bits; give a tolerance, such as --ulp 0", lowp.ErrOption)
+	}
+	return got, want, err
 }
 
 // check refuses flags that would otherwise be ignored.

@@ -1,10 +1,9 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/internal/codes"
 )
 
 // compareReport is golden.Report for JSON, which has no NaN and no 64-bit codes.
@@ -37,8 +36,8 @@ type compareCause struct {
 type compareDifference struct {
 	Row      int       `json:"row"`
 	Col      int       `json:"col"`
-	GotBits  string    `json:"got_bits"`
-	WantBits string    `json:"want_bits"`
+	GotCode  string    `json:"got_code"`
+	WantCode string    `json:"want_code"`
 	Got      jsonFloat `json:"got"`
 	Want     jsonFloat `json:"want"`
 	ULP      uint64    `json:"ulp"`
@@ -53,7 +52,7 @@ type compareBin struct {
 func newCompareReport(r golden.Report) compareReport {
 	out := compareReport{
 		Pass: r.Pass, Reason: r.Reason, Tolerance: r.Tolerance.String(),
-		GotType: r.GotType, WantType: r.WantType, Rows: r.Rows, Cols: r.Cols,
+		GotType: r.GotType.Unpacked(), WantType: r.WantType.Unpacked(), Rows: r.Rows, Cols: r.Cols,
 		Different: r.Different, Outside: r.Outside, NonFinite: r.NonFinite,
 		MaxAbs: jsonFloat(r.MaxAbs), MaxRel: jsonFloat(r.MaxRel), MaxULP: r.MaxULP,
 		MERE: jsonFloat(r.MERE), MARE: jsonFloat(r.MARE),
@@ -62,7 +61,7 @@ func newCompareReport(r golden.Report) compareReport {
 	for _, cause := range r.Causes {
 		out.Causes = append(out.Causes, compareCause(cause))
 	}
-	hex := func(t lowp.Type, code uint64) string { return fmt.Sprintf("0x%0*x", (t.Bits()+3)/4, code) }
+	hex := func(t lowp.Type, code uint64) string { return codes.Code{Type: t, Bits: code}.Hex() }
 	for _, d := range r.Worst {
 		out.Worst = append(out.Worst, compareDifference{
 			d.Row, d.Col, hex(r.GotType, d.GotBits), hex(r.WantType, d.WantBits), jsonFloat(d.Got), jsonFloat(d.Want), d.ULP,

@@ -102,13 +102,13 @@ func TestCompareJSONAndPNG(t *testing.T) {
 		Worst     []struct {
 			Row, Col int
 			Got      string
-			WantBits string `json:"want_bits"`
+			WantCode string `json:"want_code"`
 		}
 	}
 	if err := json.Unmarshal([]byte(result.stdout), &r); err != nil || result.status != exitMismatch || r.Pass || r.NonFinite != 1 || r.MERE != "NaN" {
 		t.Fatalf("%v in %+v", err, result)
 	}
-	if w := r.Worst[0]; w.Row != 1 || w.Col != 2 || w.Got != "NaN" || w.WantBits != "0x40c00000" {
+	if w := r.Worst[0]; w.Row != 1 || w.Col != 2 || w.Got != "NaN" || w.WantCode != "0x40C00000" {
 		t.Errorf("the worst is %+v", w)
 	}
 	picture, err := png.Decode(bytes.NewReader(readFile(t, "map.png")))

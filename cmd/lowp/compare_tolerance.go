@@ -3,10 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,35 +22,14 @@ var toleranceFlagNames = []string{"tolerance", "ulp", "mere", "rtol", "atol", "l
 
 func (f *toleranceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	parsedFlag(cmd, &f.ulp, parseCount, "ulp", "N", "allow N steps along the type's values; 0 is equal values")
-	parsedFlag(cmd, &f.rtol, parseBound, "rtol", "X", "allow atol + rtol × |want|")
-	parsedFlag(cmd, &f.atol, parseBound, "atol", "X", "allow atol + rtol × |want|")
+	parsedFlag(cmd, &f.ulp, parseUint64, "ulp", "N", "allow N steps along the type's values; 0 is equal values")
+	parsedFlag(cmd, &f.rtol, parseBound, "rtol", "X", "allow X × |want|, on top of --atol")
+	parsedFlag(cmd, &f.atol, parseBound, "atol", "X", "allow a difference of X, on top of --rtol")
 	parsedFlag(cmd, &f.mere, parseBound, "mere", "X", "require a mean relative error below X, such as 2^-7, and a largest below 10X")
-	parsedFlag(cmd, &f.named, golden.ParseTolerance, "tolerance", "NAME",
-		"pingpong-fp8, pingpong-bf16, or ops-blas's mere, abs, rel, combined, exact, integer or mixed")
+	parsedFlag(cmd, &f.named, golden.ParseTolerance, "tolerance", "TOLERANCE",
+		"bits, pingpong-fp8, pingpong-bf16, or ops-blas's mere, abs, rel, combined, exact, integer or mixed")
 	flags.BoolVar(&f.anyNaN, "any-nan", false, "compare every bit, but let any NaN match any other")
 	flags.BoolVar(&f.lenient, "lenient", false, "with abs, rel or combined, let a NaN pass as ops-blas does")
-}
-
-// parseCount reads decimal only, where pflag would take 010 for 8.
-func parseCount(text string) (uint64, error) {
-	n, err := strconv.ParseUint(text, 10, 64)
-	if err != nil {
-		return 0, errors.New("not a whole number of at least 0")
-	}
-	return n, nil
-}
-
-// parseBound reads a float, or a power of two such as 2^-7.
-func parseBound(text string) (float64, error) {
-	if exponent, ok := strings.CutPrefix(text, "2^"); ok {
-		text = "0x1p" + exponent
-	}
-	x, err := strconv.ParseFloat(text, 64)
-	if err != nil || x < 0 || math.IsNaN(x) || math.IsInf(x, 0) {
-		return 0, errors.New("not a finite number of at least 0, such as 0.001, 1e-3 or 2^-10")
-	}
-	return x, nil
 }
 
 // choose returns the tolerance that the first flag given selects. Any other flag must be a parameter of it.

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -10,11 +9,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/round"
-	"github.com/lowp/lowp/mx"
-	"github.com/lowp/lowp/tensorio"
 )
 
 type convertFlags struct {
@@ -35,6 +31,7 @@ type convertReport struct {
 	Rounding lowp.Rounding `json:"rounding"`
 	Saturate bool          `json:"saturate"`
 	Counts   *cvt.Counts   `json:"counts,omitempty"`
+	Warnings []string      `json:"warnings"`
 }
 
 func newConvertCommand() *cobra.Command {
@@ -51,31 +48,22 @@ With --valid only the top left part is converted and the rest is zero bits. Unde
 the ascend profile an odd number of valid columns of FP4 loses the last one, as it
 does on the device.`,
 		Example: `  lowp convert x.npy --to e4m3 --saturate -o x.bin
-  lowp convert x.bin:bf16:4x128 --to e1m2 --profile ascend --valid 4x65 -o golden.bin`,
+  lowp convert tile.bin:bf16:4x128 --to e1m2 --profile ascend --valid 4x65 -o golden.bin`,
 		Args: exactArgs("IN"),
 		RunE: f.run,
 	}
-	parsedFlag(cmd, &f.to, parseElementType, "to", "TYPE", "the type to convert to")
-	requireFlags(cmd, "to")
+	required(typeFlag(cmd, &f.to, "to", "the type to convert to"))
 	modeFlags(cmd, &f.mode)
-	parsedFlag(cmd, &f.profile, cvt.ParseProfile, "profile", "NAME", "match ascend, cuda, torch or ml_dtypes")
+	namedFlag(cmd, &f.profile, cvt.ParseProfile, "profile", "PROFILE", "the implementation to match")
 	sizeFlag(cmd, &f.valid, "valid", "convert only so many rows and columns")
 	cmd.Flags().BoolVar(&f.counts, "counts", false, "count inexact, overflowed, underflowed and NaN elements, which is slower")
 	workersFlag(cmd, &f.workers)
-	outputFlag(cmd, &f.output, "the file to write")
+	required(outputFlag(cmd, &f.output, "output", "FILE", "the file to write"))
 	return cmd
 }
 
-// parseElementType points to the right command when given a scaled format.
-func parseElementType(name string) (lowp.Type, error) {
-	if _, err := mx.ParseFormat(name); err == nil {
-		return 0, fmt.Errorf("%w: %s has scales, so it needs lowp quantize", lowp.ErrType, name)
-	}
-	return lowp.ParseType(name)
-}
-
 func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
-	if err := checkpoint.CheckOutputs(matarg.Paths(args[0]), f.output); err != nil {
+	if err := matarg.CheckOutputFile(f.output, args[0]); err != nil {
 		return err
 	}
 	src, err := matarg.Read(args[0])
@@ -91,22 +79,22 @@ func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
 	} else if err := src.CheckValid(f.valid.rows, f.valid.cols); err != nil {
 		return fmt.Errorf("%s: %w", args[0], err)
 	}
-	r := convertReport{f.output, src.Shape, src.Type().Unpacked(), f.to.Unpacked(), round.Resolve(f.to, src.Type(), mode.Rounding), mode.Saturate, nil}
+	r := convertReport{f.output, array(src.Shape), src.Type().Unpacked(), f.to, round.Resolve(f.to, src.Type(), mode.Rounding), mode.Saturate, nil, []string{}}
 	if f.counts {
 		r.Counts = &cvt.Counts{}
 	}
 	dst, err := f.convert(src.Matrix, mode, r.Counts)
-	if err = cmp.Or(err, cmd.Context().Err()); err != nil {
+	if err != nil {
 		return err
 	}
-	if err := tensorio.Save(f.output, cmp.Or(src.Name, checkpoint.DefaultName), dst, src.Shape); err != nil {
+	if err := (matarg.Array{Matrix: dst, Name: src.Name, Shape: src.Shape}).Save(cmd.Context(), f.output); err != nil {
 		return err
+	}
+	if matarg.MayBeCodes(args[0]) {
+		r.Warnings = warn(cmd, "IN was taken as integers; if it holds codes, add :TYPE to the argument")
 	}
 	return report(cmd, r, func(w io.Writer) {
 		fmt.Fprintf(w, "%s %v to %v, rounding %v, saturate %v\n", shapeText(r.Shape), r.From, r.To, r.Rounding, r.Saturate)
-		if matarg.MayBeCodes(args[0]) {
-			fmt.Fprintln(w, "IN was taken as integers; if it holds codes, add :TYPE to the argument")
-		}
 		if c := r.Counts; c != nil {
 			fmt.Fprintf(w, "inexact %d, overflow %d, underflow %d, NaN %d\n", c.Inexact, c.Overflow, c.Underflow, c.NaN)
 		}

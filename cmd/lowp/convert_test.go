@@ -83,7 +83,7 @@ func TestConvertErrors(t *testing.T) {
 	mustRun(t, words("quantize x.npy --to mxfp8 -o q.safetensors")...)
 	for line, want := range map[string]string{
 		"--to e4m3 -o y.bin":                        "missing argument IN",
-		"x.npy -o y.bin":                            `"to" not set`,
+		"x.npy -o y.bin":                            "missing --to TYPE",
 		"x.npy --to mxfp4 -o y.bin":                 "lowp quantize",
 		"x.npy --to e4m3 --valid 2x2 -o y.bin":      "not inside 1x2",
 		"x.npy --to e2m1 --profile ascend -o y.bin": "no conversion",
@@ -105,8 +105,9 @@ func TestUntypedCodesGetAHint(t *testing.T) {
 	saveMatrix(t, "x.npy", lowp.MatrixOf(1, 1, []float32{1}))
 	mustRun(t, words("convert x.npy --to bf16 -o codes.npy")...)
 	for arg, want := range map[string]bool{"codes.npy": true, "codes.npy:u16": false, "codes.npy:bf16": false, "x.npy": false} {
-		if out := mustRun(t, "convert", arg, "--to", "f32", "-o", "y.npy"); strings.Contains(out, "add :TYPE") != want {
-			t.Errorf("%s: %s", arg, out)
+		if r := run(t, "convert", arg, "--to", "f32", "-o", "y.npy", "--json"); r.status != exitOK ||
+			strings.Contains(r.stderr, "add :TYPE") != want || strings.Contains(r.stdout, "add :TYPE") != want {
+			t.Errorf("%s: %+v", arg, r)
 		}
 	}
 	mustFail(t, "FILE.npy:bf16", words("gemm x.npy x.npy --bias codes.npy -o y.npy")...)

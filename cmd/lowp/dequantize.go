@@ -3,14 +3,13 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 )
 
 func newDequantizeCommand() *cobra.Command {
 	var f streamFlags
-	to := checkpoint.Decoding{Type: lowp.F32}
+	var to checkpoint.Decoding
 	cmd := &cobra.Command{
 		Use:     "dequantize IN -o OUT",
 		Aliases: []string{"dequantise"},
@@ -30,7 +29,7 @@ copied unchanged. The SQNR in the report is that of rounding to the type of --to
 			})
 		},
 	}
-	typeFlag(cmd, &to.Type, "to", "the type to write (default f32)")
+	byDefault("f32", typeFlag(cmd, &to.Type, "to", "the type to write"))
 	modeFlags(cmd, &to.Mode)
 	scalingFlags(cmd, &to.Scaling, "", "IN")
 	f.register(cmd)

@@ -10,96 +10,12 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 )
 
-// productFlags are the flags that say what is multiplied.
-type productFlags struct {
-	a, b               matarg.Scaling
-	transA, transB     bool
-	c, bias            string
-	rowScale, colScale string
-	alpha, beta        *float32
-}
-
-func (f *productFlags) register(cmd *cobra.Command) {
-	scalingFlags(cmd, &f.a, "a-", "A")
-	scalingFlags(cmd, &f.b, "b-", "B")
-	cmd.Flags().BoolVar(&f.transA, "trans-a", false, "A is stored KxM")
-	cmd.Flags().BoolVar(&f.transB, "trans-b", false, "B is stored NxK, as weights are")
-	cmd.Flags().StringVar(&f.c, "c", "", "add beta times this MxN `MATRIX`")
-	cmd.Flags().StringVar(&f.bias, "bias", "", "add this `VECTOR` of N values to every row")
-	cmd.Flags().StringVar(&f.rowScale, "row-scale", "", "multiply the product's rows by this `VECTOR` of M values, or of one")
-	cmd.Flags().StringVar(&f.colScale, "col-scale", "", "then multiply its columns by this `VECTOR` of N values, or of one")
-	parsedFlag(cmd, &f.alpha, parseFloat32, "alpha", "X", "the factor of the product (default 1)")
-	parsedFlag(cmd, &f.beta, parseFloat32, "beta", "X", "the factor of C (default 1 with --c)")
-}
-
-// load reads the operands, and returns the options that the flags stand for.
-func (f *productFlags) load(argA, argB string) (a, b lowp.Operand, opt gemm.Options, err error) {
-	opt = gemm.Options{TransA: f.transA, TransB: f.transB, Alpha: f.alpha}
-	if f.beta != nil {
-		opt.Beta = *f.beta
-	} else if f.c != "" {
-		opt.Beta = 1
-	}
-	if f.c == "" && opt.Beta != 0 {
-		return nil, nil, opt, fmt.Errorf("%w: --beta %v needs --c", lowp.ErrOption, opt.Beta)
-	}
-	if a, err = f.a.ReadOperand(argA, f.transA); err == nil {
-		b, err = f.b.ReadOperand(argB, !f.transB)
-	}
-	read := func(dst *lowp.Matrix, arg string) {
-		if err == nil && arg != "" {
-			*dst, err = matarg.ReadFloats(arg)
-		}
-	}
-	read(&opt.C, f.c)
-	read(&opt.Bias, f.bias)
-	read(&opt.RowScale, f.rowScale)
-	read(&opt.ColScale, f.colScale)
-	if err == nil {
-		err = f.checkInner(a, b)
-	}
-	return a, b, opt, err
-}
-
-// sides returns the shape of an operand as it enters the product.
-func sides(m lowp.Operand, transposed bool) (rows, cols int) {
-	if transposed {
-		return m.Cols(), m.Rows()
-	}
-	return m.Rows(), m.Cols()
-}
-
-// checkInner words a mismatch in terms of the flags, before D is allocated.
-func (f *productFlags) checkInner(a, b lowp.Operand) error {
-	m, k := sides(a, f.transA)
-	inner, n := sides(b, f.transB)
-	if k == inner {
-		return nil
-	}
-	hint := ""
-	if k == n {
-		hint = fmt.Sprintf("; they would with --trans-b=%v", !f.transB)
-	}
-	return fmt.Errorf("%w: op(A) is %dx%d and op(B) is %dx%d, so the inner dimensions %d and %d do not match%s", lowp.ErrShape, m, k, inner, n, k, inner, hint)
-}
-
-// inputs returns the files that the product must not replace. C is not among
-// them if it is a whole file, since updating it in place is a usual thing to do.
-func (f *productFlags) inputs(argA, argB string) []string {
-	args := []string{argA, argB, f.a.Scales, f.b.Scales, f.bias, f.rowScale, f.colScale}
-	if !matarg.IsWholeFile(f.c) {
-		args = append(args, f.c)
-	}
-	return matarg.Paths(args...)
-}
-
 type gemmReport struct {
 	Output     string    `json:"output"`
-	Type       lowp.Type `json:"type"`
+	OutType    lowp.Type `json:"out_type"`
 	M          int       `json:"m"`
 	N          int       `json:"n"`
 	K          int       `json:"k"`
@@ -123,7 +39,7 @@ type gemmFlags struct {
 }
 
 func newGemmCommand() *cobra.Command {
-	f := gemmFlags{outType: lowp.F32, accumulate: gemm.Fast}
+	var f gemmFlags
 	cmd := &cobra.Command{
 		Use:   "gemm A B -o OUT",
 		Short: "Multiply two matrices, plain or block-scaled",
@@ -139,26 +55,22 @@ block is the usual one that fits their shape, along K where both ways fit.`,
 		RunE: f.run,
 	}
 	f.register(cmd)
-	parsedFlag(cmd, &f.accumulate, gemm.ParseAccumulation, "accumulate", "NAME", "how products are summed: fast, fastest, exact, or a chip such as h100 (default fast)")
+	byDefault("fast", parsedFlag(cmd, &f.accumulate, gemm.ParseAccumulation, "accumulate", "METHOD|CHIP", "how products are summed: fast, fastest, exact, or a chip such as h100"))
 	f.chip.register(cmd)
 	epilogueFlag(cmd, &f.epilogue)
-	typeFlag(cmd, &f.outType, "out-type", "the type of D (default f32)")
+	byDefault("f32", typeFlag(cmd, &f.outType, "out-type", "the type of D"))
 	modeFlags(cmd, &f.mode)
 	workersFlag(cmd, &f.workers)
 	backendFlag(cmd, &f.backend)
-	outputFlag(cmd, &f.output, "the file for D")
+	required(outputFlag(cmd, &f.output, "output", "FILE", "the file for D"))
 	return cmd
-}
-
-func epilogueFlag(cmd *cobra.Command, dst *gemm.Epilogue) {
-	parsedFlag(cmd, dst, gemm.ParseEpilogue, "epilogue", "NAME", "once, or cshuffle to round before C and the bias are added and again after (default once)")
 }
 
 func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.chip.apply(cmd, &f.accumulate); err != nil {
 		return err
 	}
-	if err := checkpoint.CheckOutputs(f.inputs(args[0], args[1]), f.output); err != nil {
+	if err := matarg.CheckOutputFile(f.output, f.inputs(args[0], args[1])...); err != nil {
 		return err
 	}
 	a, b, opt, err := f.load(args[0], args[1])
@@ -166,10 +78,10 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	opt.Accumulate, opt.Mode, opt.Epilogue, opt.Workers = f.accumulate, f.mode, f.epilogue, f.workers
-	r := gemmReport{Output: f.output, Type: f.outType.Unpacked(), A: checkpoint.DescribeOperand(a), B: checkpoint.DescribeOperand(b), Accumulate: fmt.Sprint(opt.Accumulate)}
+	r := gemmReport{Output: f.output, OutType: f.outType, A: matarg.DescribeOperand(a), B: matarg.DescribeOperand(b), Accumulate: fmt.Sprint(opt.Accumulate)}
 	r.M, r.K = sides(a, f.transA)
 	_, r.N = sides(b, f.transB)
-	d, err := lowp.NewMatrix(r.Type, r.M, r.N)
+	d, err := lowp.NewMatrix(r.OutType, r.M, r.N)
 	if err != nil {
 		return fmt.Errorf("the result: %w", err)
 	}
@@ -182,7 +94,7 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := writeMatrix(cmd, f.output, "d", d); err != nil {
+	if err := (matarg.Array{Matrix: d}).Save(cmd.Context(), f.output); err != nil {
 		return err
 	}
 	return report(cmd, r, func(w io.Writer) {

@@ -54,7 +54,7 @@ func TestGemm(t *testing.T) {
 	mustRun(t, words("convert a.npy --to f64 -o f64.npy")...)
 	mustRun(t, words("convert a.npy --to bf16 -o bf16.npy")...)
 	for line, want := range map[string]string{
-		a + a: "they would with --trans-b=true",
+		a + a: "they would with --trans-b",
 		a + at + "--a-scales padded.bin:e8m0:2x4": "blocks of 1x32 would need 2x2",
 		"a.npy a.npy --beta 2":                    "needs --c",
 		"a.npy stack.npy":                         "stack.npy[0]",
@@ -83,7 +83,7 @@ func TestGemmOutputRounding(t *testing.T) {
 		"--out-type e2m1":                                    6,
 	} {
 		mustRun(t, words("gemm x.npy one.npy -o d.safetensors "+flags)...)
-		if got, _ := loadMatrix(t, "d.safetensors:d").At(0, 0); got != want {
+		if got, _ := loadMatrix(t, "d.safetensors:tensor").At(0, 0); got != want {
 			t.Errorf("%s gave %v, want %v", flags, got, want)
 		}
 	}

@@ -1,23 +1,28 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+)
 
 func newGoldenCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "golden",
+		Use:   "golden COMMAND",
 		Short: "Write test inputs and the results that a kernel should give",
-		Long: `Golden writes a folder of inputs and expected results for a kernel's test. The
+		Long: `Write a folder of inputs and expected results for a kernel's test. The
 same command writes the same bytes on every machine. Check the kernel's output
 with 'lowp compare'.
 
 The folder is made if need be. A second run replaces the files of the first, and
 never changes any other file.`,
 		Example: "  lowp golden matmul -m 100 -n 64 -k 96 --type mxfp8 -o case",
-		Args:    cobra.NoArgs,
-		RunE:    func(cmd *cobra.Command, _ []string) error { return exactArgs("COMMAND")(cmd, nil) },
+		Args:    onlyCommands,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return usageError(cmd, errors.New("missing command tcvt, ltmatmul or matmul"))
+		},
 	}
 	cmd.AddCommand(
-		// Keep one command to a line.
 		newGoldenTCVTCommand(),
 		newGoldenLtMatmulCommand(),
 		newGoldenMatmulCommand(),

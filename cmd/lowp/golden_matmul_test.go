@@ -59,8 +59,8 @@ func TestGoldenMatmulAgreesWithGemm(t *testing.T) {
 
 func TestGoldenMatmulPreset(t *testing.T) {
 	t.Chdir(t.TempDir())
-	cases := runJSON[[]golden.Matmul](t, "golden", "matmul", "--preset", "pingpong", "--fnuz", "--seed", "3", "--list")
-	if len(cases) != 24 || cases[23].A.Type != lowp.E4M3FNUZ || cases[0].A.Type != lowp.BF16 || cases[0].Seed != 3 {
+	cases := runJSON[presetListReport](t, "golden", "matmul", "--preset", "pingpong", "--fnuz", "--list").Cases
+	if len(cases) != 24 || cases[23].Type != lowp.E4M3FNUZ || cases[0].Type != lowp.BF16 {
 		t.Errorf("the cases are %+v", cases)
 	}
 	out := mustRun(t, "golden", "matmul", "--preset", "pingpong", "--list", "--case", "fp8_300x4096x4096,bf16_16x4096x4096")
@@ -95,7 +95,7 @@ func TestGoldenMatmulErrors(t *testing.T) {
 	for want, line := range map[string]string{
 		"give -m, -n and -k":         "-m 1 -n 1 --type f32 -o out",
 		"give --type":                "-m 1 -n 1 -k 1 --a-type f32 -o out",
-		"with -o":                    "--preset pingpong",
+		"missing --output":           "--preset pingpong",
 		"nor of the block-scaled":    small + "mxfp5",
 		"differ between machines":    small + "f32 --accumulate fast",
 		"needs a chip":               small + "f32 --promote 128",
@@ -103,7 +103,7 @@ func TestGoldenMatmulErrors(t *testing.T) {
 		"--fnuz needs --preset":      small + "e4m3 --fnuz",
 		"cannot go with --preset":    "--preset pingpong -k 8 -o out",
 		"no case \"x\"":              "--preset pingpong --case x -o out",
-		"--case is empty":            "--preset pingpong --case= -o out",
+		"--case: the name is empty":  "--preset pingpong --case= -o out",
 		"a.bin is not as an earlier": small + "f32 -o .",
 		"nz is a layout of data":     small + "mxfp8 --a-scale-layout nz",
 		"--c-fill needs":             small + "f32 --c-fill normal",
@@ -111,7 +111,7 @@ func TestGoldenMatmulErrors(t *testing.T) {
 	} {
 		mustFail(t, want, words("golden matmul "+line)...)
 	}
-	mustFail(t, "missing argument", "golden")
+	mustFail(t, "missing command", "golden")
 	mustFail(t, "unknown command", "golden", "matmal")
 	if left, _ := os.ReadDir("."); len(left) != 1 {
 		t.Errorf("failures left %v", left)

@@ -19,13 +19,13 @@ func newIdentifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "identify A B D",
 		Short: "Find the matrix unit and the order along K that gave a device's product",
-		Long: `identify recomputes a sample of D with each known matrix unit, promotion interval
-and split of K, and reports those that give every sampled output. What it prints
+		Long: `Recompute a sample of D with each known matrix unit, promotion interval
+and split of K, and report those that give every sampled output. What it prints
 can be passed to 'lowp gemm --accumulate'.
 
 If none does, it checks all of D against the error bounds of float32 and of
 truncating units, says where D is worst, and exits with status 1.`,
-		Example: `  lowp identify a.bin:e4m3:32x1024 b.bin:e4m3:32x1024 d.bin:f32:32x32 --trans-b`,
+		Example: `  lowp identify x.bin:e4m3:8x256 w.bin:e4m3:8x256 y.bin:f32:8x8 --trans-b`,
 		Args:    exactArgs("A", "B", "D"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a, b, opt, err := product.load(args[0], args[1])
@@ -52,7 +52,7 @@ truncating units, says where D is worst, and exits with status 1.`,
 	modeFlags(cmd, &given.Mode)
 	epilogueFlag(cmd, &given.Epilogue)
 	workersFlag(cmd, &given.Workers)
-	cmd.Flags().IntVar(&search.Samples, "samples", 4096, "compare about `N` outputs")
+	byDefault("4096", countFlag(cmd, &search.Samples, "samples", "compare about N outputs"))
 	return cmd
 }
 

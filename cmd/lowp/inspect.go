@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/termtext"
 	"github.com/lowp/lowp/mx"
@@ -43,30 +43,18 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
   lowp inspect e2m1
   lowp inspect e4m3 -0.3`,
 		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 2 {
-				return nil
+			if len(args) >= 2 {
+				return exactArgs("TYPE", "VALUE")(cmd, args)
 			}
 			return exactArgs("FILE, MATRIX or TYPE")(cmd, args)
 		},
 		RunE: f.run,
 	}
 	cmd.Flags().BoolVar(&f.compare, "compare", false, "compare formats and scale rules on the tensor")
-	parsedFlag(cmd, &f.formats, parseFormats, "formats", "LIST", "compare only these formats, between commas")
-	parsedFlag(cmd, &f.block, mx.ParseBlock, "block", "ROWSxCOLS", "compare with this block (default: each format's own)")
-	roundingFlag(cmd, &f.mode.Rounding)
-	cmd.Flags().BoolVar(&f.mode.Saturate, "saturate", false, "clamp a VALUE that is out of range")
+	listFlag(cmd, &f.formats, parseScaledFormat, "to", "FORMAT", "compare only these formats")
+	parsedFlag(cmd, &f.block, mx.ParseBlock, "block", "BLOCK", "compare with these ROWSxCOLS to a scale (default: each format's own)")
+	modeFlags(cmd, &f.mode)
 	return cmd
-}
-
-func parseFormats(list string) (formats []mx.Format, err error) {
-	for name := range strings.SplitSeq(list, ",") {
-		format, err := mx.ParseFormat(name)
-		if err != nil {
-			return nil, err
-		}
-		formats = append(formats, format)
-	}
-	return formats, nil
 }
 
 func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
@@ -77,7 +65,7 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	case len(args) == 2 && typeErr != nil:
 		return usageError(cmd, fmt.Errorf("two arguments are a type and a value: %w", typeErr))
 	case len(args) == 1 && f.mode != lowp.Mode{}:
-		return usageError(cmd, errors.New("--round and --saturate apply to a VALUE"))
+		return usageError(cmd, errors.New("--round, --saturate and --seed apply to a VALUE"))
 	case f.compare && typeErr == nil && (statErr != nil || len(args) == 2):
 		return usageError(cmd, errors.New("--compare needs a tensor, not a type"))
 	case len(args) == 2:
@@ -89,6 +77,9 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return inspectType(cmd, format.Element().Unpacked())
 	}
 	src, err := matarg.Open(args[0])
+	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(args[0], `./\:`) {
+		return fmt.Errorf("%w, and %w", err, typeErr)
+	}
 	if err != nil {
 		return err
 	}
@@ -118,7 +109,7 @@ type tensorReport struct {
 }
 
 func describeTensor(t tensorio.Tensor) tensorReport {
-	r := tensorReport{Name: t.Name(), File: t.Path(), Shape: t.Shape(), StoredAs: t.StoredAs(), Bytes: t.Size(), summary: checkpoint.Describe(t)}
+	r := tensorReport{Name: t.Name(), File: t.Path(), Shape: array(t.Shape()), StoredAs: t.StoredAs(), Bytes: t.Size(), summary: matarg.Describe(t)}
 	if t.Type() != 0 {
 		r.Type = t.Type().Unpacked().String()
 	}
@@ -132,7 +123,7 @@ func describeTensor(t tensorio.Tensor) tensorReport {
 }
 
 func printTensors(w io.Writer, tensors ...tensorReport) {
-	fmt.Fprint(w, "TENSOR\tSHAPE\tTYPE\tSIZE\tNOTE\n")
+	fmt.Fprint(w, "tensor\tshape\ttype\tsize\tnote\n")
 	for _, t := range tensors {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", termtext.Escape(cmp.Or(t.Name, "-")), shapeText(t.Shape),
 			termtext.Escape(t.summary), bytesText(t.Bytes), termtext.Escape(cmp.Or(t.Error, t.Convention)))
@@ -148,7 +139,8 @@ type fileReport struct {
 
 // inspectFile lists every tensor, and then fails if one's scales are at fault.
 func inspectFile(cmd *cobra.Command, src *matarg.Source) error {
-	r := fileReport{Files: src.Paths(), Metadata: src.Metadata(), Tensors: []tensorReport{}}
+	r := fileReport{Files: src.Paths(), Metadata: map[string]string{}, Tensors: []tensorReport{}}
+	maps.Copy(r.Metadata, src.Metadata())
 	var damage error
 	for _, t := range src.Tensors() {
 		r.Tensors, r.Bytes = append(r.Tensors, describeTensor(t)), r.Bytes+t.Size()
@@ -163,76 +155,4 @@ func inspectFile(cmd *cobra.Command, src *matarg.Source) error {
 			fmt.Fprintf(w, "%.100s = %.100q\n", termtext.Escape(key), r.Metadata[key])
 		}
 	}), damage)
-}
-
-type statsReport struct {
-	Min   jsonFloat `json:"min"`
-	Max   jsonFloat `json:"max"`
-	Mean  jsonFloat `json:"mean"`
-	RMS   jsonFloat `json:"rms"`
-	Zeros int64     `json:"zeros"`
-	NaNs  int64     `json:"nans"`
-	Infs  int64     `json:"infs"`
-}
-
-type trialReport struct {
-	Format mx.Format `json:"format"`
-	Block  string    `json:"block"`
-	Rule   string    `json:"rule,omitempty"`
-	Recipe string    `json:"recipe,omitempty"`
-	Bytes  int64     `json:"bytes"`
-	*lossReport
-	Error string `json:"error,omitempty"`
-}
-
-func (f *inspectFlags) inspectTensor(cmd *cobra.Command, t tensorio.Tensor) error {
-	r := struct {
-		tensorReport
-		Stats  *statsReport  `json:"stats,omitempty"`
-		Trials []trialReport `json:"trials,omitempty"`
-	}{tensorReport: describeTensor(t)}
-	if err := t.Err(); f.compare && err != nil || errors.Is(err, tensorio.ErrMalformed) {
-		return err
-	}
-	if t.Err() == nil {
-		s, err := checkpoint.Summarize(cmd.Context(), t)
-		if err != nil {
-			return err
-		}
-		r.Stats = &statsReport{jsonFloat(s.Min), jsonFloat(s.Max), jsonFloat(s.Mean), jsonFloat(s.RMS), s.Zeros, s.NaNs, s.Infs}
-	}
-	if f.compare {
-		bar := newProgress(cmd)
-		trials, err := checkpoint.Compare(cmd.Context(), t, f.formats, f.block, bar.update)
-		if bar.close(); err != nil {
-			return err
-		}
-		for _, trial := range trials {
-			line := trialReport{Format: trial.Format, Block: trial.Block.String(), Bytes: trial.Bytes}
-			if trial.Format == mx.NVFP4 {
-				line.Recipe = trial.Recipe.String()
-			} else if trial.Format.Scale() == lowp.E8M0 {
-				line.Rule = trial.Rule.String()
-			}
-			if trial.Err != nil {
-				line.Error = strings.TrimPrefix(trial.Err.Error(), t.String()+": ")
-			} else {
-				line.lossReport = describeLoss(trial.Loss)
-			}
-			r.Trials = append(r.Trials, line)
-		}
-	}
-	return report(cmd, r, func(w io.Writer) {
-		printTensors(w, r.tensorReport)
-		if s := r.Stats; s != nil {
-			fmt.Fprintf(w, "\nmin %.7g, max %.7g, mean %.7g, rms %.7g; zeros %d, NaN %d, infinite %d\n", s.Min, s.Max, s.Mean, s.RMS, s.Zeros, s.NaNs, s.Infs)
-		}
-		if f.compare {
-			fmt.Fprint(w, "\nFORMAT\tBLOCK\tRULE\tSIZE\tSQNR\tCLIPPED\tNOTE\n")
-		}
-		for _, line := range r.Trials {
-			fmt.Fprintf(w, "%v\t%s\t%s\t%s\t%s\t%s\n", line.Format, line.Block, cmp.Or(line.Rule, line.Recipe, "-"),
-				bytesText(line.Bytes), line.cells(), termtext.Escape(line.Error))
-		}
-	})
 }

@@ -21,8 +21,10 @@ func wantLines(t *testing.T, out string, lines ...string) {
 func TestInspectTypes(t *testing.T) {
 	wantLines(t, mustRun(t, "inspect", "E2M1"), "max 0x7 0 11 1 6 normal", "0x9 1 00 1 -0.5 subnormal")
 	wantLines(t, mustRun(t, "inspect", "e4m3", "-0.3"), "inexact", "next up 0xA9 1 0101 001 -0.28125", "result 0xAA 1 0101 010 -0.3125", "next down 0xAB")
-	wantLines(t, mustRun(t, "inspect", "e4m3", "500", "--saturate", "--json"), `"overflow"`, `"value": 448`, `"next_up": null`)
+	wantLines(t, mustRun(t, "inspect", "e4m3", "500", "--saturate", "--json"), `"overflow"`, `"value": 448`, `"decimal": "448"`)
 	wantLines(t, mustRun(t, "inspect", "e5m2", "0x7C", "--json"), `"value": "+Inf"`, `"value": 57344`)
+	wantLines(t, mustRun(t, "inspect", "e4m3", "--saturate", "-500"), "result 0xFE")
+	wantLines(t, mustRun(t, "inspect", "u64", "0xFFFFFFFFFFFFFFFF", "--json"), `"decimal": "18446744073709551615"`)
 	for _, typ := range lowp.Types() {
 		mustRun(t, "inspect", typ.String(), "--json")
 		mustRun(t, "inspect", typ.String(), "1")
@@ -39,7 +41,7 @@ func TestInspectFiles(t *testing.T) {
 	}
 	saveMatrix(t, "x.npy", lowp.MatrixOf(1, 4, []float32{-1, 7, float32(math.NaN()), float32(math.Inf(1))}))
 	wantLines(t, mustRun(t, "inspect", "x.npy"), "min -1, max 7, mean 3, rms 5; zeros 0, NaN 1, infinite 1")
-	wantLines(t, mustRun(t, "inspect", "x.npy", "--formats", "nvfp4"), "cannot hold")
+	wantLines(t, mustRun(t, "inspect", "x.npy", "--to", "nvfp4"), "cannot hold")
 
 	// Under floor, 7 clips to 6; with the next scale up it rounds to 8.
 	saveMatrix(t, "x.npy", lowp.MatrixOf(1, 2, []float32{7, 0}))

@@ -15,10 +15,10 @@ import (
 
 type codeReport struct {
 	Code    string    `json:"code"`
-	Bits    string    `json:"bits"`
+	Binary  string    `json:"binary"`
 	Value   jsonFloat `json:"value"`
 	Class   string    `json:"class"`
-	decimal string
+	Decimal string    `json:"decimal"` // with every digit of a 64-bit integer, which Value lacks
 }
 
 func describeCode(c codes.Code) *codeReport {
@@ -27,7 +27,7 @@ func describeCode(c codes.Code) *codeReport {
 
 func (c *codeReport) print(w io.Writer, label string) {
 	if c != nil {
-		fmt.Fprintf(w, "%s%s\t%s\t%s\t%s\n", label, c.Code, c.Bits, c.decimal, c.Class)
+		fmt.Fprintf(w, "%s%s\t%s\t%s\t%s\n", label, c.Code, c.Binary, c.Decimal, c.Class)
 	}
 }
 
@@ -55,7 +55,7 @@ func inspectType(cmd *cobra.Command, t lowp.Type) error {
 		r.MinNormal.print(w, "min normal\t")
 		r.MinPositive.print(w, "min positive\t")
 		if len(r.Codes) > 0 {
-			fmt.Fprint(w, "\nCODE\tBITS\tVALUE\tCLASS\n")
+			fmt.Fprint(w, "\ncode\tbinary\tvalue\tclass\n")
 		}
 		for _, c := range r.Codes {
 			c.print(w, "")
@@ -68,8 +68,8 @@ type valueReport struct {
 	Input    string      `json:"input"`
 	Flags    []string    `json:"flags"`
 	Result   *codeReport `json:"result"`
-	NextUp   *codeReport `json:"next_up"`
-	NextDown *codeReport `json:"next_down"`
+	NextUp   *codeReport `json:"next_up,omitempty"`
+	NextDown *codeReport `json:"next_down,omitempty"`
 }
 
 func inspectValue(cmd *cobra.Command, t lowp.Type, text string, mode lowp.Mode) error {
@@ -98,16 +98,10 @@ func inspectValue(cmd *cobra.Command, t lowp.Type, text string, mode lowp.Mode) 
 }
 
 // shieldNegatives keeps the flag parser off the number in "inspect e4m3 -0.3".
-func shieldNegatives(args []string) []string {
-	args = append([]string{}, args...) // never nil, which cobra takes for os.Args
-	for i := 1; i < len(args); i++ {
-		t, err := lowp.ParseType(args[i-1])
-		if err != nil || !strings.HasPrefix(args[i], "-") {
-			continue
-		}
-		if _, _, err := codes.Parse(t, args[i], lowp.Mode{}); err == nil {
-			args[i] = " " + args[i]
+func shieldNegatives(args []string) {
+	for i, arg := range args {
+		if _, _, err := codes.Parse(lowp.F64, arg, lowp.Mode{}); err == nil && strings.HasPrefix(arg, "-") {
+			args[i] = " " + arg
 		}
 	}
-	return args
 }

@@ -1,19 +1,15 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/layout"
-	"github.com/lowp/lowp/tensorio"
 )
 
 type layoutFlags struct {
@@ -27,7 +23,8 @@ type layoutFlags struct {
 // layoutReport describes the output.
 type layoutReport struct {
 	Output     string       `json:"output"`
-	Layout     layout.Order `json:"layout"`
+	From       layout.Order `json:"from"`
+	To         layout.Order `json:"to"`
 	Type       lowp.Type    `json:"type"`
 	Batch      int          `json:"batch"`
 	Rows       int          `json:"rows"`
@@ -42,8 +39,8 @@ func newLayoutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "layout IN [--from LAYOUT] [--to LAYOUT] -o OUT",
 		Short: "Put a matrix into a tiled layout, or take it out of one",
-		Long: `Layout moves elements into the order that a kernel reads, and pads with zero
-bits. No value changes. Leading dimensions of IN are a batch.
+		Long: `Move elements into the order that a kernel reads, and pad with zero bits.
+No value changes. Leading dimensions of IN are a batch.
 
 Data:    nd dn nz nz-acc zn zz nn
 Scales:  scale-zz scale-nn 128x4, scale-a-nd scale-a-dn scale-b-nd scale-b-dn
@@ -58,17 +55,14 @@ the other side if only that is nd or dn.`,
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error { return f.run(cmd, args[0]) },
 	}
-	parsedFlag(cmd, &f.to, layout.ParseOrder, "to", "LAYOUT", "the layout of OUT (default nd)")
-	parsedFlag(cmd, &f.from, layout.ParseOrder, "from", "LAYOUT", "the layout of IN (default nd)")
+	byDefault("nd", layoutFlag(cmd, &f.from, "from", "the layout of IN"))
+	byDefault("nd", layoutFlag(cmd, &f.to, "to", "the layout of OUT"))
 	parsedFlag(cmd, &f.shape, matarg.ParseShape, "shape", "ROWSxCOLS", "with --from, the shape of the matrix in IN, without padding")
-	flags := cmd.Flags()
-	flags.BoolVar(&f.transpose, "transpose", false, "IN holds the transpose of the matrix in OUT")
-	flags.IntVar(&f.opt.C0, "c0", 0, "elements in a line of nz, zn, zz or nn (default: 32 bytes' worth)")
-	flags.IntVar(&f.opt.Stride, "stride", 0, "leading dimension of nd or dn, in elements")
-	flags.IntVar(&f.opt.PadRows, "pad-rows", 0, "first pad the rows to a multiple of this, such as 64 for K")
-	flags.IntVar(&f.opt.PadCols, "pad-cols", 0, "first pad the columns to a multiple of this")
-	flags.BoolVar(&f.opt.RepeatFirst, "repeat-first", false, "pad scale-zz or scale-nn with copies of the first line, as ND2ScaleZZ does")
-	outputFlag(cmd, &f.output, "the file to write")
+	cmd.Flags().BoolVar(&f.transpose, "transpose", false, "IN holds the transpose of the matrix in OUT")
+	paddingFlags(cmd, &f.opt)
+	countFlag(cmd, &f.opt.Stride, "stride", "the leading dimension of nd or dn, in elements")
+	cmd.Flags().BoolVar(&f.opt.RepeatFirst, "repeat-first", false, "pad scale-zz or scale-nn with copies of the first line, as ND2ScaleZZ does")
+	required(outputFlag(cmd, &f.output, "output", "FILE", "the file to write"))
 	return cmd
 }
 
@@ -81,7 +75,7 @@ func (f *layoutFlags) run(cmd *cobra.Command, arg string) error {
 		return usageError(cmd, errors.New("--shape needs --from"))
 	}
 	fromOpt, toOpt := f.options(hasFrom)
-	if err := checkpoint.CheckOutputs(matarg.Paths(arg), f.output); err != nil {
+	if err := matarg.CheckOutputFile(f.output, arg); err != nil {
 		return err
 	}
 	in, err := f.read(arg, hasFrom || fromOpt.Stride != 0, fromOpt)
@@ -91,25 +85,14 @@ func (f *layoutFlags) run(cmd *cobra.Command, arg string) error {
 	if f.transpose {
 		in.Layout = in.Layout.Transposed()
 	}
-	toOpt.Batch = in.Layout.Batch()
-	to, err := layout.New(f.to, in.Layout.Type(), in.Layout.Rows(), in.Layout.Cols(), toOpt)
+	out, to, err := in.Convert(f.to, toOpt)
 	if err != nil {
 		return err
 	}
-	var out lowp.Matrix
-	if f.to == layout.ND && toOpt == (layout.Options{Batch: toOpt.Batch}) {
-		out, err = in.Layout.Unpack(in.Matrix) // an odd row of FP4 stays odd
-	} else {
-		out, err = layout.Convert(to, in.Matrix, in.Layout)
-	}
-	if err := cmp.Or(err, cmd.Context().Err()); err != nil {
+	if err := out.Save(cmd.Context(), f.output); err != nil {
 		return err
 	}
-	shape := slices.Concat(in.Shape[:max(len(in.Shape)-2, 0)], []int{out.Rows() / to.Batch(), out.Cols()})
-	if err := tensorio.Save(f.output, cmp.Or(in.Name, "matrix"), out, shape); err != nil {
-		return err
-	}
-	r := layoutReport{Output: f.output, Layout: f.to, Type: to.Type().Unpacked(), Batch: to.Batch(), Rows: to.Rows(), Cols: to.Cols(), Bytes: to.Size()}
+	r := layoutReport{Output: f.output, From: f.from, To: f.to, Type: to.Type().Unpacked(), Batch: to.Batch(), Rows: to.Rows(), Cols: to.Cols(), Bytes: to.Size()}
 	r.PaddedRows, r.PaddedCols = to.Padded()
 	return report(cmd, r, func(w io.Writer) {
 		fmt.Fprintf(w, "%v, padded to %dx%d: %d bytes\n", to, r.PaddedRows, r.PaddedCols, r.Bytes)

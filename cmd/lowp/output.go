@@ -15,9 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/termtext"
-	"github.com/lowp/lowp/tensorio"
 )
 
 // report prints value as JSON under --json, and otherwise whatever text writes,
@@ -57,14 +55,16 @@ func (f jsonFloat) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(f))
 }
 
-// writeMatrix saves m, whole or not at all, in the format that the extension of
-// path picks, unless the command was interrupted. In safetensors its name is name.
-func writeMatrix(cmd *cobra.Command, path, name string, m lowp.Matrix) error {
-	if err := cmd.Context().Err(); err != nil {
-		return err
+// warn prints warnings on standard error, and returns them for the report.
+func warn(cmd *cobra.Command, warnings ...string) []string {
+	for _, warning := range warnings {
+		cmd.PrintErrf("%s: warning: %s\n", cmd.CommandPath(), termtext.Escape(warning))
 	}
-	return tensorio.Save(path, name, m, nil)
+	return array(warnings)
 }
+
+// array returns a slice that JSON writes as an array, and never as null.
+func array[T any](items []T) []T { return append([]T{}, items...) }
 
 // shapeText returns dimensions as 2x3x4.
 func shapeText(shape []int) string {
@@ -78,9 +78,4 @@ func bytesText(n int64) string {
 	}
 	unit := (bits.Len64(uint64(n)) - 1) / 10
 	return fmt.Sprintf("%.1f %ciB", math.Ldexp(float64(n), -10*unit), " KMGTPE"[unit])
-}
-
-// listOf joins names with commas.
-func listOf[T fmt.Stringer](items []T) string {
-	return strings.ReplaceAll(strings.Trim(fmt.Sprint(items), "[]"), " ", ", ")
 }

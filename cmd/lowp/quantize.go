@@ -28,7 +28,7 @@ A .safetensors output records its format, so other commands read it with no flag
 A raw or .npy output holds the codes only, and needs --scales.`,
 		Example: `  lowp quantize w.npy --to mxfp4 -o w.safetensors
   lowp quantize w.bin:bf16:512x4096 --to mxfp8 --rule rceil -o codes.bin --scales scales.bin
-  lowp quantize model/ --to nvfp4 --convention modelopt --exclude lm_head,'*embed*' -o model-nvfp4/`,
+  lowp quantize model/ --to nvfp4 --convention modelopt --exclude 'lm_head,*embed*' -o model-nvfp4/`,
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && !cmd.Flags().Changed("recipe") {
@@ -39,14 +39,12 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 			})
 		},
 	}
-	parsedFlag(cmd, &to.Format, mx.ParseFormat, "to", "FORMAT", "the format: "+listOf(mx.Formats()))
-	requireFlags(cmd, "to")
-	parsedFlag(cmd, &to.Rule, mx.ParseRule, "rule", "RULE", "how an MX scale is chosen: floor, ceil, rceil or even (default floor)")
-	parsedFlag(cmd, &to.Recipe, mx.ParseRecipe, "recipe", "RECIPE", "whose arithmetic NVFP4 follows: modelopt, torchao, compressed-tensors or single (default: the convention's, else modelopt)")
-	parsedFlag(cmd, &to.Block, mx.ParseBlock, "block", "ROWSxCOLS", "the elements that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")
-	parsedFlag(cmd, &to.Convention, tensorio.ParseConvention, "convention", "NAME",
-		"how safetensors names the parts: native, gpt-oss, gpt-oss-original, deepseek, modelopt or compressed-tensors (default native)")
-	cmd.Flags().StringVar(&to.ScalesPath, "scales", "", "write the scales to this `FILE`")
+	required(namedFlag(cmd, &to.Format, parseScaledFormat, "to", "FORMAT", "the format to quantise to"))
+	ruleFlag(cmd, &to.Rule)
+	recipeFlag(cmd, &to.Recipe).Usage += " (default: the convention's, else modelopt)"
+	parsedFlag(cmd, &to.Block, mx.ParseBlock, "block", "BLOCK", "the ROWSxCOLS that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")
+	byDefault("native", namedFlag(cmd, &to.Convention, tensorio.ParseConvention, "convention", "CONVENTION", "how safetensors names the parts"))
+	outputFlag(cmd, &to.ScalesPath, "scales", "FILE", "write the scales to a file of their own")
 	f.register(cmd)
 	return cmd
 }

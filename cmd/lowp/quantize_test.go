@@ -107,8 +107,8 @@ func TestQuantizeSelectsByPattern(t *testing.T) {
 			t.Errorf("%q: got %s", flags, got)
 		}
 	}
-	if out := mustRun(t, words("quantize m.safetensors --to mxfp4 --exclude haed -o q.safetensors")...); !strings.Contains(out, `warning: the pattern "haed"`) {
-		t.Errorf("printed %s", out)
+	if r := run(t, words("quantize m.safetensors --to mxfp4 --exclude haed -o q.safetensors")...); r.status != exitOK || !strings.Contains(r.stderr, `warning: the pattern "haed"`) {
+		t.Errorf("%+v", r)
 	}
 }
 

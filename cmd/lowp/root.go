@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,6 @@ import (
 // commands returns every command of lowp.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
-		// Keep one command to a line.
 		newCompareCommand(),
 		newConvertCommand(),
 		newQuantizeCommand(),
@@ -28,6 +26,7 @@ func commands() []*cobra.Command {
 		newGoldenCommand(),
 		newLayoutCommand(),
 		newBanksCommand(),
+		newCompletionCommand(),
 	}
 }
 
@@ -43,6 +42,7 @@ const (
 var errMismatch = errors.New("the comparison failed")
 
 func newRootCommand() *cobra.Command {
+	var version bool
 	root := &cobra.Command{
 		Use:   "lowp",
 		Short: "Bit-exact low-precision conversion, quantisation and matrix products",
@@ -59,61 +59,76 @@ format: .npy, .safetensors, or raw for any other.
 Types: f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz hif8 e2m3 e3m2 e2m1 e1m2 e8m0
 i8 u8 i16 u16 i32 u32 i64 u64, or their PyTorch, safetensors and CANN names.
 
-Exit status: 0 success, 1 a comparison failed, 2 bad usage or input.`,
-		Version:       version(),
+Exit status: 0 success, 1 a comparison failed, 2 bad usage or input, an
+unavailable back end, or an interruption.`,
+		Example: `  lowp convert x.npy --to e4m3 --saturate -o x.bin
+  lowp quantize w.npy --to mxfp4 -o w.safetensors
+  lowp gemm x.npy w.safetensors --trans-b -o y.npy
+  lowp --version`,
+		Args:              onlyCommands,
+		PersistentPreRunE: checkRequired,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if version {
+				return printVersion(cmd)
+			}
+			return cmd.Help()
+		},
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	root.Flags().BoolVar(&version, "version", false, "print the version")
 	root.PersistentFlags().Bool("json", false, "print the report as JSON")
-	root.SetFlagErrorFunc(usageError)
+	root.SetFlagErrorFunc(flagError)
 	root.AddCommand(commands()...)
-	readDecimals(root)
+	root.SetHelpCommand(newHelpCommand())
+	root.InitDefaultHelpCmd()
+	for _, cmd := range tree(root) {
+		cmd.Flags().SortFlags = false
+		completeFlags(cmd)
+	}
 	return root
+}
+
+// tree returns cmd and every command below it.
+func tree(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, sub := range cmd.Commands() {
+		all = append(all, tree(sub)...)
+	}
+	return all
 }
 
 // execute runs one command line and returns its exit status.
 func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := newRootCommand()
-	root.SetArgs(shieldNegatives(args))
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := dispatch(ctx, root, args)
 	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errMismatch):
 		return exitMismatch
-	case errors.Is(err, context.Canceled):
+	case errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)):
 		err = errors.New("interrupted")
-	case cmd == root: // cobra lays its suggestions out over several lines
-		err = errors.New(strings.Join(strings.Fields(err.Error()), " "))
 	}
 	message := strings.TrimPrefix(err.Error(), cmd.Name()+": ") // a package may have the command's name
 	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), termtext.Escape(message))
 	return exitError
 }
 
-// usageError points to the command's help.
-func usageError(cmd *cobra.Command, err error) error {
-	return fmt.Errorf("%w (see '%s --help')", err, cmd.CommandPath())
-}
-
-// exactArgs requires one argument for each name, and says which are wanted.
-func exactArgs(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		switch {
-		case len(args) < len(names):
-			return usageError(cmd, fmt.Errorf("missing argument %s", strings.Join(names[len(args):], " and ")))
-		case len(args) > len(names):
-			return usageError(cmd, fmt.Errorf("unexpected argument %q", args[len(names)]))
+// dispatch sees to what the flag parser would misread, and runs the command that args name.
+func dispatch(ctx context.Context, root *cobra.Command, args []string) (*cobra.Command, error) {
+	args = append([]string{}, args...) // never nil, which cobra takes for os.Args
+	cmd, rest, _ := root.Find(args)
+	if len(rest) == 0 || rest[0] != cobra.ShellCompRequestCmd {
+		if err := checkDashes(cmd, args); err != nil {
+			return cmd, err
 		}
-		return nil
 	}
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		return info.Main.Version
+	if cmd.Name() == "inspect" {
+		shieldNegatives(args)
 	}
-	return "(devel)"
+	root.SetArgs(args)
+	return root.ExecuteContextC(ctx)
 }

@@ -8,6 +8,7 @@
 //   - [LtMatmul] is the counterpart of aclblasLtMatmul. [ReadLtCases] reads the
 //     case file of its test in ops-blas, [LtCase.Run] makes a case's data as that
 //     test does, and [WriteLtCases] writes it out.
+//   - [ReadTCVTManifest] and [ReadLtManifest] open those folders again.
 //
 // The rules come from the vendor's manuals, sources and CPU references for the
 // Ascend 950. Nothing here was checked on an Ascend device.

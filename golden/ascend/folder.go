@@ -4,21 +4,21 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/internal/byteorder"
+	"github.com/lowp/lowp/internal/manifest"
 	"github.com/lowp/lowp/internal/outdir"
+	"github.com/lowp/lowp/tensorio"
 )
 
 // writeFolder puts n cases and then their manifest in dir, all or none.
-func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, manifest *M, n int, write func(out *outdir.Dir, i int) error) error {
+func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, m *M, n int, write func(out *outdir.Dir, i int) error) error {
 	if ctx == nil {
 		return fmt.Errorf("%w: the context is nil", lowp.ErrOption)
 	}
@@ -35,25 +35,22 @@ func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, m
 			return err
 		}
 	}
-	text, err := json.MarshalIndent(manifest, "", "  ")
-	if err != nil {
-		return err
-	}
-	if err := os.WriteFile(out.Path(outdir.Manifest), append(text, '\n'), 0o666); err != nil {
+	if err := manifest.Write(out.Path(""), m); err != nil {
 		return err
 	}
 	return out.Commit()
 }
 
-// writeCase makes the folder of one case, with a raw file for each of the
-// matrices, which have no gaps.
+// writeCase makes the folder of one case, with a raw file for each of the matrices,
+// which have no gaps. A suite has hundreds, too many to wait for the disk after each.
 func writeCase(out *outdir.Dir, name string, matrices ...namedMatrix) ([]golden.File, error) {
 	if err := os.Mkdir(out.Path(name), 0o777); err != nil {
 		return nil, fmt.Errorf("case %s: %w", name, err)
 	}
 	var files []golden.File
 	for _, m := range matrices {
-		data := littleEndian(m.Matrix)
+		data := slices.Clone(m.Bytes())
+		byteorder.Swap(data, m.Type().RowBytes(1), false)
 		if err := os.WriteFile(out.Path(filepath.Join(name, m.name)), data, 0o666); err != nil {
 			return nil, fmt.Errorf("case %s: %w", name, err)
 		}
@@ -65,14 +62,13 @@ func writeCase(out *outdir.Dir, name string, matrices ...namedMatrix) ([]golden.
 	return files, nil
 }
 
-func littleEndian(m lowp.Matrix) []byte {
-	size := m.Type().StorageBits() / 8
-	if !cpu.IsBigEndian || size < 2 {
-		return m.Bytes()
+// checkCaseNames refuses a manifest whose cases could not be folders of dir.
+func checkCaseNames[E any](dir string, cases []E, name func(E) string) error {
+	names := caseNames{}
+	for i, c := range cases {
+		if err := names.add(name(c), fmt.Sprintf("case %d", i+1)); err != nil {
+			return fmt.Errorf("%s: %w: %w", filepath.Join(dir, outdir.Manifest), tensorio.ErrMalformed, err)
+		}
 	}
-	data := slices.Clone(m.Bytes())
-	for element := range slices.Chunk(data, size) {
-		slices.Reverse(element)
-	}
-	return data
+	return nil
 }

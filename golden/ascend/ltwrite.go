@@ -1,6 +1,7 @@
 package ascend
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -8,13 +9,16 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/internal/manifest"
 	"github.com/lowp/lowp/internal/outdir"
 )
+
+const ltFormat, ltVersion = "lowp-golden-ltmatmul", 1
 
 // LtManifest is the manifest.json that [WriteLtCases] writes.
 type LtManifest struct {
 	Format     string       `json:"format"`  // "lowp-golden-ltmatmul"
-	Version    int          `json:"version"` // of the format: 1
+	Version    int          `json:"version"` // 1; it rises if the same parameters ever give other files
 	Parameters LtRunOptions `json:"parameters"`
 	Cases      []LtEntry    `json:"cases"`
 }
@@ -25,6 +29,17 @@ type LtEntry struct {
 	Status Status        `json:"status"`           // what the call returns, which should be Expect
 	Reason string        `json:"reason,omitempty"` // why it fails
 	Files  []golden.File `json:"files"`            // in the folder with the case's name; none if it has no result
+}
+
+// ReadLtManifest returns the manifest of a folder that [WriteLtCases] wrote.
+// [golden.File.Read] reads a case's files, given the folder of the case's name in
+// dir. For a later version of the format, the error wraps [lowp.ErrUnsupported].
+func ReadLtManifest(dir string) (LtManifest, error) {
+	m, err := manifest.Read[LtManifest](dir, ltFormat, ltVersion)
+	if err := cmp.Or(err, checkCaseNames(dir, m.Cases, func(e LtEntry) string { return e.Name })); err != nil {
+		return LtManifest{}, err
+	}
+	return m, nil
 }
 
 // WriteLtCases runs each case and fills dir as [golden.Matmul.Write] does.
@@ -42,24 +57,24 @@ func WriteLtCases(ctx context.Context, dir string, cases []LtCase, opt LtRunOpti
 	if err := opt.check(); err != nil {
 		return LtManifest{}, err
 	}
-	manifest := LtManifest{Format: "lowp-golden-ltmatmul", Version: 1, Parameters: LtRunOptions{Reference: opt.Reference}, Cases: make([]LtEntry, len(cases))}
+	m := LtManifest{Format: ltFormat, Version: ltVersion, Parameters: LtRunOptions{Reference: opt.Reference}, Cases: make([]LtEntry, len(cases))}
 	names := caseNames{}
 	for i, c := range cases {
 		err := names.add(c.Name, fmt.Sprintf("case %d", i+1))
 		if err != nil {
 			return LtManifest{}, err
 		}
-		if manifest.Cases[i], err = newLtEntry(c); err != nil {
+		if m.Cases[i], err = newLtEntry(c); err != nil {
 			return LtManifest{}, fmt.Errorf("case %s: %w", c.Name, err)
 		}
 	}
-	err := writeFolder(ctx, dir, &manifest, len(cases), func(out *outdir.Dir, i int) error {
-		return manifest.Cases[i].write(ctx, out, opt)
+	err := writeFolder(ctx, dir, &m, len(cases), func(out *outdir.Dir, i int) error {
+		return m.Cases[i].write(ctx, out, opt)
 	})
 	if err != nil {
 		return LtManifest{}, err
 	}
-	return manifest, nil
+	return m, nil
 }
 
 // newLtEntry finds a case's status, and whatever would keep it from being written.

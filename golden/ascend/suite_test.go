@@ -153,6 +153,13 @@ func TestWriteTCVTSuite(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "out")
 	manifest := must(ascend.WriteTCVTSuite(t.Context(), dir, ascend.TCVTSuiteOptions{}))
 	checkFolder(t, dir, manifest)
+	read := must(ascend.ReadTCVTManifest(dir))
+	for i, c := range must(ascend.TCVTSuite(read.Parameters)) {
+		e := read.Cases[i]
+		if got := must(e.Files[1].Read(filepath.Join(dir, e.Name))); got.String() != c.Golden.String() || !bytes.Equal(got.Bytes(), c.Golden.Bytes()) {
+			t.Errorf("%s reads back as another golden", e.Name)
+		}
+	}
 	wrapped := must(os.ReadFile(filepath.Join(dir, "TCVTTest.saturation_int32_int16_1x32", "golden_truncated.bin")))
 	if want := []byte{0xC0, 0x63, 0x40, 0x9C}; !bytes.HasPrefix(wrapped, want) { // -40000 and 40000
 		t.Errorf("the golden starts %x, want %x", wrapped[:4], want)

@@ -11,12 +11,10 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/internal/matarg"
-	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -90,7 +88,7 @@ func run(ctx context.Context, c conversion, src *matarg.Source, out, scalesPath 
 	if opt.Workers < 0 {
 		return Report{}, fmt.Errorf("%w: Workers is %d", lowp.ErrOption, opt.Workers)
 	}
-	if err := CheckOutputs(src.Paths(), out, scalesPath); err != nil {
+	if err := matarg.CheckOutputs(src.Paths(), out, scalesPath); err != nil {
 		return Report{}, err
 	}
 	j := &job{conversion: c, src: src, scalesPath: scalesPath}
@@ -109,17 +107,6 @@ func run(ctx context.Context, c conversion, src *matarg.Source, out, scalesPath 
 		_, err = j.writeFile(ctx, out, j.steps)
 	}
 	return j.report, err
-}
-
-// CheckOutputs refuses to overwrite an input, since what replaces it is rounded
-// and may be only a part of it.
-func CheckOutputs(inputs []string, outputs ...string) error {
-	for _, out := range outputs {
-		if out != "" && slices.ContainsFunc(inputs, func(in string) bool { return outfile.Same(in, out) }) {
-			return fmt.Errorf("%s: %w: the output is the same file as an input; write it elsewhere", out, lowp.ErrOption)
-		}
-	}
-	return nil
 }
 
 // toFolder reports whether the output is a folder of shards.
@@ -162,34 +149,4 @@ func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[st
 		return nil, err
 	}
 	return w.Parts(), w.Commit()
-}
-
-// Describe returns a tensor's format and any unusual block, or its type.
-func Describe(t tensorio.Tensor) string {
-	if t.Format() != 0 {
-		return describeFormat(t.Format(), t.Block())
-	}
-	if t.Type() == 0 {
-		return t.StoredAs()
-	}
-	return t.Type().Unpacked().String()
-}
-
-// DescribeOperand is [Describe] for a matrix in memory.
-func DescribeOperand(m lowp.Operand) string {
-	q, scaled := m.(mx.Matrix)
-	switch {
-	case !scaled:
-		return m.(lowp.Matrix).Type().Unpacked().String()
-	case q.Format() == 0:
-		return fmt.Sprint(q.Codes().Type().Unpacked(), "*", q.Scales().Type(), "/", q.Block())
-	}
-	return describeFormat(q.Format(), q.Block())
-}
-
-func describeFormat(format mx.Format, block mx.Block) string {
-	if block == format.Block() && format.Scale() != lowp.F32 {
-		return format.String()
-	}
-	return fmt.Sprint(format, "/", block)
 }

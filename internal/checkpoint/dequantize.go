@@ -25,7 +25,7 @@ type Decoding struct {
 
 // Dequantize writes src to out, a file or a folder, with the selected tensors decoded.
 func Dequantize(ctx context.Context, src *matarg.Source, out string, to Decoding, opt Options) (Report, error) {
-	if err := CheckOutputs(matarg.Paths(to.Scaling.Scales), out); err != nil {
+	if err := matarg.CheckOutputs(matarg.Paths(to.Scaling.Scales), out); err != nil {
 		return Report{}, err
 	}
 	if to.Scaling != (matarg.Scaling{}) {
@@ -70,7 +70,7 @@ func (d decoder) convertWithScales(w *tensorio.Writer, s *step) error {
 		return err
 	}
 	q := m.(mx.Matrix)
-	s.result.From = DescribeOperand(q)
+	s.result.From = matarg.DescribeOperand(q)
 	s.result.BytesIn = int64(len(q.Codes().Bytes()) + len(q.Scales().Bytes()))
 	s.result.Loss, err = d.emit(&scratch{}, w, s.entry.Name, 0, q.Rows(), q.Cols(), func(dst lowp.Matrix, opt mx.DequantizeOptions) error {
 		return mx.DequantizeInto(dst, q, opt)

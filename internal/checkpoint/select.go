@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -67,7 +68,7 @@ func (j *job) plan(sel Selection) (err error) {
 	j.report.Tensors = make([]Result, len(tensors))
 	for i, t := range tensors {
 		s := &step{Tensor: t, result: &j.report.Tensors[i]}
-		*s.result = Result{Name: t.Name(), Shape: t.Shape(), Action: Dropped, From: Describe(t), BytesIn: t.Size()}
+		*s.result = Result{Name: t.Name(), Shape: t.Shape(), Action: Dropped, From: matarg.Describe(t), BytesIn: t.Size()}
 		if matchesAny(sel.Drop, t) {
 			continue
 		}
@@ -102,7 +103,7 @@ func (j *job) decide(s *step, sel Selection, lone bool) error {
 	}
 	if err == nil {
 		s.entry = j.entry(s.Tensor)
-		s.entry.Name, s.entry.Shape = cmp.Or(s.Name(), DefaultName), s.Shape()
+		s.entry.Name, s.entry.Shape = cmp.Or(s.Name(), matarg.DefaultName), s.Shape()
 		if err = s.entry.Check(); err != nil {
 			err = fmt.Errorf("%v: %w", s.Tensor, err)
 		}
@@ -116,10 +117,7 @@ func (j *job) decide(s *step, sel Selection, lone bool) error {
 	}
 	s.result.Action, s.result.To, s.result.BytesOut = j.action(), s.entry.Type.Unpacked().String(), s.entry.Size()
 	if s.entry.Format != 0 {
-		s.result.To = describeFormat(s.entry.Format, s.entry.Block)
+		s.result.To = matarg.DescribeFormat(s.entry.Format, s.entry.Block)
 	}
 	return nil
 }
-
-// DefaultName is the name in safetensors of a tensor that came without one.
-const DefaultName = "tensor"

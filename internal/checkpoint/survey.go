@@ -1,9 +1,7 @@
 package checkpoint
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"math"
 
 	"github.com/lowp/lowp"
@@ -22,7 +20,7 @@ type Summary struct {
 // Summarize reads a tensor through.
 func Summarize(ctx context.Context, t tensorio.Tensor) (Summary, error) {
 	s := Summary{Min: math.Inf(1), Max: math.Inf(-1)}
-	var finite, sum, squares float64
+	var finite moments
 	// One worker visits the bands in order, so the sums are the same every time.
 	_, err := bandsOf(t, anyRows).sum(ctx, &pool{workers: 1}, func(buf *scratch, _ int, band tensorio.Tensor) (mx.Loss, error) {
 		m, err := buf.source.decode(band, lowp.F64, lowp.Mode{})
@@ -36,70 +34,37 @@ func Summarize(ctx context.Context, t tensorio.Tensor) (Summary, error) {
 				if x == 0 {
 					s.Zeros++
 				}
-				s.Min, s.Max, finite, sum, squares = min(s.Min, x), max(s.Max, x), finite+1, sum+x, squares+float64(x*x)
+				s.Min, s.Max = min(s.Min, x), max(s.Max, x)
+				finite.add(x)
 			}
 		}
 		return mx.Loss{}, err
 	})
-	if s.Mean, s.RMS = sum/finite, math.Sqrt(squares/finite); finite == 0 {
+	if s.Mean, s.RMS = finite.mean(), finite.rms(); finite.n == 0 {
 		s.Min, s.Max = math.NaN(), math.NaN()
 	}
 	return s, err
 }
 
-// A Trial is what one way of quantising a tensor would cost and lose.
-type Trial struct {
-	Target
-	Bytes int64
-	Loss  mx.Loss
-	Err   error // why the format cannot hold the tensor
+// moments sums values and their squares in a unit that follows the largest so far,
+// so that those of float64 neither overflow nor vanish.
+type moments struct {
+	n, sum, squares float64
+	exponent        int // the unit is 2 to this power
+	unit, inverse   float64
 }
 
-// Compare quantises t to each format, or to all if there are none, under each
-// scale rule and recipe, and keeps only the losses. A zero block is each
-// format's own and, for float32 scales, the other usual ones too.
-func Compare(ctx context.Context, t tensorio.Tensor, formats []mx.Format, block mx.Block, progress func(done, total int64)) ([]Trial, error) {
-	if len(formats) == 0 {
-		formats = mx.Formats()
+func (m *moments) add(x float64) {
+	if math.Abs(x) > m.unit {
+		const limit = 1000 // keeps the unit and its inverse normal
+		_, exponent := math.Frexp(x)
+		exponent = min(max(exponent, -limit), limit)
+		m.sum, m.squares = math.Ldexp(m.sum, m.exponent-exponent), math.Ldexp(m.squares, 2*(m.exponent-exponent))
+		m.exponent, m.unit, m.inverse = exponent, math.Ldexp(1, exponent), math.Ldexp(1, -exponent)
 	}
-	var trials []Trial
-	for _, f := range formats {
-		for _, to := range variants(f, block) {
-			trials = append(trials, Trial{Target: to})
-		}
-	}
-	p := &pool{total: t.Size() * int64(len(trials)), progress: progress}
-	for i := range trials {
-		trial := &trials[i]
-		q := quantizer{trial.Target}
-		entry := q.entry(t)
-		entry.Shape = t.Shape()
-		trial.Bytes = entry.Size()
-		trial.Loss, trial.Err = q.stream(ctx, p, t, func(int, mx.Matrix) error { return nil })
-		if trial.Err != nil && (trial.Format.Scale() == lowp.E8M0 || !errors.Is(trial.Err, lowp.ErrValue)) {
-			return nil, trial.Err
-		}
-	}
-	return trials, nil
+	x = float64(x * m.inverse)
+	m.n, m.sum, m.squares = m.n+1, m.sum+x, m.squares+float64(x*x)
 }
 
-func variants(f mx.Format, block mx.Block) (all []Target) {
-	base := Target{Format: f, Block: cmp.Or(block, f.Block())}
-	switch {
-	case f == mx.NVFP4:
-		for base.Recipe = mx.ModelOpt; base.Recipe <= mx.SingleLevel; base.Recipe++ {
-			all = append(all, base)
-		}
-	case f.Scale() == lowp.E8M0:
-		for base.Rule = mx.Floor; base.Rule <= mx.Even; base.Rule++ {
-			all = append(all, base)
-		}
-	case block == mx.Block{}:
-		for _, base.Block = range []mx.Block{wholeTensor, {Rows: 1, Cols: mx.Whole}, f.Block(), {Rows: 1, Cols: 128}} {
-			all = append(all, base)
-		}
-	default:
-		all = append(all, base)
-	}
-	return all
-}
+func (m *moments) mean() float64 { return m.sum / m.n * m.unit }
+func (m *moments) rms() float64  { return math.Sqrt(m.squares/m.n) * m.unit }

@@ -22,6 +22,23 @@ type Image struct {
 	Layout layout.Layout
 }
 
+// Convert returns the image of the same matrices in another order, with the shape
+// that a file gives it, and its layout.
+func (in Image) Convert(order layout.Order, opt layout.Options) (out Array, to layout.Layout, err error) {
+	plain := order == layout.ND && opt == layout.Options{}
+	opt.Batch = in.Layout.Batch()
+	if to, err = layout.New(order, in.Layout.Type(), in.Layout.Rows(), in.Layout.Cols(), opt); err != nil {
+		return out, to, err
+	}
+	if plain {
+		out.Matrix, err = in.Layout.Unpack(in.Matrix) // an odd row of FP4 stays odd
+	} else {
+		out.Matrix, err = layout.Convert(to, in.Matrix, in.Layout)
+	}
+	out.Name, out.Shape = in.Name, slices.Concat(in.Shape[:max(len(in.Shape)-2, 0)], []int{out.Rows() / to.Batch(), out.Cols()})
+	return out, to, err
+}
+
 // stackLayout returns the layout of every matrix in a tensor of the given
 // shape. A vector is one row.
 func stackLayout(order layout.Order, t lowp.Type, shape []int, opt layout.Options) (layout.Layout, error) {
@@ -130,12 +147,6 @@ func parseRaw(arg string) (rawArg, bool) {
 		return rawArg{}, false
 	}
 	return rawArg{path, info.Size(), t.Packed(), shape}, true
-}
-
-// RawShape returns the shape that a raw file's argument names, or nil.
-func RawShape(arg string) []int {
-	raw, _ := parseRaw(arg)
-	return raw.shape
 }
 
 func (r rawArg) readImage(order layout.Order, shape []int, opt layout.Options) (_ Image, err error) {

@@ -52,7 +52,8 @@ func Open(arg string) (*Source, error) {
 var likelyPath = regexp.MustCompile(`(?i)^(.*?\.(?:npy|npz|safetensors|gguf|json))[:[]|^(.*):\w+:[\dx]+$`)
 
 func pathOf(arg string) string {
-	for end := len(arg); end > 0; end = strings.LastIndexAny(arg[:end], ":[") {
+	drive := min(len(filepath.VolumeName(arg)), 2) // the colon of C: ends no path
+	for end := len(arg); end > drive; end = strings.LastIndexAny(arg[:end], ":[") {
 		if _, err := os.Lstat(arg[:end]); err == nil {
 			return arg[:end]
 		}
@@ -70,6 +71,9 @@ func (s *Source) openRaw() error {
 		return fmt.Errorf("%s: %w: a raw file needs a type and a shape, as in %[1]s:f32:64x128", s.Path, lowp.ErrOption)
 	}
 	t, err := lowp.ParseType(typeName)
+	if _, swapped := lowp.ParseType(dims); err != nil && swapped == nil {
+		return fmt.Errorf("%s: %w: the type comes before the shape, as in %[1]s:%[3]s:%[4]s", s.Path, lowp.ErrOption, dims, typeName)
+	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.Path, err)
 	}
@@ -175,114 +179,4 @@ func With[T any](arg string, read func(tensorio.Tensor) (T, error)) (result T, e
 		return result, err
 	}
 	return read(t)
-}
-
-// An Array is a tensor in memory.
-type Array struct {
-	lowp.Matrix // the last dimension is a row, and the others count rows
-	Name        string
-	Shape       []int
-}
-
-// Read returns the elements of the unscaled tensor that arg names.
-func Read(arg string) (Array, error) {
-	return With(arg, func(t tensorio.Tensor) (Array, error) {
-		m, err := t.Read()
-		return Array{m, t.Name(), t.Shape()}, err
-	})
-}
-
-// ReadMatrix is [Read] for a tensor that must be a matrix, a row or a scalar.
-func ReadMatrix(arg string) (lowp.Matrix, error) {
-	return With(arg, func(t tensorio.Tensor) (lowp.Matrix, error) {
-		if err := CheckMatrix(t); err != nil {
-			return lowp.Matrix{}, err
-		}
-		return t.Read()
-	})
-}
-
-// ReadFloats is [ReadMatrix] for a matrix that cannot be of integers. It says
-// how to name the type of codes that were saved as such.
-func ReadFloats(arg string) (lowp.Matrix, error) {
-	m, err := ReadMatrix(arg)
-	if example, unsigned := likelyCodes[m.Type()]; err == nil && unsigned {
-		err = fmt.Errorf("%s: %w: %v is not a float type; if it holds codes, name theirs, as in FILE.npy:%v", arg, lowp.ErrType, m.Type(), example)
-	}
-	return m, err
-}
-
-// likelyCodes has the usual meaning of the unsigned integers in a .npy file.
-var likelyCodes = map[lowp.Type]lowp.Type{lowp.U8: lowp.E4M3, lowp.U16: lowp.BF16}
-
-// CheckValid refuses a valid region that is not inside a, or that would pass
-// over the later matrices of a stack.
-func (a Array) CheckValid(rows, cols int) error {
-	if n := len(a.Shape); n > 2 && a.Rows() != a.Shape[n-2] {
-		return fmt.Errorf("%w: a valid region needs one matrix, not the stack %v; pick one with an index", lowp.ErrShape, a.Shape)
-	}
-	if rows > a.Rows() || cols > a.Cols() {
-		return fmt.Errorf("%w: the valid region %dx%d is not inside %v", lowp.ErrShape, rows, cols, a.Matrix)
-	}
-	return nil
-}
-
-// CheckMatrix refuses a stack of matrices, and says how to pick one.
-func CheckMatrix(t tensorio.Tensor) error {
-	shape := t.Shape()
-	if n := len(shape) - 2; n > 0 && t.Rows() != shape[n] {
-		return fmt.Errorf("%v: %w: %v is not a matrix; pick one with an index, as in %[1]v[0%[4]s]",
-			t, lowp.ErrShape, shape, strings.Repeat(",0", n-1))
-	}
-	return nil
-}
-
-// Paths returns the files that the arguments read, a checkpoint's shards
-// included. It passes over an argument that cannot be opened.
-func Paths(args ...string) []string {
-	var paths []string
-	for _, arg := range args {
-		if s, err := Open(arg); err == nil {
-			paths = append(append(paths, s.Path), s.Paths()...)
-			_ = s.Close() // nothing was read
-		}
-	}
-	return paths
-}
-
-// IsWholeFile reports whether arg names all that its file holds.
-func IsWholeFile(arg string) bool {
-	s, err := Open(arg)
-	if err != nil {
-		return false
-	}
-	t, err := s.Selected()
-	return errors.Join(err, s.Close()) == nil && len(s.Tensors()) == 1 && t.Size() == s.Tensors()[0].Size()
-}
-
-// CheckTyped refuses a .npy file of unsigned integers whose type the argument
-// leaves out. Far more often than numbers they are codes of a type that numpy lacks.
-func (s *Source) CheckTyped() error {
-	if !s.unnamed() {
-		return nil
-	}
-	return checkTyped(s.Tensors()[0], s.selector)
-}
-
-func checkTyped(t tensorio.Tensor, selector string) error {
-	example, unsigned := likelyCodes[t.Type()]
-	if !unsigned || container.Of(t.Path()) != container.NPY || selector != "" && selector[0] != '[' {
-		return nil
-	}
-	return fmt.Errorf("%v: %w: %s can be the codes of many types, so name one, as in %[1]v:%[4]v or %[1]v:%[5]v", t, lowp.ErrType, t.StoredAs(), example, t.Type())
-}
-
-// MayBeCodes reports whether [Source.CheckTyped] would refuse arg.
-func MayBeCodes(arg string) bool {
-	s, err := Open(arg)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = s.Close() }() // nothing was read
-	return s.CheckTyped() != nil
 }

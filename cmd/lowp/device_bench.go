@@ -1,0 +1,40 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/internal/devicebench"
+)
+
+type deviceBenchReport struct {
+	Backend string               `json:"backend"`
+	Device  string               `json:"device"`
+	CPU     string               `json:"cpu"`
+	Cases   []devicebench.Result `json:"cases"`
+}
+
+// benchDevice is lowp bench for a back end with a device of its own.
+func benchDevice(cmd *cobra.Command, name string, prefixes []string, files bool) error {
+	if files || slices.ContainsFunc([]string{"to", "shape", "trans-a", "trans-b", "workers"}, cmd.Flags().Changed) {
+		return usageError(cmd, fmt.Errorf("--backend %s times cases of its own, and takes only --case", name))
+	}
+	return withBackend(name, func(b accel.Backend) error {
+		results, err := devicebench.Run(cmd.Context(), b, prefixes)
+		if err != nil {
+			return err
+		}
+		r := deviceBenchReport{b.Name(), b.Device(), accel.CPU().Device(), results}
+		return report(cmd, r, func(w io.Writer) {
+			fmt.Fprintf(w, "%s beside %s; medians in µs\n", r.Device, r.CPU)
+			fmt.Fprintln(w, "case\ton the device\trate\twhole call\twith transfers\tCPU")
+			for _, c := range r.Cases {
+				fmt.Fprintf(w, "%s\t%.1f\t%.2f %s\t%.0f\t%.0f\t%.0f\n", c.Case, c.Resident, c.Rate, c.Unit, c.Call, c.Transfers, c.CPU)
+			}
+		})
+	})
+}

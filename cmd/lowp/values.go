@@ -1,0 +1,122 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/mx"
+)
+
+// parseUint64 reads decimal, or hexadecimal after 0x. Leading zeros, which
+// 'seq -w' prints, do not mean octal.
+func parseUint64(text string) (uint64, error) {
+	digits, base := strings.ToLower(text), 10
+	if hex, ok := strings.CutPrefix(digits, "0x"); ok {
+		digits, base = hex, 16
+	}
+	n, err := strconv.ParseUint(digits, base, 64)
+	switch {
+	case errors.Is(err, strconv.ErrRange):
+		return 0, fmt.Errorf("%s is too large", text)
+	case err != nil:
+		return 0, fmt.Errorf("%q is not a whole number of at least 0", text)
+	}
+	return n, nil
+}
+
+func parseCount(text string) (int, error) {
+	n, err := parseUint64(text)
+	if n > math.MaxInt {
+		return 0, fmt.Errorf("%s is too large", text)
+	}
+	return int(n), err
+}
+
+// parseFloat reads a float of so many bits, or a power of two such as 2^-7.
+func parseFloat(text string, bits int) (float64, error) {
+	literal := strings.Replace(text, "2^", "0x1p", 1)
+	x, err := strconv.ParseFloat(literal, bits)
+	wide, _ := strconv.ParseFloat(literal, 64)
+	switch {
+	case errors.Is(err, strconv.ErrRange) || x == 0 && wide != 0:
+		return 0, fmt.Errorf("%s is outside the range of float%d", text, bits)
+	case err != nil || literal != text && !strings.HasPrefix(strings.TrimLeft(text, "+-"), "2^"):
+		return 0, fmt.Errorf("%q is not a number such as 0.5, 1e-3 or 2^-10", text)
+	}
+	return x, nil
+}
+
+// parseFloat32 returns a pointer, so that a flag that is left out stays nil.
+func parseFloat32(text string) (*float32, error) {
+	x, err := parseFloat(text, 32)
+	return new(float32(x)), err
+}
+
+// parseBound reads a tolerance.
+func parseBound(text string) (float64, error) {
+	x, err := parseFloat(text, 64)
+	if err == nil && (!(x >= 0) || math.IsInf(x, 0)) {
+		return 0, fmt.Errorf("%s is not a finite number of at least 0", text)
+	}
+	return x, err
+}
+
+// size is the value of a ROWSxCOLS flag.
+type size struct{ rows, cols int }
+
+func parseSize(text string) (size, error) {
+	shape, err := matarg.ParseShape(text)
+	if err != nil {
+		return size{}, err
+	}
+	if len(shape) != 2 {
+		return size{}, fmt.Errorf("%w: %q is not ROWSxCOLS", lowp.ErrShape, text)
+	}
+	return size{shape[0], shape[1]}, nil
+}
+
+// parseElementType points to the right command when given a scaled format.
+func parseElementType(name string) (lowp.Type, error) {
+	if _, err := mx.ParseFormat(name); err == nil {
+		return 0, fmt.Errorf("%w: %s has scales, so it needs lowp quantize", lowp.ErrType, name)
+	}
+	t, err := lowp.ParseType(name)
+	return t.Unpacked(), err
+}
+
+// parseScaledFormat points to the right command when given an element type.
+func parseScaledFormat(name string) (mx.Format, error) {
+	format, err := mx.ParseFormat(name)
+	if _, typeErr := lowp.ParseType(name); err != nil && typeErr == nil {
+		err = fmt.Errorf("%w; with no scales it needs lowp convert", err)
+	}
+	return format, err
+}
+
+// parseName refuses what stands in a name's place when the name is missing: the
+// empty text of an unset variable, or the next flag.
+func parseName(text string) (string, error) {
+	switch {
+	case text == "":
+		return "", errors.New("the name is empty")
+	case text[0] == '-' && text != "-":
+		return "", fmt.Errorf("the name is missing before %s; for a file that is called so, write ./%[1]s", text)
+	}
+	return text, nil
+}
+
+// parseOutput also refuses the file or pipe that the report goes to, where the two would mix.
+func parseOutput(path string) (string, error) {
+	out, err := os.Stat(path)
+	stdout, stdoutErr := os.Stdout.Stat()
+	if err == nil && stdoutErr == nil && os.SameFile(out, stdout) && out.Mode()&os.ModeDevice == 0 {
+		return "", fmt.Errorf("%s is standard output, which carries the report", path)
+	}
+	return parseName(path)
+}

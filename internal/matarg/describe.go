@@ -1,0 +1,40 @@
+package matarg
+
+import (
+	"fmt"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
+	"github.com/lowp/lowp/tensorio"
+)
+
+// Describe returns a tensor's format and any unusual block, or its type.
+func Describe(t tensorio.Tensor) string {
+	if t.Format() != 0 {
+		return DescribeFormat(t.Format(), t.Block())
+	}
+	if t.Type() == 0 {
+		return t.StoredAs()
+	}
+	return t.Type().Unpacked().String()
+}
+
+// DescribeOperand is [Describe] for a matrix in memory.
+func DescribeOperand(m lowp.Operand) string {
+	q, scaled := m.(mx.Matrix)
+	switch {
+	case !scaled:
+		return m.(lowp.Matrix).Type().Unpacked().String()
+	case q.Format() == 0:
+		return fmt.Sprint(q.Codes().Type().Unpacked(), "*", q.Scales().Type(), "/", q.Block())
+	}
+	return DescribeFormat(q.Format(), q.Block())
+}
+
+// DescribeFormat returns a format's name, with the block if the name does not imply it.
+func DescribeFormat(format mx.Format, block mx.Block) string {
+	if block == format.Block() && format.Scale() != lowp.F32 {
+		return format.String()
+	}
+	return fmt.Sprint(format, "/", block)
+}

@@ -1,0 +1,88 @@
+package matarg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/outfile"
+	"github.com/lowp/lowp/tensorio"
+)
+
+// DefaultName is the name in safetensors of a tensor that came without one.
+const DefaultName = "tensor"
+
+// Save writes a, whole or not at all, in the format that the extension of path
+// picks, unless ctx has ended.
+func (a Array) Save(ctx context.Context, path string) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return tensorio.Save(path, cmp.Or(a.Name, DefaultName), a.Matrix, a.Shape)
+}
+
+// CheckOutputs refuses to overwrite an input, since what replaces it is rounded
+// and may be only a part of it. It also refuses an output that is spelt as an
+// argument, which would be a raw file with colons in its name.
+func CheckOutputs(inputs []string, outputs ...string) error {
+	for _, out := range outputs {
+		if out != "" && slices.ContainsFunc(inputs, func(in string) bool { return outfile.Same(in, out) }) {
+			return fmt.Errorf("%s: %w: the output is the same file as an input; write it elsewhere", out, lowp.ErrOption)
+		}
+		if _, name := filepath.Split(out); hasSelector(name) {
+			return fmt.Errorf("%s: %w: an output is a file's name alone, with no tensor, type or shape", out, lowp.ErrOption)
+		}
+	}
+	return nil
+}
+
+func hasSelector(name string) bool {
+	fields := strings.Split(name, ":")
+	if len(fields) == 1 || container.Of(name) != container.Raw {
+		return false
+	}
+	_, err := lowp.ParseType(fields[1])
+	return err == nil || container.Of(fields[0]) != container.Raw
+}
+
+// CheckOutputFile is [CheckOutputs] for one file and the arguments that it is
+// made from. It also finds out, before any long work, whether the file can be written.
+func CheckOutputFile(path string, args ...string) error {
+	if err := CheckOutputs(Paths(args...), path); err != nil {
+		return err
+	}
+	f, err := outfile.Create(path)
+	if err == nil {
+		f.Discard()
+	}
+	return err
+}
+
+// Paths returns the files that the arguments read, a checkpoint's shards
+// included. It passes over an argument that cannot be opened.
+func Paths(args ...string) []string {
+	var paths []string
+	for _, arg := range args {
+		if s, err := Open(arg); err == nil {
+			paths = append(append(paths, s.Path), s.Paths()...)
+			_ = s.Close() // nothing was read
+		}
+	}
+	return paths
+}
+
+// IsWholeFile reports whether arg names all that its file holds.
+func IsWholeFile(arg string) bool {
+	s, err := Open(arg)
+	if err != nil {
+		return false
+	}
+	t, err := s.Selected()
+	return errors.Join(err, s.Close()) == nil && len(s.Tensors()) == 1 && t.Size() == s.Tensors()[0].Size()
+}
