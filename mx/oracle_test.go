@@ -34,7 +34,7 @@ func drawShape(rng *rand.Rand) (rows, cols int) {
 // drawSource returns values around one size, which may be extreme.
 func drawSource(rng *rand.Rand, finite bool) lowp.Matrix {
 	t := []lowp.Type{lowp.F32, lowp.F32, lowp.BF16, lowp.F16, lowp.F64}[rng.IntN(5)]
-	exp := []int{0, 0, rng.IntN(200) - 100, 126, -130}[rng.IntN(5)]
+	exp := []int{0, 0, rng.IntN(200) - 100, 126, -130, -108 - rng.IntN(42)}[rng.IntN(6)]
 	rows, cols := drawShape(rng)
 	m, _ := oracle.Matrix(t, rows, cols, rng.IntN(2), func(int, int) uint64 {
 		x := rng.NormFloat64()
@@ -71,9 +71,12 @@ func ruleScale(amax float64, element lowp.Type, rule mx.Rule) uint64 {
 	if amax == 0 {
 		return 0
 	}
-	exp := math.Logb(amax)
+	exp, subnormal := math.Logb(amax), amax < 0x1p-126
+	if subnormal { // the rules read float32's fields, in which it has no leading 1
+		exp, precision = -127, precision-1
+	}
 	switch fraction := amax / math.Exp2(exp); {
-	case rule == mx.Ceil && fraction > 1, rule == mx.Even && fraction >= 2-math.Exp2(-precision-1):
+	case rule == mx.Ceil && (fraction > 1 || subnormal), rule == mx.Even && fraction >= 2-math.Exp2(-precision-1):
 		exp++
 	case rule == mx.RCeil && fraction > largest/math.Exp2(math.Logb(largest)):
 		exp++
@@ -167,10 +170,10 @@ func TestQuantizeNVFP4EqualsFormula(t *testing.T) {
 		for _, a := range maxima {
 			amax = max(amax, float32(a))
 		}
-		if amax < 0x1p-100 {
-			return // outside the recipes' range
-		}
 		g := map[mx.Recipe]float32{mx.ModelOpt: amax / 2688, mx.TorchAO: amax / 2688, mx.CompressedTensors: 1 / amax * 2688, mx.SingleLevel: 1}[opt.Recipe]
+		if g == 0 || g > math.MaxFloat32 || opt.Recipe == mx.TorchAO && 1/g > math.MaxFloat32 {
+			g = 1
+		}
 		scale := func(i, j int) uint64 {
 			switch a := float32(maxima[[2]int{i, j}]); {
 			case opt.Recipe == mx.ModelOpt && a/(6*g) == 0:
@@ -246,4 +249,30 @@ func TestDequantizeEqualsOracle(t *testing.T) {
 			}
 		})
 	})
+}
+
+// The reciprocal of the global is finite here, though 64 times it is not.
+func TestTorchAOKeepsATinyTensor(t *testing.T) {
+	const x = 2688 * 0x1p-125
+	q, err := mx.Quantize(lowp.MatrixOf(1, 2, []float32{x, -x / 2}), mx.NVFP4, mx.Options{Recipe: mx.TorchAO})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if global, _ := q.Global(); global != 0x1p-125 || q.Scales().Bytes()[0] != 0x7E || q.Codes().Bytes()[0] != 0xD7 {
+		t.Errorf("got global %x, scale %x and codes %x; want 2^-125, 448, and 6 and -3", global, q.Scales().Bytes(), q.Codes().Bytes())
+	}
+}
+
+// Only MXINT8 has a largest exponent low enough for a subnormal's scale not to be the least.
+func TestRulesOnASubnormalBlock(t *testing.T) {
+	for bits, want := range map[uint32][4]byte{ // under floor, ceil, rceil and even
+		0x00000001: {0, 1, 0, 0}, 0x00400000: {0, 1, 0, 0}, 0x007EFFFF: {0, 1, 0, 0}, 0x007F0000: {0, 1, 0, 1}, 0x007FFFFF: {0, 1, 1, 1},
+	} {
+		for rule, scale := range want {
+			q, err := mx.Quantize(lowp.MatrixOf(1, 1, []float32{math.Float32frombits(bits)}), mx.INT8, mx.Options{Rule: mx.Rule(rule)})
+			if err != nil || q.Scales().Bytes()[0] != scale {
+				t.Errorf("%#x under %v: got scale %v (%v), want %d", bits, mx.Rule(rule), q.Scales().Bytes(), err, scale)
+			}
+		}
+	}
 }

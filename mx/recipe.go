@@ -2,11 +2,11 @@ package mx
 
 import (
 	"cmp"
-	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/ieee"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -51,18 +51,15 @@ type nvScaler struct {
 }
 
 // newNVScaler takes the tensor's largest magnitude. The global scale is 1 where
-// the recipe's own would not be usable: for zeros, or values below about 2^-115.
+// the recipe's own is zero or infinite, or for TorchAO its reciprocal is: for a
+// tensor of zeros, or one below about 2^-116 (2^-138 for ModelOpt).
 func newNVScaler(recipe Recipe, amax float32) nvScaler {
 	const span = largestE2M1 * largestE4M3
 	global := amax / span
 	if recipe == CompressedTensors {
 		global = float32(1/amax) * span
 	}
-	reach := global // the largest number that the recipe derives from it
-	if recipe == TorchAO {
-		reach = float32(1/global) / leastNormalE4M3
-	}
-	if recipe == SingleLevel || global == 0 || reach > math.MaxFloat32 {
+	if recipe == SingleLevel || global == 0 || !ieee.Finite(global) || recipe == TorchAO && !ieee.Finite(1/global) {
 		global = 1
 	}
 	return nvScaler{recipe, global}

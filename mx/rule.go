@@ -11,6 +11,10 @@ import (
 
 // Rule chooses a block's E8M0 scale from its largest magnitude. Under every
 // rule a block with a NaN or an infinity gets the NaN scale and codes of zero.
+//
+// The rules read the fields of a float32, so a subnormal magnitude has the
+// exponent -127, and Ceil raises it to 2^-126. Only [INT8] shows that: the other
+// formats give such a block the least scale under every rule.
 type Rule uint8
 
 // The rules.
