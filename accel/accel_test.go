@@ -143,7 +143,7 @@ func TestReleaseFollowsPointers(t *testing.T) {
 	}
 }
 
-func TestNilBackendIsAnError(t *testing.T) {
+func TestNilBackend(t *testing.T) {
 	m := lowp.MatrixOf(1, 1, []float32{1})
 	_, up := accel.Upload(t.Context(), nil, m)
 	_, down := accel.Download(t.Context(), nil, m)
@@ -151,5 +151,8 @@ func TestNilBackendIsAnError(t *testing.T) {
 		if !errors.Is(err, lowp.ErrOption) {
 			t.Errorf("call %d gives %v", i, err)
 		}
+	}
+	if b := accel.WithFallback(nil, nil); b != accel.CPU() {
+		t.Errorf("falling back from nothing gives %T", b)
 	}
 }

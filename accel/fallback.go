@@ -15,7 +15,13 @@ import (
 // first called with b's refusal, on the caller's goroutine. It may be nil.
 //
 // The result has none of b's optional interfaces, such as [Timer]; keep b for those.
-func WithFallback(b Backend, notify func(*UnsupportedError)) Backend { return fallback{b, notify} }
+// If b is nil, as after a failed Open, the result is [CPU] and notify is never called.
+func WithFallback(b Backend, notify func(*UnsupportedError)) Backend {
+	if b == nil {
+		return CPU()
+	}
+	return fallback{b, notify}
+}
 
 type fallback struct {
 	Backend

@@ -312,3 +312,12 @@ func TestSliceAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations", allocations)
 	}
 }
+
+func TestNoiseIsNotOverwritten(t *testing.T) {
+	bits := []uint32{1, 2}
+	err := cvt.Matrix(lowp.MatrixOf(1, 2, bits), lowp.MatrixOf(1, 2, []float32{7.5, 8.5}),
+		lowp.Mode{Rounding: lowp.Stochastic}, cvt.Options{Noise: &cvt.Noise{Bits: bits}})
+	if !errors.Is(err, lowp.ErrOverlap) || bits[0] != 1 {
+		t.Errorf("got %v, and the noise is now %v", err, bits)
+	}
+}

@@ -94,7 +94,7 @@ func check(dst, src lowp.Matrix, mode lowp.Mode, opt Options) (workers int, err 
 	if err := mode.Check(); err != nil {
 		return 0, err
 	}
-	if err := opt.Noise.check(mode, src.Rows()*src.Cols()); err != nil {
+	if err := opt.Noise.check(dst, mode); err != nil {
 		return 0, err
 	}
 	return parallel.Workers(opt.Workers)

@@ -44,8 +44,8 @@ func (c Cut) MarshalText() ([]byte, error) { return cuts.Marshal(c) }
 // UnmarshalText accepts the names that [ParseCut] does.
 func (c *Cut) UnmarshalText(text []byte) error { return enum.Unmarshal(c, text, ParseCut) }
 
-func (n *Noise) check(mode lowp.Mode, elements int) error {
-	switch {
+func (n *Noise) check(dst lowp.Matrix, mode lowp.Mode) error {
+	switch elements := dst.Rows() * dst.Cols(); {
 	case n == nil:
 		return nil
 	case mode.Rounding != lowp.Stochastic:
@@ -56,6 +56,8 @@ func (n *Noise) check(mode lowp.Mode, elements int) error {
 		return fmt.Errorf("Noise.Cut: %w", cuts.Check(n.Cut))
 	case len(n.Bits) != elements:
 		return fmt.Errorf("%w: Noise has %d numbers for %d elements", lowp.ErrShape, len(n.Bits), elements)
+	case dst.Overlaps(lowp.MatrixOf(1, elements, n.Bits)):
+		return fmt.Errorf("%w: dst shares memory with Noise.Bits", lowp.ErrOverlap)
 	}
 	for i, bits := range n.Bits {
 		if n.Width != 0 && bits>>n.Width != 0 {

@@ -7,11 +7,10 @@ import (
 	"github.com/lowp/lowp/internal/enum"
 )
 
-// Accumulation is a way of summing products: a [Method] or a [Chip]. Only this
-// package can implement it, and a later release may add other kinds.
+// Accumulation is a way of summing products: a [Method] or a [Chip], by value.
+// Only this package can implement it, and a later release may add other kinds.
 type Accumulation interface {
 	fmt.Stringer
-	check() error
 	multiply(ctx context.Context, p *product) error
 }
 
@@ -62,8 +61,6 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	}
 	return chip, nil
 }
-
-func (m Method) check() error { return methods.Check(m) }
 
 func (m Method) multiply(ctx context.Context, p *product) error {
 	if m == Exact {

@@ -81,13 +81,15 @@ func checkOptions(d lowp.Matrix, opt *Options) error {
 
 // checkAccumulation is apart from the other options, since only [Mul] reads it.
 func checkAccumulation(a Accumulation) error {
-	switch a {
-	case nil:
-		return nil
-	case (*Method)(nil), (*Chip)(nil):
-		return fmt.Errorf("%w: Accumulate is a nil %T", lowp.ErrOption, a)
+	switch a := a.(type) {
+	case Method:
+		return methods.Check(a)
+	case Chip:
+		return a.Check()
+	case *Method, *Chip: // which have the methods too, but which no back end would recognise
+		return fmt.Errorf("%w: Accumulate is a %T; pass the value, not a pointer", lowp.ErrOption, a)
 	}
-	return a.check()
+	return nil
 }
 
 func checkC(d lowp.Matrix, opt *Options) error {

@@ -61,8 +61,6 @@ func (c Chip) Check() error {
 	return nil
 }
 
-func (c Chip) check() error { return c.Check() }
-
 func unknownChip(name string) error {
 	return fmt.Errorf("%w: unknown chip %q: want one of %s", lowp.ErrOption, name, strings.Join(chipNames(), ", "))
 }

@@ -284,7 +284,7 @@ func TestBadArgumentsWriteNothing(t *testing.T) {
 		lowp.ErrOption: {
 			with(gemm.Options{Workers: -1}), with(gemm.Options{Epilogue: 9}), with(gemm.Options{Accumulate: gemm.Method(9)}),
 			with(gemm.Options{Mode: lowp.Mode{Rounding: 99}}), with(gemm.Options{Accumulate: (*gemm.Chip)(nil)}),
-			with(gemm.Options{Accumulate: (*gemm.Method)(nil)}), with(gemm.Options{Accumulate: gemm.Chip{Name: "h1000"}}),
+			with(gemm.Options{Accumulate: new(gemm.Exact)}), with(gemm.Options{Accumulate: gemm.Chip{Name: "h1000"}}),
 		},
 	} {
 		for i, c := range calls {
