@@ -49,6 +49,7 @@ type array struct {
 	shape        []int
 	offset, size int64
 	bigEndian    bool
+	refusal      error       // why a member of a .npz has no type, shape or data
 	stored       io.ReaderAt // the bytes as they lie in the file
 	data         io.ReaderAt // the same in row-major order, each row starting on a byte
 }

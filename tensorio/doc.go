@@ -7,8 +7,9 @@
 // names that a [Convention] describes, the parts are joined into one Tensor,
 // and [Tensor.ReadOperand] gives a scaled matrix that is ready to multiply.
 //
-// [Save] writes one matrix, and a [Writer] writes a file of any size a band of
-// rows at a time. Either way the file appears whole or not at all.
+// [Load] reads one matrix in one call, and [Save] writes one. A [Writer] writes
+// a file of any size a band of rows at a time. With Save or a Writer,
+// the file appears whole or not at all.
 //
 // Files are not trusted: every count in a header is checked against the size of
 // the file before anything is allocated, and an error names the file and the cause.

@@ -1,6 +1,7 @@
 package tensorio
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -141,7 +142,7 @@ func (f *File) addParsed(path string, c container.Kind, r *io.SectionReader, par
 func openRegular(path string) (*os.File, *io.SectionReader, error) {
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() {
-		err = errors.New("not a regular file")
+		err = fmt.Errorf("%w: not a regular file", lowp.ErrOption)
 	}
 	var handle *os.File
 	if err == nil {
@@ -183,8 +184,12 @@ func (f *File) dir() string {
 	return filepath.Dir(f.path)
 }
 
+// orEmpty lets the nil that a failed [Open] returns act as a file of no tensors.
+func (f *File) orEmpty() *File { return cmp.Or(f, &File{}) }
+
 // Close releases the files. Matrices that were read from them stay valid.
 func (f *File) Close() error {
+	f = f.orEmpty()
 	var err error
 	for _, h := range f.handles {
 		err = errors.Join(err, h.Close())
@@ -195,6 +200,7 @@ func (f *File) Close() error {
 
 // Paths returns the files that hold the tensors: one, or a checkpoint's shards.
 func (f *File) Paths() []string {
+	f = f.orEmpty()
 	paths := make([]string, len(f.handles))
 	for i, h := range f.handles {
 		paths[i] = h.Name()
@@ -203,16 +209,17 @@ func (f *File) Paths() []string {
 }
 
 // Metadata returns safetensors' metadata, or the keys of GGUF that hold strings.
-func (f *File) Metadata() map[string]string { return maps.Clone(f.metadata) }
+func (f *File) Metadata() map[string]string { return maps.Clone(f.orEmpty().metadata) }
 
 // Tensors returns every tensor in the order of the files, with codes and their
 // scales as one. It includes those that cannot be read; see [Tensor.Err].
-func (f *File) Tensors() []Tensor { return slices.Clone(f.tensors) }
+func (f *File) Tensors() []Tensor { return slices.Clone(f.orEmpty().tensors) }
 
 // Tensor returns the tensor with the given name, which may also be that of a
 // scaled tensor's part, such as its scales. The empty name asks for the file's
 // only tensor. A name that is not there gives an [fs.ErrNotExist].
 func (f *File) Tensor(name string) (Tensor, error) {
+	f = f.orEmpty()
 	if i, ok := f.byName[name]; ok {
 		return f.tensors[i], nil
 	}

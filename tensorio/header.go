@@ -9,11 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
-	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
 )
@@ -47,7 +44,7 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 	kind := container.Of(w.path)
 	for _, t := range c.Copies {
 		outputs = append(outputs, &output{Entry: t.entry(), source: t})
-		if t.codes != nil && t.codes.container == container.Safetensors && kind == container.Safetensors && !t.narrowed {
+		if t.codes != nil && t.codes.container == container.Safetensors && kind == container.Safetensors && !t.narrowed && !t.misfit {
 			outputs[len(outputs)-1].verbatim = []region{}
 		} else if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("cannot copy %w", err)
@@ -188,31 +185,4 @@ func formatSafetensorsHeader(parts []*part, records map[string]record, metadata 
 		p.offset += int64(8 + len(text))
 	}
 	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...), nil
-}
-
-// fileBytes returns the rows of m as a file holds them: little-endian, without
-// gaps, with spare nibbles zero, and packed as t is. It copies only if it must.
-func fileBytes(m lowp.Matrix, t lowp.Type) []byte {
-	src, rowBytes, size := m.Bytes(), t.RowBytes(m.Cols()), t.RowBytes(1)
-	verbatim := m.Type() == t && t == t.Packed()
-	odd := t.IsPacked() && m.Cols()%2 == 1
-	if len(src) == 0 || verbatim && isDense(m) && !odd && (size == 1 || !cpu.IsBigEndian) {
-		return src
-	}
-	out := make([]byte, m.Rows()*rowBytes)
-	for i := range m.Rows() {
-		from, to := src[m.Type().RowBytes(i*m.Stride()):], out[i*rowBytes:][:rowBytes]
-		if verbatim {
-			copy(to, from)
-		} else {
-			for j := range m.Cols() {
-				native.Store(to, t.StorageBits(), j, native.Load(from, m.Type().StorageBits(), j)&0xF)
-			}
-		}
-		if odd {
-			to[rowBytes-1] &= 0xF
-		}
-	}
-	swapToHost(out, size, false)
-	return out
 }

@@ -6,8 +6,11 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
 )
@@ -146,4 +149,32 @@ func (s *rowSet) count() (rows int) {
 		rows += r[1] - r[0]
 	}
 	return rows
+}
+
+// fileBytes returns the rows of m as a file holds them: little-endian, without
+// gaps, with spare bits zero, and packed as t is. It copies only if it must.
+func fileBytes(m lowp.Matrix, t lowp.Type) []byte {
+	src, rowBytes, size := m.Bytes(), t.RowBytes(m.Cols()), t.RowBytes(1)
+	mask := uint64(1)<<t.Bits() - 1
+	verbatim := m.Type() == t && (t.Bits() == t.StorageBits() || !slices.ContainsFunc(src, func(b byte) bool { return uint64(b) > mask }))
+	odd := t.IsPacked() && m.Cols()%2 == 1
+	if len(src) == 0 || verbatim && isDense(m) && !odd && (size == 1 || !cpu.IsBigEndian) {
+		return src
+	}
+	out := make([]byte, m.Rows()*rowBytes)
+	for i := range m.Rows() {
+		from, to := src[m.Type().RowBytes(i*m.Stride()):], out[i*rowBytes:][:rowBytes]
+		if verbatim {
+			copy(to, from)
+		} else {
+			for j := range m.Cols() {
+				native.Store(to, t.StorageBits(), j, native.Load(from, m.Type().StorageBits(), j)&mask)
+			}
+		}
+		if odd {
+			to[rowBytes-1] &= 0xF
+		}
+	}
+	swapToHost(out, size, false)
+	return out
 }

@@ -212,3 +212,27 @@ func TestZeroAndWrongArguments(t *testing.T) {
 		}
 	}
 }
+
+// numpy.savez takes labels and records as readily as numbers.
+func TestUnsupportedMemberLeavesTheOthersReadable(t *testing.T) {
+	var buf bytes.Buffer
+	archive := zip.NewWriter(&buf)
+	for name, data := range map[string][]byte{
+		"w.npy":      npyOf(npyDict("<f4", "False", "(1,)"), le(float32(3))),
+		"label.npy":  npyOf(npyDict("<U1", "False", "()"), le(uint32('x'))),
+		"record.npy": npyOf("{'descr': [('a', '|u1')], 'fortran_order': False, 'shape': (1,), }", []byte{1}),
+	} {
+		must(must(archive.Create(name)).Write(data))
+	}
+	must(0, archive.Close())
+	file := open(t, fileOf(t, "m.npz", buf.Bytes()))
+	if got := values(t, must(file.Tensor("w"))); !slices.Equal(got, []float32{3}) {
+		t.Errorf("got %v", got)
+	}
+	for name, cause := range map[string]string{"label": "<U1", "record": "records"} {
+		_, err := must(file.Tensor(name)).Read()
+		if wantError(t, err, name, cause); !errors.Is(err, lowp.ErrUnsupported) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}

@@ -76,7 +76,7 @@ func (j joiner) fromRecord(a *array, name string, r record) Tensor {
 	}
 	if err != nil {
 		t := plainTensor(a)
-		t.err = broken(t, fmt.Sprintf("lowp's metadata does not fit %s %v: %v", a.dtype, a.shape, err))
+		t.misfit, t.err = true, broken(t, fmt.Sprintf("lowp's metadata does not fit %s %v: %v", a.dtype, a.shape, err))
 		return t
 	}
 	t := plainTensor(a)

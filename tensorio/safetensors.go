@@ -1,7 +1,6 @@
 package tensorio
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"encoding/json"
@@ -159,67 +158,6 @@ func checkTiling(arrays []*array, size int64) error {
 		return malformed("%d trailing bytes belong to no tensor", size-end)
 	}
 	return nil
-}
-
-// eachMember visits the members of a JSON object in order. Unlike
-// json.Unmarshal it refuses a repeated key and matches keys by exact case.
-func eachMember(object []byte, visit func(key string, value json.RawMessage) error) error {
-	dec := json.NewDecoder(bytes.NewReader(object))
-	if open, err := dec.Token(); err != nil || open != json.Delim('{') {
-		return errors.New("not a JSON object")
-	}
-	seen := map[string]bool{}
-	for dec.More() {
-		token, err := dec.Token()
-		if err != nil {
-			return fmt.Errorf("invalid JSON: %w", err)
-		}
-		key, _ := token.(string)
-		if seen[key] {
-			return fmt.Errorf("duplicate name %q", key)
-		}
-		if seen[key] = true; len(seen) > maxTensors {
-			return fmt.Errorf("more than %d entries, which is the limit", maxTensors)
-		}
-		var value json.RawMessage
-		if err := dec.Decode(&value); err != nil {
-			return fmt.Errorf("invalid JSON at %q: %w", key, err)
-		}
-		if err := visit(key, value); err != nil {
-			return err
-		}
-	}
-	if _, err := dec.Token(); err != nil {
-		return fmt.Errorf("invalid JSON: the object is not closed: %w", err)
-	}
-	if _, err := dec.Token(); err != io.EOF {
-		return errors.New("invalid JSON: bytes follow the object")
-	}
-	return nil
-}
-
-// stringMap parses a JSON object of strings, or null.
-func stringMap(object json.RawMessage) (map[string]string, error) {
-	m := map[string]string{}
-	if string(object) == "null" {
-		return m, nil
-	}
-	return m, eachMember(object, func(key string, value json.RawMessage) error {
-		var s string
-		if value[0] != '"' || json.Unmarshal(value, &s) != nil {
-			return fmt.Errorf("the value of %q is not a string", key)
-		}
-		m[key] = s
-		return nil
-	})
-}
-
-// naturals parses a short JSON array of non-negative integers.
-func naturals(list json.RawMessage) ([]int64, error) {
-	if len(list) == 0 || list[0] != '[' {
-		return nil, errors.New("missing or not a list")
-	}
-	return parseDims(string(list[1 : len(list)-1]))
 }
 
 // parseDims parses integers between commas, as JSON and Python write them.

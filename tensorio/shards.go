@@ -1,7 +1,6 @@
 package tensorio
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
 )
 
@@ -39,7 +39,7 @@ func (f *File) addFolder(dir string) error {
 	case len(indexes) == 1:
 		return f.addIndex(filepath.Join(dir, indexes[0]))
 	case len(indexes) > 1:
-		return fmt.Errorf("%s: the folder has several indexes, so name one of %q", dir, indexes)
+		return fmt.Errorf("%s: %w: the folder has several indexes, so name one of %q", dir, lowp.ErrOption, indexes)
 	case len(shards) == 0:
 		return notFound(dir + ": the folder has no .safetensors file")
 	}
@@ -142,25 +142,4 @@ func parseIndex(text []byte) (shardOf map[string]string, err error) {
 		shardOf[name] = filepath.Clean(shard)
 	}
 	return shardOf, nil
-}
-
-// readJSON returns the text of an index or a configuration.
-func readJSON(path string) ([]byte, error) {
-	handle, r, err := openRegular(path)
-	if err != nil {
-		return nil, err
-	}
-	var text []byte
-	switch {
-	case isLFSPointer(r):
-		err = errLFSPointer
-	case r.Size() > maxHeader:
-		err = malformed("the file has %d bytes; the limit is %d", r.Size(), maxHeader)
-	default:
-		text, err = readRange(r, 0, r.Size(), "the file")
-	}
-	if err = errors.Join(err, handle.Close()); err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/mx"
 )
 
 // A Tensor is a handle to a tensor in an open [File], or to some of its rows.
@@ -20,6 +21,7 @@ type Tensor struct {
 	shape    []int
 	scaling  *scaling // nil if there are no scales
 	recorded bool     // lowp's metadata describes it
+	misfit   bool     // lowp's metadata contradicts it, which a copy would hide
 	err      error
 
 	narrowed  bool // it is a part or a reinterpretation of what is stored
@@ -31,6 +33,8 @@ func plainTensor(a *array) Tensor {
 	t := Tensor{name: a.name, codes: a, typ: a.typ, shape: a.shape}
 	switch {
 	case a.typ != 0:
+	case a.refusal != nil:
+		t.err = t.errorf("%w", a.refusal)
 	case a.itemSize != 0:
 		t.err = t.errorf("%w: the array's %d-byte items (%s) have no type, so it must be named, as in %s:%s",
 			lowp.ErrType, a.itemSize, a.dtype, a.path, map[int]string{1: "e4m3", 2: "bf16", 4: "f32", 8: "f64"}[a.itemSize])
@@ -173,7 +177,16 @@ func (t Tensor) Read() (lowp.Matrix, error) {
 	if err != nil {
 		return lowp.Matrix{}, t.errorf("%w", err)
 	}
-	return m, t.ReadInto(m)
+	return orZero(m, t.ReadInto(m))
+}
+
+// orZero keeps a matrix that was only partly read from the caller.
+func orZero[M lowp.Matrix | mx.Matrix](m M, err error) (M, error) {
+	if err != nil {
+		var zero M
+		return zero, err
+	}
+	return m, nil
 }
 
 // ReadInto is [Tensor.Read] into a matrix of the tensor's type and size with no

@@ -18,7 +18,8 @@ type Contents struct {
 	Copies   []Tensor          // to be given to [Writer.Copy]
 	Metadata map[string]string // kept by safetensors only
 	// ScalesPath names a second file for the scales of the only tensor. A raw or
-	// .npy file of scaled codes needs it, having no room for them.
+	// .npy file of scaled codes needs it, having no room for them. Nor has it
+	// room for NVFP4's global scale, which the caller must then keep.
 	ScalesPath string
 }
 
@@ -45,10 +46,13 @@ func Create(path string, contents Contents) (*Writer, error) {
 	return w, nil
 }
 
+// orEmpty lets the nil that a failed [Create] returns act as a Writer with no entries.
+func (w *Writer) orEmpty() *Writer { return cmp.Or(w, &Writer{}) }
+
 // Close discards the file unless it was committed. Closing again does nothing.
 func (w *Writer) Close() error {
 	var err error
-	for _, f := range w.files {
+	for _, f := range w.orEmpty().files {
 		err = errors.Join(err, f.Remove())
 	}
 	return err
@@ -56,13 +60,14 @@ func (w *Writer) Close() error {
 
 // Parts returns the bytes of each array in the file, by its stored name, as the
 // index of a sharded checkpoint lists them. A scaled tensor has several.
-func (w *Writer) Parts() map[string]int64 { return maps.Clone(w.sizes) }
+func (w *Writer) Parts() map[string]int64 { return maps.Clone(w.orEmpty().sizes) }
 
 // Write stores m, a [lowp.Matrix] or an [mx.Matrix], as the named entry's rows
 // from the given one on. Each row is written once. A scaled band must not cross
 // from one matrix of a stack to the next unless its blocks divide them evenly,
 // and bands that split a block must agree on its scale.
 func (w *Writer) Write(name string, row int, m lowp.Operand) error {
+	w = w.orEmpty()
 	out, ok := w.tensors[name]
 	if !ok || out.verbatim != nil {
 		return fmt.Errorf("%s: %w: no entry is named %q", w.path, lowp.ErrOption, name)
@@ -98,9 +103,13 @@ func writeRows(regions []region, row int, m lowp.Matrix) error {
 // safetensors its bytes, scales and names stay as they are, even if lowp cannot
 // decode it; from other containers its values do.
 func (w *Writer) Copy(ctx context.Context, name string) error {
+	w = w.orEmpty()
 	out, ok := w.tensors[name]
 	if !ok || out.source.codes == nil {
 		return fmt.Errorf("%s: %w: no copy is named %q", w.path, lowp.ErrOption, name)
+	}
+	if ctx == nil {
+		return fmt.Errorf("%s: %w: the context is nil", w.path, lowp.ErrOption)
 	}
 	if out.verbatim == nil {
 		return out.source.eachPiece(func(row int, piece Tensor) error {
@@ -139,6 +148,9 @@ func copyArray(ctx context.Context, dst region, src *array) error {
 // Commit puts the file under its name, provided that every row was written.
 // Whether or not it succeeds, it closes the Writer.
 func (w *Writer) Commit() (err error) {
+	if len(w.orEmpty().files) == 0 {
+		return fmt.Errorf("%w: the Writer is not from Create", lowp.ErrOption)
+	}
 	defer func() { err = errors.Join(err, w.Close()) }()
 	for name, out := range w.tensors {
 		rows, cols := flatten(out.Shape)

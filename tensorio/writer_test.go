@@ -2,6 +2,7 @@ package tensorio
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -27,6 +28,7 @@ func TestSavedBytes(t *testing.T) {
 	}{
 		"a.bin":         {nibbles, []byte{0x21, 0x03, 0x54, 0x06}},
 		"a.npy":         {nibbles, npyOf(padded(npyDict("|u1", "False", "(2, 3)")), []byte{1, 2, 3, 4, 5, 6})},
+		"c.bin":         {lowp.MatrixOfBytes(lowp.E2M3, 1, 2, []byte{0xC1, 0x3F}), []byte{0x01, 0x3F}},
 		"b.npy":         {floats, npyOf(padded(npyDict("<f4", "False", "(1, 2)")), le([]float32{1, -2}))},
 		"b.safetensors": {floats, le(`{"b":`+entryOf("F32", "1,2", "0,8")+`}`, []float32{1, -2})},
 	} {
@@ -207,4 +209,48 @@ func TestScalesAreNeverLost(t *testing.T) {
 	must(0, w.Write("w", 1, q.Sub(1, 0, 1, 1)))
 	wantError(t, w.Write("w", 0, must(mx.Quantize(ramp(1, 1), mx.ScaledE4M3, mx.Options{Block: wholeTensor}))), "splits a block")
 	must(0, errors.Join(w.Write("w", 0, q.Sub(0, 0, 1, 1)), w.Commit()))
+}
+
+func TestPaddingOfScalesIsNotSaved(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "m.safetensors")
+	scales := lowp.MatrixOfBytes(lowp.E8M0, 3, 2, []byte{127, 0xFF, 128, 0xFF, 0xFF, 0xFF})
+	must(0, Save(path, "w", mx.Wrap(lowp.MatrixOfBytes(lowp.E4M3, 2, 1, []byte{one, one}), scales, mx.FP8.Block()), nil))
+	if got := values(t, must(open(t, path).Tensor("w"))); !slices.Equal(got, []float32{1, 2}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestCopyKeepsWhatItsMetadataSaysOrFails(t *testing.T) {
+	record := strconv.Quote(`{"version":1,"tensors":{"a":{"type":"hif8","shape":[3]}}}`)
+	tensor := open(t, fileOf(t, "m.safetensors", safetensorsOf(`{"lowp":`+record+`}`, stored{"a", "U8", "2", []byte{1, 2}}))).Tensors()[0]
+	_, err := Create(filepath.Join(t.TempDir(), "copy.safetensors"), Contents{Copies: []Tensor{tensor}})
+	wantError(t, err, "cannot copy", "does not fit")
+}
+
+func TestWriterAfterItsEnd(t *testing.T) {
+	dir := t.TempDir()
+	tensor := open(t, fileOf(t, "m.safetensors", safetensorsOf("", stored{"a", "U8", "2", []byte{1, 2}}))).Tensors()[0]
+	w := must(Create(filepath.Join(dir, "m.safetensors"), Contents{Copies: []Tensor{tensor}}))
+	must(0, errors.Join(w.Close(), w.Close(), (*Writer)(nil).Close(), (*File)(nil).Close()))
+	var none context.Context
+	wantError(t, w.Copy(none, "a"), "context is nil")
+	wantError(t, w.Copy(t.Context(), "a"), "closed")
+	wantError(t, w.Commit(), "m.safetensors")
+	if left := must(os.ReadDir(dir)); len(left) != 0 {
+		t.Errorf("left %v", left)
+	}
+}
+
+func TestNilFileAndWriterHoldNothing(t *testing.T) {
+	var f *File
+	var w *Writer
+	if len(f.Paths())+len(f.Metadata())+len(f.Tensors())+len(w.Parts()) != 0 {
+		t.Error("nil has contents")
+	}
+	_, err := f.Tensor("")
+	for i, err := range []error{err, w.Write("", 0, ramp(1, 1)), w.Copy(t.Context(), ""), w.Commit(), new(Writer).Commit()} {
+		if !errors.Is(err, lowp.ErrOption) {
+			t.Errorf("call %d: %v", i, err)
+		}
+	}
 }
