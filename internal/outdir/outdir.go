@@ -12,6 +12,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/lowp/lowp"
 )
 
 // Manifest is the name of the file that lists the files in and below its folder.
@@ -35,7 +37,7 @@ type Dir struct {
 // Create starts the files that Commit will put in the folder path.
 func Create(path string) (*Dir, error) {
 	if path == "" {
-		return nil, errors.New("the output's name is empty")
+		return nil, fmt.Errorf("%w: the output's name is empty", lowp.ErrOption)
 	}
 	d := &Dir{path: filepath.Clean(path)}
 	nearest := d.path
@@ -60,7 +62,7 @@ func CreateEmpty(path string) (*Dir, error) {
 	entries, _ := os.ReadDir(path) // Create reports a folder that cannot be used
 	for _, entry := range entries {
 		if left, _ := filepath.Match(hiddenName, entry.Name()); !left {
-			return nil, fmt.Errorf("cannot write %s: the folder exists and is not empty", path)
+			return nil, fmt.Errorf("cannot write %s: %w: the folder exists and is not empty", path, lowp.ErrOption)
 		}
 	}
 	return Create(path)

@@ -13,6 +13,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"github.com/lowp/lowp"
 )
 
 // A File is an output under construction. Defer Discard, write, then Commit.
@@ -24,23 +26,26 @@ type File struct {
 }
 
 // Create starts the file that Commit will put at path. A file that is already
-// there keeps its permissions, and a symbolic link keeps pointing at it. One
-// that is read-only is refused.
+// there keeps its permissions, and one that is read-only is refused. A
+// symbolic link is kept, and the file goes where it points.
 func Create(path string) (*File, error) {
 	if path == "" {
-		return nil, errors.New("the output's name is empty")
+		return nil, fmt.Errorf("%w: the output's name is empty", lowp.ErrOption)
 	}
 	if path == "-" {
-		return nil, errors.New("the output cannot be -, since standard output carries the report; name a file")
+		return nil, fmt.Errorf("%w: the output cannot be -, since standard output carries the report; name a file", lowp.ErrOption)
 	}
 	f := &File{name: path, target: followLinks(path)}
 	old, err := os.Stat(path)
 	exists := err == nil
+	if !exists && !errors.Is(err, fs.ErrNotExist) { // such as a loop of links
+		return nil, failure(path, err)
+	}
 	if os.IsPathSeparator(path[len(path)-1]) || exists && old.IsDir() {
-		return nil, failure(path, errors.New("it names a folder"))
+		return nil, failure(path, fmt.Errorf("%w: it names a folder", lowp.ErrOption))
 	}
 	if exists && old.Mode().Perm()&0o222 == 0 { // a rename would take no notice
-		return nil, failure(path, errors.New("the file is read-only"))
+		return nil, failure(path, fmt.Errorf("%w: the file is read-only", fs.ErrPermission))
 	}
 	if f.stream = exists && !old.Mode().IsRegular(); f.stream {
 		f.temp, err = os.CreateTemp("", "lowp-*.partial")
@@ -134,13 +139,23 @@ func Same(a, b string) bool {
 	if errA == nil && errB == nil {
 		return os.SameFile(infoA, infoB) && infoA.Mode()&fs.ModeDevice == 0
 	}
+	a, b = followLinks(a), followLinks(b)
 	return errA != nil && errB != nil && filepath.Base(a) == filepath.Base(b) &&
 		(filepath.Dir(a) == filepath.Dir(b) || Same(filepath.Dir(a), filepath.Dir(b)))
 }
 
+// followLinks is [filepath.EvalSymlinks] for a file that need not exist yet.
 func followLinks(path string) string {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return target
+	const mostLinks = 255
+	for range mostLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if dir, _ := filepath.Split(path); !filepath.IsAbs(target) {
+			target = dir + target // Join would cancel a ".." against a folder that may be a link
+		}
+		path = target
 	}
 	return path
 }
@@ -155,8 +170,10 @@ func failure(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if cause := errors.Unwrap(err); cause != nil {
-		err = cause
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	} else if e, ok := errors.AsType[*os.LinkError](err); ok {
+		err = e.Err
 	}
 	return fmt.Errorf("cannot write %s: %w", name, err)
 }

@@ -101,3 +101,19 @@ func TestRefusedNames(t *testing.T) {
 	}
 	wantEntries(t, "kept", "out")
 }
+
+func TestLinkToAFileToComeIsKept(t *testing.T) {
+	t.Chdir(t.TempDir())
+	check(t, os.Mkdir("sub", 0o777))
+	if err := errors.Join(os.Symlink("sub/second", "first"), os.Symlink("target", "sub/second"), os.Symlink("loop", "loop")); err != nil {
+		t.Skip(err)
+	}
+	if !Same("first", "sub/target") {
+		t.Error("the link and its target count as two files")
+	}
+	check(t, WriteFile("first", []byte("new")))
+	wantContent(t, "sub/target", "new")
+	if WriteFile("loop", nil) == nil {
+		t.Error("a link to itself was replaced")
+	}
+}
