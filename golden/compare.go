@@ -83,6 +83,9 @@ func newComparison(got, want lowp.Matrix, opt CompareOptions) (c *comparison, er
 		c.tolerance = Bits{}
 	case MERE: // so that the report states the threshold
 		c.tolerance = MERE{t.threshold(c.got.typ), t.Multiplier}
+	case Bits, ULP, Close, Relative, Verifier:
+	default: // a pointer to one of those has its methods too, and may be nil
+		return nil, fmt.Errorf("%w: the tolerance is a %T; give one of package golden's, by value", lowp.ErrOption, t)
 	}
 	c.rule, err = c.tolerance.rule(c.got.typ, c.want.typ)
 	return c, err

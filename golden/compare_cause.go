@@ -35,7 +35,7 @@ const (
 const (
 	CauseEncoding   CauseKind = "encoding"   // only a zero's sign or a NaN's bits differ
 	CauseSaturation CauseKind = "saturation" // the largest value stands against an infinity or a NaN
-	CauseFlush      CauseKind = "flush"      // a zero stands against a subnormal
+	CauseFlush      CauseKind = "flush"      // a zero, on a side that has no subnormal, stands against one
 	CauseConstant   CauseKind = "constant"   // got holds one and the same code
 	CauseRounding   CauseKind = "rounding"   // the two are neighbours
 	CauseEdge       CauseKind = "edge-tile"  // it lies in the last tile of the rows or columns
@@ -67,7 +67,7 @@ func (d diagnosis) causes() []Cause {
 	}
 	return append(
 		firstCause(probe{CauseEncoding, d.encoding}, probe{CauseSaturation, d.saturation},
-			probe{CauseFlush, d.flush}, probe{CauseConstant, d.constant}, probe{CauseRounding, d.rounding}),
+			probe{CauseFlush, d.flush}, probe{CauseRounding, d.rounding}, probe{CauseConstant, d.constant}),
 		firstCause(probe{CauseEdge, d.edge}, probe{CauseLine, d.line})...)
 }
 

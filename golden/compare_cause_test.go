@@ -99,6 +99,8 @@ func TestCausesInNarrowTypes(t *testing.T) {
 		{"", "", rowOf[fp8.E5M2](0x7C), rowOf[fp8.E5M2](0xFB)},
 		{"flush", "got flushes", e4m3(0x00, 0x80, 0x08), e4m3(0x07, 0x82, 0x08)},
 		{"flush", "want flushes", e4m3(0x07, 0x08), e4m3(0x00, 0x08)},
+		{"rounding", "", e4m3(0x01, 0x02), e4m3(0x00, 0x02)}, // want keeps a subnormal
+		{"rounding", "truncated", e4m3(0x00, 0x00, 0x00, 0x03), e4m3(0x01, 0x01, 0x01, 0x03)},
 		{"", "", e4m3(0x00, 0x38), e4m3(0x08, 0x38)},
 	} {
 		checkCauses(t, mustCompare(t, c.got, c.want, nil), c.kinds, c.words)

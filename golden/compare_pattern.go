@@ -28,16 +28,28 @@ func (d diagnosis) saturation() string {
 }
 
 func (d diagnosis) flush() string {
-	flushes := func(o *operand, x, other float64) bool {
-		return o.typ.IsFloat() && x == 0 && other != 0 && math.Abs(other) < math.Ldexp(1, o.format.Emin)
-	}
+	flushes := func(o *operand, x, other float64) bool { return x == 0 && o.isSubnormal(other) }
 	switch {
-	case d.every(func(p *pair) bool { return flushes(&d.got, p.Got, p.Want) }):
+	case d.every(func(p *pair) bool { return flushes(&d.got, p.Got, p.Want) }) && !d.got.hasSubnormal():
 		return "got flushes subnormals: each failure is a zero against a subnormal"
-	case d.every(func(p *pair) bool { return flushes(&d.want, p.Want, p.Got) }):
+	case d.every(func(p *pair) bool { return flushes(&d.want, p.Want, p.Got) }) && !d.want.hasSubnormal():
 		return "want flushes subnormals: each failure is a subnormal against a zero"
 	}
 	return ""
+}
+
+// isSubnormal reports whether x lies between zero and the least normal value of o's type.
+func (o *operand) isSubnormal(x float64) bool {
+	return o.typ.IsFloat() && x != 0 && math.Abs(x) < math.Ldexp(1, o.format.Emin)
+}
+
+func (o *operand) hasSubnormal() bool {
+	for i := range o.Rows() * o.Cols() {
+		if o.isSubnormal(o.value(o.nth(i))) {
+			return true
+		}
+	}
+	return false
 }
 
 // minPattern is the fewest failures whose being alike is worth a mention.

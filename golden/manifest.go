@@ -12,7 +12,7 @@ type MatmulManifest struct {
 	Format  string `json:"format"`  // "lowp-golden-matmul"
 	Version int    `json:"version"` // 1; it rises if a field changes its meaning, or the same parameters give other files
 
-	// Parameters has every default filled in. Written again, it gives the same files.
+	// Parameters has its defaults filled in. Written again, it gives the same files.
 	Parameters Matmul `json:"parameters"`
 	Files      []File `json:"files"`
 }

@@ -279,6 +279,9 @@ func TestMatmulRefuses(t *testing.T) {
 		{func(m *golden.Matmul) { m.OutLayout = layout.Scale128x4 }, lowp.ErrOption},
 		{func(m *golden.Matmul) { m.Rounding = 99 }, lowp.ErrOption},
 		{func(m *golden.Matmul) { m.Name = "../x" }, lowp.ErrOption},
+		{func(m *golden.Matmul) { m.Name = "x." }, lowp.ErrOption}, // x, on Windows
+		{func(m *golden.Matmul) { m.Name = "NUL" }, lowp.ErrOption},
+		{func(m *golden.Matmul) { m.Name = "manifest.json" }, lowp.ErrOption},
 		{func(m *golden.Matmul) { m.Name = "X" }, lowp.ErrOption},
 	} {
 		m := valid
@@ -287,6 +290,10 @@ func TestMatmulRefuses(t *testing.T) {
 		if _, err := golden.WriteMatmuls(t.Context(), filepath.Join(root, "out"), []golden.Matmul{valid, m}); !errors.Is(err, c.want) {
 			t.Errorf("%+v: got %v, want %v", m, err, c.want)
 		}
+	}
+	var none context.Context
+	if _, err := golden.WriteMatmuls(none, filepath.Join(root, "out"), nil); !errors.Is(err, lowp.ErrOption) {
+		t.Errorf("a nil context: %v", err)
 	}
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()

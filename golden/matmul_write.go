@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 
 	"github.com/lowp/lowp"
@@ -79,16 +78,14 @@ func (m Matmul) Write(ctx context.Context, dir string) (MatmulManifest, error) {
 	return manifests[0], nil
 }
 
-var portableName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,127}$`)
-
 // WriteMatmuls is [Matmul.Write] for several cases, each in the folder of dir
-// that has its name. A name is up to 128 letters, digits, '_', '.' and '-', and
-// starts with a letter or a digit.
+// that has its name. It refuses a name that some system would, such as one with
+// a slash or a colon, and two that differ only in letter case.
 func WriteMatmuls(ctx context.Context, dir string, cases []Matmul) ([]MatmulManifest, error) {
 	resolved, seen := make([]Matmul, len(cases)), map[string]bool{}
 	for i, m := range cases {
-		if !portableName.MatchString(m.Name) {
-			return nil, fmt.Errorf("%w: case %d: %q cannot name a folder", lowp.ErrOption, i, m.Name)
+		if fault := manifest.NameFault(m.Name); fault != "" {
+			return nil, fmt.Errorf("%w: case %d: %.80q cannot name a folder: %s", lowp.ErrOption, i, m.Name, fault)
 		}
 		if seen[strings.ToLower(m.Name)] {
 			return nil, fmt.Errorf("%w: two cases are called %q, apart from letter case", lowp.ErrOption, m.Name)

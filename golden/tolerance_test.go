@@ -1,6 +1,7 @@
 package golden
 
 import (
+	"encoding/json"
 	"errors"
 	"math"
 	"strconv"
@@ -179,5 +180,22 @@ func TestBadTolerances(t *testing.T) {
 	}
 	if _, err := PingPongTolerance(lowp.F32); !errors.Is(err, lowp.ErrType) {
 		t.Errorf("ping-pong of f32 gives %v", err)
+	}
+}
+
+func TestVerifierSurvivesJSON(t *testing.T) {
+	text, err := json.Marshal(Verifier{Mode: VerifyMixed})
+	var back Verifier
+	if err = errors.Join(err, json.Unmarshal(text, &back)); err != nil || back.Mode != VerifyMixed || !strings.Contains(string(text), `"mixed"`) {
+		t.Errorf("%s reads back as %v, with error %v", text, back, err)
+	}
+}
+
+func TestPointersToTolerancesAreRefused(t *testing.T) {
+	m := lowp.MatrixOf(1, 1, []float32{1})
+	for _, tolerance := range []Tolerance{(*Close)(nil), &MERE{}} {
+		if _, err := Compare(m, m, CompareOptions{Tolerance: tolerance}); !errors.Is(err, lowp.ErrOption) {
+			t.Errorf("%T: %v", tolerance, err)
+		}
 	}
 }
