@@ -61,8 +61,7 @@ func Matrix(typ lowp.Type, rows, cols int) *rapid.Generator[lowp.Matrix] {
 // overflows, and the F on either side of each. Where F cannot hold one of
 // those, it gives the nearest that it can.
 //
-// It gives no NaN and nothing far out of range, so mix it with [Any]. Any one
-// boundary is rare in rapid's hundred checks: draw a slice of inputs for each.
+// It gives no NaN and nothing far out of range, so mix it with [Any].
 func Boundaries[F float32 | float64](to lowp.Type) *rapid.Generator[F] {
 	codes := finiteCode(to)
 	return rapid.Custom(func(t *rapid.T) F {

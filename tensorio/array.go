@@ -9,8 +9,6 @@ import (
 	"slices"
 	"sync"
 
-	"golang.org/x/sys/cpu"
-
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/container"
 )
@@ -189,13 +187,4 @@ func (a *array) padRows() ([]byte, error) {
 		dst[to/2] |= src[from/2] >> (from % 2 * 4) & 0xF << (to % 2 * 4)
 	}
 	return dst, nil
-}
-
-// swapToHost converts items between a file's byte order and the machine's.
-func swapToHost(p []byte, itemSize int, bigEndian bool) {
-	if itemSize > 1 && bigEndian != cpu.IsBigEndian {
-		for item := range slices.Chunk(p, itemSize) {
-			slices.Reverse(item)
-		}
-	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/byteorder"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
@@ -175,6 +176,6 @@ func fileBytes(m lowp.Matrix, t lowp.Type) []byte {
 			to[rowBytes-1] &= 0xF
 		}
 	}
-	swapToHost(out, size, false)
+	byteorder.Swap(out, size, false)
 	return out
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/byteorder"
 	"github.com/lowp/lowp/internal/container"
 	"github.com/lowp/lowp/mx"
 )
@@ -220,7 +221,7 @@ func (a *array) readRows(dst lowp.Matrix, row int) error {
 	if err := readFull(a.data, p, int64(row)*int64(dst.Type().RowBytes(dst.Cols()))); err != nil {
 		return err
 	}
-	swapToHost(p, dst.Type().RowBytes(1), a.bigEndian)
+	byteorder.Swap(p, dst.Type().RowBytes(1), a.bigEndian)
 	return nil
 }
 
