@@ -1,0 +1,52 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/golden/ascend"
+	"github.com/lowp/lowp/internal/manifest"
+	"github.com/lowp/lowp/layout"
+	"github.com/lowp/lowp/mx"
+)
+
+func writeGoldens(ctx context.Context, dir string) error {
+	_, errExact := golden.Matmul{
+		M: 3, N: 4, K: 40, Seed: 1, Alpha: new(float32(0.5)), Beta: 2, Bias: true,
+		A: golden.MatmulOperand{Format: mx.FP8, Layout: layout.NZ, ScaleLayout: layout.ScaleZZ},
+		B: golden.MatmulOperand{Format: mx.FP4, Rule: mx.RCeil},
+	}.Write(ctx, filepath.Join(dir, "matmul-exact"))
+	_, errChip := golden.Matmul{
+		M: 3, N: 4, K: 64, Seed: 1, Accumulate: gemm.Chip{Name: "h100", Promote: 32},
+		A: golden.MatmulOperand{Type: lowp.E4M3}, B: golden.MatmulOperand{Type: lowp.E5M2},
+	}.Write(ctx, filepath.Join(dir, "matmul-h100"))
+	_, errLt := ascend.WriteLtCases(ctx, filepath.Join(dir, "ltmatmul"), []ascend.LtCase{
+		{Name: "fp32", M: 2, N: 3, K: 5, Alpha: new(float32(0.5)), Beta: 2},
+		{Name: "mxfp8", M: 2, N: 3, K: 64, TypeA: lowp.E4M3, TypeB: lowp.E4M3, TypeD: lowp.BF16, TransB: true},
+		{Name: "refused", M: 2, N: 3, Expect: ascend.StatusInvalidValue},
+	}, ascend.LtRunOptions{})
+	return errors.Join(errExact, errChip, errLt, writeTCVT(ctx, filepath.Join(dir, "tcvt"), ascend.TCVTSuiteOptions{Seed: 1},
+		"TCVTTest.case_fp32_fp16_4x32", "TCVTTest.case_fp16_int32_1x256_1x129", "TCVTTest.saturation_int32_int16_1x32"))
+}
+
+// writeTCVT writes the suite, which is too large to keep, and removes all but the named cases.
+func writeTCVT(ctx context.Context, dir string, opt ascend.TCVTSuiteOptions, keep ...string) error {
+	m, err := ascend.WriteTCVTSuite(ctx, dir, opt)
+	if err != nil {
+		return err
+	}
+	m.Cases = slices.DeleteFunc(m.Cases, func(c ascend.TCVTEntry) bool {
+		if slices.Contains(keep, c.Name) {
+			return false
+		}
+		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, c.Name)))
+		return true
+	})
+	return errors.Join(err, os.Remove(filepath.Join(dir, "manifest.json")), manifest.Write(dir, m))
+}

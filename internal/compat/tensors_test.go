@@ -1,0 +1,233 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
+	"github.com/lowp/lowp/tensorio"
+)
+
+// A content is what a tensor must open as. Nothing here comes from the code that wrote it.
+type content struct {
+	Kind   string // a type, or a format and its block
+	Shape  []int
+	Values []float64
+}
+
+var (
+	floats   = []float64{0.5, -1, 1.5, 0, 1, -0.5}
+	powers   = []float64{0.5, 1, 2, 4, 8, 0.25}
+	integers = []float64{1, 2, 3, 0, 100, 127}
+)
+
+// plains returns a 2 × 3 tensor for each type, named after it.
+func plains(values []float64, types string) map[string]content {
+	all := map[string]content{}
+	for name := range strings.FieldsSeq(types) {
+		all[name] = content{name, []int{2, 3}, values}
+	}
+	return all
+}
+
+// blocks returns a scaled tensor. Its elements go round a list, each row starting three places
+// on, and so do the scales of its blocks, by two places.
+func blocks(kind string, blockRows, blockCols int, factor float64, shape ...int) content {
+	elements := []float64{0, -0.5, 0.5, -1, 1, -1.5, 1.5, -2, 2, -3, 3, -4, 4, -6, 6}
+	scales := []float64{0.5, 1, 2, 4, 8}
+	count, cols := 1, shape[len(shape)-1]
+	for _, n := range shape {
+		count *= n
+	}
+	c := content{Kind: kind, Shape: shape}
+	for i := range count {
+		row, col := i/cols, i%cols
+		c.Values = append(c.Values, elements[(3*row+col)%15]*scales[(row/blockRows*2+col/blockCols)%5]*factor)
+	}
+	return c
+}
+
+var (
+	mxfp4     = blocks("mxfp4 1x32", 1, 32, 1, 2, 64)
+	mxfp8     = blocks("mxfp8 1x32", 1, 32, 1, 2, 64)
+	nvfp4     = blocks("nvfp4 1x16", 1, 16, 0.25, 2, 32)
+	perTensor = blocks("scaled-e4m3 wholexwhole", 2, 8, 1, 2, 8)
+	perRow    = blocks("scaled-e4m3 1xwhole", 1, 8, 1, 2, 8)
+	tiles     = blocks("scaled-e4m3 128x128", 128, 128, 1, 2, 130)
+)
+
+var tensorSamples = map[string]sample{
+	"bf16.bin":         raw(lowp.BF16, content{"bf16", []int{2, 3}, floats}),
+	"e2m1.bin":         raw(lowp.E2M1x2, content{"e2m1", []int{2, 3}, floats}),
+	"e2m3.bin":         raw(lowp.E2M3, content{"e2m3", []int{2, 3}, floats}),
+	"f32.npy":          npy(0, content{"f32", []int{2, 3}, floats}),
+	"bf16.npy":         npy(lowp.BF16, content{"bf16", []int{2, 3}, floats}),
+	"e2m1.npy":         npy(lowp.E2M1, content{"e2m1", []int{2, 3}, floats}),
+	"mxfp4_codes.bin":  rawPair,
+	"mxfp4_scales.bin": raw(lowp.E8M0, content{"e8m0", []int{2, 2}, []float64{0.5, 1, 2, 4}}),
+	"mxfp4_codes.npy":  npyPair,
+	"mxfp4_scales.npy": npy(lowp.E8M0, content{"e8m0", []int{2, 2}, []float64{0.5, 1, 2, 4}}),
+
+	"dtypes.safetensors": tensors("native",
+		plains(floats, "f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz"), plains(powers, "e8m0"),
+		plains(integers, "i8 u8 i16 u16 i32 u32 i64 u64"), map[string]content{"e2m1": {"e2m1", []int{3, 2}, floats}}),
+	"metadata.safetensors": tensors("native", plains(floats, "hif8 e2m3 e3m2 e2m1 e1m2")),
+	"native.safetensors": tensors("native", weights(
+		blocks("mxfp8 1x32", 1, 32, 1, 2, 35), blocks("mxfp8-e5m2 1x32", 1, 32, 1, 2, 35),
+		blocks("mxfp6-e2m3 1x32", 1, 32, 1, 2, 35), blocks("mxfp6-e3m2 1x32", 1, 32, 1, 2, 35),
+		blocks("mxfp4 1x32", 1, 32, 1, 2, 35), blocks("mxfp4 32x1", 32, 1, 1, 33, 2),
+		blocks("mxint8 1x32", 1, 32, 0.25, 2, 35), blocks("nvfp4 1x16", 1, 16, 0.25, 2, 35),
+		blocks("scaled-e4m3 1x32", 1, 32, 1, 2, 35), blocks("scaled-e5m2 1x32", 1, 32, 1, 2, 35),
+	), map[string]content{"divided.weight": nvfp4}),
+	"gpt-oss.safetensors":          tensors("gpt-oss", weights(blocks("mxfp4 1x32", 1, 32, 1, 2, 2, 64))),
+	"gpt-oss-original.safetensors": tensors("gpt-oss-original", weights(mxfp4)),
+	"deepseek.safetensors":         tensors("deepseek", weights(tiles)),
+	"modelopt.safetensors":         tensors("modelopt", weights(mxfp4, mxfp8, nvfp4, perTensor, perRow)),
+	"compressed-tensors.safetensors": tensors("compressed-tensors",
+		weights(mxfp4, mxfp8, perTensor, perRow, tiles), map[string]content{"divided.weight": nvfp4}),
+	"checkpoint": shardedCheckpoint,
+}
+
+// weights names scaled tensors after their kinds.
+func weights(list ...content) map[string]content {
+	all := map[string]content{}
+	for _, c := range list {
+		all[strings.ReplaceAll(c.Kind, " ", ".")+".weight"] = c
+	}
+	return all
+}
+
+func valuesOf(m lowp.Matrix) []float64 {
+	values := make([]float64, m.Rows()*m.Cols())
+	for i := range values {
+		values[i] = must(m.At(i/m.Cols(), i%m.Cols()))
+	}
+	return values
+}
+
+func contentOf(x tensorio.Tensor) content {
+	kind := x.Type().Unpacked().String()
+	if x.Format() != 0 {
+		kind = fmt.Sprintf("%v %v", x.Format(), x.Block())
+	}
+	return content{kind, x.Shape(), valuesOf(must(x.Decode(lowp.F64, mx.DequantizeOptions{})))}
+}
+
+func same[T any](t *testing.T, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("-want +got:\n%s", diff)
+	}
+}
+
+// all returns a file's tensors, and closes it when the test ends.
+func all(t *testing.T, file *tensorio.File) []tensorio.Tensor {
+	t.Cleanup(func() { same(t, file.Close(), nil) })
+	return file.Tensors()
+}
+
+func raw(typ lowp.Type, want content) sample {
+	return func(t *testing.T, path string) {
+		same(t, contentOf(all(t, must(tensorio.OpenRaw(path, typ, want.Shape...)))[0]), want)
+	}
+}
+
+// array opens a .npy file, as codes of a type unless that is zero.
+func array(t *testing.T, path string, codes lowp.Type) tensorio.Tensor {
+	x := all(t, must(tensorio.Open(path)))[0]
+	if codes == 0 {
+		return x
+	}
+	return must(x.As(codes))
+}
+
+func npy(codes lowp.Type, want content) sample {
+	return func(t *testing.T, path string) { same(t, contentOf(array(t, path, codes)), want) }
+}
+
+func checkPair(t *testing.T, codes, scales lowp.Matrix) {
+	m := mx.Wrap(codes, scales, mx.Block{Rows: 1, Cols: 32})
+	same(t, valuesOf(must(mx.Dequantize(m, lowp.F64, mx.DequantizeOptions{}))), mxfp4.Values)
+}
+
+func rawPair(t *testing.T, path string) {
+	scales := filepath.Join(filepath.Dir(path), "mxfp4_scales.bin")
+	checkPair(t, must(tensorio.LoadRaw(path, lowp.E2M1x2, 2, 64)), must(tensorio.LoadRaw(scales, lowp.E8M0, 2, 2)))
+}
+
+func npyPair(t *testing.T, path string) {
+	scales := filepath.Join(filepath.Dir(path), "mxfp4_scales.npy")
+	checkPair(t, must(array(t, path, lowp.E2M1).Read()), must(array(t, scales, lowp.E8M0).Read()))
+}
+
+// tensors wants exactly the given tensors, and the scaled ones in the given convention.
+func tensors(convention string, groups ...map[string]content) sample {
+	return func(t *testing.T, path string) {
+		got, want := map[string]content{}, map[string]content{}
+		for _, group := range groups {
+			maps.Copy(want, group)
+		}
+		for _, x := range all(t, must(tensorio.Open(path))) {
+			if got[x.Name()] = contentOf(x); x.Format() != 0 && x.Convention().String() != convention {
+				t.Errorf("%s has the convention %v, want %s", x.Name(), x.Convention(), convention)
+			}
+		}
+		same(t, got, want)
+	}
+}
+
+func shardedCheckpoint(t *testing.T, dir string) {
+	check := tensors("compressed-tensors", map[string]content{"up.weight": mxfp4, "up.bias": {"bf16", []int{6}, floats}})
+	check(t, dir)
+	check(t, filepath.Join(dir, "model.safetensors.index.json"))
+
+	var got, want any
+	same(t, json.Unmarshal(must(os.ReadFile(filepath.Join(dir, "config.json"))), &got), nil)
+	same(t, json.Unmarshal([]byte(`{"hidden_size": 64, "quantization_config": {
+		"quant_method": "compressed-tensors", "format": "mxfp4-pack-quantized", "quantization_status": "compressed",
+		"config_groups": {"group_0": {"targets": ["Linear"],
+			"weights": {"type": "float", "num_bits": 4, "symmetric": true, "strategy": "group", "group_size": 32}}}}}`), &want), nil)
+	same(t, got, want)
+}
+
+// A new type, format or convention needs a sample, in a new version.
+func TestEverythingWritableHasASample(t *testing.T) {
+
+	var seen []string
+	for _, path := range must(filepath.Glob("testdata/*/*.safetensors")) {
+		for _, x := range all(t, must(tensorio.Open(path))) {
+			seen = append(seen, strings.Fields(contentOf(x).Kind)[0], x.Convention().String())
+		}
+	}
+	var wanted []fmt.Stringer
+	for _, typ := range lowp.Types() {
+		wanted = append(wanted, typ.Unpacked())
+	}
+	for _, f := range mx.Formats() {
+		wanted = append(wanted, f)
+	}
+	for c := tensorio.Native; isNamed(c); c++ {
+		if c != tensorio.GGML {
+			wanted = append(wanted, c)
+		}
+	}
+	for _, w := range wanted {
+		if !slices.Contains(seen, w.String()) {
+			t.Errorf("no sample has %v", w)
+		}
+	}
+}
+
+func isNamed(c tensorio.Convention) bool {
+	_, err := c.MarshalText()
+	return err == nil
+}
