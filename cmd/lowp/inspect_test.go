@@ -51,3 +51,14 @@ func TestInspectFiles(t *testing.T) {
 	writeFile(t, "bad.safetensors", append(binary.LittleEndian.AppendUint64(nil, uint64(len(header))), header...))
 	mustFail(t, `bad.safetensors:p.weight: its scales, "p.weight_scale", are missing`, "inspect", "bad.safetensors")
 }
+
+func TestInspectSumsExtremeValues(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for _, unit := range []float64{0x1p1021, 1, 0x1p-1070} {
+		saveMatrix(t, "x.npy", lowp.MatrixOf(1, 4, []float64{-unit, unit, 7 * unit, 7 * unit}))
+		s := runJSON[struct{ Stats struct{ Mean, RMS float64 } }](t, "inspect", "x.npy").Stats
+		if s.Mean != 3.5*unit || s.RMS != 5*unit {
+			t.Errorf("in units of %g: %+v", unit, s)
+		}
+	}
+}

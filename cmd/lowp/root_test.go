@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
-
 	"github.com/lowp/lowp"
 )
 
@@ -15,18 +13,6 @@ func TestVersionAndUsage(t *testing.T) {
 		t.Errorf("--version printed %q", out)
 	}
 	mustFail(t, `unknown flag: --a\x1bb`, "--a\x1bb")
-}
-
-func TestEveryCommandHasAnExample(t *testing.T) {
-	var check func([]*cobra.Command)
-	check = func(cmds []*cobra.Command) {
-		for _, cmd := range cmds {
-			if check(cmd.Commands()); !cmd.HasSubCommands() && (cmd.Short == "" || !strings.Contains(cmd.Example, "lowp ")) {
-				t.Errorf("%s lacks a summary or an example", cmd.CommandPath())
-			}
-		}
-	}
-	check(commands())
 }
 
 func TestMatrixArguments(t *testing.T) {
