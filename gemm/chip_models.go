@@ -78,7 +78,7 @@ var chipModels = func() []ChipModel {
 		{"ada", "mma.sync", fp8, Unit{StepAligned, 16, 13, 13, -132}, confirmed},
 		{"turing", "mma.sync", f16, Unit{StepAligned, 8, 24, 23, 0}, published},
 		{"h100", "wgmma", bits16, hopper16, confirmed},
-		{"h100", "wgmma", tf32, hopper32, confirmed},
+		{"h100", "wgmma", tf32, hopper32, published}, // the TF32 captures are of mma.sync
 		{"h100", "wgmma", fp8, Unit{StepAligned, 32, 13, 13, -133}, confirmed},
 		{"h100-mma", "mma.sync", bits16, hopper16, confirmed},
 		{"h100-mma", "mma.sync", tf32, hopper32, confirmed},
