@@ -165,7 +165,10 @@ func TestDequantizeSampleCheckpoints(t *testing.T) {
 		}
 		if done != row["file"] {
 			done = row["file"]
-			mustRun(t, "dequantize", vectors.Path(t, "files/"+done), "--drop", "blk.0.attn_v", "-o", out)
+			// Most of the files have no such tensor, and get a warning.
+			if r := run(t, "dequantize", vectors.Path(t, "files/"+done), "--drop", "blk.0.attn_v", "-o", out); r.status != exitOK {
+				t.Fatalf("%s: %+v", done, r)
+			}
 		}
 		mustRun(t, "dequantize", out+":"+row["tensor"], "-o", out+".bin")
 		want := vectors.Values[float32](t, "files/"+row["expected"])[128/4:]
