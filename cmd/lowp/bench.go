@@ -20,7 +20,7 @@ import (
 type benchFlags struct {
 	suite   bench.Suite
 	cases   []string
-	formats []string
+	formats []mx.Format
 	product productFlags
 	backend string
 }
@@ -51,11 +51,11 @@ Their times are medians.`,
 		},
 		RunE: f.run,
 	}
-	cmd.Flags().StringSliceVar(&f.formats, "to", []string{"mxfp8", "mxfp4"}, "the `FORMATS` to try")
-	cmd.Flags().StringSliceVar(&f.cases, "case", nil, "time the standard cases whose `NAMES` start so, or all")
+	listFlag(cmd, &f.formats, parseScaledFormat, "to", "FORMAT", "the formats to try (default: mxfp8 and mxfp4)")
+	listFlag(cmd, &f.cases, parseName, "case", "BENCHMARK", "time the standard cases whose names start so, or all")
 	cmd.Flags().BoolVar(&f.product.transA, "trans-a", false, "the file A is stored KxM")
 	cmd.Flags().BoolVar(&f.product.transB, "trans-b", false, "the file B is stored NxK, as weights are")
-	parsedFlag(cmd, &f.suite, f.parseShape, "shape", "MxNxK", "the size of a product of seeded values (default 2048x2048x2048)")
+	byDefault("2048x2048x2048", parsedFlag(cmd, &f.suite, f.parseShape, "shape", "MxNxK", "the size of a product of seeded values"))
 	workersFlag(cmd, &f.suite.Workers)
 	backendFlag(cmd, &f.backend)
 	cmd.MarkFlagsMutuallyExclusive("to", "case")
@@ -116,6 +116,7 @@ type benchCasesReport struct {
 }
 
 type benchReport struct {
+	Backend string        `json:"backend"`
 	Kernels string        `json:"kernels"`
 	M       int           `json:"m"`
 	N       int           `json:"n"`
@@ -128,8 +129,8 @@ type benchFormat struct {
 	RelativeError jsonFloat `json:"relative_error"`
 	SQNRA         jsonFloat `json:"a_sqnr_db"`
 	SQNRB         jsonFloat `json:"b_sqnr_db"`
-	Quantize      float64   `json:"quantize_gelems"`
-	Multiply      float64   `json:"multiply_gflops"`
+	Quantize      float64   `json:"quantize_gelem_per_s"`
+	Multiply      float64   `json:"multiply_gflop_per_s"`
 }
 
 // operands reads A and B, or draws them.
@@ -146,22 +147,19 @@ func (f *benchFlags) operands(args []string) (a, b lowp.Matrix, err error) {
 	return a, b, cmp.Or(err, errB, f.product.checkInner(a, b))
 }
 
-func (f *benchFlags) try(cmd *cobra.Command, args []string) (err error) {
-	formats := make([]mx.Format, len(f.formats))
-	for i, name := range f.formats {
-		if formats[i], err = mx.ParseFormat(name); err != nil {
-			return err
-		}
+func (f *benchFlags) try(cmd *cobra.Command, args []string) error {
+	if f.formats == nil {
+		f.formats = []mx.Format{mx.FP8, mx.FP4}
 	}
 	a, b, err := f.operands(args)
 	if err != nil {
 		return err
 	}
 	opt := gemm.Options{TransA: f.product.transA, TransB: f.product.transB, Workers: f.suite.Workers}
-	r := benchReport{Kernels: kernel.Current().String()}
+	r := benchReport{Backend: cpuBackend, Kernels: kernel.Current().String()}
 	r.M, r.K = sides(a, opt.TransA)
 	_, r.N = sides(b, opt.TransB)
-	trials, err := bench.Try(cmd.Context(), r.M, r.N, a, b, opt, formats)
+	trials, err := bench.Try(cmd.Context(), r.M, r.N, a, b, opt, f.formats)
 	if err != nil {
 		return err
 	}

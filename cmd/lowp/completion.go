@@ -15,6 +15,7 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/golden/ascend"
+	"github.com/lowp/lowp/internal/bench"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/layout/bank"
 	"github.com/lowp/lowp/mx"
@@ -61,7 +62,7 @@ func choices(kind string) []string {
 	switch kind {
 	case "TYPE":
 		return namesOf(slices.DeleteFunc(lowp.Types(), lowp.Type.IsPacked))
-	case "FORMAT", "FORMATS":
+	case "FORMAT":
 		return namesOf(mx.Formats())
 	case "LAYOUT":
 		return namesOf(layout.Orders())
@@ -95,6 +96,8 @@ func choices(kind string) []string {
 		return []string{"bits", "pingpong-fp8", "pingpong-bf16", "mere", "abs", "rel", "combined", "exact", "integer", "mixed"}
 	case "CASE":
 		return presetCaseNames()
+	case "BENCHMARK":
+		return append(bench.Standard().Names(), "all")
 	case "exact", "pingpong":
 		return []string{kind}
 	}

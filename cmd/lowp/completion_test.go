@@ -31,6 +31,7 @@ func TestCompletion(t *testing.T) {
 		"golden tcvt -o ":               ":16",
 		"quantize x --to mxfp6":         "mxfp6-e2m3 mxfp6-e3m2 :4",
 		"inspect x --to mxfp4,nv":       "mxfp4,nvfp4 :4",
+		"bench --case gemv-mx":          "gemv-mxint8-mxfp4 :4",
 		"bench --to mxfp4,nv":           "mxfp4,nvfp4 :4",
 		"gemm a b --accumulate f":       "fast fastest :4",
 		"gemm a b --accumulate h":       "h100 h100-mma :4",

@@ -60,7 +60,7 @@ func (s Suite) Run(ctx context.Context, prefixes []string) (results []Result, er
 	if s.Mul == nil {
 		s.Mul = gemm.Mul
 	}
-	cases, err := choose(slices.Concat([]benchCase{s.peak()}, s.conversions(), s.products(ctx)), prefixes)
+	cases, err := choose(s.cases(ctx), prefixes)
 	if err != nil {
 		return nil, err
 	}
@@ -78,12 +78,23 @@ func (s Suite) Run(ctx context.Context, prefixes []string) (results []Result, er
 	return results, nil
 }
 
-// choose takes a case's whole name to mean that case alone.
-func choose(cases []benchCase, prefixes []string) (chosen []benchCase, err error) {
-	var names []string
+func (s Suite) cases(ctx context.Context) []benchCase {
+	return slices.Concat([]benchCase{s.peak()}, s.conversions(), s.products(ctx))
+}
+
+// Names returns the names of the cases.
+func (s Suite) Names() []string { return namesOf(s.cases(context.Background())) }
+
+func namesOf(cases []benchCase) (names []string) {
 	for _, c := range cases {
 		names = append(names, c.name)
 	}
+	return names
+}
+
+// choose takes a case's whole name to mean that case alone.
+func choose(cases []benchCase, prefixes []string) (chosen []benchCase, err error) {
+	names := namesOf(cases)
 	for _, prefix := range prefixes {
 		before, whole := len(chosen), slices.Contains(names, prefix)
 		for _, c := range cases {
