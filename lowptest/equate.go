@@ -31,7 +31,7 @@ func Equate(tolerance golden.Tolerance) cmp.Option {
 	equal := func(x, y lowp.Matrix) bool { return x.IsZero() && y.IsZero() || passes(x, y) && passes(y, x) }
 	// Identical listings would hide a failure that is not in the elements.
 	listed := func(x, y lowp.Matrix) bool {
-		return x.CheckHost() == nil && y.CheckHost() == nil && passes(x, x) && !equal(x, y)
+		return x.CheckHost() == nil && y.CheckHost() == nil && passes(x, x) && passes(y, y) && !equal(x, y)
 	}
 	return cmp.Options{
 		cmp.FilterValues(listed, cmp.Transformer("Elements", list)),

@@ -166,7 +166,7 @@ var recipes = []struct {
 // slowness divides the number of calls of the operations that take long.
 var slowness = map[string]int{
 	"ascend.TCVTSuite": 100, "ascend.WriteTCVTSuite": 100,
-	"lowptest.Matrix": 5, "lowptest.Boundaries": 5, "lowptest.Equate": 3,
+	"lowptest.Matrix": 5, "lowptest.Boundaries": 5,
 	"golden.Matmul.Write": 2, "golden.WriteMatmuls": 2, "ascend.WriteLtCases": 2, "gemm.Identify": 2,
 }
 

@@ -249,7 +249,7 @@ func (d *draw) use(result reflect.Value, vouched bool) error {
 	case io.Closer:
 		return x.Close()
 	case cmp.Option:
-		a, b := d.anyMatrix(), d.anyMatrix()
+		a, b := d.shaped(2, 3), d.shaped(2, 3)
 		cmp.Equal([]any{a, a, 1.5}, []any{d.spoilMatrix(a), b, 2.5}, x)
 	}
 	if result.Kind() == reflect.Pointer && result.MethodByName("Example").IsValid() {
