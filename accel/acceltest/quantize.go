@@ -79,6 +79,9 @@ func (s suite) dequantize(t *testing.T) {
 		src := mx.Wrap(r.noise(f.Element(), rows, cols), r.codes(f.Scale(), down, across, func(int, int) uint64 { return r.edge(f.Scale()) }), block)
 		src = pick(r, src, src, src, src.WithGlobal(0.3), src.WithGlobalDivisor(7))
 		to, opt := pick(r, lowp.F32, lowp.BF16, lowp.F16, lowp.F64, pick(r, lowp.Types()...)), mx.DequantizeOptions{Mode: pick(r, lowp.Mode{}, r.mode())}
+		if i%5 == 0 { // the one case in which float64 arithmetic is not exact
+			src, to, opt.Mode = src.WithGlobalDivisor(7), lowp.F64, r.mode()
+		}
 		want := must(mx.Dequantize(src, to, opt))(t)
 		s.on(t, i, func(st *stage) {
 			what, dst := fmt.Sprintf("%v to %v in %+v", src, to, opt.Mode), st.blank(want)

@@ -67,7 +67,11 @@ func TestSupports(t *testing.T) {
 	mul := func(a gemm.Accumulation) accel.Request {
 		return accel.Request{Op: accel.OpMul, A: accel.Encoding{Type: lowp.F32}, B: accel.Encoding{Type: lowp.BF16}, Accumulate: a}
 	}
+	toF64 := func(mode lowp.Mode) accel.Request {
+		return accel.Request{Op: accel.OpDequantize, Dst: accel.Encoding{Type: lowp.F64}, Mode: mode}
+	}
 	supported := map[accel.Request]bool{
+		toF64(lowp.Mode{Saturate: true}): true, toF64(lowp.Mode{Rounding: lowp.Up}): false, toF64(lowp.Mode{Quirks: lowp.Integral}): false,
 		{Op: accel.OpConvert}: true, {Op: accel.OpDequantize}: true, mul(nil): true, {Op: accel.OpMul}: false, {}: false,
 		mul(gemm.Fastest): true,
 		mul(gemm.Exact):   false,

@@ -8,6 +8,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/round"
 )
 
 const (
@@ -35,7 +36,13 @@ func (b *backend) admit(r accel.Request, operands ...lowp.Operand) error {
 
 func objection(r accel.Request) string {
 	switch r.Op {
-	case accel.OpConvert, accel.OpDequantize:
+	case accel.OpConvert:
+	case accel.OpDequantize:
+		// The card's division by a global scale rounds that way, and a second rounding could change the result.
+		nearest := round.Resolve(lowp.F64, 0, r.Mode.Rounding) == lowp.NearestEven && r.Mode.Quirks&lowp.Integral == 0
+		if r.Dst.Type == lowp.F64 && !nearest {
+			return "it rounds to f64 only to nearest even, and not to whole numbers"
+		}
 	case accel.OpQuantize:
 		if r.Dst.Scale != lowp.E8M0 {
 			return fmt.Sprintf("it makes e8m0 scales, not %v", r.Dst.Scale)
