@@ -171,7 +171,7 @@ var slowness = map[string]int{
 }
 
 // neverFail are the names, or ends of names, of operations that return an error which these arguments seldom or never cause.
-var neverFail = []string{".MarshalText", ".MarshalJSON", ".Close", ".Unwrap", ".Supports", ".Release", "Tensor.Err"}
+var neverFail = []string{".MarshalText", ".MarshalJSON", ".Close", ".Unwrap", ".Supports", ".Release", "Tensor.Err", ".TCVTSuite"}
 
 // An operation is a function, or a method with its receiver as the first parameter.
 type operation struct {
