@@ -76,6 +76,8 @@ func (p precision) strip() {
 	add, rest := GP64(), clone(depth)
 	Load(Param("add"), add)
 	ANDQ(U8(unroll-1), rest)
+	// The next strip of A follows this one, and is fetched a little at a time over the panels.
+	next := cursor{Mem{Base: clone(first.Base), Disp: stripRows * rowPitch * p.size}, 8 * p.size}
 	loop(integer("panels"), 1, func() {
 		out.follow()
 		a := cursor{Mem{Base: clone(first.Base)}, 8 * p.size}
@@ -97,7 +99,8 @@ func (p precision) strip() {
 			for k := range unroll {
 				step(k)
 			}
-		}, a, b)
+			PREFETCHT1(next.Mem)
+		}, a, b, next)
 		loop(rest, 1, func() { step(0) }, a, b)
 
 		each := func(do func(sum Op, place Mem)) {
