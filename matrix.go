@@ -71,7 +71,8 @@ func MatrixOn(h Handle, t Type, rows, cols int) Matrix {
 // report a failure to allocate.
 const maxAllocation = min(1<<40, math.MaxInt-7)
 
-// NewMatrix allocates a matrix of zero bits. It refuses one of over 1 TiB.
+// NewMatrix allocates a matrix of zero bits. It refuses one of over 1 TiB. On
+// Linux a large one gets huge pages, which can make it faster than a slice from make.
 func NewMatrix(t Type, rows, cols int) (Matrix, error) {
 	m := MatrixOfBytes(t, rows, cols, nil)
 	size, err := m.span()
@@ -82,6 +83,7 @@ func NewMatrix(t Type, rows, cols int) (Matrix, error) {
 		return Matrix{}, fmt.Errorf("%w: %v needs %d bytes, over the limit of %d", ErrShape, m, size, maxAllocation)
 	}
 	m.data = native.Bytes(make([]uint64, (size+7)/8))[:size:size] // aligned for every type
+	native.PreferHugePages(m.data)
 	return m, nil
 }
 

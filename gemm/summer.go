@@ -91,6 +91,7 @@ func resize[T kernel.Float](s []T, n int) []T {
 	}
 	const line = 64
 	s = make([]T, n+line)
+	native.PreferHugePages(native.Bytes(s))
 	skip := int(-native.Address(native.Bytes(s))%line) / native.Size[T]()
 	return s[skip:][:n]
 }

@@ -1,0 +1,16 @@
+package native
+
+import "syscall"
+
+// leastHuge is the least size that is sure to hold a whole page of 2 MiB.
+const leastHuge = 4 << 20
+
+// PreferHugePages asks for huge pages under a large new buffer, as numpy does
+// for its arrays. Many systems give them only on request, which Go's runtime
+// does not make, and with small ones a streaming kernel waits on the TLB.
+func PreferHugePages(b []byte) {
+	if len(b) >= leastHuge {
+		skip := -Address(b) % uintptr(syscall.Getpagesize())
+		_ = syscall.Madvise(b[skip:], syscall.MADV_HUGEPAGE) // a system without them refuses, and loses only speed
+	}
+}

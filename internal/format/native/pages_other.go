@@ -1,0 +1,6 @@
+//go:build !linux
+
+package native
+
+// PreferHugePages does nothing outside Linux.
+func PreferHugePages([]byte) {}
