@@ -26,11 +26,13 @@ func largest(src lowp.Matrix, workers int) float32 {
 	parallel.Rectangles(workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
 		var buffer [piece]float32
 		var top [1]float32
+		var most float32 // kept apart from tops, whose cache line the workers share
 		for p := range r.Pieces(piece) {
 			grid.Float32s(buffer[:p.Cols], p.Row, p.Col)
 			kernel.Largest(top[:], buffer[:p.Cols], p.Cols)
-			tops[worker] = kernel.Larger(tops[worker], top[0])
+			most = kernel.Larger(most, top[0])
 		}
+		tops[worker] = kernel.Larger(tops[worker], most)
 	})
 	var top [1]float32
 	kernel.Largest(top[:], tops, len(tops))
