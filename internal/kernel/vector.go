@@ -99,9 +99,10 @@ func Spread(dst, src []float32, run int) {
 		for i, x := range src[:len(dst)/2] {
 			*(*[2]float32)(dst[2*i:]) = [2]float32{x, x}
 		}
-	default:
-		for i := range dst {
-			dst[i] = 1
+	case len(dst) > 0:
+		dst[0] = 1
+		for n := 1; n < len(dst); n *= 2 { // copy stores whole vectors, and a loop would not
+			copy(dst[n:], dst[:n])
 		}
 		ScaleRuns(dst, src, run)
 	}
