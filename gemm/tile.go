@@ -32,14 +32,16 @@ func (p *product) tileShape(sumSize int) (rows, cols int) {
 	side -= side % colAlignment
 	down, across := parallel.Parts(p.m, side), parallel.Parts(p.n, side)
 	for {
-		rows = parallel.RoundUp(parallel.Parts(p.m, down), kernel.StripRows)
+		if rows = parallel.Parts(p.m, down); rows%kernel.PackStep != 0 { // a transposed A decodes fastest in whole steps
+			rows = parallel.RoundUp(rows, kernel.StripRows)
+		}
 		cols = parallel.RoundUp(parallel.Parts(p.n, across), colAlignment)
 		count := parallel.Parts(p.m, rows) * parallel.Parts(p.n, cols)
 		balanced := count%p.workers == 0 || count >= 8*p.workers
 		switch {
 		case balanced, float64(min(rows, p.m))*float64(min(cols, p.n))*float64(p.k) <= leastWork, max(rows, cols) <= colAlignment:
 			return rows, cols
-		case min(rows, p.m) > cols:
+		case min(rows, p.m) >= cols: // a tie goes to bands, since neighbours across contend for D's cache lines
 			down++
 		default:
 			across++
