@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/ieee"
 )
 
 // caseColumns says how each column of a case file, by its key, sets a field.
@@ -102,7 +103,7 @@ func (v cell) seed(dst *uint32) error {
 func (v cell) real(dst *float32) error {
 	text, style := v.number(), v.numbers
 	x, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 32)
-	if err != nil || !finite(x) {
+	if err != nil || !ieee.Finite(x) {
 		return v.isNot("a finite float32 such as -1.5 or 2e-3")
 	}
 	switch {
@@ -120,8 +121,6 @@ func (v cell) real(dst *float32) error {
 	*dst = float32(x)
 	return nil
 }
-
-func finite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
 
 func (v cell) flag(dst *bool) error {
 	switch strings.ToLower(v.whole()) {
