@@ -12,8 +12,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/fp4"
 	"github.com/lowp/lowp/fp8"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 func TestCheckNamesTheFault(t *testing.T) {

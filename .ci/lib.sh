@@ -35,4 +35,4 @@ copy_tree() {
 
 # product_packages lists what is worth testing in every build mode. The manual's test builds
 # its own programs for this machine, so it would only repeat itself.
-product_packages() { go list ./... | grep -v /internal/doctest; }
+product_packages() { go list ./... | grep -v /internal/testing/doctest; }

@@ -18,7 +18,7 @@ import (
 	"github.com/lowp/lowp/fp8"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
+	"github.com/lowp/lowp/internal/testing/oracle"
 )
 
 var (

@@ -15,10 +15,10 @@ import (
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/prop"
 	"github.com/lowp/lowp/internal/round"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // converter is a way to convert a matrix.

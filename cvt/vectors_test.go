@@ -8,8 +8,8 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 // anyNaN, as a wanted code, stands for every NaN.

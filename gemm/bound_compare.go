@@ -8,9 +8,9 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/bound"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/matmul/bound"
 )
 
 // BoundReport is the result of [CompareBound].

@@ -8,8 +8,8 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/bound"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/matmul/bound"
 )
 
 // intervalRow holds the true values and the intervals of a row of a tile.

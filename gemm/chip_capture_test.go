@@ -13,7 +13,7 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/matarg"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 // capture is a product that a GPU computed.

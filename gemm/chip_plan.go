@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/matmul/chip"
 	"github.com/lowp/lowp/internal/parallel"
 )
 

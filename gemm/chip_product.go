@@ -7,10 +7,10 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/chip"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/matmul/chip"
 	"github.com/lowp/lowp/mx"
 )
 

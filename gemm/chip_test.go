@@ -18,7 +18,7 @@ import (
 	"github.com/lowp/lowp/bf16"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
 )
 

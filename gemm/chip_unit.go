@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/chip"
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/matmul/chip"
 )
 
 // Unit describes a matrix unit. It takes the products of a dot product a step at a time, in rising k, and each step's

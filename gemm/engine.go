@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync"
 
-	"github.com/lowp/lowp/internal/engine"
+	"github.com/lowp/lowp/internal/matmul/engine"
 	"github.com/lowp/lowp/internal/parallel"
 )
 

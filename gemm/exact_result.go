@@ -4,7 +4,7 @@ import (
 	"math"
 
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // cancelled returns x - x.

@@ -3,9 +3,9 @@ package gemm
 import (
 	"context"
 
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/ieee"
-	"github.com/lowp/lowp/internal/wide"
+	"github.com/lowp/lowp/internal/matmul/wide"
 )
 
 // Sums in doubt are done again in integers, a patch of outputs at a time, so

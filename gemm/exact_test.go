@@ -12,8 +12,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 func TestExactEqualsOracle(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
 )
 

@@ -16,8 +16,8 @@ import (
 	"github.com/lowp/lowp/fp8"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
 )
 

@@ -12,8 +12,8 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/engine"
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/matmul/engine"
 )
 
 // Options holds everything about a product but D, A and B. The zero value is

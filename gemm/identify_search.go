@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/chip"
+	"github.com/lowp/lowp/internal/matmul/chip"
 	"github.com/lowp/lowp/internal/parallel"
 )
 

@@ -11,8 +11,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
 	"github.com/lowp/lowp/internal/round"
+	"github.com/lowp/lowp/internal/testing/oracle"
 	"github.com/lowp/lowp/mx"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
+	"github.com/lowp/lowp/internal/testing/oracle"
 	"github.com/lowp/lowp/mx"
 )
 

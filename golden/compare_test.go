@@ -15,7 +15,7 @@ import (
 	"github.com/lowp/lowp/fp4"
 	"github.com/lowp/lowp/fp6"
 	"github.com/lowp/lowp/fp8"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/layout"
 )
 

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/manifest"
+	"github.com/lowp/lowp/internal/files/manifest"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/tensorio"
 )

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 
-	"github.com/lowp/lowp/internal/manifest"
+	"github.com/lowp/lowp/internal/files/manifest"
 )
 
 // MatmulManifest is the manifest.json that [Matmul.Write] writes.

@@ -20,7 +20,7 @@ import (
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/mx"
 )

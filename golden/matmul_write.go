@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/manifest"
-	"github.com/lowp/lowp/internal/outdir"
+	"github.com/lowp/lowp/internal/files/manifest"
+	"github.com/lowp/lowp/internal/files/outdir"
 	"github.com/lowp/lowp/tensorio"
 )
 

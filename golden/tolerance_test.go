@@ -10,7 +10,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/bf16"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 func rowOf[T lowp.Element](values ...T) lowp.Matrix { return lowp.MatrixOf(1, len(values), values) }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/layout"
 )
 

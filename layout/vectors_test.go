@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 	"github.com/lowp/lowp/layout"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/lowp/lowp/fp4"
 	"github.com/lowp/lowp/fp8"
 	"github.com/lowp/lowp/golden"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/lowptest"
 	"github.com/lowp/lowp/mx"
 )

@@ -8,10 +8,10 @@ import (
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/matmul/wide"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 	"github.com/lowp/lowp/internal/scaled"
-	"github.com/lowp/lowp/internal/wide"
 )
 
 // decoder writes the values of a scaled matrix, by one of three paths.

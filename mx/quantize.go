@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/parallel"
 )
 

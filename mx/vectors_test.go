@@ -7,8 +7,8 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/vectors"
 	"github.com/lowp/lowp/mx"
 )
 

@@ -10,7 +10,7 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 // The limits on what a header may claim. The largest published checkpoints have

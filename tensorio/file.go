@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 // A File is an open file of tensors, or all the shards of a checkpoint. Its

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 const lfsPointer = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"

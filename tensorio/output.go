@@ -10,9 +10,9 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
-	"github.com/lowp/lowp/internal/byteorder"
+	"github.com/lowp/lowp/internal/files/byteorder"
+	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/mx"
 )
 

@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 // addFolder opens a checkpoint through its index or, if it has none, as all

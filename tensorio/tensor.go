@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/byteorder"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/byteorder"
+	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/mx"
 )
 

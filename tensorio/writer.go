@@ -8,7 +8,7 @@ import (
 	"maps"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/outfile"
+	"github.com/lowp/lowp/internal/files/outfile"
 )
 
 // Contents declares all that a file will hold, so that its header can be

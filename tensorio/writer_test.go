@@ -14,7 +14,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/bf16"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
 )
 

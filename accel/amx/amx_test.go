@@ -14,8 +14,8 @@ import (
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/accel/acceltest"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/engine"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/matmul/engine"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // eachUnit runs a test on the model, and on the tiles if there are any. Products of every size go to the unit.

@@ -3,7 +3,7 @@
 package amx
 
 import (
-	"github.com/lowp/lowp/internal/engine"
+	"github.com/lowp/lowp/internal/matmul/engine"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/scaled"
 )

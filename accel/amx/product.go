@@ -7,8 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/lowp/lowp/internal/engine"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/matmul/engine"
 	"github.com/lowp/lowp/internal/parallel"
 )
 

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/lowp/lowp/internal/fence"
+	"github.com/lowp/lowp/internal/testing/fence"
 )
 
 // smallWhole returns numbers whose sums of products are exact in any order.

@@ -13,7 +13,7 @@ import (
 	"github.com/lowp/lowp/accel/cuda"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
 )
 

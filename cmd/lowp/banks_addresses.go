@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp/internal/lanefile"
+	"github.com/lowp/lowp/cmd/lowp/internal/lanefile"
 	"github.com/lowp/lowp/layout/bank"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/cmd/lowp/internal/bench"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/bench"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"

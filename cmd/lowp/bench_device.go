@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp/accel"
-	"github.com/lowp/lowp/internal/devicebench"
+	"github.com/lowp/lowp/cmd/lowp/internal/devicebench"
 )
 
 type deviceBenchReport struct {

@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
 	"github.com/lowp/lowp/internal/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
-	"github.com/lowp/lowp/internal/termtext"
 	"github.com/lowp/lowp/mx"
 )
 

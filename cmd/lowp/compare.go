@@ -13,8 +13,8 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/internal/matarg"
-	"github.com/lowp/lowp/internal/outfile"
 	"github.com/lowp/lowp/layout"
 )
 

@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/bench"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/bench"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/layout/bank"
 	"github.com/lowp/lowp/mx"

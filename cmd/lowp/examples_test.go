@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // enterExampleFolder goes to a new folder with the files that the help's examples read.

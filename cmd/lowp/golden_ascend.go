@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/termtext"
 )
 
 type tcvtReport struct {

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 func TestLayoutVectors(t *testing.T) {

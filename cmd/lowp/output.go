@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp/internal/termtext"
+	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
 )
 
 // report prints value as JSON under --json, and otherwise whatever text writes,

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp/internal/termtext"
+	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
 )
 
 // commands returns every command of lowp.

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // caseColumns says how each column of a case file, by its key, sets a field.

@@ -11,9 +11,9 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
-	"github.com/lowp/lowp/internal/byteorder"
-	"github.com/lowp/lowp/internal/manifest"
-	"github.com/lowp/lowp/internal/outdir"
+	"github.com/lowp/lowp/internal/files/byteorder"
+	"github.com/lowp/lowp/internal/files/manifest"
+	"github.com/lowp/lowp/internal/files/outdir"
 	"github.com/lowp/lowp/tensorio"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 func vectorCases(t *testing.T, name string, count int) []ascend.LtCase {

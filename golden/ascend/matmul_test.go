@@ -11,7 +11,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/layout"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/manifest"
+	"github.com/lowp/lowp/internal/files/manifest"
 )
 
 // caseNames maps each name in use, in lower case, to where it was given. Some

@@ -20,7 +20,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 // checkFolder requires dir to hold the manifest, the files that it lists, and no others.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
-	"github.com/lowp/lowp/internal/manifest"
-	"github.com/lowp/lowp/internal/outdir"
+	"github.com/lowp/lowp/internal/files/manifest"
+	"github.com/lowp/lowp/internal/files/outdir"
 )
 
 const tcvtFormat, tcvtVersion = "lowp-golden-tcvt", 1

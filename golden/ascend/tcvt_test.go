@@ -13,8 +13,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden/ascend"
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/prop"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/prop"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 type fataler interface {

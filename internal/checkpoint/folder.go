@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowp/lowp/internal/container"
-	"github.com/lowp/lowp/internal/outdir"
-	"github.com/lowp/lowp/internal/outfile"
+	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/outdir"
+	"github.com/lowp/lowp/internal/files/outfile"
 )
 
 type index struct {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/tensorio"
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/oracle"
-	"github.com/lowp/lowp/internal/prop"
 	"github.com/lowp/lowp/internal/round"
+	"github.com/lowp/lowp/internal/testing/oracle"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 var usualSources = []lowp.Type{lowp.F32, lowp.BF16, lowp.F16}

@@ -8,7 +8,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // chipPanels fills panels with elements of 11 significant bits whose exponents lie from low to low+spread.

@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // drawRows returns rows of noise, aligned to cache lines or not, with spare bytes after them.

@@ -10,10 +10,10 @@ import (
 	"unsafe"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/fence"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/round"
+	"github.com/lowp/lowp/internal/testing/fence"
 )
 
 // trial hands a kernel its buffers, each against an unreadable page, and with

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
+	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/tensorio"
 )

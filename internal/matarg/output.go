@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/container"
-	"github.com/lowp/lowp/internal/outfile"
+	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/tensorio"
 )
 

@@ -3,7 +3,7 @@ package scalar
 import (
 	"math"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // The operations are done in float64, which they can neither overflow nor

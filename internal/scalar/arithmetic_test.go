@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp/fp8"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 func TestArithmetic(t *testing.T) { forEachType(t, checks.arithmetic) }

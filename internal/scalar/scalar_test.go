@@ -12,7 +12,7 @@ import (
 	"github.com/lowp/lowp/fp4"
 	"github.com/lowp/lowp/fp6"
 	"github.com/lowp/lowp/fp8"
-	"github.com/lowp/lowp/internal/vectors"
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 func TestDecoding(t *testing.T)        { forEachType(t, checks.decoding) }

@@ -14,7 +14,7 @@ import (
 
 const (
 	module = "github.com/lowp/lowp"
-	root   = "../.."
+	root   = "../../.."
 )
 
 // source is what the repository holds that a page can name.
@@ -61,7 +61,7 @@ func readSource() (*source, error) {
 			return fs.SkipDir
 		case entry.Type().IsRegular() && name != ".git":
 			s.files = append(s.files, name)
-			if path.Ext(name) == ".go" && path.Dir(name) != "internal/doctest" {
+			if path.Ext(name) == ".go" && path.Dir(name) != "internal/testing/doctest" {
 				return s.addGo(name, read(name))
 			}
 		}

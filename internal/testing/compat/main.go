@@ -1,7 +1,7 @@
 // Command compat keeps one small file of each format that lowp writes, so that its tests can
 // show that every later lowp still reads them.
 //
-//	go run ./internal/compat internal/compat/testdata/v2
+//	go run ./internal/testing/compat internal/testing/compat/testdata/v2
 //
 // adds a version, for when a format has changed. A version is never written again or removed.
 package main

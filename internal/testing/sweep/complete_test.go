@@ -38,7 +38,7 @@ func TestEveryExportIsSwept(t *testing.T) {
 
 // exportedFunctions returns the likes of "mx.Quantize" and "mx.Matrix.Sub" for every public package, under any build tags.
 func exportedFunctions(t *testing.T) (names []string) {
-	const root = "../.."
+	const root = "../../.."
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
 		switch {
 		case err != nil || path == root:

@@ -8,7 +8,7 @@ package bound
 import (
 	"math"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // Model describes how a product is summed.

@@ -8,7 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 )
 
 // Chain itself is checked in package gemm, against hardware and exact arithmetic.

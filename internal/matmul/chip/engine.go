@@ -6,7 +6,7 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )

@@ -5,7 +5,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )

@@ -3,7 +3,7 @@ package chip
 import (
 	"math"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // Every product, scaled or not, is exact in float64 and far from its limits. So an ordinary float64 sum of a step's

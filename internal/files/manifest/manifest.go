@@ -14,8 +14,8 @@ import (
 	"path/filepath"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/outdir"
-	"github.com/lowp/lowp/internal/outfile"
+	"github.com/lowp/lowp/internal/files/outdir"
+	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/tensorio"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/manifest"
+	"github.com/lowp/lowp/internal/files/manifest"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/mx"
 )

@@ -3,7 +3,7 @@ package chip
 import (
 	"math"
 
-	"github.com/lowp/lowp/internal/ieee"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // The widths of a CDNA3 step, in bits below an exponent.

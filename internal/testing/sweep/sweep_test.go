@@ -31,7 +31,7 @@ import (
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/golden/ascend"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/prop"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/tensorio"
 )
 
