@@ -157,7 +157,7 @@ func TestTheRowsCatchOffences(t *testing.T) {
 
 // A program that wants only a value type gets no cgo, file format or command-line library with it.
 func TestValueTypesImportLittle(t *testing.T) {
-	allowed := regexp.MustCompile(`^(cmp|encoding|encoding/binary|errors|fmt|iter|maps|math(/.*)?|reflect|slices|strconv|strings|sync(/atomic)?|syscall|unicode(/utf8)?|unsafe` +
+	allowed := regexp.MustCompile(`^(cmp|encoding|encoding/binary|errors|fmt|iter|maps|math(/.*)?|reflect|runtime|slices|strconv|strings|sync(/atomic)?|syscall|unicode(/utf8)?|unsafe` +
 		`|github.com/x448/float16|golang.org/x/sys/cpu)$`)
 	g := readGraph(t, os.DirFS("."))
 	for _, dir := range rows[rowOf("fp8")] {

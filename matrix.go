@@ -2,11 +2,11 @@ package lowp
 
 import (
 	"fmt"
-	"math"
 	"reflect"
 
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/host"
 )
 
 // Matrix is a row-major view of elements of one type, in host memory or in a
@@ -67,23 +67,19 @@ func MatrixOn(h Handle, t Type, rows, cols int) Matrix {
 	return m
 }
 
-// maxAllocation is the most that NewMatrix asks of the runtime, which cannot
-// report a failure to allocate.
-const maxAllocation = min(1<<40, math.MaxInt-7)
-
-// NewMatrix allocates a matrix of zero bits. It refuses one of over 1 TiB. On
-// Linux a large one gets huge pages, which can make it faster than a slice from make.
+// NewMatrix allocates a matrix of zero bits. One that is too large for the
+// machine gives [ErrShape], with the bytes needed. Only Linux is asked how much
+// is free; elsewhere the limit is 1 TiB.
 func NewMatrix(t Type, rows, cols int) (Matrix, error) {
 	m := MatrixOfBytes(t, rows, cols, nil)
 	size, err := m.span()
 	if err != nil {
 		return Matrix{}, err
 	}
-	if size > maxAllocation {
-		return Matrix{}, fmt.Errorf("%w: %v needs %d bytes, over the limit of %d", ErrShape, m, size, maxAllocation)
+	if err := host.CheckMemory(size, 1); err != nil {
+		return Matrix{}, fmt.Errorf("%v: %w", m, err)
 	}
 	m.data = native.Bytes(make([]uint64, (size+7)/8))[:size:size] // aligned for every type
-	native.PreferHugePages(m.data)
 	return m, nil
 }
 

@@ -2,6 +2,7 @@ package cvt
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -62,7 +63,7 @@ func Matrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 		j.tallies = make([]convert.Tally, workers)
 		j.counter = convert.NewCounter(j.src.Cols, dst.Type(), src.Type(), mode)
 	}
-	parallel.Rectangles(workers, j.src.Rows, j.src.Cols, 1, taskElements, j.run)
+	_ = parallel.Rectangles(context.TODO(), workers, j.src.Rows, j.src.Cols, 1, taskElements, j.run)
 	if opt.Counts != nil {
 		*opt.Counts = total(j.tallies)
 	}

@@ -91,7 +91,6 @@ func resize[T kernel.Float](s []T, n int) []T {
 	}
 	const line = 64
 	s = make([]T, n+line)
-	native.PreferHugePages(native.Bytes(s))
 	skip := int(-native.Address(native.Bytes(s))%line) / native.Size[T]()
 	return s[skip:][:n]
 }

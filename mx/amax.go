@@ -1,6 +1,7 @@
 package mx
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -23,7 +24,7 @@ func largest(src lowp.Matrix, workers int) float32 {
 		grid = grid.Flat()
 	}
 	tops := make([]float32, workers)
-	parallel.Rectangles(workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
+	_ = parallel.Rectangles(context.TODO(), workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
 		var buffer [piece]float32
 		var top [1]float32
 		var most float32 // kept apart from tops, whose cache line the workers share

@@ -2,6 +2,7 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -63,7 +64,7 @@ func DequantizeInto(dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 		opt.Mode.Rounding = lowp.NearestAway // these values were never stored as float32
 	}
 	d.plan = convert.NewPlan(dst.Type(), through, opt.Mode)
-	parallel.Rectangles(workers, dst.Rows(), dst.Cols(), 1, taskElements, task)
+	_ = parallel.Rectangles(context.TODO(), workers, dst.Rows(), dst.Cols(), 1, taskElements, task)
 	return nil
 }
 

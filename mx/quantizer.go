@@ -2,6 +2,7 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"sync"
 
 	"github.com/lowp/lowp"
@@ -74,7 +75,7 @@ func newQuantizer(dst Matrix, src lowp.Matrix, opt Options, amax float32) *quant
 func (q *quantizer) run(workers int) {
 	groupWidth := max(piece/q.width, 1) * q.width
 	groups := max(taskElements/groupWidth/q.height, 1)
-	parallel.Rectangles(workers, q.src.Rows, q.src.Cols, q.height, groups*groupWidth, func(_ int, r parallel.Rectangle) {
+	_ = parallel.Rectangles(context.TODO(), workers, q.src.Rows, q.src.Cols, q.height, groups*groupWidth, func(_ int, r parallel.Rectangle) {
 		w := workspaces.Get().(*workspace)
 		defer workspaces.Put(w)
 		for row := 0; row < r.Rows; row += q.height {

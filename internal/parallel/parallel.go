@@ -1,9 +1,12 @@
-// Package parallel shares numbered tasks among goroutines.
+// Package parallel shares numbered tasks among goroutines, and lets a caller
+// cancel them and watch their progress.
 package parallel
 
 import (
+	"context"
 	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,39 +26,128 @@ func Workers(option int) (int, error) {
 	return option, nil
 }
 
-// Do calls task once for each i below n, on at most the given number of
-// goroutines, the caller's among them. Calls with the same worker number never
-// overlap, so it can index scratch memory.
+// Do is [Run] for work that is too short to need cancelling.
 func Do(workers, n int, task func(worker, i int)) {
-	var next atomic.Int64
-	work := func(worker int) {
-		for i := next.Add(1) - 1; i < int64(n); i = next.Add(1) - 1 {
-			task(worker, int(i))
-		}
-	}
+	_ = Run(context.Background(), workers, n, task) // only a context can make it fail
+}
+
+// Run calls task once for each i below n, on at most the given number of
+// goroutines, the caller's among them. Calls with the same worker number never
+// overlap, so it can index scratch memory. Each task is a unit of [Progress].
+//
+// Once ctx has ended no further task starts, and Run returns ctx's error. If a
+// task panics, so does Run, on the caller's goroutine. In every case no task is
+// still running when it returns.
+//
+// Run waits for tasks and never for goroutines. In a busy process a helper may
+// not start for many milliseconds, and by then the caller has done its share.
+func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
+	progress := progressOf(ctx, int64(n))
 	helpers := min(workers, n) - 1
 	if helpers < 1 {
-		work(0)
-		return
+		for i := 0; i < n && ctx.Err() == nil; i++ {
+			task(0, i)
+			progress.Add(1)
+		}
+		return ctx.Err()
 	}
-	var group sync.WaitGroup
-	var finished atomic.Int64
-	for worker := range helpers {
-		group.Go(func() {
-			work(worker + 1)
-			finished.Add(1)
-		})
+	q := queues.Get().(*queue)
+	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
+	q.users.Store(int32(helpers) + 1)
+	for range helpers {
+		go q.helper()
 	}
 	// The scheduler keeps the newest goroutine for this thread, and lets another
 	// take it only after a sleep. This one takes that place instead.
 	go func() {}()
-	work(0)
-	for start := time.Now(); finished.Load() < int64(helpers) && time.Since(start) < patience; {
-		runtime.Gosched()
+	q.work(0)
+	q.wait()
+	failure := q.failure.Load()
+	q.leave()
+	if failure != nil {
+		panic(failure)
 	}
-	group.Wait()
+	return ctx.Err()
 }
 
-// patience is how long the caller stays awake for the others: about what it
+// A queue hands out the tasks of one Run. Queues are pooled, so that a Run allocates nothing.
+type queue struct {
+	ctx      context.Context
+	task     func(worker, i int)
+	progress *Progress
+	tasks    int64
+
+	claimed, finished atomic.Int64
+	started           atomic.Int32 // helpers, each of which takes the next worker number
+	users             atomic.Int32 // goroutines that may still read the queue
+	failure           atomic.Pointer[taskPanic]
+	done              chan struct{} // gets one value, from whoever finishes the last task
+	helper            func()        // made once, since a closure for each go statement would allocate
+}
+
+var queues sync.Pool
+
+func init() {
+	queues.New = func() any {
+		q := &queue{done: make(chan struct{}, 1)}
+		q.helper = func() {
+			q.work(int(q.started.Add(1)))
+			q.leave()
+		}
+		return q
+	}
+}
+
+func (q *queue) work(worker int) {
+	for i := q.claimed.Add(1) - 1; i < q.tasks; i = q.claimed.Add(1) - 1 {
+		settled := int64(1)
+		if !q.try(worker, int(i)) { // give up every task that nobody has claimed
+			settled += max(q.tasks-q.claimed.Swap(q.tasks), 0)
+		}
+		if q.finished.Add(settled) == q.tasks {
+			q.done <- struct{}{}
+		}
+	}
+}
+
+// try runs a task, and reports whether later ones should run too.
+func (q *queue) try(worker, i int) (proceed bool) {
+	defer func() {
+		if value := recover(); value != nil {
+			q.failure.CompareAndSwap(nil, &taskPanic{fmt.Sprint(value), debug.Stack()})
+		}
+	}()
+	if q.ctx.Err() != nil {
+		return false
+	}
+	q.task(worker, i)
+	q.progress.Add(1)
+	return true
+}
+
+// patience is how long the caller stays awake for the last tasks: about what it
 // costs to put a thread to sleep and wake it, twice.
 const patience = 100 * time.Microsecond
+
+// wait does not yield while it spins, which would put the caller behind every runnable goroutine.
+func (q *queue) wait() {
+	for start := time.Now(); len(q.done) == 0 && time.Since(start) < patience; {
+	}
+	<-q.done
+}
+
+// leave returns the queue to the pool when its last user has gone.
+func (q *queue) leave() {
+	if q.users.Add(-1) == 0 {
+		*q = queue{done: q.done, helper: q.helper}
+		queues.Put(q)
+	}
+}
+
+// A taskPanic carries a panic to the caller's goroutine, with the stack on which it began.
+type taskPanic struct {
+	value string
+	stack []byte
+}
+
+func (p *taskPanic) Error() string { return fmt.Sprintf("%s\n\nin a worker: %s", p.value, p.stack) }

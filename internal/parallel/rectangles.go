@@ -1,6 +1,9 @@
 package parallel
 
-import "iter"
+import (
+	"context"
+	"iter"
+)
 
 // Rectangle is a part of a matrix.
 type Rectangle struct{ Row, Col, Rows, Cols int }
@@ -18,18 +21,18 @@ func (r Rectangle) Pieces(n int) iter.Seq[Rectangle] {
 	}
 }
 
-// Rectangles is [Do] over the parts of a rows × cols matrix. Each part is a
+// Rectangles is [Run] over the parts of a rows × cols matrix. Each part is a
 // whole number of height × width tiles, but at the edges. Where the matrix is
 // narrower than a tile, a part takes more rows to make up for it.
-func Rectangles(workers, rows, cols, height, width int, task func(worker int, r Rectangle)) {
+func Rectangles(ctx context.Context, workers, rows, cols, height, width int, task func(worker int, r Rectangle)) error {
 	if rows == 0 || cols == 0 {
-		return
+		return ctx.Err()
 	}
 	if cols < width {
 		height *= min(width/cols, Parts(rows, height))
 	}
 	across := Parts(cols, width)
-	Do(workers, Parts(rows, height)*across, func(worker, i int) {
+	return Run(ctx, workers, Parts(rows, height)*across, func(worker, i int) {
 		row, col := i/across*height, i%across*width
 		task(worker, Rectangle{row, col, min(height, rows-row), min(width, cols-col)})
 	})

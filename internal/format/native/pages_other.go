@@ -1,6 +1,0 @@
-//go:build !linux
-
-package native
-
-// PreferHugePages does nothing outside Linux.
-func PreferHugePages([]byte) {}

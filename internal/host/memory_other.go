@@ -1,0 +1,6 @@
+//go:build !linux
+
+package host
+
+// shortage finds none: only Linux is asked.
+func shortage(need, idle uint64) string { return "" }

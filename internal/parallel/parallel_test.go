@@ -1,0 +1,89 @@
+package parallel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+func TestEachTaskRunsOnceAndWorkersDoNotOverlap(t *testing.T) {
+	for round := range 300 {
+		workers, n := 1+round%5, round%37
+		runs, busy := make([]int, n), make([]atomic.Bool, workers)
+		Do(workers, n, func(worker, i int) {
+			if busy[worker].Swap(true) {
+				t.Errorf("two tasks have worker %d", worker)
+			}
+			runs[i]++
+			runtime.Gosched()
+			busy[worker].Store(false)
+		})
+		for i, count := range runs {
+			if count != 1 {
+				t.Fatalf("task %d of %d ran %d times on %d workers", i, n, count, workers)
+			}
+		}
+	}
+}
+
+// With one thread, another goroutine runs only if the caller yields, or is
+// preempted, which cannot happen in every round.
+func TestRunDoesNotWaitForHelpersThatHaveNotStarted(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	for range 20 {
+		var yielded atomic.Bool
+		go yielded.Store(true)
+		Do(4, 4, func(int, int) {})
+		if !yielded.Load() {
+			return
+		}
+	}
+	t.Error("Do gave up its thread, though it had done every task itself")
+}
+
+func TestCancellingStopsNewTasks(t *testing.T) {
+	for workers := 1; workers <= 3; workers++ {
+		ctx, cancel := context.WithCancel(t.Context())
+		var ran atomic.Int64
+		err := Run(ctx, workers, 1<<30, func(int, int) {
+			ran.Add(1)
+			cancel()
+		})
+		if !errors.Is(err, context.Canceled) || ran.Load() > int64(workers) {
+			t.Errorf("%d workers ran %d tasks and gave %v", workers, ran.Load(), err)
+		}
+	}
+}
+
+func TestAHelpersPanicReachesTheCaller(t *testing.T) {
+	defer func() {
+		if got := fmt.Sprint(recover()); !strings.Contains(got, "planted") || !strings.Contains(got, "parallel_test.go") {
+			t.Errorf("recovered %q", got)
+		}
+	}()
+	helping := make(chan struct{})
+	Do(2, 2, func(worker, _ int) {
+		if worker == 0 {
+			<-helping
+			return
+		}
+		close(helping)
+		panic("planted")
+	})
+}
+
+func TestOnlyTheOuterStageReports(t *testing.T) {
+	var seen [][2]int64
+	ctx := Watch(t.Context(), func(done, total int64) { seen = append(seen, [2]int64{done, total}) })
+	inner, stage := Begin(ctx, 10)
+	err := Run(inner, 1, 3, func(int, int) {})
+	stage.Add(10)
+	err = errors.Join(err, Run(ctx, 1, 2, func(int, int) {}))
+	if got := fmt.Sprint(seen, err); got != "[[10 10] [1 2] [2 2]] <nil>" {
+		t.Error(got)
+	}
+}
