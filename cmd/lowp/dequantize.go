@@ -3,13 +3,16 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp/internal/checkpoint"
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/mx"
 )
 
 func newDequantizeCommand() *cobra.Command {
 	var f streamFlags
 	var to checkpoint.Decoding
+	var scaling matarg.Scaling
 	cmd := &cobra.Command{
 		Use:     "dequantize IN -o OUT",
 		Aliases: []string{"dequantise"},
@@ -25,13 +28,29 @@ copied unchanged. The SQNR in the report is that of rounding to the type of --to
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
-				return checkpoint.Dequantize(cmd.Context(), src, f.output, to, opt)
+				if err := matarg.CheckOutputs(matarg.Paths(scaling.Scales), f.output); err != nil {
+					return checkpoint.Report{}, err
+				}
+				if src.Whole() && scaling == (matarg.Scaling{}) {
+					return checkpoint.Dequantize(cmd.Context(), src.File, f.output, to, opt)
+				}
+				t, err := src.Selected()
+				if err == nil && scaling != (matarg.Scaling{}) {
+					var m lowp.Operand
+					if m, err = scaling.Operand(t, false); err == nil {
+						to.Scaled = new(m.(mx.Matrix))
+					}
+				}
+				if err != nil {
+					return checkpoint.Report{}, err
+				}
+				return checkpoint.DequantizeTensor(cmd.Context(), src.File, t, f.output, to, opt)
 			})
 		},
 	}
 	byDefault("f32", typeFlag(cmd, &to.Type, "to", "the type to write"))
 	modeFlags(cmd, &to.Mode)
-	scalingFlags(cmd, &to.Scaling, "", "IN")
+	scalingFlags(cmd, &scaling, "", "IN")
 	f.register(cmd)
 	return cmd
 }

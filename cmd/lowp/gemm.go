@@ -10,6 +10,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/files/describe"
 	"github.com/lowp/lowp/internal/matarg"
 )
 
@@ -78,7 +79,7 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	opt.Accumulate, opt.Mode, opt.Epilogue, opt.Workers = f.accumulate, f.mode, f.epilogue, f.workers
-	r := gemmReport{Output: f.output, OutType: f.outType, A: matarg.DescribeOperand(a), B: matarg.DescribeOperand(b), Accumulate: fmt.Sprint(opt.Accumulate)}
+	r := gemmReport{Output: f.output, OutType: f.outType, A: describe.Operand(a), B: describe.Operand(b), Accumulate: fmt.Sprint(opt.Accumulate)}
 	r.M, r.K = sides(a, f.transA)
 	_, r.N = sides(b, f.transB)
 	d, err := lowp.NewMatrix(r.OutType, r.M, r.N)

@@ -14,7 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
+	"github.com/lowp/lowp/internal/files/describe"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
@@ -22,8 +24,7 @@ import (
 
 type inspectFlags struct {
 	compare bool
-	formats []mx.Format
-	block   mx.Block
+	ways    checkpoint.Candidates
 	mode    lowp.Mode
 }
 
@@ -51,8 +52,8 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 		RunE: f.run,
 	}
 	cmd.Flags().BoolVar(&f.compare, "compare", false, "compare formats and scale rules on the tensor")
-	listFlag(cmd, &f.formats, parseScaledFormat, "to", "FORMAT", "compare only these formats")
-	parsedFlag(cmd, &f.block, mx.ParseBlock, "block", "BLOCK", "compare with these ROWSxCOLS to a scale (default: each format's own)")
+	listFlag(cmd, &f.ways.Formats, parseScaledFormat, "to", "FORMAT", "compare only these formats")
+	parsedFlag(cmd, &f.ways.Block, mx.ParseBlock, "block", "BLOCK", "compare with these ROWSxCOLS to a scale (default: each format's own)")
 	modeFlags(cmd, &f.mode)
 	return cmd
 }
@@ -60,7 +61,7 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	t, typeErr := lowp.ParseType(args[0])
 	_, statErr := os.Stat(args[0])
-	f.compare = f.compare || f.formats != nil || f.block != mx.Block{}
+	f.compare = f.compare || f.ways.Formats != nil || f.ways.Block != mx.Block{}
 	switch {
 	case len(args) == 2 && typeErr != nil:
 		return usageError(cmd, fmt.Errorf("two arguments are a type and a value: %w", typeErr))
@@ -94,62 +95,25 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	return f.inspectTensor(cmd, tensor)
 }
 
-type tensorReport struct {
-	Name       string `json:"name"`
-	File       string `json:"file"`
-	Shape      []int  `json:"shape"`
-	StoredAs   string `json:"stored_as"`
-	Type       string `json:"type,omitempty"`
-	Format     string `json:"format,omitempty"`
-	Block      string `json:"block,omitempty"`
-	Convention string `json:"convention,omitempty"`
-	Bytes      int64  `json:"bytes"`
-	Error      string `json:"error,omitempty"`
-	summary    string
-}
-
-func describeTensor(t tensorio.Tensor) tensorReport {
-	r := tensorReport{Name: t.Name(), File: t.Path(), Shape: array(t.Shape()), StoredAs: t.StoredAs(), Bytes: t.Size(), summary: matarg.Describe(t)}
-	if t.Type() != 0 {
-		r.Type = t.Type().Unpacked().String()
-	}
-	if t.Format() != 0 {
-		r.Format, r.Block, r.Convention = t.Format().String(), t.Block().String(), t.Convention().String()
-	}
-	if err := t.Err(); err != nil {
-		r.Error = strings.TrimPrefix(err.Error(), t.String()+": ")
-	}
-	return r
-}
-
-func printTensors(w io.Writer, tensors ...tensorReport) {
+func printTensors(w io.Writer, tensors []tensorio.Tensor, infos []checkpoint.TensorInfo) {
 	fmt.Fprint(w, "tensor\tshape\ttype\tsize\tnote\n")
-	for _, t := range tensors {
+	for i, t := range infos {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", termtext.Escape(cmp.Or(t.Name, "-")), shapeText(t.Shape),
-			termtext.Escape(t.summary), bytesText(t.Bytes), termtext.Escape(cmp.Or(t.Error, t.Convention)))
+			termtext.Escape(describe.Tensor(tensors[i])), bytesText(t.Bytes), termtext.Escape(cmp.Or(t.Error, t.Convention)))
 	}
-}
-
-type fileReport struct {
-	Files    []string          `json:"files"`
-	Metadata map[string]string `json:"metadata"`
-	Tensors  []tensorReport    `json:"tensors"`
-	Bytes    int64             `json:"bytes"`
 }
 
 // inspectFile lists every tensor, and then fails if one's scales are at fault.
 func inspectFile(cmd *cobra.Command, src *matarg.Source) error {
-	r := fileReport{Files: src.Paths(), Metadata: map[string]string{}, Tensors: []tensorReport{}}
-	maps.Copy(r.Metadata, src.Metadata())
+	r := checkpoint.List(src.File)
 	var damage error
 	for _, t := range src.Tensors() {
-		r.Tensors, r.Bytes = append(r.Tensors, describeTensor(t)), r.Bytes+t.Size()
 		if errors.Is(t.Err(), tensorio.ErrMalformed) {
 			damage = cmp.Or(damage, t.Err())
 		}
 	}
 	return cmp.Or(report(cmd, r, func(w io.Writer) {
-		printTensors(w, r.Tensors...)
+		printTensors(w, src.Tensors(), r.Tensors)
 		fmt.Fprintf(w, "\ntensors: %d, files: %d, size: %s\n", len(r.Tensors), len(r.Files), bytesText(r.Bytes))
 		for _, key := range slices.Sorted(maps.Keys(r.Metadata)) {
 			fmt.Fprintf(w, "%.100s = %.100q\n", termtext.Escape(key), r.Metadata[key])

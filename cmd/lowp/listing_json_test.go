@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/gemm"
 )
 
@@ -21,15 +22,15 @@ var reports = map[string]struct {
 }{
 	"--version":  {reflect.TypeFor[versionReport](), []string{"--version"}},
 	"convert":    {reflect.TypeFor[convertReport](), []string{"convert x.npy --to e4m3 --counts -o o.bin", "convert scalar.npy --to e4m3 -o o.bin"}},
-	"quantize":   {reflect.TypeFor[checkpointReport](), []string{"quantize model --to nvfp4 --exclude up -o q", "quantize scalar.npy --to mxfp8 -o o.safetensors"}},
-	"dequantize": {reflect.TypeFor[checkpointReport](), []string{"dequantize model-fp8 -o o.safetensors"}},
+	"quantize":   {reflect.TypeFor[checkpoint.Report](), []string{"quantize model --to nvfp4 --exclude up -o q", "quantize scalar.npy --to mxfp8 -o o.safetensors"}},
+	"dequantize": {reflect.TypeFor[checkpoint.Report](), []string{"dequantize model-fp8 -o o.safetensors"}},
 	"gemm":       {reflect.TypeFor[gemmReport](), []string{"gemm x.npy w.npy --trans-b -o d.npy"}},
 	"identify":   {reflect.TypeFor[identifyReport](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
 	"layout":     {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
 	"compare":    {reflect.TypeFor[compareReport](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
 
-	"inspect FILE":       {reflect.TypeFor[fileReport](), []string{"inspect model-fp8", "inspect model.gguf"}},
-	"inspect MATRIX":     {reflect.TypeFor[surveyReport](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
+	"inspect FILE":       {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
+	"inspect MATRIX":     {reflect.TypeFor[checkpoint.Summary](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
 	"inspect TYPE":       {reflect.TypeFor[typeReport](), []string{"inspect e5m2", "inspect i64"}},
 	"inspect TYPE VALUE": {reflect.TypeFor[valueReport](), []string{"inspect e4m3 0.3", "inspect e4m3 nan"}},
 
@@ -91,7 +92,7 @@ func (s schema) addType(path string, t reflect.Type, optional bool) {
 	case kind == reflect.Pointer:
 		s.addType(path, t.Elem(), optional)
 		return
-	case t == reflect.TypeFor[jsonFloat]():
+	case kind == reflect.Float64 && t.Implements(reflect.TypeFor[json.Marshaler]()):
 		f.kind = "float"
 	case kind == reflect.String || t == reflect.TypeFor[gemm.Accumulation]() || t.Implements(reflect.TypeFor[encoding.TextMarshaler]()):
 		f.kind = "string"

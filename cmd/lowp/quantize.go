@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/spf13/cobra"
 
-	"github.com/lowp/lowp/internal/checkpoint"
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
@@ -31,11 +34,21 @@ A raw or .npy output holds the codes only, and needs --scales.`,
   lowp quantize model/ --to nvfp4 --convention modelopt --exclude 'lm_head,*embed*' -o model-nvfp4/`,
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && !cmd.Flags().Changed("recipe") {
-				to.Recipe = mx.CompressedTensors
+			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && cmd.Flags().Changed("recipe") && to.Recipe != mx.CompressedTensors {
+				return usageError(cmd, errors.New("NVFP4's global scale divides in compressed-tensors, so the recipe must match the convention"))
 			}
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
-				return checkpoint.Quantize(cmd.Context(), src, f.output, to, opt)
+				if err := cmp.Or(matarg.CheckOutputs(nil, f.output, to.ScalesPath), src.CheckTyped()); err != nil {
+					return checkpoint.Report{}, err
+				}
+				if src.Whole() {
+					return checkpoint.Quantize(cmd.Context(), src.File, f.output, to, opt)
+				}
+				t, err := src.Selected()
+				if err != nil {
+					return checkpoint.Report{}, err
+				}
+				return checkpoint.QuantizeTensor(cmd.Context(), src.File, t, f.output, to, opt)
 			})
 		},
 	}

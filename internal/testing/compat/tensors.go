@@ -9,9 +9,8 @@ import (
 	"path/filepath"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/cvt"
-	"github.com/lowp/lowp/internal/checkpoint"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -165,7 +164,7 @@ func writeCheckpoint(ctx context.Context, dir string) (err error) {
 	); err != nil {
 		return err
 	}
-	src, err := matarg.Open(model)
+	src, err := tensorio.Open(model)
 	if err != nil {
 		return err
 	}

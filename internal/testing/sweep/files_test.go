@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	models "github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/golden/ascend"
 	"github.com/lowp/lowp/layout"
@@ -118,6 +119,8 @@ func outputPaths(args []argument) (paths []string) {
 	for _, a := range args {
 		if c, ok := a.Interface().(tensorio.Contents); ok && c.ScalesPath != "" {
 			paths = append(paths, filepath.Join("../work", c.ScalesPath))
+		} else if to, ok := a.Interface().(models.Target); ok && to.ScalesPath != "" {
+			paths = append(paths, filepath.Join("../work", to.ScalesPath))
 		} else if path, ok := a.Interface().(string); ok && a.output {
 			paths = append(paths, filepath.Join("../work", path))
 		}

@@ -203,7 +203,7 @@ func (op operation) isJSON() bool { return strings.HasSuffix(op.name, "JSON") }
 
 func (op operation) takesPath() bool {
 	pkg, _, _ := strings.Cut(op.name, ".")
-	return slices.Contains([]string{"tensorio", "golden", "ascend"}, pkg) &&
+	return slices.Contains([]string{"tensorio", "checkpoint", "golden", "ascend"}, pkg) &&
 		slices.Contains(slices.Collect(op.f.Type().Ins()), reflect.TypeFor[string]())
 }
 

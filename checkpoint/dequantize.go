@@ -8,29 +8,51 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/files/describe"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
 
 // A Decoding says what tensors are dequantised to.
 type Decoding struct {
-	Type    lowp.Type
-	Mode    lowp.Mode
-	Scaling matarg.Scaling // for a lone tensor whose file lacks its scales
+	Type lowp.Type // zero is float32
+	Mode lowp.Mode
+	// Scaled is for [DequantizeTensor], where a file holds codes without their
+	// scales. It is the two joined in memory, and is decoded in the tensor's place.
+	Scaled *mx.Matrix
 }
 
-// Dequantize writes src to out, a file or a folder, with the selected tensors decoded.
-func Dequantize(ctx context.Context, src *matarg.Source, out string, to Decoding, opt Options) (Report, error) {
-	if err := matarg.CheckOutputs(matarg.Paths(to.Scaling.Scales), out); err != nil {
+// Dequantize writes src to out, a file or a folder as for [Quantize], with the
+// selected tensors decoded. Unless opt says otherwise, those are all that have
+// scales or are floats of 8 bits or fewer.
+func Dequantize(ctx context.Context, src *tensorio.File, out string, to Decoding, opt Options) (Report, error) {
+	s, err := wholeFile(src)
+	if err != nil {
 		return Report{}, err
 	}
-	if to.Scaling != (matarg.Scaling{}) {
-		if _, err := src.Selected(); err != nil {
+	return dequantize(ctx, s, out, to, opt)
+}
+
+// DequantizeTensor is [Dequantize] for t alone, which is a tensor of src or part of one.
+func DequantizeTensor(ctx context.Context, src *tensorio.File, t tensorio.Tensor, out string, to Decoding, opt Options) (Report, error) {
+	s, err := oneTensor(src, t)
+	if err != nil {
+		return Report{}, err
+	}
+	return dequantize(ctx, s, out, to, opt)
+}
+
+func dequantize(ctx context.Context, src source, out string, to Decoding, opt Options) (Report, error) {
+	to.Type = cmp.Or(to.Type, lowp.F32)
+	if q := to.Scaled; q != nil {
+		if err := q.CheckHost(); err != nil {
 			return Report{}, err
+		}
+		if len(src.tensors) != 1 || q.Rows() != src.tensors[0].Rows() || q.Cols() != src.tensors[0].Cols() {
+			return Report{}, fmt.Errorf("%v: %w: Scaled is %v, which is not the shape of a lone tensor", src, lowp.ErrShape, q)
 		}
 	}
 	return run(ctx, decoder{to}, src, out, "", opt)
@@ -39,14 +61,15 @@ func Dequantize(ctx context.Context, src *matarg.Source, out string, to Decoding
 type decoder struct{ Decoding }
 
 func (decoder) action() Action                         { return Dequantized }
+func (decoder) passes() int64                          { return 1 }
 func (decoder) config(Report) *quantConfig             { return nil }
 func (d decoder) entry(tensorio.Tensor) tensorio.Entry { return tensorio.Entry{Type: d.Type} }
 
 func (decoder) usual(t tensorio.Tensor) bool { return t.Type().Bits() <= 8 }
 
-func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) (err error) {
-	if d.Scaling != (matarg.Scaling{}) {
-		return d.convertWithScales(w, s)
+func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
+	if d.Scaled != nil {
+		return d.convertScaled(ctx, p, w, s)
 	}
 	switch unsigned := s.Type() == lowp.U8 || s.Type() == lowp.U16; {
 	case s.Type() == lowp.U8 && strings.HasSuffix(s.Name(), ".weight"):
@@ -56,25 +79,28 @@ func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *st
 	case s.Format() == 0:
 		s.result.Note = "it has no scales"
 	}
-	s.result.Loss, err = bandsOf(s.Tensor, anyRows).sum(ctx, p, func(buf *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
-		defer p.advance(band.Size())
+	loss, err := bandsOf(s.Tensor, anyRows).sum(ctx, p, func(buf *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
 		return d.emit(buf, w, s.entry.Name, row, band.Rows(), band.Cols(), band.DecodeInto)
 	})
+	s.result.Quality = qualityOf(loss)
 	return err
 }
 
-// convertWithScales decodes a tensor whose scales come from elsewhere, in memory.
-func (d decoder) convertWithScales(w *tensorio.Writer, s *step) error {
-	m, err := d.Scaling.Operand(s.Tensor, false)
+// convertScaled decodes a tensor that the caller has joined with its scales.
+func (d decoder) convertScaled(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
+	q := *d.Scaled
+	s.result.From = describe.Operand(q)
+	s.result.BytesIn = int64(len(q.Codes().Bytes()) + len(q.Scales().Bytes()))
+	all, err := s.Band(0, s.Rows())
 	if err != nil {
 		return err
 	}
-	q := m.(mx.Matrix)
-	s.result.From = matarg.DescribeOperand(q)
-	s.result.BytesIn = int64(len(q.Codes().Bytes()) + len(q.Scales().Bytes()))
-	s.result.Loss, err = d.emit(&scratch{}, w, s.entry.Name, 0, q.Rows(), q.Cols(), func(dst lowp.Matrix, opt mx.DequantizeOptions) error {
-		return mx.DequantizeInto(dst, q, opt)
+	loss, err := bandsOf(all, q.Block()).sum(ctx, p, func(buf *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
+		return d.emit(buf, w, s.entry.Name, row, band.Rows(), band.Cols(), func(dst lowp.Matrix, opt mx.DequantizeOptions) error {
+			return mx.DequantizeInto(dst, q.Sub(row, 0, band.Rows(), band.Cols()), opt)
+		})
 	})
+	s.result.Quality = qualityOf(loss)
 	return err
 }
 

@@ -115,9 +115,9 @@ func (j *job) copyCompanions(ctx context.Context, dir *outdir.Dir) error {
 		case name == "hf_quant_config.json" && !keepConfig:
 			continue
 		case name == container.ConfigName && !keepConfig:
-			err = rewriteConfig(dir.Path(name), path, config)
+			err = rewriteConfig(ctx, dir.Path(name), path, config)
 		default:
-			err = copyFile(dir.Path(name), path)
+			err = copyFile(ctx, dir.Path(name), path)
 		}
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return err
@@ -126,7 +126,7 @@ func (j *job) copyCompanions(ctx context.Context, dir *outdir.Dir) error {
 	return nil
 }
 
-func copyFile(dst, src string) (err error) {
+func copyFile(ctx context.Context, dst, src string) (err error) {
 	in, err := os.Open(src)
 	if err != nil {
 		return err
@@ -137,7 +137,11 @@ func copyFile(dst, src string) (err error) {
 		return err
 	}
 	defer out.Discard()
-	if _, err := io.Copy(out, in); err != nil {
+	for err == nil {
+		_, err = io.CopyN(out, in, copyMemory)
+		err = cmp.Or(ctx.Err(), err)
+	}
+	if !errors.Is(err, io.EOF) {
 		return err
 	}
 	return outfile.Commit(out)

@@ -25,12 +25,27 @@ const (
 
 // A pool runs the bands of one tensor after another on the same buffers.
 type pool struct {
-	workers  int
-	scratch  []*scratch
-	progress func(done, total int64)
+	workers int
+	scratch []*scratch
+	advance func(bytes int64) // reports that more input has been read
+}
 
-	mu          sync.Mutex
-	done, total int64
+// newPool returns a pool for a job that reads total bytes, and the job's context.
+func newPool(ctx context.Context, total int64, opt Options) (context.Context, *pool, error) {
+	if ctx == nil || opt.Workers < 0 {
+		return nil, nil, fmt.Errorf("%w: the context is nil or Workers is negative", lowp.ErrOption)
+	}
+	ctx, stage := parallel.Begin(ctx, total)
+	var mu sync.Mutex
+	var done int64
+	return ctx, &pool{workers: opt.Workers, advance: func(bytes int64) {
+		if stage.Add(bytes); opt.Progress != nil {
+			mu.Lock()
+			defer mu.Unlock()
+			done += bytes
+			opt.Progress(done, total)
+		}
+	}}, ctx.Err()
 }
 
 // each runs n tasks that need so much memory each, and stops at the first error.
@@ -63,15 +78,6 @@ func (p *pool) each(ctx context.Context, n int, memory int64, task func(s *scrat
 		return context.Canceled
 	}
 	return context.Cause(ctx)
-}
-
-func (p *pool) advance(bytes int64) {
-	if p.progress != nil {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.done += bytes
-		p.progress(p.done, p.total)
-	}
 }
 
 // A banding cuts a tensor into bands of whole blocks that stay inside one
@@ -121,6 +127,7 @@ func (b banding) sum(ctx context.Context, p *pool, visit func(s *scratch, row in
 		band, err := t.Band(row, min(b.height, b.period-inside))
 		if err == nil {
 			losses[i], err = visit(s, row, band)
+			p.advance(band.Size())
 		}
 		return err
 	})

@@ -29,7 +29,7 @@ func BenchmarkCheckpoint(b *testing.B) {
 		b.Skip("set LOWP_CHECKPOINT_MIB, to 8192 for example")
 	}
 	command := filepath.Join(b.TempDir(), "lowp")
-	if out, err := exec.Command("go", "build", "-o", command, "../../cmd/lowp").CombinedOutput(); err != nil {
+	if out, err := exec.Command("go", "build", "-o", command, "../cmd/lowp").CombinedOutput(); err != nil {
 		b.Fatalf("%v: %s", err, out)
 	}
 	for _, mib := range []int{max(mib/10, 1), mib} {

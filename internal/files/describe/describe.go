@@ -1,4 +1,5 @@
-package matarg
+// Package describe gives the short names of types and formats that reports print.
+package describe
 
 import (
 	"fmt"
@@ -8,10 +9,10 @@ import (
 	"github.com/lowp/lowp/tensorio"
 )
 
-// Describe returns a tensor's format and any unusual block, or its type.
-func Describe(t tensorio.Tensor) string {
+// Tensor returns a tensor's format and any unusual block, or its type.
+func Tensor(t tensorio.Tensor) string {
 	if t.Format() != 0 {
-		return DescribeFormat(t.Format(), t.Block())
+		return Format(t.Format(), t.Block())
 	}
 	if t.Type() == 0 {
 		return t.StoredAs()
@@ -19,8 +20,8 @@ func Describe(t tensorio.Tensor) string {
 	return t.Type().Unpacked().String()
 }
 
-// DescribeOperand is [Describe] for a matrix in memory.
-func DescribeOperand(m lowp.Operand) string {
+// Operand is [Tensor] for a matrix in memory.
+func Operand(m lowp.Operand) string {
 	q, scaled := m.(mx.Matrix)
 	switch {
 	case !scaled:
@@ -28,11 +29,11 @@ func DescribeOperand(m lowp.Operand) string {
 	case q.Format() == 0:
 		return fmt.Sprint(q.Codes().Type().Unpacked(), "*", q.Scales().Type(), "/", q.Block())
 	}
-	return DescribeFormat(q.Format(), q.Block())
+	return Format(q.Format(), q.Block())
 }
 
-// DescribeFormat returns a format's name, with the block if the name does not imply it.
-func DescribeFormat(format mx.Format, block mx.Block) string {
+// Format returns a format's name, with the block if the name does not imply it.
+func Format(format mx.Format, block mx.Block) string {
 	if block == format.Block() && format.Scale() != lowp.F32 {
 		return format.String()
 	}

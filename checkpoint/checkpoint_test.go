@@ -15,7 +15,6 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -27,8 +26,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func source(t testing.TB, arg string) *matarg.Source {
-	src := must(matarg.Open(arg))
+func open(t testing.TB, path string) *tensorio.File {
+	src := must(tensorio.Open(path))
 	t.Cleanup(func() { must(0, src.Close()) })
 	return src
 }
@@ -42,8 +41,8 @@ func weights(rows, cols int) lowp.Matrix {
 	return lowp.MatrixOf(rows, cols, x)
 }
 
-func decoded(t *testing.T, arg string, typ lowp.Type, mode lowp.Mode) []byte {
-	return must(must(source(t, arg).Selected()).Decode(typ, mx.DequantizeOptions{Mode: mode})).Bytes()
+func decoded(t *testing.T, path, name string, typ lowp.Type, mode lowp.Mode) []byte {
+	return must(must(open(t, path).Tensor(name)).Decode(typ, mx.DequantizeOptions{Mode: mode})).Bytes()
 }
 
 func TestBandsGiveWhatOneCallDoes(t *testing.T) {
@@ -55,13 +54,13 @@ func TestBandsGiveWhatOneCallDoes(t *testing.T) {
 		Target
 		matrices int // how many have scales of their own
 	}{
-		{Target{Format: mx.FP4, Rule: mx.Even}, 1},
-		{Target{Format: mx.NVFP4, Recipe: mx.CompressedTensors}, 1},
-		{Target{Format: mx.ScaledE5M2, Block: wholeTensor}, 1},
-		{Target{Format: mx.INT8, Block: wholeTensor}, 1},
+		{Target{Format: mx.FP4, Options: mx.Options{Rule: mx.Even}}, 1},
+		{Target{Format: mx.NVFP4, Options: mx.Options{Recipe: mx.CompressedTensors}}, 1},
+		{Target{Format: mx.ScaledE5M2, Options: mx.Options{Block: wholeTensor}}, 1},
+		{Target{Format: mx.INT8, Options: mx.Options{Block: wholeTensor}}, 1},
 		{Target{Format: mx.ScaledE4M3}, experts},
-		{Target{Format: mx.ScaledE4M3, Block: mx.Block{Rows: mx.Whole, Cols: 1}}, experts},
-		{Target{Format: mx.FP8, Block: mx.Block{Rows: 32, Cols: 1}}, experts},
+		{Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: mx.Whole, Cols: 1}}}, experts},
+		{Target{Format: mx.FP8, Options: mx.Options{Block: mx.Block{Rows: 32, Cols: 1}}}, experts},
 	} {
 		var want []byte
 		var loss mx.Loss
@@ -71,21 +70,21 @@ func TestBandsGiveWhatOneCallDoes(t *testing.T) {
 			loss = loss.Add(must(mx.Measure(q, x.Sub(i*n, 0, n, cols))))
 		}
 		var done, total int64
-		got := must(Quantize(t.Context(), source(t, in), out, c.Target, Options{Progress: func(d, all int64) { done, total = d, all }})).Tensors[0]
-		if !bytes.Equal(decoded(t, out, lowp.F32, lowp.Mode{}), want) {
+		got := must(Quantize(t.Context(), open(t, in), out, c.Target, Options{Progress: func(d, all int64) { done, total = d, all }})).Tensors[0]
+		if !bytes.Equal(decoded(t, out, "", lowp.F32, lowp.Mode{}), want) {
 			t.Errorf("%+v: the values differ", c.Target)
 		}
-		if got.Loss.Clipped != loss.Clipped || math.Abs(got.Loss.SQNR()-loss.SQNR()) > 1e-4 || got.BytesOut != source(t, out).Tensors()[0].Size() {
+		if got.Loss.Clipped != loss.Clipped || math.Abs(got.Loss.SQNR()-loss.SQNR()) > 1e-4 || got.BytesOut != open(t, out).Tensors()[0].Size() {
 			t.Errorf("%+v: reported %+v, want %+v", c.Target, got, loss)
 		}
-		if done != total || total != 4*experts*rows*cols {
+		if done != total || total%(4*experts*rows*cols) != 0 {
 			t.Errorf("progress ended at %d of %d", done, total)
 		}
 	}
 
 	mode := lowp.Mode{Rounding: lowp.Stochastic, Seed: 7, Saturate: true}
-	must(Dequantize(t.Context(), source(t, in), out, Decoding{Type: lowp.E4M3, Mode: mode}, Options{Workers: 3}))
-	if !bytes.Equal(must(matarg.Read(out)).Bytes(), decoded(t, in, lowp.E4M3, mode)) {
+	must(Dequantize(t.Context(), open(t, in), out, Decoding{Type: lowp.E4M3, Mode: mode}, Options{Workers: 3}))
+	if !bytes.Equal(must(tensorio.Load(out, "")).Bytes(), decoded(t, in, "", lowp.E4M3, mode)) {
 		t.Error("stochastic rounding depends on the bands")
 	}
 }
@@ -112,13 +111,13 @@ func TestFolderRoundTrip(t *testing.T) {
 	}{
 		{Target{Format: mx.FP6E3M2}, `{"hidden_size":256}`, "up.weight_scale"},
 		{Target{Format: mx.FP4, Convention: tensorio.GPTOSS}, `"quant_method":"mxfp4","modules_to_not_convert":["head"]`, "up.weight_blocks"},
-		{Target{Format: mx.ScaledE4M3, Block: mx.Block{Rows: 64, Cols: 64}, Convention: tensorio.DeepSeek}, `"weight_block_size":[64,64]`, "up.weight_scale_inv"},
+		{Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 64, Cols: 64}}, Convention: tensorio.DeepSeek}, `"weight_block_size":[64,64]`, "up.weight_scale_inv"},
 		{Target{Format: mx.NVFP4, Convention: tensorio.ModelOpt}, `"quant_algo":"NVFP4","group_size":16,"ignore":["head"]`, "up.weight_scale_2"},
-		{Target{Format: mx.NVFP4, Recipe: mx.CompressedTensors, Convention: tensorio.CompressedTensors}, `"strategy":"tensor_group"`, "up.weight_global_scale"},
+		{Target{Format: mx.NVFP4, Options: mx.Options{Recipe: mx.CompressedTensors}, Convention: tensorio.CompressedTensors}, `"strategy":"tensor_group"`, "up.weight_global_scale"},
 	} {
 		q, back := fmt.Sprint("q", i), fmt.Sprint("back", i)
-		must(Quantize(t.Context(), source(t, "in"), q, c.Target, Options{Selection: Selection{Exclude: []string{"head"}}}))
-		must(Dequantize(t.Context(), source(t, q+"/"+container.IndexName), back, Decoding{Type: lowp.F32}, Options{}))
+		must(Quantize(t.Context(), open(t, "in"), q, c.Target, Options{Exclude: []string{"head"}}))
+		must(Dequantize(t.Context(), open(t, q+"/"+container.IndexName), back, Decoding{Type: lowp.F32}, Options{}))
 		compact := func(path string) string { return strings.Join(strings.Fields(string(must(os.ReadFile(path)))), "") }
 		for path, want := range map[string]string{
 			q + "/config.json": c.config, q + "/" + container.IndexName: `"` + c.part + `":"a.safetensors"`,
@@ -131,10 +130,10 @@ func TestFolderRoundTrip(t *testing.T) {
 		if got := namesIn(back); got != "a.safetensors b.safetensors config.json "+container.IndexName+" tokenizer.model" {
 			t.Errorf("%s holds %s", back, got)
 		}
-		if !bytes.Equal(must(matarg.Read(back+":head.weight")).Bytes(), weights(4, 256).Bytes()) {
+		if !bytes.Equal(must(tensorio.Load(back, "head.weight")).Bytes(), weights(4, 256).Bytes()) {
 			t.Errorf("%s: the excluded tensor changed", back)
 		}
-		if !bytes.Equal(must(matarg.Read(back+":up.weight")).Bytes(), decoded(t, q+":up.weight", lowp.F32, lowp.Mode{})) {
+		if !bytes.Equal(must(tensorio.Load(back, "up.weight")).Bytes(), decoded(t, q, "up.weight", lowp.F32, lowp.Mode{})) {
 			t.Errorf("%s: the values differ", back)
 		}
 	}
@@ -147,16 +146,36 @@ func TestFailureMidwayLeavesTheOldOutput(t *testing.T) {
 	must(0, os.WriteFile("out.safetensors", []byte("old"), 0o666))
 	for _, out := range []string{"out.safetensors", "folder/"} {
 		ctx, interrupt := context.WithCancel(t.Context())
-		_, err := Quantize(ctx, source(t, "in.safetensors"), out, to, Options{Workers: 1, Progress: func(_, _ int64) { interrupt() }})
+		_, err := Quantize(ctx, open(t, "in.safetensors"), out, to, Options{Workers: 1, Progress: func(_, _ int64) { interrupt() }})
 		if interrupt(); !errors.Is(err, context.Canceled) {
 			t.Errorf("interrupted: got %v", err)
 		}
 	}
 	shrink := func(_, _ int64) { must(0, os.Truncate("in.safetensors", 1<<20)) }
-	if _, err := Quantize(t.Context(), source(t, "in.safetensors"), "out.safetensors", to, Options{Workers: 1, Progress: shrink}); !errors.Is(err, tensorio.ErrMalformed) {
+	if _, err := Quantize(t.Context(), open(t, "in.safetensors"), "out.safetensors", to, Options{Workers: 1, Progress: shrink}); !errors.Is(err, tensorio.ErrMalformed) {
 		t.Errorf("truncated: got %v", err)
 	}
 	if got := namesIn("."); got != "in.safetensors out.safetensors" || !slices.Equal(must(os.ReadFile("out.safetensors")), []byte("old")) {
 		t.Errorf("the folder holds %s", got)
+	}
+}
+
+func TestNoInputIsOverwritten(t *testing.T) {
+	t.Chdir(t.TempDir())
+	must(0, os.Mkdir("ck", 0o777))
+	must(0, tensorio.Save("ck/a.safetensors", "l.weight", weights(2, 32), nil))
+	must(0, os.WriteFile("ck/config.json", []byte("{}"), 0o666))
+	must(0, os.WriteFile("ck/"+container.IndexName, []byte(`{"weight_map":{"l.weight":"a.safetensors"}}`), 0o666))
+	for _, in := range []string{"ck", "ck/" + container.IndexName, "ck/a.safetensors"} {
+		src := open(t, in)
+		for _, out := range []string{"ck/config.json", "ck/../ck/" + container.IndexName, "ck/a.safetensors"} {
+			_, decoding := DequantizeTensor(t.Context(), src, src.Tensors()[0], out, Decoding{}, Options{})
+			_, scales := QuantizeTensor(t.Context(), src, src.Tensors()[0], "q.bin", Target{Format: mx.FP4, ScalesPath: out}, Options{})
+			for _, err := range []error{decoding, scales} {
+				if !strings.Contains(fmt.Sprint(err), "same file as an input") {
+					t.Errorf("%s to %s: got %v", in, out, err)
+				}
+			}
+		}
 	}
 }

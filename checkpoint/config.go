@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -98,13 +99,13 @@ func weightsConfig(format mx.Format, block mx.Block) configWeights {
 
 // rewriteConfig copies a model's configuration with its quantization_config
 // replaced, or removed if config is nil.
-func rewriteConfig(dst, src string, config *quantConfig) error {
+func rewriteConfig(ctx context.Context, dst, src string, config *quantConfig) error {
 	text, err := os.ReadFile(src)
 	if err != nil {
 		return err
 	}
 	if config == nil && !bytes.Contains(text, []byte(quantConfigKey)) {
-		return copyFile(dst, src)
+		return copyFile(ctx, dst, src)
 	}
 	model := map[string]json.RawMessage{}
 	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &model); err != nil || model == nil {

@@ -10,31 +10,54 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
 
 // A Target says what tensors are quantised to, and how they are stored.
 type Target struct {
-	Format     mx.Format
-	Block      mx.Block // zero is the format's own
-	Rule       mx.Rule
-	Recipe     mx.Recipe
+	Format mx.Format
+	// Options are the quantiser's, but for Workers, which is ignored. NVFP4's
+	// default recipe is the convention's own.
+	mx.Options
 	Convention tensorio.Convention
-	ScalesPath string // a file for the scales of a lone tensor
+	// ScalesPath names a second file for the scales of a lone tensor, which a raw
+	// or .npy output needs.
+	ScalesPath string
 }
 
-// Quantize writes src to out, a file or a folder, with the selected tensors quantised.
-func Quantize(ctx context.Context, src *matarg.Source, out string, to Target, opt Options) (Report, error) {
+// Quantize writes src to out with the selected tensors quantised and the rest
+// copied. The output is a folder if out is one or ends in a separator, or if src
+// is a folder and out has no extension of a file of tensors.
+func Quantize(ctx context.Context, src *tensorio.File, out string, to Target, opt Options) (Report, error) {
+	s, err := wholeFile(src)
+	if err != nil {
+		return Report{}, err
+	}
+	return quantize(ctx, s, out, to, opt)
+}
+
+// QuantizeTensor is [Quantize] for t alone, which is a tensor of src or part of one.
+func QuantizeTensor(ctx context.Context, src *tensorio.File, t tensorio.Tensor, out string, to Target, opt Options) (Report, error) {
+	s, err := oneTensor(src, t)
+	if err != nil {
+		return Report{}, err
+	}
+	return quantize(ctx, s, out, to, opt)
+}
+
+func quantize(ctx context.Context, src source, out string, to Target, opt Options) (Report, error) {
 	to.Block = cmp.Or(to.Block, to.Format.Block())
+	if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors {
+		to.Recipe = cmp.Or(to.Recipe, mx.CompressedTensors)
+	}
 	q := quantizer{to}
 	if _, err := mx.Quantize(lowp.MatrixOf[float32](0, 0, nil), to.Format, q.options(0)); err != nil {
 		return Report{}, err
 	}
 	empty := q.entry(tensorio.Tensor{})
 	empty.Shape = []int{0, 0}
-	if err := cmp.Or(empty.Check(), src.CheckTyped()); err != nil {
+	if err := empty.Check(); err != nil {
 		return Report{}, err
 	}
 	if to.ScalesPath != "" && container.Of(out) != container.Safetensors && to.Convention != tensorio.Native {
@@ -60,11 +83,22 @@ func (q quantizer) entry(tensorio.Tensor) tensorio.Entry {
 }
 
 func (q quantizer) options(amax float32) mx.Options {
-	return mx.Options{Rule: q.Rule, Recipe: q.Recipe, Block: q.Block, Amax: amax, Workers: 1}
+	opt := q.Options
+	opt.Amax, opt.Workers = cmp.Or(opt.Amax, amax), 1
+	return opt
 }
 
-func (q quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) (err error) {
-	s.result.Loss, err = q.stream(ctx, p, s.Tensor, func(row int, band mx.Matrix) error {
+func (q quantizer) perTensor() bool { return q.Block == wholeTensor && q.Format.Scale() == lowp.F32 }
+
+func (q quantizer) passes() int64 {
+	if q.Amax == 0 && (q.perTensor() || q.Format == mx.NVFP4 && q.Recipe != mx.SingleLevel) {
+		return 2
+	}
+	return 1
+}
+
+func (q quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
+	loss, err := q.stream(ctx, p, s.Tensor, func(row int, band mx.Matrix) error {
 		if global, divides := band.Global(); row == 0 && divides {
 			s.result.GlobalDivisor = global
 		} else if row == 0 && q.Format == mx.NVFP4 {
@@ -72,7 +106,7 @@ func (q quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *
 		}
 		return w.Write(s.entry.Name, row, band)
 	})
-	if math.IsNaN(s.result.Loss.SQNR()) {
+	if s.result.Quality = qualityOf(loss); math.IsNaN(loss.SQNR()) {
 		s.result.Note = "blocks with a NaN or an infinity are now all NaN"
 	}
 	return err
@@ -80,12 +114,12 @@ func (q quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *
 
 // stream quantises t a band at a time, hands each band to emit, and returns the loss.
 func (q quantizer) stream(ctx context.Context, p *pool, t tensorio.Tensor, emit func(row int, band mx.Matrix) error) (mx.Loss, error) {
-	bands, perTensor := bandsOf(t, q.Block), q.Block == wholeTensor && q.Format.Scale() == lowp.F32
-	if perTensor {
+	bands := bandsOf(t, q.Block)
+	if q.perTensor() {
 		bands = bandsOf(t, anyRows)
 	}
 	var amax float32
-	if perTensor || q.Format == mx.NVFP4 && q.Recipe != mx.SingleLevel {
+	if q.passes() == 2 {
 		var err error
 		if amax, err = largest(ctx, p, t); err != nil {
 			return mx.Loss{}, err
@@ -95,7 +129,6 @@ func (q quantizer) stream(ctx context.Context, p *pool, t tensorio.Tensor, emit 
 		}
 	}
 	return bands.sum(ctx, p, func(s *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
-		defer p.advance(band.Size())
 		src, err := s.read(band)
 		if err != nil {
 			return mx.Loss{}, err

@@ -10,18 +10,12 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
-	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/internal/files/describe"
 	"github.com/lowp/lowp/tensorio"
 )
 
-// Selection chooses tensors by patterns in the syntax of [path.Match], in which
-// * also matches a slash. A pattern matches a whole name, or a module's name up
-// to a dot: "lm_head" matches "lm_head.weight".
-type Selection struct {
-	Include []string // convert only these
-	Exclude []string // copy these unchanged
-	Drop    []string // leave these out
-}
+// defaultName is the name in safetensors of a tensor that came without one.
+const defaultName = "tensor"
 
 func matches(pattern, name string) bool {
 	flat := strings.NewReplacer("/", "\x00")
@@ -36,7 +30,8 @@ func matchesAny(patterns []string, t tensorio.Tensor) bool {
 
 // check refuses a pattern that is malformed or includes nothing, and warns of
 // any other that matches nothing.
-func (s Selection) check(source string, tensors []tensorio.Tensor) (warnings []string, err error) {
+func (s Options) check(source string, tensors []tensorio.Tensor) (warnings []string, err error) {
+	warnings = []string{}
 	for i, pattern := range slices.Concat(s.Include, s.Exclude, s.Drop) {
 		if slices.ContainsFunc(tensors, func(t tensorio.Tensor) bool { return matches(pattern, t.Name()) }) {
 			continue
@@ -53,22 +48,15 @@ func (s Selection) check(source string, tensors []tensorio.Tensor) (warnings []s
 }
 
 // plan decides what happens to each tensor, before anything is written.
-func (j *job) plan(sel Selection) (err error) {
-	tensors := j.src.Tensors()
-	if !j.src.Whole() {
-		t, err := j.src.Selected()
-		if err != nil {
-			return err
-		}
-		tensors = []tensorio.Tensor{t}
-	}
-	if j.report.Warnings, err = sel.check(j.src.Path, tensors); err != nil {
+func (j *job) plan(sel Options) (err error) {
+	tensors := j.src.tensors
+	if j.report.Warnings, err = sel.check(j.src.String(), tensors); err != nil {
 		return err
 	}
 	j.report.Tensors = make([]Result, len(tensors))
 	for i, t := range tensors {
 		s := &step{Tensor: t, result: &j.report.Tensors[i]}
-		*s.result = Result{Name: t.Name(), Shape: t.Shape(), Action: Dropped, From: matarg.Describe(t), BytesIn: t.Size()}
+		*s.result = Result{Name: t.Name(), Shape: t.Shape(), Action: Dropped, From: describe.Tensor(t), BytesIn: t.Size()}
 		if matchesAny(sel.Drop, t) {
 			continue
 		}
@@ -82,13 +70,13 @@ func (j *job) plan(sel Selection) (err error) {
 		if i := slices.IndexFunc(j.steps, func(s *step) bool { return s.result.Note != "" }); i >= 0 {
 			why = j.steps[i].Name() + ": " + j.steps[i].result.Note
 		}
-		return fmt.Errorf("%s: %w: nothing to quantise: %s", j.src.Path, lowp.ErrOption, why)
+		return fmt.Errorf("%v: %w: nothing to quantise: %s", j.src, lowp.ErrOption, why)
 	}
 	return nil
 }
 
 // decide makes a step a conversion or a copy. A lone tensor is converted or fails.
-func (j *job) decide(s *step, sel Selection, lone bool) error {
+func (j *job) decide(s *step, sel Options, lone bool) error {
 	s.result.Action, s.result.To, s.result.BytesOut = Copied, s.result.From, s.Size()
 	err := s.Err()
 	if err != nil && container.Of(s.Path()) != container.Safetensors && !lone {
@@ -103,13 +91,13 @@ func (j *job) decide(s *step, sel Selection, lone bool) error {
 	}
 	if err == nil {
 		s.entry = j.entry(s.Tensor)
-		s.entry.Name, s.entry.Shape = cmp.Or(s.Name(), matarg.DefaultName), s.Shape()
+		s.entry.Name, s.entry.Shape = cmp.Or(s.Name(), defaultName), s.Shape()
 		if err = s.entry.Check(); err != nil {
 			err = fmt.Errorf("%v: %w", s.Tensor, err)
 		}
 	}
 	if errors.Is(err, lowp.ErrUnsupported) && !lone {
-		s.result.Note = strings.TrimPrefix(err.Error(), s.String()+": ")
+		s.result.Note = cause(s.Tensor, err)
 		return nil
 	}
 	if err != nil {
@@ -117,7 +105,7 @@ func (j *job) decide(s *step, sel Selection, lone bool) error {
 	}
 	s.result.Action, s.result.To, s.result.BytesOut = j.action(), s.entry.Type.Unpacked().String(), s.entry.Size()
 	if s.entry.Format != 0 {
-		s.result.To = matarg.DescribeFormat(s.entry.Format, s.entry.Block)
+		s.result.To = describe.Format(s.entry.Format, s.entry.Block)
 	}
 	return nil
 }
