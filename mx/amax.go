@@ -1,6 +1,7 @@
 package mx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -11,20 +12,23 @@ import (
 )
 
 // Amax returns the largest magnitude in src, as a float32. It is NaN if any element is.
-func Amax(src lowp.Matrix) (float32, error) {
-	if err := src.CheckHost(); err != nil {
+func Amax(src lowp.Matrix) (float32, error) { return AmaxContext(context.Background(), src) }
+
+// AmaxContext is [Amax], which stops with ctx's error once that has ended.
+func AmaxContext(ctx context.Context, src lowp.Matrix) (float32, error) {
+	if err := cmp.Or(checkContext(ctx), src.CheckHost()); err != nil {
 		return 0, fmt.Errorf("mx: src: %w", err)
 	}
-	return largest(src, 1), nil
+	return largest(ctx, src, 1)
 }
 
-func largest(src lowp.Matrix, workers int) float32 {
+func largest(ctx context.Context, src lowp.Matrix, workers int) (float32, error) {
 	grid := convert.GridOf(src)
 	if grid.Dense() {
 		grid = grid.Flat()
 	}
 	tops := make([]float32, workers)
-	_ = parallel.Rectangles(context.TODO(), workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
+	err := parallel.Rectangles(ctx, workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
 		var buffer [piece]float32
 		var top [1]float32
 		var most float32 // kept apart from tops, whose cache line the workers share
@@ -35,7 +39,10 @@ func largest(src lowp.Matrix, workers int) float32 {
 		}
 		tops[worker] = kernel.Larger(tops[worker], most)
 	})
+	if err != nil {
+		return 0, err
+	}
 	var top [1]float32
 	kernel.Largest(top[:], tops, len(tops))
-	return top[0]
+	return top[0], nil
 }

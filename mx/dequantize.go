@@ -43,8 +43,14 @@ func Dequantize(src Matrix, t lowp.Type, opt DequantizeOptions) (lowp.Matrix, er
 
 // DequantizeInto is [Dequantize] into dst, which has src's shape.
 func DequantizeInto(dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
+	return DequantizeIntoContext(context.Background(), dst, src, opt)
+}
+
+// DequantizeIntoContext is [DequantizeInto], which stops with ctx's error once
+// that has ended. Part of dst may then have been written.
+func DequantizeIntoContext(ctx context.Context, dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 	workers, err := checkDequantize(dst, src, opt)
-	if err = cmp.Or(err, src.CheckHost(), dst.CheckHost()); err != nil {
+	if err = cmp.Or(checkContext(ctx), err, src.CheckHost(), dst.CheckHost()); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	d := decoder{src: src.foldedView(), dst: convert.GridOf(dst), factor: 1, divisor: 1}
@@ -64,8 +70,7 @@ func DequantizeInto(dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 		opt.Mode.Rounding = lowp.NearestAway // these values were never stored as float32
 	}
 	d.plan = convert.NewPlan(dst.Type(), through, opt.Mode)
-	_ = parallel.Rectangles(context.TODO(), workers, dst.Rows(), dst.Cols(), 1, taskElements, task)
-	return nil
+	return parallel.Rectangles(ctx, workers, dst.Rows(), dst.Cols(), 1, taskElements, task)
 }
 
 // CheckDequantize is to [DequantizeInto] what [CheckQuantize] is to [QuantizeInto].

@@ -2,8 +2,8 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"iter"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
@@ -40,7 +40,13 @@ func ToFNUZ(src Matrix) (Matrix, error) {
 // ToFNUZInto is [ToFNUZ] into dst, which has src's shape, block and scale type,
 // and may be a view of the same memory. It sets dst's global scale.
 func ToFNUZInto(dst *Matrix, src Matrix) error {
-	if err := checkFNUZ(dst, src); err != nil {
+	return ToFNUZIntoContext(context.Background(), dst, src)
+}
+
+// ToFNUZIntoContext is [ToFNUZInto], which stops with ctx's error once that has
+// ended. Part of dst may then have been written.
+func ToFNUZIntoContext(ctx context.Context, dst *Matrix, src Matrix) error {
+	if err := cmp.Or(checkContext(ctx), checkFNUZ(dst, src)); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	from, to := src.view(), dst.view()
@@ -50,31 +56,49 @@ func ToFNUZInto(dst *Matrix, src Matrix) error {
 		x.Exp++
 		return doubler.Round(x, 0)
 	}
-	for p := range elements(from.Scales) {
-		if _, flags := double(p); flags&round.Overflow != 0 {
-			return fmt.Errorf("mx: %w: scale (%d, %d) is too large to double", lowp.ErrValue, p.Row, p.Col)
+	var refusal error
+	err := eachPiece(ctx, &from.Scales, 1, func(p parallel.Rectangle) {
+		if _, flags := double(p); flags&round.Overflow != 0 && refusal == nil {
+			refusal = fmt.Errorf("mx: %w: scale (%d, %d) is too large to double", lowp.ErrValue, p.Row, p.Col)
 		}
-	}
-	for p := range elements(from.Scales) {
-		code, _ := double(p)
-		to.Scales.SetCode(p.Row, p.Col, code)
-	}
-	ocp, fnuz := format.Of(from.Codes.Type), format.Of(to.Codes.Type)
-	for p := range elements(from.Codes) {
-		code := from.Codes.Code(p.Row, p.Col)
-		if mag := code &^ ocp.Sign; mag == 0 {
-			code = 0
-		} else if mag > ocp.Max {
-			code = fnuz.NaN
-		}
-		to.Codes.SetCode(p.Row, p.Col, code)
+	})
+	if err = cmp.Or(err, refusal); err != nil {
+		return err
 	}
 	dst.global, dst.hasGlobal, dst.divides = src.global, src.hasGlobal, src.divides
-	return nil
+	err = eachPiece(ctx, &from.Scales, 1, func(p parallel.Rectangle) {
+		code, _ := double(p)
+		to.Scales.SetCode(p.Row, p.Col, code)
+	})
+	recoded := fnuzCodes(from.Codes.Type)
+	return cmp.Or(err, eachPiece(ctx, &from.Codes, taskElements, func(p parallel.Rectangle) {
+		codes := to.Codes.From(p.Row, p.Col)
+		for i, code := range from.Codes.From(p.Row, p.Col)[:p.Cols] {
+			codes[i] = recoded[code]
+		}
+	}))
 }
 
-func elements(g convert.Grid) iter.Seq[parallel.Rectangle] {
-	return parallel.Rectangle{Rows: g.Rows, Cols: g.Cols}.Pieces(1)
+// fnuzCodes returns what each code of an OCP type becomes in its FNUZ twin.
+func fnuzCodes(t lowp.Type) (recoded [256]byte) {
+	ocp := format.Of(t)
+	for code := range uint64(len(recoded)) {
+		if magnitude := code &^ ocp.Sign; magnitude > ocp.Max {
+			recoded[code] = byte(format.Of(fnuzTwins[t]).NaN)
+		} else if magnitude > 0 {
+			recoded[code] = byte(code)
+		}
+	}
+	return recoded
+}
+
+// eachPiece visits g in order, at most n elements of a row at a time, on the calling goroutine.
+func eachPiece(ctx context.Context, g *convert.Grid, n int, visit func(parallel.Rectangle)) error {
+	return parallel.Rectangles(ctx, 1, g.Rows, g.Cols, 1, taskElements, func(_ int, r parallel.Rectangle) {
+		for p := range r.Pieces(n) {
+			visit(p)
+		}
+	})
 }
 
 func checkOCP(m Matrix) error {

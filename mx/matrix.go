@@ -2,6 +2,7 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -191,6 +192,13 @@ func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) erro
 	}
 	if q.codes.Overlaps(plain) || q.scales.Overlaps(plain) {
 		return fmt.Errorf("%w: %s shares memory with %s", lowp.ErrOverlap, qName, plainName)
+	}
+	return nil
+}
+
+func checkContext(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("%w: the context is nil", lowp.ErrOption)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"math"
 
@@ -43,7 +44,12 @@ func (l Loss) ClippedShare() float64 { return float64(l.Clipped) / float64(max(l
 // Measure compares q with the matrix that it was made from, both as float32. It
 // runs on the calling goroutine.
 func Measure(q Matrix, original lowp.Matrix) (Loss, error) {
-	if err := cmp.Or(checkPair(q, "q", original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
+	return MeasureContext(context.Background(), q, original)
+}
+
+// MeasureContext is [Measure], which stops with ctx's error once that has ended.
+func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, error) {
+	if err := cmp.Or(checkContext(ctx), checkPair(q, "q", original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
 		return Loss{}, fmt.Errorf("mx: %w", err)
 	}
 	v, src := q.foldedView(), convert.GridOf(original)
@@ -58,13 +64,16 @@ func Measure(q Matrix, original lowp.Matrix) (Loss, error) {
 	kernel.Spread(reach[:], []float32{float32(greatest * (1 + 0x1p-22))}, piece)
 
 	var errs kernel.Errors
-	for p := range (parallel.Rectangle{Rows: q.Rows(), Cols: q.Cols()}).Pieces(piece) {
+	err := eachPiece(ctx, &src, piece, func(p parallel.Rectangle) {
 		want, got, limit := s.singles[0][:p.Cols], s.singles[1][:p.Cols], s.singles[2][:p.Cols]
 		src.Float32s(want, p.Row, p.Col)
 		scaled.Row(&v, got, p.Row, p.Col, &s.Scratch)
 		copy(limit, reach[:])
 		scaled.ApplyScales(&v, limit, p.Row, p.Col, &s.Scratch)
 		errs.Add(want, got, limit)
+	})
+	if err != nil {
+		return Loss{}, err
 	}
 	loss := Loss{Elements: int64(q.Rows()) * int64(q.Cols())}
 	loss.Signal, loss.Noise, loss.Clipped = errs.Totals()

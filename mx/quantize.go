@@ -2,6 +2,7 @@ package mx
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -50,23 +51,34 @@ func Quantize(src lowp.Matrix, f Format, opt Options) (Matrix, error) {
 // QuantizeInto is [Quantize] into the codes and scales of dst, whose format and
 // block it takes. It sets dst's global scale.
 func QuantizeInto(dst *Matrix, src lowp.Matrix, opt Options) error {
+	return QuantizeIntoContext(context.Background(), dst, src, opt)
+}
+
+// QuantizeIntoContext is [QuantizeInto], which stops with ctx's error once that
+// has ended. Part of dst may then have been written.
+func QuantizeIntoContext(ctx context.Context, dst *Matrix, src lowp.Matrix, opt Options) error {
 	workers, err := checkQuantize(dst, src, opt)
 	if err == nil {
-		err = cmp.Or(dst.CheckHost(), src.CheckHost())
+		err = cmp.Or(checkContext(ctx), dst.CheckHost(), src.CheckHost())
 	}
 	if err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	f, amax := dst.Format(), opt.Amax
 	if f.Scale() != lowp.E8M0 {
-		found := largest(src, workers)
+		found, err := largest(ctx, src, workers)
+		if err != nil {
+			return err
+		}
 		if !ieee.Finite(found) {
 			return fmt.Errorf("mx: %w: src has a NaN or an infinity, which %v cannot hold", lowp.ErrValue, f)
 		}
 		amax = cmp.Or(amax, found)
 	}
 	q := newQuantizer(*dst, src, opt, amax)
-	q.run(workers)
+	if err := q.run(ctx, workers); err != nil {
+		return err
+	}
 	dst.global, dst.hasGlobal, dst.divides = q.nv.global, f == NVFP4, opt.Recipe == CompressedTensors
 	return nil
 }

@@ -72,10 +72,10 @@ func newQuantizer(dst Matrix, src lowp.Matrix, opt Options, amax float32) *quant
 	return q
 }
 
-func (q *quantizer) run(workers int) {
+func (q *quantizer) run(ctx context.Context, workers int) error {
 	groupWidth := max(piece/q.width, 1) * q.width
 	groups := max(taskElements/groupWidth/q.height, 1)
-	_ = parallel.Rectangles(context.TODO(), workers, q.src.Rows, q.src.Cols, q.height, groups*groupWidth, func(_ int, r parallel.Rectangle) {
+	return parallel.Rectangles(ctx, workers, q.src.Rows, q.src.Cols, q.height, groups*groupWidth, func(_ int, r parallel.Rectangle) {
 		w := workspaces.Get().(*workspace)
 		defer workspaces.Put(w)
 		for row := 0; row < r.Rows; row += q.height {
