@@ -36,7 +36,7 @@ func gives[D, S cvt.Value](t *testing.T, x S, mode lowp.Mode, want D) {
 	if got := cvt.To[D](x, mode); !same(got) {
 		t.Errorf("%x with %+v is %x, want %x", x, mode, got, want)
 	}
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		t.Helper()
 		got := make([]D, 33)
 		if err := cvt.Slice(got, slices.Repeat([]S{x}, 33), mode); err != nil || !same(got[0]) || !same(got[32]) {
@@ -286,7 +286,7 @@ func TestBadArguments(t *testing.T) {
 func TestCountsInPlace(t *testing.T) {
 	const copies = 700
 	want := cvt.Counts{Inexact: 3 * copies, Overflow: copies, Underflow: 2 * copies, NaN: copies}
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		x := slices.Repeat([]uint16{0x3F80, 0x4780, 0x3300, 0x7FC0, 0xFF80, 0x3381, 0}, copies) // 1, 2^16, 2^-25, NaN, -Inf, just over 2^-24
 		src, dst := lowp.MatrixOfBytes(lowp.BF16, 1, len(x), native.Bytes(x)), lowp.MatrixOfBytes(lowp.F16, 1, len(x), native.Bytes(x))
 		var got cvt.Counts

@@ -39,7 +39,7 @@ func byScalarRoutine(dst, src lowp.Matrix, mode lowp.Mode) error {
 // eachPath calls f with the scalar routine, and then with Matrix at each level of kernels.
 func eachPath(f func(path string, run converter)) {
 	f("scalar", byScalarRoutine)
-	kernel.Each(func(level kernel.Level) { f(level.String(), with(cvt.Options{})) })
+	kernel.Each(func(level *kernel.CPU) { f(level.String(), with(cvt.Options{})) })
 }
 
 func row(t lowp.Type, codes []uint64) lowp.Matrix {
@@ -219,7 +219,7 @@ func sweep(t *testing.T, to lowp.Type, mode lowp.Mode) {
 			}
 			plan.RunScalar(want[i*size:], native.Bytes(src[i*piece:]), piece, 0, nil, nil)
 		})
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			parallel.Do(runtime.GOMAXPROCS(0), pieces, func(_, i int) { plan.Run(got[i*size:], native.Bytes(src[i*piece:]), piece, 0) })
 			if !bytes.Equal(got, want) {
 				t.Fatalf("%v differs among the %d inputs from %#x", level, len(src), first)

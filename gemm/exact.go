@@ -59,7 +59,7 @@ func newExactPlan(p *product) *exactPlan {
 		!e.c.present() && !e.bias.present() && !e.rowScale.present() && !e.colScale.present()
 	// A product passes through at most this many roundings. Taking each as a
 	// whole ulp leaves a factor of two for the roundings of the proof itself.
-	e.errorShare = float64(min(p.k, kernel.Depth)+p.k/kernel.Depth+2) * 0x1p-52
+	e.errorShare = float64(min(p.k, kernel.MaxKC)+p.k/kernel.MaxKC+2) * 0x1p-52
 	return e
 }
 

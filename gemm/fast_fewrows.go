@@ -8,8 +8,8 @@ import (
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	scaled "github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // When A has few rows, packing B would cost more than multiplying by it. So A is
@@ -23,7 +23,7 @@ const (
 
 // fewRowsPlan is what the workers share.
 type fewRowsPlan struct {
-	direct, decoded kernel.Dotter  // for B as it is stored, and once it is float32
+	direct, decoded kernel.GEMV    // for B as it is stored, and once it is float32
 	directDepth     int            // how much of K the first takes
 	inBytes         bool           // whether it multiplies in integers,
 	whole           integerOperand // and if so A as those
@@ -31,20 +31,20 @@ type fewRowsPlan struct {
 	scales          [256]float32   // and if so what their codes stand for
 	group           int            // rows of A that a kernel takes at a time
 	depth           int            // K, filled up with zeros to whole steps
-	a               []float32      // group after group, as kernel.Dotter.Dot reads them
+	a               []float32      // group after group, as kernel.GEMV.Dot reads them
 }
 
 // planFewRows reports whether the product is to be summed that way, and sets p.few.
 func (p *product) planFewRows() bool {
-	if p.wholeRows > fewRows || !p.b.linesAreRows || p.k < 2*kernel.DotStep || p.k > fewRowsDepth || kernel.Current() < kernel.AVX2 {
+	if p.wholeRows > fewRows || !p.b.linesAreRows || p.k < 2*kernel.GEMVStep || p.k > fewRowsDepth || !kernel.HasGEMV() {
 		return false
 	}
 	f := &p.few
-	f.decoded, _ = kernel.NewDotter(lowp.F32, nil, 0)
-	f.directDepth, f.depth = 0, parallel.RoundUp(p.k, kernel.DotStep)
+	f.decoded, _ = kernel.NewGEMV(lowp.F32, nil, 0)
+	f.directDepth, f.depth = 0, parallel.RoundUp(p.k, kernel.GEMVStep)
 	var ok bool
 	if f.direct, ok = p.b.dotter(p.k); ok {
-		f.directDepth = p.k - p.k%kernel.DotStep
+		f.directDepth = p.k - p.k%kernel.GEMVStep
 	}
 	f.whole, ok = p.a.asIntegers(p.k)
 	f.inBytes = ok && f.whole.block == 32 && f.direct.InBytes()
@@ -76,13 +76,13 @@ func (p *product) arrangeRows(w *fastWorker) (ordinary bool) {
 		f.arrangeBytes(w, p.m)
 		floats.Col, floats.Cols = f.directDepth, p.k-f.directDepth
 	}
-	for piece := range floats.Pieces(kernel.IntegerDepth) {
-		k, values := span{piece.Col, piece.Cols}, w.other[:parallel.RoundUp(piece.Cols, kernel.DotStep)]
+	for piece := range floats.Pieces(kernel.BlockIntKC) {
+		k, values := span{piece.Col, piece.Cols}, w.other[:parallel.RoundUp(piece.Cols, kernel.GEMVStep)]
 		w.singles.rows(values, k.len, &p.a, span{piece.Row, 1}, k)
 		clear(values[k.len:])
 		ordinary = ordinary && (f.group > 1 || !slices.ContainsFunc(values, extreme))
-		for at := 0; at < k.len; at += kernel.DotStep {
-			f.dotterAt(k.start+at).Arrange(f.step(piece.Row, k.start+at), (*[kernel.DotStep]float32)(values[at:]))
+		for at := 0; at < k.len; at += kernel.GEMVStep {
+			f.dotterAt(k.start+at).Arrange(f.step(piece.Row, k.start+at), (*[kernel.GEMVStep]float32)(values[at:]))
 		}
 	}
 	return ordinary
@@ -91,11 +91,11 @@ func (p *product) arrangeRows(w *fastWorker) (ordinary bool) {
 // arrangeBytes fills the part of f.a that is multiplied in integers.
 func (f *fewRowsPlan) arrangeBytes(w *fastWorker, rows int) {
 	line := w.integers.columns[:]
-	elements, scales := native.Bytes(line), line[kernel.IntegerDepth/4:]
-	for piece := range (parallel.Rectangle{Rows: rows, Cols: f.directDepth}).Pieces(kernel.IntegerDepth) {
+	elements, scales := native.Bytes(line), line[kernel.BlockIntKC/4:]
+	for piece := range (parallel.Rectangle{Rows: rows, Cols: f.directDepth}).Pieces(kernel.BlockIntKC) {
 		w.integers.lines(elements, &w.singles, &f.whole, span{piece.Row, 1}, span{piece.Col, piece.Cols})
-		for at := 0; at < piece.Cols; at += kernel.DotStep {
-			f.direct.ArrangeBytes(f.step(piece.Row, piece.Col+at), (*[kernel.DotStep]byte)(elements[at:]), (*[2]float32)(scales[at/32:]))
+		for at := 0; at < piece.Cols; at += kernel.GEMVStep {
+			f.direct.ArrangeBytes(f.step(piece.Row, piece.Col+at), (*[kernel.GEMVStep]byte)(elements[at:]), (*[2]float32)(scales[at/32:]))
 		}
 	}
 }
@@ -106,15 +106,15 @@ func extreme(x float32) bool {
 }
 
 // dotter returns the kernel that reads the operand's lines as they are stored, if there is one.
-func (o *operand) dotter(k int) (kernel.Dotter, bool) {
+func (o *operand) dotter(k int) (kernel.GEMV, bool) {
 	t, block := o.view.Codes.Type, 32
 	if o.view.IsScaled() && o.alongK() < k {
 		block = o.alongK()
 	}
 	if t.Bits() > 8 {
-		return kernel.NewDotter(t, nil, block)
+		return kernel.NewGEMV(t, nil, block)
 	}
-	d, ok := kernel.NewDotter(t, convert.Widener(t), block)
+	d, ok := kernel.NewGEMV(t, convert.Widener(t), block)
 	if t == lowp.I8 && o.view.IsScaled() {
 		d.Unit = scaled.Int8Unit
 	}
@@ -125,11 +125,11 @@ func (o *operand) dotter(k int) (kernel.Dotter, bool) {
 func (f *fewRowsPlan) rows(row, k int) []float32 { return f.a[row*f.depth+k*f.group:] }
 
 // step returns the place of a row's step that starts at element k.
-func (f *fewRowsPlan) step(row, k int) *[kernel.DotStep]float32 {
-	return (*[kernel.DotStep]float32)(f.rows(row-row%f.group, k)[row%f.group*kernel.DotStep:])
+func (f *fewRowsPlan) step(row, k int) *[kernel.GEMVStep]float32 {
+	return (*[kernel.GEMVStep]float32)(f.rows(row-row%f.group, k)[row%f.group*kernel.GEMVStep:])
 }
 
-func (f *fewRowsPlan) dotterAt(k int) *kernel.Dotter {
+func (f *fewRowsPlan) dotterAt(k int) *kernel.GEMV {
 	if k < f.directDepth {
 		return &f.direct
 	}
@@ -157,12 +157,12 @@ func sumFewRows(ctx context.Context, s *summer[float32], p *product, t tile) err
 			if k < f.directDepth {
 				l = f.storedLines(s, &p.b.view, lines, span{k, min(dotValues/f.group, f.directDepth-k)})
 			} else {
-				l = decodedLines(s, &p.b, lines, span{k, min(kernel.Depth, p.k-k)})
+				l = decodedLines(s, &p.b, lines, span{k, min(kernel.MaxKC, p.k-k)})
 			}
 			for row := 0; row < p.m; row += f.group {
-				f.dotterAt(k).Dot(s.sums[row*s.pitch+col:], s.pitch, f.rows(row, k), f.group, &l)
+				f.dotterAt(k).Multiply(s.sums[row*s.pitch+col:], s.pitch, f.rows(row, k), f.group, &l)
 			}
-			k += l.Steps * kernel.DotStep
+			k += l.Steps * kernel.GEMVStep
 		}
 	}
 	return nil
@@ -170,7 +170,7 @@ func sumFewRows(ctx context.Context, s *summer[float32], p *product, t tile) err
 
 // storedLines points at a part of B. It decodes only scales that the kernels cannot read.
 func (f *fewRowsPlan) storedLines(s *summer[float32], v *scaled.View, lines, k span) kernel.Lines {
-	l, run := kernel.Lines{Count: lines.len, Steps: k.len / kernel.DotStep, Weights: v.Codes.RowsFrom(lines.start, k.start)}, f.direct.ScaleRun
+	l, run := kernel.Lines{Count: lines.len, Steps: k.len / kernel.GEMVStep, Weights: v.Codes.RowsFrom(lines.start, k.start)}, f.direct.ScaleRun
 	switch {
 	case run == 0:
 	case f.storedScales:
@@ -199,10 +199,10 @@ var counting = func() (codes [dotValues / 16]byte) {
 
 // decodedLines decodes a part of B into the cache, filled up to whole steps with zeros.
 func decodedLines(s *summer[float32], o *operand, lines, k span) kernel.Lines {
-	pitch := parallel.RoundUp(k.len, kernel.DotStep)
+	pitch := parallel.RoundUp(k.len, kernel.GEMVStep)
 	if pitch > k.len {
 		clear(s.b[:lines.len*pitch])
 	}
 	s.rows(s.b, pitch, o, lines, k)
-	return kernel.Lines{Count: lines.len, Steps: pitch / kernel.DotStep, Weights: kernel.Rows{Data: native.Bytes(s.b), Pitch: 4 * pitch}}
+	return kernel.Lines{Count: lines.len, Steps: pitch / kernel.GEMVStep, Weights: kernel.Rows{Data: native.Bytes(s.b), Pitch: 4 * pitch}}
 }

@@ -15,7 +15,7 @@ import (
 
 // integerPlan is what the workers share.
 type integerPlan struct {
-	kernel.Integers
+	kernel.BlockInt
 	a, b integerOperand
 }
 
@@ -35,7 +35,7 @@ func (p *product) planIntegers() bool {
 	if !okA || !okB {
 		return false
 	}
-	ints, ok := kernel.NewIntegers(a.largest, b.largest, min(a.block, b.block))
+	ints, ok := kernel.NewBlockInt(a.largest, b.largest, min(a.block, b.block))
 	a.block, b.block, a.offset = ints.Block, ints.Block, ints.Offset
 	p.integers = integerPlan{ints, a, b}
 	return ok
@@ -64,8 +64,8 @@ func (o *operand) asIntegers(k int) (integerOperand, bool) {
 // since the kernel that transposes those moves any four bytes.
 type integerSummer struct {
 	a, b    []float32
-	columns [kernel.IntegerCols * kernel.IntegerPitch / 4]float32 // a panel before it is transposed
-	values  [kernel.IntegerCols * kernel.IntegerDepth]float32
+	columns [kernel.BlockIntNR * kernel.BlockIntPitch / 4]float32 // a panel before it is transposed
+	values  [kernel.BlockIntNR * kernel.BlockIntKC]float32
 }
 
 // sum is [summer.sum] into s.
@@ -73,15 +73,15 @@ func (w *integerSummer) sum(ctx context.Context, s *summer[float32], p *product,
 	const blockCols = 256 // whose panels fill about a third of the second-level cache
 	height, ints := s.prepare(t), &p.integers
 	clear(s.sums)
-	w.a = resize(w.a, height*kernel.IntegerPitch/4)
-	w.b = resize(w.b, min(blockCols, s.pitch)/kernel.IntegerCols*ints.PanelBytes(kernel.IntegerDepth/ints.Block)/4)
+	w.a = resize(w.a, height*kernel.BlockIntPitch/4)
+	w.b = resize(w.b, min(blockCols, s.pitch)/kernel.BlockIntNR*ints.PanelBytes(kernel.BlockIntKC/ints.Block)/4)
 	a, b := native.Bytes(w.a), native.Bytes(w.b)
-	clear(a[t.rows.len*kernel.IntegerPitch:])
-	for at := 0; at < p.k; at += kernel.IntegerDepth {
-		k := span{at, min(kernel.IntegerDepth, p.k-at)}
+	clear(a[t.rows.len*kernel.BlockIntPitch:])
+	for at := 0; at < p.k; at += kernel.BlockIntKC {
+		k := span{at, min(kernel.BlockIntKC, p.k-at)}
 		blocks := parallel.Parts(k.len, ints.Block)
-		for i := 0; i < t.rows.len; i += kernel.IntegerCols {
-			w.lines(a[i*kernel.IntegerPitch:], s, &ints.a, span{t.rows.start + i, min(kernel.IntegerCols, t.rows.len-i)}, k)
+		for i := 0; i < t.rows.len; i += kernel.BlockIntNR {
+			w.lines(a[i*kernel.BlockIntPitch:], s, &ints.a, span{t.rows.start + i, min(kernel.BlockIntNR, t.rows.len-i)}, k)
 		}
 		for col := 0; col < t.cols.len; col += blockCols {
 			if err := ctx.Err(); err != nil {
@@ -89,12 +89,12 @@ func (w *integerSummer) sum(ctx context.Context, s *summer[float32], p *product,
 			}
 			cols := min(blockCols, t.cols.len-col)
 			if s.shared != nil {
-				b = native.Bytes(s.shared.run(at))[col/kernel.IntegerCols*ints.PanelBytes(blocks):]
+				b = native.Bytes(s.shared.run(at))[col/kernel.BlockIntNR*ints.PanelBytes(blocks):]
 			} else {
 				w.panels(b, s, p, span{t.cols.start + col, cols}, k)
 			}
-			for row := 0; row < height; row += kernel.StripRows {
-				ints.Strip(s.sums[row*s.pitch+col:], s.pitch, a[row*kernel.IntegerPitch:], b, blocks, parallel.Parts(cols, kernel.IntegerCols))
+			for row := 0; row < height; row += kernel.BlockIntMR {
+				ints.Multiply(s.sums[row*s.pitch+col:], s.pitch, a[row*kernel.BlockIntPitch:], b, blocks, parallel.Parts(cols, kernel.BlockIntNR))
 			}
 		}
 	}
@@ -110,18 +110,18 @@ func (w *integerSummer) lines(dst []byte, s *summer[float32], o *integerOperand,
 		for code, values := 0, convert.Widener(codes.Type); code < len(table); code++ {
 			table[code] = byte(int(values.Value(byte(code))/o.unit) + offset)
 		}
-		kernel.ExpandNibbles(kernel.Rows{Data: dst, Pitch: kernel.IntegerPitch}, codes.RowsFrom(lines.start, k.start), lines.len, k.len, &table)
+		kernel.ExpandNibbles(kernel.Rows{Data: dst, Pitch: kernel.BlockIntPitch}, codes.RowsFrom(lines.start, k.start), lines.len, k.len, &table)
 	} else {
-		s.rows(w.values[:], kernel.IntegerDepth, o.unscaled(), lines, k)
+		s.rows(w.values[:], kernel.BlockIntKC, o.unscaled(), lines, k)
 		for i := range lines.len {
-			row := dst[i*kernel.IntegerPitch:][:blocks*o.block]
-			kernel.NarrowInt8(row, w.values[i*kernel.IntegerDepth:][:k.len], o.wholeFactor())
+			row := dst[i*kernel.BlockIntPitch:][:blocks*o.block]
+			kernel.NarrowInt8(row, w.values[i*kernel.BlockIntKC:][:k.len], o.wholeFactor())
 			clear(row[k.len:])
 			kernel.AddToBytes(row, offset)
 		}
 	}
 	for i := range lines.len {
-		o.blockScales(native.Slice[float32](dst[i*kernel.IntegerPitch+kernel.IntegerDepth:])[:blocks], lines.start+i, k.start)
+		o.blockScales(native.Slice[float32](dst[i*kernel.BlockIntPitch+kernel.BlockIntKC:])[:blocks], lines.start+i, k.start)
 	}
 }
 
@@ -136,19 +136,19 @@ func (o *integerOperand) wholeFactor() float32 {
 // panels packs lines of B as consecutive panels.
 func (w *integerSummer) panels(dst []byte, s *summer[float32], p *product, lines, k span) {
 	size := p.integers.PanelBytes(parallel.Parts(k.len, p.integers.Block))
-	for j := 0; j < lines.len; j += kernel.IntegerCols {
-		w.panel(dst[j/kernel.IntegerCols*size:], s, &p.integers, span{lines.start + j, min(kernel.IntegerCols, lines.len-j)}, k)
+	for j := 0; j < lines.len; j += kernel.BlockIntNR {
+		w.panel(dst[j/kernel.BlockIntNR*size:], s, &p.integers, span{lines.start + j, min(kernel.BlockIntNR, lines.len-j)}, k)
 	}
 }
 
 // panel packs at most a panel's worth of B's lines.
 func (w *integerSummer) panel(dst []byte, s *summer[float32], ints *integerPlan, lines, k span) {
-	const pitch = kernel.IntegerPitch / 4
+	const pitch = kernel.BlockIntPitch / 4
 	blocks := parallel.Parts(k.len, ints.Block)
 	w.lines(native.Bytes(w.columns[:]), s, &ints.b, lines, k)
 	clear(w.columns[lines.len*pitch:])
-	kernel.Transpose(native.Slice[float32](dst), kernel.IntegerCols, w.columns[:], pitch, kernel.IntegerCols, blocks*ints.Block/4)
-	kernel.Transpose(ints.PanelScales(dst, blocks), kernel.IntegerScalePitch, w.columns[kernel.IntegerDepth/4:], pitch, kernel.IntegerCols, blocks)
+	kernel.Transpose(native.Slice[float32](dst), kernel.BlockIntNR, w.columns[:], pitch, kernel.BlockIntNR, blocks*ints.Block/4)
+	kernel.Transpose(ints.PanelScales(dst, blocks), kernel.BlockIntScalePitch, w.columns[kernel.BlockIntKC/4:], pitch, kernel.BlockIntNR, blocks)
 	ints.FinishPanel(dst, blocks)
 }
 

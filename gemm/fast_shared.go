@@ -43,9 +43,9 @@ var slabMemory = sync.Pool{New: func() any { return new([]float32) }}
 // panelShape returns the length of a run, and the words in a panel of one.
 func (p *product) panelShape() (depth, words int) {
 	if p.route == inIntegers {
-		return kernel.IntegerDepth, p.integers.PanelBytes(kernel.IntegerDepth/p.integers.Block) / 4
+		return kernel.BlockIntKC, p.integers.PanelBytes(kernel.BlockIntKC/p.integers.Block) / 4
 	}
-	return kernel.Depth, kernel.Depth * colAlignment
+	return kernel.MaxKC, kernel.MaxKC * colAlignment
 }
 
 // slabCols returns the width of a slab, or zero if tiles serve better.
@@ -87,7 +87,7 @@ func (p *product) slabTasks(cols int, memory *[]float32) (tasks []slabTask) {
 			if last { // the bands shrink, so that all workers end together
 				rows = min(rows, (p.m-row)/3*2/p.workers)
 			}
-			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), kernel.StripRows), p.m-row)
+			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), kernel.BlockIntMR), p.m-row)
 			if late := p.m / 4 * 3; !last && row <= late && late < row+rows {
 				pack(i + 1)
 			}

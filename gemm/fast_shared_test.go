@@ -23,7 +23,7 @@ func TestSharedSlabsChangeNoBit(t *testing.T) {
 		m, n, k int
 	}{{mx.FP8, 770, 2071, 300}, {mx.FP4, 801, 2071, 560}, {mx.FP8, 799, 270, 530}, {mx.NVFP4, 768, 300, 1040}} {
 		t.Run(c.format.String(), func(t *testing.T) {
-			if c.n > 1024 && kernel.Current() == kernel.Go {
+			if c.n > 1024 && kernel.Current().Features == 0 {
 				prop.Long(t)
 			}
 			a, y := quantized(t, normals(1, c.m, c.k), c.format, mx.Options{}), normals(2, c.n, c.k)

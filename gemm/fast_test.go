@@ -91,7 +91,7 @@ func TestShapesAcrossTilesAndRuns(t *testing.T) {
 		a, b, want := wholeNumbers(m, n, k)
 		as := []lowp.Matrix{lowp.MatrixOf(m, k, a), lowp.MatrixOf(k, m, transposedCopy(a, m, k))}
 		bs := []lowp.Matrix{lowp.MatrixOf(k, n, b), lowp.MatrixOf(n, k, transposedCopy(b, k, n))}
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			for i := range 8 {
 				opt := gemm.Options{TransA: i&1 != 0, TransB: i&2 != 0, Accumulate: []gemm.Method{gemm.Fast, gemm.Exact}[i/4]}
 				got := make([]float32, m*n)
@@ -149,7 +149,7 @@ func TestFastSumsRunsOf256(t *testing.T) {
 				want[i] += sum
 			}
 		}
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			got := make([]float32, m*n)
 			if multiply(t, lowp.MatrixOf(m, n, got), a, b, gemm.Options{TransB: true}); !slices.Equal(got, want) {
 				t.Errorf("%v on %v differs", f, level)
@@ -194,7 +194,7 @@ func TestKnownPitfalls(t *testing.T) {
 		"ragged, one row":        {uniform(1, repeat(one, 33), 127, 127), uniform(5, repeat(one, 33), 127, 127), 33},
 		"ragged, 133 rows":       {uniform(133, repeat(one, 33), 127, 127), uniform(5, repeat(one, 33), 127, 127), 33},
 	} {
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			for _, method := range []gemm.Method{gemm.Fast, gemm.Fastest, gemm.Exact} {
 				m, n := c.a.Rows(), c.b.Rows()
 				got := make([]float32, m*n+1)

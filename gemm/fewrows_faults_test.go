@@ -20,9 +20,9 @@ func filled(rows, cols int, x float32) lowp.Matrix {
 func TestFewRowsIgnoresWhatEarlierProductsLeft(t *testing.T) {
 	const n = 32
 	nan := float32(math.NaN())
-	tall, nans := filled(24, kernel.Depth, nan), filled(256, kernel.Depth, nan)
-	for k := 2*kernel.DotStep + 1; k < 3*kernel.DotStep; k++ {
-		chipProduct(filled(2, 3*kernel.DotStep, nan), filled(n, 3*kernel.DotStep, nan), gemm.Options{Workers: 1})
+	tall, nans := filled(24, kernel.MaxKC, nan), filled(256, kernel.MaxKC, nan)
+	for k := 2*kernel.GEMVStep + 1; k < 3*kernel.GEMVStep; k++ {
+		chipProduct(filled(2, 3*kernel.GEMVStep, nan), filled(n, 3*kernel.GEMVStep, nan), gemm.Options{Workers: 1})
 		chipProduct(tall, nans, gemm.Options{Workers: 1})
 		got := chipProduct(filled(2, k, 1), filled(n, k, 1), gemm.Options{Workers: 1})
 		if want := slices.Repeat([]float32{float32(k)}, 2*n); !slices.Equal(got, want) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
-	"github.com/lowp/lowp/internal/scaled"
+	scaled "github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/mx"
 )
 

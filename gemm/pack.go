@@ -3,8 +3,8 @@ package gemm
 import (
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	scaled "github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // span is a range of lines, or of K.
@@ -31,17 +31,17 @@ func (p *packer[T]) rows(dst []T, pitch int, o *operand, lines, k span) {
 		return
 	}
 	for at := 0; at < k.len; at += bandRows {
-		for i := 0; i < lines.len; i += kernel.Depth {
+		for i := 0; i < lines.len; i += kernel.MaxKC {
 			p.transposed(dst[i*pitch+at:], pitch, o,
-				span{k.start + at, min(bandRows, k.len-at)}, span{lines.start + i, min(kernel.Depth, lines.len-i)})
+				span{k.start + at, min(bandRows, k.len-at)}, span{lines.start + i, min(kernel.MaxKC, lines.len-i)})
 		}
 	}
 }
 
 // panels decodes lines as the columns of consecutive panels, and fills the last
-// panel up with zeros. The span of K is at most kernel.Depth.
+// panel up with zeros. The span of K is at most kernel.MaxKC.
 func (p *packer[T]) panels(dst []T, o *operand, lines, k span) {
-	width := kernel.PanelCols[T]()
+	width := kernel.FloatKernel[T]().NR
 	if whole := lines.len / width; whole*width < lines.len {
 		clear(dst[whole*width*k.len:][:width*k.len])
 	}
@@ -52,8 +52,8 @@ func (p *packer[T]) panels(dst []T, o *operand, lines, k span) {
 		return
 	}
 	for at := 0; at < k.len; at += bandRows {
-		for i := 0; i < lines.len; i += kernel.Depth {
-			rows, cols := min(bandRows, k.len-at), min(kernel.Depth, lines.len-i)
+		for i := 0; i < lines.len; i += kernel.MaxKC {
+			rows, cols := min(bandRows, k.len-at), min(kernel.MaxKC, lines.len-i)
 			p.decode(p.band[:], kernel.RowPitch, o, span{k.start + at, rows}, span{lines.start + i, cols})
 			for j := 0; j < cols; j += width {
 				kernel.MoveRows(rowsOf(dst[(i+j)*k.len+at*width:], width), rowsOf(p.band[j:], kernel.RowPitch),

@@ -265,7 +265,7 @@ func through(t lowp.Type, mode lowp.Mode) func(oracle.Value) oracle.Value {
 func (p *problem) check(t *rapid.T, want func(i, j int) oracle.Value) {
 	image := oracle.Image(p.d, func(i, j int) uint64 { return oracle.Round(p.d.Type(), want(i, j), p.opt.Mode) })
 	before := bytes.Clone(p.memory)
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		copy(p.memory, before)
 		if err := gemm.Mul(t.Context(), p.d, p.a, p.b, p.opt); err != nil {
 			t.Fatal(err)

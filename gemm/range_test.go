@@ -23,7 +23,7 @@ func TestInfiniteScaleMeetsEachElement(t *testing.T) {
 	prepared := noError(gemm.Prepare(b, true))
 	for _, m := range []int{1, 2, 17} {
 		a := lowp.MatrixOf(m, k, slices.Repeat([]float32{1}, m*k))
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			for i, w := range []lowp.Operand{b, prepared} {
 				got := make([]float32, m*3)
 				multiply(t, lowp.MatrixOf(m, 3, got), a, w, gemm.Options{TransB: i == 0})

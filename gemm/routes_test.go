@@ -88,7 +88,7 @@ func TestEveryRoute(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			kernel.Each(func(level kernel.Level) {
+			kernel.Each(func(level *kernel.CPU) {
 				for _, c := range []struct {
 					b   lowp.Operand
 					opt gemm.Options

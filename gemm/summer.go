@@ -27,15 +27,15 @@ type observer[T kernel.Float] interface {
 }
 
 // sum computes op(A)·op(B) for a tile, without the global scales. Each run of
-// kernel.Depth products is summed by itself and added to the total.
+// kernel.MaxKC products is summed by itself and added to the total.
 func (s *summer[T]) sum(ctx context.Context, p *product, t tile) error {
 	return s.pass(ctx, p, t, nil, true)
 }
 
 // prepare makes room for a tile's sums, and returns its height in whole strips.
 func (s *summer[T]) prepare(t tile) (height int) {
-	width := kernel.PanelCols[T]()
-	height = parallel.RoundUp(t.rows.len, kernel.StripRows)
+	width := kernel.FloatKernel[T]().NR
+	height = parallel.RoundUp(t.rows.len, kernel.BlockIntMR)
 	s.pitch = parallel.RoundUp(t.cols.len, 2*width) + width // an odd number of cache lines
 	s.sums = resize(s.sums, height*s.pitch)
 	return height
@@ -43,17 +43,17 @@ func (s *summer[T]) prepare(t tile) (height int) {
 
 // pass packs a tile's operands part by part, to show them to watch, to multiply them, or both.
 func (s *summer[T]) pass(ctx context.Context, p *product, t tile, watch observer[T], multiply bool) error {
-	width, blockCols := kernel.PanelCols[T](), blockBytes/kernel.Depth/native.Size[T]()
+	width, blockCols := kernel.FloatKernel[T]().NR, blockBytes/kernel.MaxKC/native.Size[T]()
 	height := s.prepare(t)
 	if p.k == 0 {
 		clear(s.sums)
 		return nil
 	}
 	s.a = resize(s.a, height*kernel.RowPitch)
-	s.b = resize(s.b, min(blockCols, s.pitch)*min(kernel.Depth, p.k))
+	s.b = resize(s.b, min(blockCols, s.pitch)*min(kernel.MaxKC, p.k))
 	clear(s.a[t.rows.len*kernel.RowPitch:])
-	for at := 0; at < p.k; at += kernel.Depth {
-		k := span{at, min(kernel.Depth, p.k-at)}
+	for at := 0; at < p.k; at += kernel.MaxKC {
+		k := span{at, min(kernel.MaxKC, p.k-at)}
 		s.rows(s.a, kernel.RowPitch, &p.a, t.rows, k)
 		if watch != nil {
 			watch.packedRows(s.a, t.rows.len, k.len)
@@ -72,8 +72,8 @@ func (s *summer[T]) pass(ctx context.Context, p *product, t tile, watch observer
 			if watch != nil {
 				watch.packedPanels(b, col, cols, k.len)
 			}
-			for row := 0; row < height && multiply; row += kernel.StripRows {
-				kernel.Strip(s.sums[row*s.pitch+col:], s.pitch, s.a[row*kernel.RowPitch:], b,
+			for row := 0; row < height && multiply; row += kernel.BlockIntMR {
+				kernel.FloatKernel[T]().Multiply(s.sums[row*s.pitch+col:], s.pitch, s.a[row*kernel.RowPitch:], b,
 					k.len, parallel.Parts(cols, width), at > 0)
 			}
 		}

@@ -33,7 +33,7 @@ func (p *product) tileShape(sumSize int) (rows, cols int) {
 	down, across := parallel.Parts(p.m, side), parallel.Parts(p.n, side)
 	for {
 		if rows = parallel.Parts(p.m, down); rows%kernel.PackStep != 0 { // a transposed A decodes fastest in whole steps
-			rows = parallel.RoundUp(rows, kernel.StripRows)
+			rows = parallel.RoundUp(rows, kernel.BlockIntMR)
 		}
 		cols = parallel.RoundUp(parallel.Parts(p.n, across), colAlignment)
 		count := parallel.Parts(p.m, rows) * parallel.Parts(p.n, cols)

@@ -47,7 +47,7 @@ func gaussian(rows, cols int) lowp.Matrix {
 }
 
 func TestKnownPitfalls(t *testing.T) {
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		for _, c := range []struct {
 			src   lowp.Matrix
 			rule  mx.Rule
@@ -113,7 +113,7 @@ func TestBandsAndWorkersChangeNothing(t *testing.T) {
 
 func TestMeasure(t *testing.T) {
 	src := lowp.MatrixOf(1, 7, []float32{7, -6.5, 6, 2.5, 1, 0.1, 0})
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		loss, err := mx.Measure(quantized(t, src, mx.FP4, mx.Options{}), src)
 		const signal, noise = 49 + 42.25 + 36 + 6.25 + 1 + 0.01, 1 + 0.25 + 0.25 + 0.01
 		if err != nil || loss.Clipped != 2 || loss.Add(loss).ClippedShare() != 2.0/7 || math.Abs(loss.SQNR()-10*math.Log10(signal/noise)) > 1e-6 {

@@ -9,14 +9,14 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/matmul/wide"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // decoder writes the values of a scaled matrix, by one of three paths.
 type decoder struct {
-	src             scaled.View
+	src             operand.View
 	dst             convert.Grid
 	plan            convert.Plan
 	rounder         round.Rounder // for quotients
@@ -26,7 +26,7 @@ type decoder struct {
 
 // decodeSpace is one goroutine's memory.
 type decodeSpace struct {
-	scaled.Scratch
+	operand.Scratch
 	singles [3][piece]float32
 	doubles [piece]float64
 }
@@ -41,7 +41,7 @@ func (d *decoder) viaFloat32(_ int, r parallel.Rectangle) {
 		if d.direct {
 			values = native.Slice[float32](d.dst.From(p.Row, p.Col))[:p.Cols]
 		}
-		scaled.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
+		operand.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
 		if kernel.FixNaNs(values); !d.direct {
 			d.store(p, native.Bytes(values))
 		}
@@ -53,7 +53,7 @@ func (d *decoder) viaFloat64(_ int, r parallel.Rectangle) {
 	defer decodeSpaces.Put(s)
 	for p := range r.Pieces(piece) {
 		values := s.doubles[:p.Cols]
-		scaled.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
+		operand.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
 		for i, x := range values {
 			if x *= d.factor; d.divisor != 1 {
 				x /= d.divisor
@@ -74,7 +74,7 @@ func (d *decoder) viaQuotients(_ int, r parallel.Rectangle) {
 	var dividend wide.Number
 	for p := range r.Pieces(piece) {
 		values := s.doubles[:p.Cols]
-		scaled.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
+		operand.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
 		for i, value := range values {
 			x := format.FromFloat64(value)
 			switch x.Class {

@@ -8,9 +8,9 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // DequantizeOptions holds the choices of [Dequantize].
@@ -87,7 +87,7 @@ func checkDequantize(dst lowp.Matrix, src Matrix, opt DequantizeOptions) (worker
 }
 
 // foldedView returns the view whose scales include the global one.
-func (m Matrix) foldedView() scaled.View {
+func (m Matrix) foldedView() operand.View {
 	v := m.view()
 	if global, divides := m.Global(); global != 1 {
 		v.Fold = func(scales []float32) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/scaled"
+	"github.com/lowp/lowp/internal/operand"
 )
 
 // Matrix is a view of codes and their scales. As with [lowp.Matrix], making one
@@ -177,7 +177,9 @@ func (m Matrix) String() string {
 	return fmt.Sprintf("%v with %v scales per %v", m.codes, m.scales.Type(), m.block)
 }
 
-func (m Matrix) view() scaled.View { return scaled.New(m.codes, m.scales, m.block.Rows, m.block.Cols) }
+func (m Matrix) view() operand.View {
+	return operand.New(m.codes, m.scales, m.block.Rows, m.block.Cols)
+}
 
 // checkPair checks a scaled matrix and a plain one that stands for the same elements.
 func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // Loss is what quantisation did to a matrix. Its fields are sums, so the losses
@@ -58,7 +58,7 @@ func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, 
 
 	_, greatest := v.ElementRange()
 	if q.Format() == INT8 {
-		greatest -= scaled.Int8Unit // only the negative end reaches 2
+		greatest -= operand.Int8Unit // only the negative end reaches 2
 	}
 	var reach [piece]float32
 	kernel.Spread(reach[:], []float32{float32(greatest * (1 + 0x1p-22))}, piece)
@@ -67,9 +67,9 @@ func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, 
 	err := eachPiece(ctx, &src, piece, func(p parallel.Rectangle) {
 		want, got, limit := s.singles[0][:p.Cols], s.singles[1][:p.Cols], s.singles[2][:p.Cols]
 		src.Float32s(want, p.Row, p.Col)
-		scaled.Row(&v, got, p.Row, p.Col, &s.Scratch)
+		operand.Row(&v, got, p.Row, p.Col, &s.Scratch)
 		copy(limit, reach[:])
-		scaled.ApplyScales(&v, limit, p.Row, p.Col, &s.Scratch)
+		operand.ApplyScales(&v, limit, p.Row, p.Col, &s.Scratch)
 		errs.Add(want, got, limit)
 	})
 	if err != nil {

@@ -92,7 +92,7 @@ func checkQuantize(t *rapid.T, src lowp.Matrix, f mx.Format, opt mx.Options, sca
 	rows, cols := opt.Block.ScaleShape(src.Rows(), src.Cols())
 	gap, one := rapid.IntRange(0, 1).Draw(t, "gap"), func(int, int) uint64 { return 1 }
 	var wantCodes, wantScales []byte
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		codes, codeMemory := oracle.Matrix(f.Element(), src.Rows(), src.Cols(), gap, one)
 		scales, scaleMemory := oracle.Matrix(f.Scale(), rows, cols, gap, one)
 		if wantCodes == nil {
@@ -230,7 +230,7 @@ func TestDequantizeEqualsOracle(t *testing.T) {
 			opt.Mode = oracle.Modes().Draw(t, "mode")
 		}
 		var want []byte
-		kernel.Each(func(level kernel.Level) {
+		kernel.Each(func(level *kernel.CPU) {
 			dst, memory := oracle.Matrix(to, q.Rows(), q.Cols(), 1, func(int, int) uint64 { return 1 })
 			if want == nil {
 				want = oracle.Image(dst, func(i, j int) uint64 {

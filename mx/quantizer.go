@@ -10,13 +10,13 @@ import (
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 const (
-	piece        = scaled.MaxRun // elements of a row worked on at a time
-	taskElements = 1 << 17       // about the size of a goroutine's share of work
+	piece        = operand.MaxRun // elements of a row worked on at a time
+	taskElements = 1 << 17        // about the size of a goroutine's share of work
 )
 
 // quantizer works through groups: blocks side by side that together are at most
@@ -170,7 +170,7 @@ func (q *quantizer) encode(w *workspace, p parallel.Rectangle, values, factors [
 		kernel.Add(x, zeros[:]) // the NVFP4 recipes that divide write -0 as +0
 	}
 	if q.codes.Type == lowp.I8 {
-		kernel.NarrowInt8(codes, x, 1/scaled.Int8Unit)
+		kernel.NarrowInt8(codes, x, 1/operand.Int8Unit)
 	} else {
 		q.narrower.Narrow(codes, x)
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/scaled"
+	"github.com/lowp/lowp/internal/operand"
 )
 
 // Rule chooses a block's E8M0 scale from its largest magnitude. Under every
@@ -66,7 +66,7 @@ func newPowerScaler(element lowp.Type, rule Rule) powerScaler {
 	f := format.Of(element)
 	p, mant := powerScaler{rule: rule, emax: uint32(f.Emax), largest: float32(f.Float64(f.Max))}, f.Mant
 	if element == lowp.I8 {
-		p.largest, mant = p.largest*scaled.Int8Unit, 6
+		p.largest, mant = p.largest*operand.Int8Unit, 6
 	}
 	switch rule {
 	case Ceil:

@@ -57,7 +57,7 @@ func TestQuantizeVectors(t *testing.T) {
 				want = want.WithGlobal(math.Float32frombits(uint32(r.Hex(t, "global_bits"))))
 			}
 			across.Block = mx.Block{Rows: opt.Block.Cols, Cols: opt.Block.Rows}
-			kernel.Each(func(kernel.Level) {
+			kernel.Each(func(*kernel.CPU) {
 				sameQuantized(t, quantized(t, src, f, opt), want)
 				q := quantized(t, transpose(src), f, across)
 				global, _ := q.Global()

@@ -4,8 +4,8 @@ package amx
 
 import (
 	"github.com/lowp/lowp/internal/matmul/engine"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 const (
@@ -59,7 +59,7 @@ func (p *packed) bands() int {
 // packer is one goroutine's memory for packing.
 type packer struct {
 	band [stepDepth * bandPitch]float32
-	scaled.Scratch
+	operand.Scratch
 }
 
 // packBands packs the stored rows of one panel or of one step, whichever they make up.
@@ -82,11 +82,11 @@ func (w *packer) packBands(u unit, p *packed, i int) survey {
 }
 
 // decode fills the band with a stored rectangle, and with zeros where that lies outside the matrix.
-func (w *packer) decode(v *scaled.View, r parallel.Rectangle) {
+func (w *packer) decode(v *operand.View, r parallel.Rectangle) {
 	for i := range r.Rows {
 		row := w.band[i*bandPitch:][:r.Cols]
 		if inside := min(r.Cols, v.Codes.Cols-r.Col); inside > 0 && r.Row+i < v.Codes.Rows {
-			scaled.Row(v, row[:inside], r.Row+i, r.Col, &w.Scratch)
+			operand.Row(v, row[:inside], r.Row+i, r.Col, &w.Scratch)
 			row = row[inside:]
 		}
 		clear(row)

@@ -49,7 +49,7 @@ func checkRoutes(t *testing.T, to, from lowp.Type, mode lowp.Mode, src []byte, n
 	got, want := make([]byte, to.RowBytes(n)), make([]byte, to.RowBytes(n))
 	var wantTally Tally
 	plan.RunScalar(want, src, n, index, nil, &wantTally)
-	kernel.Each(func(level kernel.Level) {
+	kernel.Each(func(level *kernel.CPU) {
 		clear(got)
 		plan.Run(got, src, n, index)
 		for i := 0; i < n && !bytes.Equal(got, want); i++ {

@@ -5,7 +5,7 @@
 package kernel
 
 func narrow8Vector(dst []byte, src []float32, p *[8]uint32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrow8AVX512(dst, src, p)
 		return
 	}
@@ -13,7 +13,7 @@ func narrow8Vector(dst []byte, src []float32, p *[8]uint32) {
 }
 
 func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrowScaled8AVX512(dst, src, factors, p)
 		return
 	}
@@ -21,7 +21,7 @@ func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uin
 }
 
 func lookup8Vector(dst []byte, src []float32, table *byte) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		lookup8AVX512(dst, src, table)
 		return
 	}
@@ -29,7 +29,7 @@ func lookup8Vector(dst []byte, src []float32, table *byte) {
 }
 
 func narrow4Vector(dst []byte, src []float32, p *[8]uint32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrow4AVX512(dst, src, p)
 		return
 	}
@@ -37,7 +37,7 @@ func narrow4Vector(dst []byte, src []float32, p *[8]uint32) {
 }
 
 func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrowScaled4AVX512(dst, src, factors, p)
 		return
 	}
@@ -45,7 +45,7 @@ func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uin
 }
 
 func lookup4Vector(dst []byte, src []float32, table *byte) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		lookup4AVX512(dst, src, table)
 		return
 	}
@@ -53,7 +53,7 @@ func lookup4Vector(dst []byte, src []float32, table *byte) {
 }
 
 func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrowBF16AVX512(dst, src, p)
 		return
 	}
@@ -65,7 +65,7 @@ func narrowF16Vector(dst []uint16, src []float32, p *[7]uint32) {
 }
 
 func narrowInt8Vector(dst []byte, src []float32, factor float32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		narrowInt8AVX512(dst, src, factor)
 		return
 	}
@@ -73,7 +73,7 @@ func narrowInt8Vector(dst []byte, src []float32, factor float32) {
 }
 
 func widen8Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		widen8AVX512(dst, src, planes)
 		return
 	}
@@ -81,7 +81,7 @@ func widen8Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
 }
 
 func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		widen4AVX512(dst, src, planes)
 		return
 	}
@@ -89,7 +89,7 @@ func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
 }
 
 func widenBF16Vector(dst []float32, src []uint16) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		widenBF16AVX512(dst, src)
 		return
 	}
@@ -97,7 +97,7 @@ func widenBF16Vector(dst []float32, src []uint16) {
 }
 
 func widenF16Vector(dst []float32, src []uint16) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		widenF16AVX512(dst, src)
 		return
 	}
@@ -105,7 +105,7 @@ func widenF16Vector(dst []float32, src []uint16) {
 }
 
 func widenF32Vector(dst []float64, src []float32) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		widenF32AVX512(dst, src)
 		return
 	}
@@ -129,7 +129,7 @@ func keepLargerVector(acc []float32, x []float32) {
 }
 
 func largestVector(dst []float32, src []float32, run int) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		largestAVX512(dst, src, run)
 		return
 	}
@@ -141,7 +141,7 @@ func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32) 
 }
 
 func strip32Vector(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		strip32AVX512(c, ldc, a, b, depth, panels, add)
 		return
 	}
@@ -153,7 +153,7 @@ func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int)
 }
 
 func scaleRuns32Vector(x []float32, factors []float32, run int) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		scaleRuns32AVX512(x, factors, run)
 		return
 	}
@@ -161,7 +161,7 @@ func scaleRuns32Vector(x []float32, factors []float32, run int) {
 }
 
 func strip64Vector(c []float64, ldc int, a []float64, b []float64, depth int, panels int, add bool) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		strip64AVX512(c, ldc, a, b, depth, panels, add)
 		return
 	}
@@ -173,7 +173,7 @@ func transpose64Vector(dst []float64, ldd int, src []float64, lds int, cols int)
 }
 
 func scaleRuns64Vector(x []float64, factors []float64, run int) {
-	if level == AVX512 {
+	if Has(AVX512) {
 		scaleRuns64AVX512(x, factors, run)
 		return
 	}

@@ -17,6 +17,12 @@ func integerStrip16AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int,
 func integerOffsets16AVXVNNI(panel []byte, blocks int, offset uint32)
 
 //go:noescape
+func integerStrip16AVX512BW(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+
+//go:noescape
+func integerOffsets16AVX512BW(panel []byte, blocks int, offset uint32)
+
+//go:noescape
 func integerStrip16AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
 
 //go:noescape
@@ -33,6 +39,12 @@ func integerStrip32AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int,
 
 //go:noescape
 func integerOffsets32AVXVNNI(panel []byte, blocks int, offset uint32)
+
+//go:noescape
+func integerStrip32AVX512BW(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+
+//go:noescape
+func integerOffsets32AVX512BW(panel []byte, blocks int, offset uint32)
 
 //go:noescape
 func integerStrip32AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)

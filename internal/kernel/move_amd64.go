@@ -53,7 +53,7 @@ func (r Rows) wholeLines() bool { return (native.Address(r.Data)|uintptr(r.Pitch
 
 func moveRowsVector(dst, src Rows, rows, width int, stream bool) bool {
 	switch {
-	case level == Go || width%moveLine != 0 || width > moveBlockBytes:
+	case !vectors() || width%moveLine != 0 || width > moveBlockBytes:
 		return false
 	case stream && dst.wholeLines():
 		streamRunsAVX2(&dst.Data[0], &src.Data[0], dst.Pitch, src.Pitch, rows, 0, 0, width)
@@ -66,7 +66,7 @@ func moveRowsVector(dst, src Rows, rows, width int, stream bool) bool {
 // moveTransposedVector takes elements of 32 or 64 bytes, in strips a cache line
 // wide, and returns how many rows and columns it has done.
 func moveTransposedVector(dst, src Rows, rows, cols, size int, stream bool) (doneRows, doneCols int) {
-	if level == Go || size != 32 && size != 64 {
+	if !vectors() || size != 32 && size != 64 {
 		return 0, 0
 	}
 	perLine := moveLine / size
@@ -118,7 +118,7 @@ var transposeStrips = [...]func(dst, src *byte, dstPitch, srcPitch, rows, ahead 
 }
 
 func moveTileVector(dst, src Rows, rows, cols, size int, ahead Rows) bool {
-	if level == Go {
+	if !vectors() {
 		return false
 	}
 	const strip = 16 // bytes; TileRows of them are one row of ahead
@@ -137,8 +137,8 @@ func moveTileVector(dst, src Rows, rows, cols, size int, ahead Rows) bool {
 }
 
 func swapNibblesVector(a, b []byte) bool {
-	if level >= AVX2 {
+	if Has(AVX2) {
 		swapNibblesAVX2(&a[0], &b[0], len(a))
 	}
-	return level >= AVX2
+	return Has(AVX2)
 }

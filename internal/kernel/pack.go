@@ -17,7 +17,7 @@ import (
 const PackStep = 32
 
 // Packs reports whether these kernels are vectorised. Their twins are only for tests.
-func Packs() bool { return level >= AVX2 }
+func Packs() bool { return Has(AVX2) }
 
 // fp8Words returns how the codes of E4M3 or E5M2 become halves: the factor that
 // shifts them, the mask, the bit that makes E4M3's NaN one, and the half's unit.

@@ -5,14 +5,17 @@
 package kernel
 
 func decodeByRunsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, scales []byte, ldScales int, values *[256]float32) {
+	panic(noKernel)
 }
 
 func decodeByColumnsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32) {
+	panic(noKernel)
 }
 
 func expandNibblesAVX2(dst []byte, ldd int, src []byte, lds int, rows int, cols int, table *[16]byte) {
+	panic(noKernel)
 }
 
-func copyFixingNaNsAVX2(dst []float32, src []float32) {}
+func copyFixingNaNsAVX2(dst []float32, src []float32) { panic(noKernel) }
 
-func prefetchAVX2(first *byte, n int) {}
+func prefetchAVX2(first *byte, n int) { panic(noKernel) }

@@ -9,53 +9,71 @@ import (
 // Float is a type that products are summed in.
 type Float interface{ float32 | float64 }
 
-// The shape of the packed operands of [Strip].
+// Sum is a type that a micro-kernel sums in.
+type Sum interface{ Float | int32 }
+
 const (
-	StripRows = 6   // rows of A and of C in a strip
-	Depth     = 256 // the most products in a sum
-	// RowPitch is the distance between rows of A. It is no power of two, which
-	// spreads the rows over the cache's sets.
-	RowPitch = Depth + 16
+	// MaxKC is the most products in one of a micro-kernel's sums. The error bound
+	// that package gemm documents rests on it.
+	MaxKC = 256
+	// RowPitch is the distance between packed rows of A. It is no power of two,
+	// which spreads the rows over the cache's sets.
+	RowPitch = MaxKC + 16
 )
 
-// PanelCols returns the number of columns in a panel of B: a cache line.
-func PanelCols[T Float]() int { return 64 / native.Size[T]() }
+// A MicroKernel is the innermost loop of a matrix product, with the block sizes that suit it, named as in BLIS.
+type MicroKernel[T Sum] struct {
+	MR int // rows of A and of C in a call
+	NR int // columns in a panel of B, whose rows are each a cache line
+	KC int // the most elements along K in a call, at most MaxKC
+	NC int // columns of B that are packed at a time, and stay in the second-level cache
+
+	run func(c []T, ldc int, a, b []T, kc, panels int, add bool)
+}
+
+// Multiply multiplies MR rows of a, which are RowPitch apart, by consecutive panels of b,
+// each of kc rows, and stores the sums in c or adds them to it. The rows of c are ldc apart.
+//
+// Float32 sums start from +0. Float64 sums start from -0, which stays only if
+// every product is -0. A machine may or may not fuse the multiplications.
+func (k *MicroKernel[T]) Multiply(c []T, ldc int, a, b []T, kc, panels int, add bool) {
+	k.run(c[:(k.MR-1)*ldc+panels*k.NR], ldc, a[:(k.MR-1)*RowPitch+kc], b[:panels*kc*k.NR], kc, panels, add)
+}
+
+// FloatKernel returns the current CPU's micro-kernel for T.
+func FloatKernel[T Float]() *MicroKernel[T] {
+	if k, ok := any(&current.Float32).(*MicroKernel[T]); ok {
+		return k
+	}
+	return any(&current.Float64).(*MicroKernel[T])
+}
+
+// perLine returns the number of elements in a cache line.
+func perLine[T Float]() int { return 64 / native.Size[T]() }
 
 func single[T Float]() bool { return native.Size[T]() == 4 }
 
 // as views a slice as the type that it is known to have.
 func as[U, T Float](s []T) []U { return native.Slice[U](native.Bytes(s)) }
 
-// Strip multiplies StripRows rows of a by consecutive panels of b, each of depth
-// rows, and stores the sums in c or adds them to it. The rows of c are ldc apart.
-//
-// Float32 sums start from +0. Float64 sums start from -0, which stays only if
-// every product is -0. A machine may or may not fuse the multiplications.
-func Strip[T Float](c []T, ldc int, a, b []T, depth, panels int, add bool) {
-	cols := PanelCols[T]()
-	c, a, b = c[:(StripRows-1)*ldc+panels*cols], a[:(StripRows-1)*RowPitch+depth], b[:panels*depth*cols]
-	switch {
-	case level == Go:
-		for j := 0; j < panels*cols; j += 4 {
-			for i := 0; i < StripRows; i += 2 {
-				patch(c[i*ldc+j:], ldc, a[i*RowPitch:], b[j/cols*depth*cols+j%cols:], depth, add)
-			}
+func multiplyFloatsGo[T Float](c []T, ldc int, a, b []T, kc, panels int, add bool) {
+	const mr = 6
+	nr := perLine[T]()
+	for j := 0; j < panels*nr; j += 4 {
+		for i := 0; i < mr; i += 2 {
+			patch(c[i*ldc+j:], ldc, a[i*RowPitch:], b[j/nr*kc*nr+j%nr:], kc, add)
 		}
-	case single[T]():
-		strip32Vector(as[float32](c), ldc, as[float32](a), as[float32](b), depth, panels, add)
-	default:
-		strip64Vector(as[float64](c), ldc, as[float64](a), as[float64](b), depth, panels, add)
 	}
 }
 
-// patch is Strip for two rows and four columns, which fit in registers.
+// patch multiplies two rows by four columns, whose sums fit in registers.
 func patch[T Float](c []T, ldc int, a, b []T, depth int, add bool) {
 	var start T
 	if !single[T]() {
 		start = T(math.Copysign(0, -1))
 	}
 	s0, s1, s2, s3, t0, t1, t2, t3 := start, start, start, start, start, start, start, start
-	lower, cols := a[RowPitch:][:depth], PanelCols[T]()
+	lower, cols := a[RowPitch:][:depth], perLine[T]()
 	for k, x := range a[:depth] {
 		y, col := lower[k], (*[4]T)(b[k*cols:])
 		s0, s1, s2, s3 = s0+x*col[0], s1+x*col[1], s2+x*col[2], s3+x*col[3]
@@ -73,7 +91,7 @@ func patch[T Float](c []T, ldc int, a, b []T, depth int, add bool) {
 
 // Transpose sets dst[j*ldd+i] to src[i*lds+j] for each i below rows and j below cols.
 func Transpose[T Float](dst []T, ldd int, src []T, lds, rows, cols int) {
-	side := PanelCols[T]() / 2
+	side := perLine[T]() / 2
 	height, width := whole(rows, side), whole(cols, side)
 	for i := 0; i < height && width > 0; i += side {
 		to, from := dst[i:][:(width-1)*ldd+side], src[i*lds:][:(side-1)*lds+width]

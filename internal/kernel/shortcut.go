@@ -10,7 +10,7 @@ import (
 
 // takesShortcuts reports whether the usual tables have kernels of their own, whose twins
 // are the tables themselves. AVX2 needs them: it has no shuffle wider than 16 bytes, and slow gathers.
-func takesShortcuts() bool { return level == AVX2 || level == AVXVNNI }
+func takesShortcuts() bool { return Has(AVX2) && !Has(AVX512) }
 
 // widenShortcut is how a Widener's values can be had without all its planes.
 type widenShortcut struct {

@@ -4,14 +4,18 @@
 
 package kernel
 
-func widenSignedAVX2(dst []float32, src []byte, planes *[16][2][32]byte, p *[2]uint32) {}
+func widenSignedAVX2(dst []float32, src []byte, planes *[16][2][32]byte, p *[2]uint32) {
+	panic(noKernel)
+}
 
-func widenLow4AVX2(dst []float32, src []byte, planes *[16][2][32]byte) {}
+func widenLow4AVX2(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
 
-func widenLow6AVX2(dst []float32, src []byte, planes *[16][2][32]byte) {}
+func widenLow6AVX2(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
 
-func widenPowersAVX2(dst []float32, src []byte) {}
+func widenPowersAVX2(dst []float32, src []byte) { panic(noKernel) }
 
-func narrowPowersAVX2(dst []byte, src []float32, p *[4]uint32) {}
+func narrowPowersAVX2(dst []byte, src []float32, p *[4]uint32) { panic(noKernel) }
 
-func narrowTaperedAVX2(dst []byte, src []float32, p *[4]uint32, tables *[3][3][32]byte) {}
+func narrowTaperedAVX2(dst []byte, src []float32, p *[4]uint32, tables *[3][3][32]byte) {
+	panic(noKernel)
+}

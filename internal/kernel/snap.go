@@ -22,7 +22,7 @@ const (
 
 // wholeAVX2 is whole for the kernels that only amd64 has.
 func wholeAVX2(n, step int) int {
-	if level < AVX2 {
+	if !Has(AVX2) {
 		return 0
 	}
 	return whole(n, step)

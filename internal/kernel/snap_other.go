@@ -4,10 +4,12 @@
 
 package kernel
 
-func snapFixedAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) {}
+func snapFixedAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) { panic(noKernel) }
 
-func snapHybridAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) {}
+func snapHybridAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) { panic(noKernel) }
 
-func snapRandomAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32, keys *[3]uint32) {}
+func snapRandomAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32, keys *[3]uint32) {
+	panic(noKernel)
+}
 
-func censusAVX2(counts *[4]uint32, x []float32, snapped []float32, p *[4]uint32) {}
+func censusAVX2(counts *[4]uint32, x []float32, snapped []float32, p *[4]uint32) { panic(noKernel) }

@@ -52,10 +52,14 @@ func fenced[T ChipRowPanel | ChipColPanel](c *trial, panel *T) *T {
 	return moved
 }
 
+func microKernel[T Sum](k *MicroKernel[T], n int, draw func(n int) []T) {
+	kc, panels := 1+n%k.KC, 1+n%11
+	ldc := panels*k.NR + n%5
+	k.Multiply(draw((k.MR-1)*ldc+panels*k.NR), ldc, draw((k.MR-1)*RowPitch+kc), draw(panels*kc*k.NR), kc, panels, n%2 == 0)
+}
+
 func floatKernels[T Float](c *trial, n int) {
-	cols, depth, panels := PanelCols[T](), 1+n%Depth, 1+n%11
-	ldc := panels*cols + n%5
-	Strip(numbers[T](c, (StripRows-1)*ldc+panels*cols), ldc, numbers[T](c, (StripRows-1)*RowPitch+depth), numbers[T](c, panels*depth*cols), depth, panels, n%2 == 0)
+	microKernel(FloatKernel[T](), n, func(n int) []T { return numbers[T](c, n) })
 	rows := 1 + n%19
 	Transpose(numbers[T](c, n*(rows+1)+rows), rows+1, numbers[T](c, (rows-1)*(n+3)+n+1), n+3, rows, n+1)
 	for _, run := range []int{1, 16, 21, 32} {
@@ -160,11 +164,11 @@ var twinCases = map[string]func(c *trial, n int){
 	},
 	"integers": func(c *trial, n int) {
 		for _, largest := range [][2]int{{12, 12}, {128, 12}, {12, 128}, {60, 60}, {7, 60}} {
-			k := Integers{Block: 16 << (n % 2), Offset: largest[0]}
+			k := BlockInt{Block: 16 << (n % 2), Offset: largest[0]}
 			if largest[0]*largest[1] > 2047 {
 				k.Block = 16
 			}
-			blocks, panels := 1+n%(IntegerDepth/k.Block), 1+n%6
+			blocks, panels := 1+n%(BlockIntKC/k.Block), 1+n%6
 			elements := func(x []byte, largest int) { // in some trials all at the limit
 				for i := range x {
 					if x[i] = byte(min(c.rng.IntN(2*largest+1)-largest, 127)); n%3 == 0 {
@@ -177,18 +181,18 @@ var twinCases = map[string]func(c *trial, n int){
 					x[i] = float32(math.Ldexp(float64(c.rng.IntN(8)), c.rng.IntN(9)))
 				}
 			}
-			a, b := anyBits[byte](c, StripRows*IntegerPitch), fence.Slice[byte](c.T, panels*k.PanelBytes(blocks), c.atEnd)
-			for row := range slices.Chunk(a, IntegerPitch) {
-				elements(row[:IntegerDepth], largest[0])
-				AddToBytes(row[:IntegerDepth], k.Offset)
-				scales(native.Slice[float32](row[IntegerDepth:]))
+			a, b := anyBits[byte](c, BlockIntMR*BlockIntPitch), fence.Slice[byte](c.T, panels*k.PanelBytes(blocks), c.atEnd)
+			for row := range slices.Chunk(a, BlockIntPitch) {
+				elements(row[:BlockIntKC], largest[0])
+				AddToBytes(row[:BlockIntKC], k.Offset)
+				scales(native.Slice[float32](row[BlockIntKC:]))
 			}
 			for panel := range slices.Chunk(b, k.PanelBytes(blocks)) {
 				elements(panel, largest[1])
 				scales(k.PanelScales(panel, blocks))
 				k.FinishPanel(panel, blocks)
 			}
-			k.Strip(numbers[float32](c, StripRows*panels*IntegerCols), panels*IntegerCols, a, b, blocks, panels)
+			k.Multiply(numbers[float32](c, BlockIntMR*panels*BlockIntNR), panels*BlockIntNR, a, b, blocks, panels)
 		}
 	},
 	"pack": func(c *trial, n int) {
@@ -216,12 +220,12 @@ var twinCases = map[string]func(c *trial, n int){
 		for _, t := range []lowp.Type{lowp.E2M1x2, lowp.E1M2x2, lowp.E4M3, lowp.E5M2, lowp.HiF8, lowp.E3M2, lowp.I8, lowp.BF16, lowp.F16, lowp.F32} {
 			var values Widener
 			values.Set(func(code byte) float32 { return float32(format.Of(t).Float64(uint64(code))) })
-			d, ok := NewDotter(t, &values, 16<<(n%2))
+			d, ok := NewGEMV(t, &values, 16<<(n%2))
 			if !ok {
 				continue
 			}
 			rows, l := 1<<(n%3), Lines{Count: 1 + n%4, Steps: 1 + n%5, ScalePitch: n % 2}
-			k := l.Steps * DotStep
+			k := l.Steps * GEMVStep
 			runs := k / max(d.ScaleRun, 1)
 			l.Weights, l.Codes = Rows{anyBits[byte](c, l.Count*t.RowBytes(k)), t.RowBytes(k)}, Rows{anyBits[byte](c, l.Count*runs), runs}
 			for i := range l.Count * k {
@@ -233,14 +237,14 @@ var twinCases = map[string]func(c *trial, n int){
 			}
 			x := small(anyBits[float32](c, rows*k))
 			if n%4 == 3 && d.InBytes() {
-				for step := range slices.Chunk(x, DotStep) {
-					d.ArrangeBytes((*[DotStep]float32)(step), (*[DotStep]byte)(anyBits[byte](c, DotStep)), &[2]float32{0.5, 2})
+				for step := range slices.Chunk(x, GEMVStep) {
+					d.ArrangeBytes((*[GEMVStep]float32)(step), (*[GEMVStep]byte)(anyBits[byte](c, GEMVStep)), &[2]float32{0.5, 2})
 				}
 			}
 			l.Scales = small(anyBits[float32](c, 256+(l.Count-1)*l.ScalePitch))
 			Scale(l.Scales, d.Unit)
 			sums := small(anyBits[float32](c, rows*l.Count))
-			d.Dot(sums, l.Count, x, rows, &l)
+			d.Multiply(sums, l.Count, x, rows, &l)
 			FixNaNs(sums)
 		}
 	},
@@ -273,9 +277,9 @@ func TestKernelsEqualTwins(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			for i, n := range []int{0, 1, 7, 15, 16, 17, 31, 32, 32, 33, 63, 64, 64, 100, 255, 256, 1000, 1024} {
 				var want [][]byte
-				Each(func(l Level) {
+				Each(func(l *CPU) {
 					c := &trial{T: t, rng: rand.New(rand.NewPCG(uint64(i), 1)), atEnd: i%2 == 0}
-					if run(c, n); l == Go {
+					if run(c, n); l.Features == 0 {
 						want = c.buffers
 					}
 					for j, got := range c.buffers {
@@ -289,8 +293,29 @@ func TestKernelsEqualTwins(t *testing.T) {
 	}
 }
 
+// The rows differ in what a word holds, so each is compared with the twin of its own kind.
+func TestInt32KernelsEqualTwins(t *testing.T) {
+	Each(func(cpu *CPU) {
+		twin := cpu.Int32.MicroKernel
+		if twin.run = multiplyInt16Go; cpu.Int32.PerWord == 4 {
+			twin.run = multiplyWordsGo[uint8, int8]
+		}
+		for _, n := range []int{0, 1, 2, 7, 14, 100, 255} {
+			var sums [][]byte
+			for _, k := range []*MicroKernel[int32]{&twin, &cpu.Int32.MicroKernel} {
+				c := &trial{T: t, rng: rand.New(rand.NewPCG(uint64(n), 1)), atEnd: n%2 == 0}
+				microKernel(k, n, func(n int) []int32 { return anyBits[int32](c, n) })
+				sums = append(sums, c.buffers[0])
+			}
+			if !bytes.Equal(sums[0], sums[1]) {
+				t.Errorf("%v differs at size %d", cpu, n)
+			}
+		}
+	})
+}
+
 func TestSurveyGrainDividesEveryElement(t *testing.T) {
-	Each(func(l Level) {
+	Each(func(l *CPU) {
 		var s Survey
 		s.Reset()
 		s.Add([]float64{3, -0.75, 0, 4, 8, 0x1p-170, 0, 0, 6, 48, 0, 6, 0, 1, 0, 0})

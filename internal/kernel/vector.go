@@ -111,7 +111,7 @@ func Spread(dst, src []float32, run int) {
 // CopyFixingNaNs is copy and then FixNaNs.
 func CopyFixingNaNs(dst, src []float32) {
 	done := 0
-	if level >= AVX2 {
+	if Has(AVX2) {
 		done = whole(len(src), 16)
 		copyFixingNaNsAVX2(dst[:done], src[:done])
 	}

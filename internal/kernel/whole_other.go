@@ -4,18 +4,18 @@
 
 package kernel
 
-func codeInt8AVX2(dst []byte, src []float32, p *[8]uint32) {}
+func codeInt8AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
-func codeInt16AVX2(dst []byte, src []float32, p *[8]uint32) {}
+func codeInt16AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
-func codeInt32AVX2(dst []byte, src []float32, p *[8]uint32) {}
+func codeInt32AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
-func codeInt64AVX2(dst []byte, src []float32, p *[8]uint32) {}
+func codeInt64AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
-func widenInt8AVX2(dst []float32, src []byte) {}
+func widenInt8AVX2(dst []float32, src []byte) { panic(noKernel) }
 
-func widenUint8AVX2(dst []float32, src []byte) {}
+func widenUint8AVX2(dst []float32, src []byte) { panic(noKernel) }
 
-func widenInt16AVX2(dst []float32, src []byte) {}
+func widenInt16AVX2(dst []float32, src []byte) { panic(noKernel) }
 
-func widenUint16AVX2(dst []float32, src []byte) {}
+func widenUint16AVX2(dst []float32, src []byte) { panic(noKernel) }

@@ -9,7 +9,7 @@ import (
 
 // The largest tile of a [Summer].
 const (
-	TileRows = 16 * kernel.StripRows
+	TileRows = 16 * kernel.BlockIntMR
 	TileCols = 24 * panelCols
 )
 
@@ -48,8 +48,8 @@ func NewSummer() *Summer {
 func (s *Summer) Tile(ctx context.Context, a, b *Source, row0, col0, rows, cols, k int) error {
 	clear(s.Products)
 	clear(s.Magnitudes)
-	for k0 := 0; k0 < k && ctx.Err() == nil; k0 += kernel.Depth {
-		depth := min(kernel.Depth, k-k0)
+	for k0 := 0; k0 < k && ctx.Err() == nil; k0 += kernel.MaxKC {
+		depth := min(kernel.MaxKC, k-k0)
 		a.Values(s.a, kernel.RowPitch, row0, rows, k0, depth)
 		b.Values(s.b, kernel.RowPitch, col0, cols, k0, depth)
 		s.multiply(s.Products, rows, cols, depth)
@@ -66,8 +66,8 @@ func (s *Summer) multiply(sums []float64, rows, cols, depth int) {
 	for p := range panels {
 		kernel.Transpose(s.panels[p*depth*panelCols:], panelCols, s.b[p*panelCols*kernel.RowPitch:], kernel.RowPitch, panelCols, depth)
 	}
-	for i := 0; i < rows; i += kernel.StripRows {
-		kernel.Strip(sums[i*TileCols:], TileCols, s.a[i*kernel.RowPitch:], s.panels, depth, panels, true)
+	for i := 0; i < rows; i += kernel.BlockIntMR {
+		kernel.FloatKernel[float64]().Multiply(sums[i*TileCols:], TileCols, s.a[i*kernel.RowPitch:], s.panels, depth, panels, true)
 	}
 }
 

@@ -5,8 +5,8 @@ package engine
 import (
 	"context"
 
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/scaled"
 )
 
 // Engine sums products in float32. Package gemm uses an accumulation that is one.
@@ -24,7 +24,7 @@ type Product struct {
 
 // Operand is A or B seen as lines that run along K: the rows of op(A), or the columns of op(B).
 type Operand struct {
-	View         *scaled.View
+	View         *operand.View
 	Lines        int
 	LinesAreRows bool // whether a line is a stored row, and not a column
 }

@@ -178,10 +178,10 @@ func (d *draw) try(op operation, args []argument) error {
 
 // withAnyKernels calls f under one of the machine's sets of kernels.
 func (d *draw) withAnyKernels(f func()) {
-	var levels []kernel.Level
-	kernel.Each(func(l kernel.Level) { levels = append(levels, l) })
+	var levels []*kernel.CPU
+	kernel.Each(func(l *kernel.CPU) { levels = append(levels, l) })
 	chosen := levels[len(levels)-1-d.between(0, 11)%len(levels)] // the draw is the same on every machine
-	kernel.Each(func(l kernel.Level) {
+	kernel.Each(func(l *kernel.CPU) {
 		if l == chosen {
 			f()
 		}

@@ -112,19 +112,19 @@ func choose(cases []benchCase, prefixes []string) (chosen []benchCase, err error
 // peak runs the float32 product kernel on data that stays in the first-level cache.
 func (s Suite) peak() benchCase {
 	const rounds = 20000
-	panels := 1
-	if kernel.Current() == kernel.AVX512 { // whose kernel takes four at once
+	micro, panels := kernel.FloatKernel[float32](), 1
+	if kernel.Has(kernel.AVX512) { // whose kernel takes four at once
 		panels = 4
 	}
-	cols, depth := panels*kernel.PanelCols[float32](), kernel.Depth/panels
-	work := 2 * float64(s.Workers) * rounds * kernel.StripRows * float64(depth*cols)
+	cols, depth := panels*micro.NR, micro.KC/panels
+	work := 2 * float64(s.Workers) * rounds * float64(micro.MR*depth*cols)
 	return benchCase{"peak", s.Workers, work, "GFLOP/s", func() (func() error, error) {
 		data, err := Normal(1, s.Workers, 8192)
 		return func() error {
 			parallel.Do(s.Workers, s.Workers, func(_, i int) {
 				x := native.Slice[float32](data.Bytes())[i*8192:]
 				for range rounds {
-					kernel.Strip(x[7168:], cols, x[4096:], x, depth, panels, false)
+					micro.Multiply(x[7168:], cols, x[4096:], x, depth, panels, false)
 				}
 			})
 			return nil

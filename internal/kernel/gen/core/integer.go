@@ -17,7 +17,7 @@ const (
 func init() {
 	sets["integer"] = func() {
 		for _, block := range []int{16, 32} {
-			for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, vnniUnit} {
+			for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, wideWordUnit, vnniUnit} {
 				name := fmt.Sprint(block, unit.suffix)
 				function("integerStrip"+name, "c []float32, ldc int, a, b []byte, blocks, panels int", func() { unit.strip(block) })
 				function("integerOffsets"+name, "panel []byte, blocks int, offset uint32", func() { unit.offsets(block) })
@@ -42,6 +42,13 @@ var wordUnit = integerUnit{
 	"AVX2", YMM, 32, []int{1},
 	func(sum, unsigned, signed Op) { VPADDW(op(VPMADDUBSW, signed, unsigned), sum, sum) },
 	func(sum Op) { VPMADDWD(splat(0x00010001), sum, sum) },
+	VPSUBW,
+}
+
+var wideWordUnit = integerUnit{
+	"AVX512BW", ZMM, 64, []int{4, 1},
+	func(sum, unsigned, signed Op) { VPADDW(op512(VPMADDUBSW, signed, unsigned), sum, sum) },
+	func(sum Op) { VPMADDWD(splat512(0x00010001), sum, sum) },
 	VPSUBW,
 }
 

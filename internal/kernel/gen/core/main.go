@@ -2,8 +2,8 @@
 // matrix products. Each has a twin in package kernel that says what it does.
 //
 // Its argument names a set of kernels. It writes SET_amd64.s, the declarations
-// in SET_amd64.go, and in SET_other.go empty stand-ins that let other builds
-// compile; those never reach the set's level, so nothing calls them.
+// in SET_amd64.go, and in SET_other.go stand-ins that let other builds compile,
+// and that panic. A set that only amd64's own files name needs none.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"log"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo is made to be read like assembly
@@ -24,6 +25,9 @@ var sets = map[string]func(){}
 // portable is the set that every vector level has. The twins call its kernels
 // by names that end in Vector, which each architecture defines.
 const portable = "core"
+
+// amd64Only has the sets that no portable file names.
+var amd64Only = []string{wide, "dot", "integer", "int32"}
 
 func main() {
 	flag.Parse()
@@ -40,6 +44,9 @@ func main() {
 	Generate()
 	encodeAsVEX(base + "_amd64.s")
 
+	if slices.Contains(amd64Only, set) {
+		return
+	}
 	stubs, err := os.ReadFile(base + "_amd64.go")
 	check(err)
 	text, elsewhere := strings.ReplaceAll(string(stubs), "//go:noescape\n", ""), "!amd64 || purego"
@@ -49,7 +56,7 @@ func main() {
 		elsewhere = "(!amd64 && !arm64) || purego" // command neon writes arm64's
 	}
 	text = strings.Replace(text, "amd64 && !purego", elsewhere, 1)
-	write(base+"_other.go", declaration.ReplaceAllString(text, "$0 {}"))
+	write(base+"_other.go", declaration.ReplaceAllString(text, "$0 { panic(noKernel) }"))
 }
 
 var declaration = regexp.MustCompile(`(?m)^func (\w+?)(?:AVX\d+|AVXVNNI|Vector)\((.*)\)$`)
@@ -66,7 +73,7 @@ func forward(line string) string {
 	check(err)
 	body := "\t%[1]sAVX2(%[3]s)\n"
 	if strings.Contains(string(forms), "func "+parts[1]+"AVX512(") {
-		body = "\tif level == AVX512 {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
+		body = "\tif Has(AVX512) {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
 	}
 	return fmt.Sprintf("func %[1]sVector(%[2]s) {\n"+body+"}", parts[1], parts[2], strings.Join(arguments, ", "))
 }

@@ -45,7 +45,7 @@ var kernels = map[string]func(){
 	"scaleRuns64":   func() { scaleRuns(d2) },
 }
 
-var declaration = regexp.MustCompile(`(?m)^func (\w+)Vector\((.*)\)`)
+var declaration = regexp.MustCompile(`(?m)^func (\w+)Vector\(([^)]*)\)`)
 
 func main() {
 	portable, err := os.ReadFile("../core_other.go")

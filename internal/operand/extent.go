@@ -1,4 +1,4 @@
-package scaled
+package operand
 
 import (
 	"encoding/binary"

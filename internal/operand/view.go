@@ -1,6 +1,6 @@
-// Package scaled decodes the rows of block-scaled and plain matrices, for
+// Package operand decodes the rows of block-scaled and plain matrices, for
 // dequantisation and for the packing of a product's operands.
-package scaled
+package operand
 
 import (
 	"math"
@@ -23,6 +23,7 @@ const MaxRun = 1024
 type View struct {
 	Codes, Scales        convert.Grid // Scales has no type if there are none
 	BlockRows, BlockCols int
+	Unit                 float32 // what an integer element's last bit is worth: [Int8Unit] in MXINT8, and otherwise 1
 
 	// Fold, unless it is nil, changes a row of scales before they are used.
 	Fold func(scales []float32)
@@ -35,14 +36,18 @@ type Scratch struct {
 }
 
 // Plain returns the view of a matrix without scales.
-func Plain(m lowp.Matrix) View { return View{Codes: convert.GridOf(m)} }
+func Plain(m lowp.Matrix) View { return View{Codes: convert.GridOf(m), Unit: 1} }
 
 // New returns the view of codes with one scale for each block.
 func New(codes, scales lowp.Matrix, blockRows, blockCols int) View {
-	return View{
-		Codes: convert.GridOf(codes), Scales: convert.GridOf(scales),
+	v := View{
+		Codes: convert.GridOf(codes), Scales: convert.GridOf(scales), Unit: 1,
 		BlockRows: min(blockRows, max(codes.Rows(), 1)), BlockCols: min(blockCols, max(codes.Cols(), 1)),
 	}
+	if codes.Type() == lowp.I8 && scales.Type() == lowp.E8M0 {
+		v.Unit = Int8Unit
+	}
+	return v
 }
 
 // IsScaled reports whether there are scales.
@@ -56,7 +61,7 @@ var int8Elements = sync.OnceValue(func() *kernel.Widener {
 
 // Elements fills dst with the unscaled elements from (row, col) on.
 func (v *View) Elements(dst []float32, row, col int) {
-	if v.Codes.Type == lowp.I8 && v.IsScaled() {
+	if v.Unit == Int8Unit {
 		int8Elements().Bytes(dst, v.Codes.From(row, col))
 	} else {
 		v.Codes.Float32s(dst, row, col)
@@ -67,7 +72,7 @@ func (v *View) Elements(dst []float32, row, col int) {
 // finite element other than zero can have.
 func (v *View) ElementRange() (least, greatest float64) {
 	switch f := format.Of(v.Codes.Type); {
-	case v.Codes.Type == lowp.I8 && v.IsScaled():
+	case v.Unit == Int8Unit:
 		return Int8Unit, 128 * Int8Unit
 	case f.Integer():
 		return 1, float64(max(f.Max, f.Sign))

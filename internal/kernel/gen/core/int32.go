@@ -1,0 +1,29 @@
+package main
+
+import (
+	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
+	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The micro-kernels of integer products are float32's, with another multiply-add:
+// a 32-bit word of two int16 or four bytes stands where a float32 would.
+func init() {
+	sets["int32"] = func() {
+		const parameters = "c []int32, ldc int, a, b []int32, depth, panels int, add bool"
+		words := func(multiplyAdd func(...Op)) precision {
+			return precision{size: 4, broadcast: VPBROADCASTD, fma: multiplyAdd, add: VPADDD, start: zero}
+		}
+		pairs := func(vector func() reg.VecVirtual) precision {
+			return words(func(operands ...Op) {
+				products, sum := vector(), operands[2]
+				VPMADDWD(operands[0], operands[1], products)
+				VPADDD(products, sum, sum)
+			})
+		}
+		function("stripInt16AVX2", parameters, pairs(YMM).strip)
+		function("stripInt16AVX512", parameters, pairs(ZMM).strip512)
+		function("stripInt8AVXVNNI", parameters, words(VPDPBUSD).strip)
+		function("stripInt8AVX512", parameters, words(VPDPBUSD).strip512)
+	}
+}
