@@ -13,6 +13,8 @@ import (
 	"path"
 	"slices"
 	"strconv"
+
+	"github.com/lowp/lowp/internal/files/partial"
 )
 
 // A folder is one that exists. No name, not even one from a manifest or through
@@ -48,7 +50,7 @@ func merge(dir, hidden string) (err error) {
 	for _, name := range slices.Concat(files, manifests) {
 		moves = append(moves, move{path.Join(f.built, name), name})
 	}
-	if err := f.apply(moves); err != nil {
+	if err := partial.Publish(dir, func() error { return f.apply(moves) }); err != nil {
 		return err
 	}
 	for _, name := range old {

@@ -7,6 +7,7 @@
 package outdir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,12 +15,12 @@ import (
 	"path/filepath"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/outfile"
+	"github.com/lowp/lowp/internal/files/partial"
 )
 
 // Manifest is the name of the file that lists the files in and below its folder.
 const Manifest = "manifest.json"
-
-const hiddenName = ".lowp-*.partial"
 
 // The two folders in the hidden one.
 const (
@@ -31,13 +32,16 @@ const (
 type Dir struct {
 	path   string
 	exists bool
-	hidden string // in path if that exists, so that a mount point will do
+	hidden *partial.Entry // in path if that exists, so that a mount point will do
 }
 
 // Create starts the files that Commit will put in the folder path.
 func Create(path string) (*Dir, error) {
 	if path == "" {
 		return nil, fmt.Errorf("%w: the output's name is empty", lowp.ErrOption)
+	}
+	if outfile.IsRedirected(path) {
+		return nil, fmt.Errorf("cannot write %s: %w: the output is a folder, which standard output cannot carry", path, lowp.ErrOption)
 	}
 	d := &Dir{path: filepath.Clean(path)}
 	nearest := d.path
@@ -46,8 +50,8 @@ func Create(path string) (*Dir, error) {
 	}
 	d.exists = nearest == d.path
 	var err error
-	if d.hidden, err = os.MkdirTemp(nearest, hiddenName); err != nil {
-		return nil, d.failure(errors.Unwrap(err)) // without the hidden name
+	if d.hidden, err = partial.Mkdir(nearest); err != nil {
+		return nil, d.failure(cmp.Or(errors.Unwrap(err), err)) // without the hidden name
 	}
 	if err := os.Mkdir(d.Path(""), 0o777); err != nil {
 		d.Discard()
@@ -61,7 +65,7 @@ func Create(path string) (*Dir, error) {
 func CreateEmpty(path string) (*Dir, error) {
 	entries, _ := os.ReadDir(path) // Create reports a folder that cannot be used
 	for _, entry := range entries {
-		if left, _ := filepath.Match(hiddenName, entry.Name()); !left {
+		if !partial.IsHidden(entry.Name()) {
 			return nil, fmt.Errorf("cannot write %s: %w: the folder exists and is not empty", path, lowp.ErrOption)
 		}
 	}
@@ -74,23 +78,31 @@ func missing(path string) bool {
 }
 
 // Path returns where to write the entry called name until Commit.
-func (d *Dir) Path(name string) string { return filepath.Join(d.hidden, built, name) }
+func (d *Dir) Path(name string) string { return filepath.Join(d.hidden.Path, built, name) }
 
 // Commit puts the files in place, and makes any folders above them. It changes
 // nothing if a file is in the way that no earlier run left as it is.
 func (d *Dir) Commit() error {
 	defer d.Discard()
-	if d.exists {
-		return d.failure(merge(d.path, filepath.Base(d.hidden)))
-	}
-	if err := os.MkdirAll(filepath.Dir(d.path), 0o777); err != nil {
+	if !d.exists {
+		err := partial.Publish(d.path, func() error {
+			return cmp.Or(os.MkdirAll(filepath.Dir(d.path), 0o777), os.Rename(d.Path(""), d.path))
+		})
+		if errors.Is(err, fs.ErrExist) {
+			err = fmt.Errorf("%w: something else made it meanwhile", fs.ErrExist)
+		}
 		return d.failure(err)
 	}
-	return d.failure(os.Rename(d.Path(""), d.path))
+	unlock, err := partial.Lock(d.path)
+	if err != nil {
+		return d.failure(err)
+	}
+	defer unlock()
+	return d.failure(merge(d.path, filepath.Base(d.hidden.Path)))
 }
 
 // Discard removes what has not been committed. After Commit it does nothing.
-func (d *Dir) Discard() { _ = os.RemoveAll(d.hidden) }
+func (d *Dir) Discard() { _ = d.hidden.Remove() }
 
 func (d *Dir) failure(err error) error {
 	if err == nil {

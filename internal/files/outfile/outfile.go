@@ -6,15 +6,15 @@
 package outfile
 
 import (
-	"crypto/rand"
+	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"path/filepath"
+	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/partial"
 )
 
 // A File is an output under construction. Defer Discard, write, then Commit.
@@ -22,7 +22,7 @@ type File struct {
 	name   string // as the caller gave it
 	target string // name with symbolic links followed
 	stream bool   // the target is a device or a pipe, which is fed rather than replaced
-	temp   *os.File
+	temp   *partial.Entry
 }
 
 // Create starts the file that Commit will put at path. A file that is already
@@ -32,8 +32,11 @@ func Create(path string) (*File, error) {
 	if path == "" {
 		return nil, fmt.Errorf("%w: the output's name is empty", lowp.ErrOption)
 	}
+	if IsRedirected(path) {
+		return newStream(path)
+	}
 	if path == "-" {
-		return nil, fmt.Errorf("%w: the output cannot be -, since standard output carries the report; name a file", lowp.ErrOption)
+		return nil, fmt.Errorf("%w: the output cannot be -; for a file that is called so, write ./-", lowp.ErrOption)
 	}
 	f := &File{name: path, target: followLinks(path)}
 	old, err := os.Stat(path)
@@ -47,76 +50,99 @@ func Create(path string) (*File, error) {
 	if exists && old.Mode().Perm()&0o222 == 0 { // a rename would take no notice
 		return nil, failure(path, fmt.Errorf("%w: the file is read-only", fs.ErrPermission))
 	}
-	if f.stream = exists && !old.Mode().IsRegular(); f.stream {
-		f.temp, err = os.CreateTemp("", "lowp-*.partial")
-	} else {
-		f.temp, err = os.OpenFile(hiddenBeside(f.target), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	if exists && !isReplaceable(f.target, old) {
+		return newStream(path)
 	}
-	if err != nil {
+	if f.temp, err = partial.Create(hiddenBeside(f.target)); err != nil {
 		return nil, failure(path, err)
 	}
-	if exists && !f.stream {
-		_ = f.temp.Chmod(old.Mode().Perm()) // some file systems have no permissions
+	if exists {
+		_ = f.temp.File.Chmod(old.Mode().Perm()) // some file systems have no permissions
 	}
 	return f, nil
 }
 
+// isReplaceable reports whether a rename to target replaces the file. /dev/fd/3 can
+// stand for a regular file that no longer has a name.
+func isReplaceable(target string, file fs.FileInfo) bool {
+	named, err := os.Stat(target)
+	return err == nil && file.Mode().IsRegular() && os.SameFile(named, file) && !strings.HasPrefix(target, "/dev/fd/")
+}
+
 // Write appends p.
 func (f *File) Write(p []byte) (int, error) {
-	n, err := f.temp.Write(p)
+	n, err := f.temp.File.Write(p)
 	return n, failure(f.name, err)
 }
 
 // WriteAt writes p at an offset. Goroutines may call it at once.
 func (f *File) WriteAt(p []byte, off int64) (int, error) {
-	n, err := f.temp.WriteAt(p, off)
+	n, err := f.temp.File.WriteAt(p, off)
 	return n, failure(f.name, err)
 }
 
 // Remove removes what has not been committed. After Commit it does nothing.
-func (f *File) Remove() error {
-	_ = f.temp.Close() // its content no longer matters
-	if err := os.Remove(f.temp.Name()); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
+func (f *File) Remove() error { return f.temp.Remove() }
 
 // Discard is [File.Remove] for a caller that has another error to report.
 func (f *File) Discard() { _ = f.Remove() }
 
-// Commit gives the files their final names. All of them reach the disk before
-// the first is renamed, so a full disk leaves none. They are discarded on error.
+// Commit gives the files their final names, and discards them on error. All of them
+// reach the disk, and pipes have taken theirs, before the first is renamed. Two runs
+// that commit the same names leave the files of one run.
 func Commit(files ...*File) error {
+	var regular []*File
 	for _, f := range files {
 		defer f.Discard()
+		if !f.stream {
+			regular = append(regular, f)
+		}
 	}
-	for _, f := range files {
-		if err := f.temp.Sync(); err != nil {
+	for _, f := range regular {
+		if err := cmp.Or(f.temp.File.Sync(), f.temp.File.Close()); err != nil {
 			return failure(f.name, err)
 		}
 	}
-	for _, f := range files {
-		if err := f.publish(); err != nil {
-			return failure(f.name, err)
-		}
-	}
-	return nil
-}
-
-func (f *File) publish() error {
-	if !f.stream {
-		if err := f.temp.Close(); err != nil {
-			return err
-		}
-		return os.Rename(f.temp.Name(), f.target)
-	}
-	out, err := os.OpenFile(f.name, os.O_WRONLY, 0)
-	if err != nil {
+	if err := feedStreams(files); err != nil || len(files) == 0 {
 		return err
 	}
-	_, err = io.Copy(out, io.NewSectionReader(f.temp, 0, 1<<62))
-	return errors.Join(err, out.Close())
+	if len(regular) > 1 {
+		var dirs []string
+		for _, f := range regular {
+			dirs = append(dirs, dirOf(f.target))
+		}
+		unlock, err := partial.Lock(dirs...)
+		if err != nil {
+			return failure(regular[0].name, err)
+		}
+		defer unlock()
+	}
+	return partial.Publish(files[0].target, func() error { return renameAll(regular) })
+}
+
+// renameAll renames the files in order, and takes the earlier ones back if one fails.
+func renameAll(files []*File) error {
+	if len(files) == 0 {
+		return nil
+	}
+	f, undo := files[0], func() error { return nil }
+	if len(files) > 1 {
+		kept := hiddenBeside(f.target)
+		switch err := os.Link(f.target, kept); { // a file system without links keeps nothing
+		case err == nil:
+			defer func() { _ = os.Remove(kept) }() // undo may have moved it
+			undo = func() error { return os.Rename(kept, f.target) }
+		case errors.Is(err, fs.ErrNotExist):
+			undo = func() error { return os.Remove(f.target) }
+		}
+	}
+	if err := os.Rename(f.temp.Path, f.target); err != nil {
+		return failure(f.name, err)
+	}
+	if err := renameAll(files[1:]); err != nil {
+		return errors.Join(err, failure(f.name, undo()))
+	}
+	return nil
 }
 
 // WriteFile puts data at path, whole or not at all.
@@ -130,39 +156,6 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	return Commit(f)
-}
-
-// Same reports whether two paths name one file, or would once it is written.
-func Same(a, b string) bool {
-	infoA, errA := os.Stat(a)
-	infoB, errB := os.Stat(b)
-	if errA == nil && errB == nil {
-		return os.SameFile(infoA, infoB) && infoA.Mode()&fs.ModeDevice == 0
-	}
-	a, b = followLinks(a), followLinks(b)
-	return errA != nil && errB != nil && filepath.Base(a) == filepath.Base(b) &&
-		(filepath.Dir(a) == filepath.Dir(b) || Same(filepath.Dir(a), filepath.Dir(b)))
-}
-
-// followLinks is [filepath.EvalSymlinks] for a file that need not exist yet.
-func followLinks(path string) string {
-	const mostLinks = 255
-	for range mostLinks {
-		target, err := os.Readlink(path)
-		if err != nil {
-			break
-		}
-		if dir, _ := filepath.Split(path); !filepath.IsAbs(target) {
-			target = dir + target // Join would cancel a ".." against a folder that may be a link
-		}
-		path = target
-	}
-	return path
-}
-
-func hiddenBeside(path string) string {
-	dir, _ := filepath.Split(path)
-	return dir + ".lowp-" + rand.Text()[:12] + ".partial"
 }
 
 // failure reports err under the output's final name, not its hidden one.

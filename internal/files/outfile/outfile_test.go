@@ -9,6 +9,9 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/lowp/lowp/internal/files/partial"
 )
 
 func check(t *testing.T, err error) {
@@ -56,7 +59,7 @@ func TestOneFailureCommitsNothing(t *testing.T) {
 	t.Chdir(t.TempDir())
 	a, errA := Create("a")
 	b, errB := Create("b")
-	check(t, errors.Join(errA, errB, b.temp.Close())) // b can no longer reach the disk
+	check(t, errors.Join(errA, errB, b.temp.File.Close())) // b can no longer reach the disk
 	if err := Commit(a, b); err == nil || !strings.Contains(err.Error(), "cannot write b") {
 		t.Errorf("got %v", err)
 	}
@@ -116,4 +119,81 @@ func TestLinkToAFileToComeIsKept(t *testing.T) {
 	if WriteFile("loop", nil) == nil {
 		t.Error("a link to itself was replaced")
 	}
+}
+
+func commitPair(content string) error {
+	a, errA := Create("a")
+	b, errB := Create("b")
+	if err := errors.Join(errA, errB); err != nil {
+		return err
+	}
+	_, errA = a.Write([]byte(content))
+	_, errB = b.Write([]byte(content))
+	return errors.Join(errA, errB, Commit(a, b))
+}
+
+// Another run has renamed its first file and not yet its second.
+func TestAPairWaitsForAnotherRunsPair(t *testing.T) {
+	t.Chdir(t.TempDir())
+	unlock, err := partial.Lock(".")
+	check(t, errors.Join(err, WriteFile("a", []byte("first"))))
+	done := make(chan error, 1)
+	go func() { done <- commitPair("second") }()
+	select {
+	case err := <-done:
+		t.Fatalf("the second run did not wait: %v", err)
+	case <-time.After(100 * time.Millisecond):
+	}
+	check(t, WriteFile("b", []byte("first")))
+	unlock()
+	check(t, <-done)
+	wantContent(t, "a", "second")
+	wantContent(t, "b", "second")
+	wantEntries(t, "a", "b")
+}
+
+func TestAFailedRenameTakesBackTheOneBefore(t *testing.T) {
+	for _, old := range [][]string{{"b"}, {"a", "b"}} {
+		t.Chdir(t.TempDir())
+		if len(old) > 1 {
+			check(t, WriteFile("a", []byte("old")))
+		}
+		a, errA := Create("a")
+		b, errB := Create("b")
+		check(t, errors.Join(errA, errB, os.MkdirAll("b/in-the-way", 0o777)))
+		if Commit(a, b) == nil {
+			t.Error("a file replaced a folder")
+		}
+		if wantEntries(t, old...); len(old) > 1 {
+			wantContent(t, "a", "old")
+		}
+	}
+}
+
+func TestSameFollowsTheFileSystemOnCase(t *testing.T) {
+	t.Chdir(t.TempDir())
+	check(t, WriteFile("lower", nil))
+	if _, err := os.Stat("LOWER"); Same("a.bin", "A.bin") != (err == nil) {
+		t.Errorf("Same disagrees with the file system, where LOWER gives %v", err)
+	}
+	defer func() { lstat = os.Lstat }()
+	lstat = func(path string) (os.FileInfo, error) { return os.Lstat(strings.ToLower(path)) }
+	if !Same("a.bin", "A.bin") || Same("a.bin", "B.bin") {
+		t.Error("Same is wrong where case is ignored")
+	}
+	wantEntries(t, "lower")
+}
+
+func TestAnOpenFileWithNoNameIsFed(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("needs /dev/fd")
+	}
+	t.Chdir(t.TempDir())
+	file, err := os.Create("gone")
+	check(t, errors.Join(err, os.Remove("gone")))
+	path := fmt.Sprint("/dev/fd/", file.Fd())
+	check(t, WriteFile(path, []byte("data")))
+	wantContent(t, path, "data")
+	wantEntries(t)
+	check(t, file.Close())
 }
