@@ -1,7 +1,6 @@
 package gemm_test
 
 import (
-	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -12,8 +11,8 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/testing/vectors"
+	"github.com/lowp/lowp/tensorio"
 )
 
 // capture is a product that a GPU computed.
@@ -30,7 +29,7 @@ func eachCapture(t *testing.T, dir string, test func(*testing.T, capture)) {
 		t.Run(filepath.Base(dir)+"/"+row["name"], func(t *testing.T) {
 			path := func(letter string) string { return filepath.Join(dir, row["name"]+"."+letter+".bin") }
 			read := func(letter, typ, rows, cols string) lowp.Matrix {
-				return noError(matarg.ReadMatrix(fmt.Sprintf("%s:%s:%sx%s", path(letter), typ, row[rows], row[cols])))
+				return noError(tensorio.LoadRaw(path(letter), noError(lowp.ParseType(typ)), row.Int(t, rows), row.Int(t, cols)))
 			}
 			c := capture{row["name"], read("a", row["a"], "m", "k"), read("b", row["b"], "n", "k"), read("d", "f32", "m", "n"),
 				gemm.Options{TransB: true, Accumulate: gemm.Chip{Name: row["chip"], Promote: row.Int(t, "promote")}}}

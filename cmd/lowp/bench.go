@@ -11,9 +11,9 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/cmd/lowp/internal/bench"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -134,15 +134,15 @@ type benchFormat struct {
 }
 
 // operands reads A and B, or draws them.
-func (f *benchFlags) operands(args []string) (a, b lowp.Matrix, err error) {
+func (f *benchFlags) operands(cmd *cobra.Command, args []string) (a, b lowp.Matrix, err error) {
 	var errB error
 	if len(args) == 0 {
 		f.product.transB = true
 		a, err = bench.Normal(1, f.suite.M, f.suite.K)
 		b, errB = bench.Normal(2, f.suite.N, f.suite.K)
 	} else {
-		a, err = matarg.ReadMatrix(args[0])
-		b, errB = matarg.ReadMatrix(args[1])
+		a, err = matarg.ReadMatrix(cmd.Context(), args[0])
+		b, errB = matarg.ReadMatrix(cmd.Context(), args[1])
 	}
 	return a, b, cmp.Or(err, errB, f.product.checkInner(a, b))
 }
@@ -151,7 +151,7 @@ func (f *benchFlags) try(cmd *cobra.Command, args []string) error {
 	if f.formats == nil {
 		f.formats = []mx.Format{mx.FP8, mx.FP4}
 	}
-	a, b, err := f.operands(args)
+	a, b, err := f.operands(cmd, args)
 	if err != nil {
 		return err
 	}

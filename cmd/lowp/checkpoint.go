@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp/checkpoint"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
-	"github.com/lowp/lowp/internal/matarg"
 )
 
 // streamFlags are the flags that quantize and dequantize share.
@@ -28,16 +28,13 @@ func (f *streamFlags) register(cmd *cobra.Command) {
 	workersFlag(cmd, &f.opt.Workers)
 }
 
-// stream opens arg, runs a conversion under a progress bar, and prints its table.
+// stream opens arg, runs a conversion, and prints its table.
 func (f *streamFlags) stream(cmd *cobra.Command, arg string, convert func(*matarg.Source, checkpoint.Options) (checkpoint.Report, error)) error {
-	src, err := matarg.Open(arg)
+	src, err := matarg.Open(cmd.Context(), arg)
 	if err != nil {
 		return err
 	}
-	bar, opt := newProgress(cmd), f.opt
-	opt.Progress = bar.update
-	r, err := convert(src, opt)
-	bar.close()
+	r, err := convert(src, f.opt)
 	if err := errors.Join(err, src.Close()); err != nil {
 		return err
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/internal/files/outfile"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/layout"
 )
 
@@ -64,7 +64,7 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 		return usageError(cmd, err)
 	}
 	if f.png != "" {
-		if err := matarg.CheckOutputFile(f.png, gotArg, wantArg); err != nil {
+		if err := matarg.CheckOutputFile(cmd.Context(), f.png, gotArg, wantArg); err != nil {
 			return err
 		}
 	}
@@ -96,7 +96,7 @@ func (f *compareFlags) read(cmd *cobra.Command, gotArg, wantArg string, toleranc
 	if cmd.Flags().Changed("valid") {
 		f.inputs.Valid = &[2]int{f.valid.rows, f.valid.cols}
 	}
-	got, want, err = f.inputs.Read(gotArg, wantArg)
+	got, want, err = f.inputs.Read(cmd.Context(), gotArg, wantArg)
 	if _, bits := tolerance.(golden.Bits); err == nil && bits && got.Decoded && want.Decoded {
 		err = fmt.Errorf("%w: two quantised tensors are compared by value, not by their stored bits; give a tolerance, such as --ulp 0", lowp.ErrOption)
 	}

@@ -7,9 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/golden/ascend"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -63,10 +63,10 @@ does on the device.`,
 }
 
 func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
-	if err := matarg.CheckOutputFile(f.output, args[0]); err != nil {
+	if err := matarg.CheckOutputFile(cmd.Context(), f.output, args[0]); err != nil {
 		return err
 	}
-	src, err := matarg.Read(args[0])
+	src, err := matarg.Read(cmd.Context(), args[0])
 	if err != nil {
 		return err
 	}
@@ -90,7 +90,7 @@ func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
 	if err := (matarg.Array{Matrix: dst, Name: src.Name, Shape: src.Shape}).Save(cmd.Context(), f.output); err != nil {
 		return err
 	}
-	if matarg.MayBeCodes(args[0]) {
+	if matarg.MayBeCodes(cmd.Context(), args[0]) {
 		r.Warnings = warn(cmd, "IN was taken as integers; if it holds codes, add :TYPE to the argument")
 	}
 	return report(cmd, r, func(w io.Writer) {

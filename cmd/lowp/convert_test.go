@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/cvt"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -69,7 +69,7 @@ func TestShapeSurvives(t *testing.T) {
 		} {
 			mustRun(t, words(line)...)
 		}
-		got, err := matarg.Read("y.npy")
+		got, err := matarg.Read(t.Context(), "y.npy")
 		values, _ := lowp.Elements[float32](got.Matrix)
 		if err != nil || !slices.Equal(got.Shape, shape) || !slices.Equal(values, want) {
 			t.Errorf("shape %v came back as %v: %v, %v", shape, got.Shape, values, err)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/checkpoint"
-	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -28,7 +28,7 @@ copied unchanged. The SQNR in the report is that of rounding to the type of --to
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
-				if err := matarg.CheckOutputs(matarg.Paths(scaling.Scales), f.output); err != nil {
+				if err := matarg.CheckOutputs(matarg.Paths(cmd.Context(), scaling.Scales), f.output); err != nil {
 					return checkpoint.Report{}, err
 				}
 				if src.Whole() && scaling == (matarg.Scaling{}) {
@@ -37,7 +37,7 @@ copied unchanged. The SQNR in the report is that of rounding to the type of --to
 				t, err := src.Selected()
 				if err == nil && scaling != (matarg.Scaling{}) {
 					var m lowp.Operand
-					if m, err = scaling.Operand(t, false); err == nil {
+					if m, err = scaling.Operand(cmd.Context(), t, false); err == nil {
 						to.Scaled = new(m.(mx.Matrix))
 					}
 				}

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/mx"
 )
@@ -18,6 +18,7 @@ import (
 type parsedValue struct {
 	set        func(string) error
 	kind, text string
+	isOutput   bool
 }
 
 func (v *parsedValue) Type() string   { return v.kind }
@@ -104,7 +105,9 @@ func fileFlag(cmd *cobra.Command, dst *string, name, kind, usage string) *pflag.
 
 // outputFlag adds a flag that names something to write.
 func outputFlag(cmd *cobra.Command, dst *string, name, kind, usage string) *pflag.Flag {
-	return parsedFlag(cmd, dst, parseOutput, name, kind, usage)
+	flag := parsedFlag(cmd, dst, parseOutput, name, kind, usage)
+	flag.Value.(*parsedValue).isOutput = true
+	return flag
 }
 
 // roundingFlags adds --round and --saturate.

@@ -9,9 +9,9 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/files/describe"
-	"github.com/lowp/lowp/internal/matarg"
 )
 
 type gemmReport struct {
@@ -71,10 +71,10 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 	if err := f.chip.apply(cmd, &f.accumulate); err != nil {
 		return err
 	}
-	if err := matarg.CheckOutputFile(f.output, f.inputs(args[0], args[1])...); err != nil {
+	if err := matarg.CheckOutputFile(cmd.Context(), f.output, f.inputs(cmd.Context(), args[0], args[1])...); err != nil {
 		return err
 	}
-	a, b, opt, err := f.load(args[0], args[1])
+	a, b, opt, err := f.load(cmd.Context(), args[0], args[1])
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -66,7 +66,7 @@ func saveMatrix(t *testing.T, path string, m lowp.Matrix) {
 // loadMatrix reads a matrix argument.
 func loadMatrix(t *testing.T, arg string) lowp.Matrix {
 	t.Helper()
-	m, err := matarg.ReadMatrix(arg)
+	m, err := matarg.ReadMatrix(t.Context(), arg)
 	if err != nil {
 		t.Fatal(err)
 	}

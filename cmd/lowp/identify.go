@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/matarg"
 )
 
 func newIdentifyCommand() *cobra.Command {
@@ -28,12 +28,12 @@ truncating units, says where D is worst, and exits with status 1.`,
 		Example: `  lowp identify x.bin:e4m3:8x256 w.bin:e4m3:8x256 y.bin:f32:8x8 --trans-b`,
 		Args:    exactArgs("A", "B", "D"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			a, b, opt, err := product.load(args[0], args[1])
+			a, b, opt, err := product.load(cmd.Context(), args[0], args[1])
 			if err != nil {
 				return err
 			}
 			opt.Mode, opt.Epilogue, opt.Workers = given.Mode, given.Epilogue, given.Workers
-			d, err := matarg.ReadFloats(args[2])
+			d, err := matarg.ReadFloats(cmd.Context(), args[2])
 			if err != nil {
 				return err
 			}

@@ -17,6 +17,7 @@ func readText[T any](cmd *cobra.Command, path string, read func(io.Reader) (T, e
 		value T
 		err   error
 	}
+	defer invocationOf(cmd).meter.pause()() // someone may be typing
 	done := make(chan outcome, 1)
 	go func() {
 		value, err := readNamed(path, cmd.InOrStdin(), read)

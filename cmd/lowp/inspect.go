@@ -15,9 +15,9 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/checkpoint"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
 	"github.com/lowp/lowp/internal/files/describe"
-	"github.com/lowp/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -77,7 +77,7 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	if format, err := mx.ParseFormat(args[0]); err == nil && statErr != nil && !f.compare {
 		return inspectType(cmd, format.Element().Unpacked())
 	}
-	src, err := matarg.Open(args[0])
+	src, err := matarg.Open(cmd.Context(), args[0])
 	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(args[0], `./\:`) {
 		return fmt.Errorf("%w, and %w", err, typeErr)
 	}

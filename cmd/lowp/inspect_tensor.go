@@ -13,13 +13,11 @@ import (
 )
 
 func (f *inspectFlags) inspectTensor(cmd *cobra.Command, t tensorio.Tensor) error {
-	bar := newProgress(cmd)
-	opt := checkpoint.Options{Progress: bar.update}
-	r, err := checkpoint.Summarize(cmd.Context(), t, opt)
+	r, err := checkpoint.Summarize(cmd.Context(), t, checkpoint.Options{})
 	if err == nil && f.compare {
-		r.Trials, err = checkpoint.TryTensor(cmd.Context(), t, f.ways, opt)
+		r.Trials, err = checkpoint.TryTensor(cmd.Context(), t, f.ways, checkpoint.Options{})
 	}
-	if bar.close(); err != nil {
+	if err != nil {
 		return err
 	}
 	return report(cmd, r, func(w io.Writer) {

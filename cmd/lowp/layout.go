@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/layout"
 )
 
@@ -75,10 +75,10 @@ func (f *layoutFlags) run(cmd *cobra.Command, arg string) error {
 		return usageError(cmd, errors.New("--shape needs --from"))
 	}
 	fromOpt, toOpt := f.options(hasFrom)
-	if err := matarg.CheckOutputFile(f.output, arg); err != nil {
+	if err := matarg.CheckOutputFile(cmd.Context(), f.output, arg); err != nil {
 		return err
 	}
-	in, err := f.read(arg, hasFrom || fromOpt.Stride != 0, fromOpt)
+	in, err := f.read(cmd, arg, hasFrom || fromOpt.Stride != 0, fromOpt)
 	if err != nil {
 		return err
 	}
@@ -116,9 +116,9 @@ func (f *layoutFlags) options(hasFrom bool) (from, to layout.Options) {
 	return from, to
 }
 
-func (f *layoutFlags) read(arg string, laidOut bool, opt layout.Options) (matarg.Image, error) {
+func (f *layoutFlags) read(cmd *cobra.Command, arg string, laidOut bool, opt layout.Options) (matarg.Image, error) {
 	if laidOut {
-		return matarg.ReadImage(arg, f.from, f.shape, opt)
+		return matarg.ReadImage(cmd.Context(), arg, f.from, f.shape, opt)
 	}
-	return matarg.ReadPlainImage(arg)
+	return matarg.ReadPlainImage(cmd.Context(), arg)
 }

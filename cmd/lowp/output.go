@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/bits"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -20,25 +23,57 @@ import (
 
 // report prints value as JSON under --json, and otherwise whatever text writes,
 // with tab-separated cells aligned. Names from outside go through termtext.Escape.
-func report[T any](cmd *cobra.Command, value T, text func(w io.Writer)) error {
-	var buf bytes.Buffer
+func report[T any](cmd *cobra.Command, value T, text func(w io.Writer)) (err error) {
+	var printed []byte
 	if asJSON, _ := cmd.Flags().GetBool("json"); asJSON {
-		enc := json.NewEncoder(&buf)
-		enc.SetEscapeHTML(false)
-		enc.SetIndent("", "  ")
-		if err := enc.Encode(value); err != nil {
-			return err
-		}
-		_, err := io.WriteString(cmd.OutOrStdout(), termtext.EscapeJSON(buf.String()))
+		printed, err = jsonReport(value, invocationOf(cmd).warnings)
+	} else {
+		printed, err = textReport(text)
+	}
+	if err != nil {
 		return err
 	}
+	if _, err = cmd.OutOrStdout().Write(printed); errors.Is(err, syscall.EPIPE) {
+		return errReaderGone
+	}
+	return err
+}
+
+// errReaderGone ends a command with no message, when a reader such as head has had enough.
+var errReaderGone = errors.New("the report's reader has gone")
+
+func textReport(text func(w io.Writer)) ([]byte, error) {
+	var buf bytes.Buffer
 	table := tabwriter.NewWriter(&buf, 0, 0, 2, ' ', 0)
 	text(table)
-	if err := table.Flush(); err != nil {
-		return err
+	err := table.Flush()
+	return trailingSpace.ReplaceAll(buf.Bytes(), nil), err
+}
+
+// jsonReport encodes a report. If there are warnings, they are its field "warnings",
+// whether or not its type has one.
+func jsonReport[T any](value T, warnings []string) ([]byte, error) {
+	text, err := encodeJSON(value)
+	if err == nil && len(warnings) > 0 {
+		var fields map[string]json.RawMessage
+		if err = json.Unmarshal(text, &fields); err != nil {
+			return nil, err
+		}
+		if fields["warnings"], err = encodeJSON(warnings); err != nil {
+			return nil, err
+		}
+		text, err = encodeJSON(fields)
 	}
-	_, err := cmd.OutOrStdout().Write(trailingSpace.ReplaceAll(buf.Bytes(), nil))
-	return err
+	return []byte(termtext.EscapeJSON(string(text))), err
+}
+
+func encodeJSON[T any](value T) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	enc.SetIndent("", "  ")
+	err := enc.Encode(value)
+	return buf.Bytes(), err
 }
 
 // trailingSpace is the padding before a last cell that is empty.
@@ -55,12 +90,16 @@ func (f jsonFloat) MarshalJSON() ([]byte, error) {
 	return json.Marshal(float64(f))
 }
 
-// warn prints warnings on standard error, and returns them for the report.
+// warn prints each new warning on standard error, and returns all so far, which [report] repeats in JSON.
 func warn(cmd *cobra.Command, warnings ...string) []string {
+	in := invocationOf(cmd)
 	for _, warning := range warnings {
-		cmd.PrintErrf("%s: warning: %s\n", cmd.CommandPath(), termtext.Escape(warning))
+		if !slices.Contains(in.warnings, warning) {
+			in.warnings = append(in.warnings, warning)
+			cmd.PrintErrf("%s: warning: %s\n", cmd.CommandPath(), termtext.Escape(warning))
+		}
 	}
-	return array(warnings)
+	return array(in.warnings)
 }
 
 // array returns a slice that JSON writes as an array, and never as null.

@@ -1,13 +1,14 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/matarg"
 )
 
 // productFlags are the flags that say what is multiplied.
@@ -33,7 +34,7 @@ func (f *productFlags) register(cmd *cobra.Command) {
 }
 
 // load reads the operands, and returns the options that the flags stand for.
-func (f *productFlags) load(argA, argB string) (a, b lowp.Operand, opt gemm.Options, err error) {
+func (f *productFlags) load(ctx context.Context, argA, argB string) (a, b lowp.Operand, opt gemm.Options, err error) {
 	opt = gemm.Options{TransA: f.transA, TransB: f.transB, Alpha: f.alpha}
 	if f.beta != nil {
 		opt.Beta = *f.beta
@@ -43,12 +44,12 @@ func (f *productFlags) load(argA, argB string) (a, b lowp.Operand, opt gemm.Opti
 	if f.c == "" && opt.Beta != 0 {
 		return nil, nil, opt, fmt.Errorf("%w: --beta %v needs --c", lowp.ErrOption, opt.Beta)
 	}
-	if a, err = f.a.ReadOperand(argA, f.transA); err == nil {
-		b, err = f.b.ReadOperand(argB, !f.transB)
+	if a, err = f.a.ReadOperand(ctx, argA, f.transA); err == nil {
+		b, err = f.b.ReadOperand(ctx, argB, !f.transB)
 	}
 	read := func(dst *lowp.Matrix, arg string) {
 		if err == nil && arg != "" {
-			*dst, err = matarg.ReadFloats(arg)
+			*dst, err = matarg.ReadFloats(ctx, arg)
 		}
 	}
 	read(&opt.C, f.c)
@@ -88,9 +89,9 @@ func (f *productFlags) checkInner(a, b lowp.Operand) error {
 
 // inputs returns the arguments that the product must not replace. C is not among
 // them if it is a whole file, since updating it in place is a usual thing to do.
-func (f *productFlags) inputs(argA, argB string) []string {
+func (f *productFlags) inputs(ctx context.Context, argA, argB string) []string {
 	args := []string{argA, argB, f.a.Scales, f.b.Scales, f.bias, f.rowScale, f.colScale}
-	if !matarg.IsWholeFile(f.c) {
+	if !matarg.IsWholeFile(ctx, f.c) {
 		args = append(args, f.c)
 	}
 	return args

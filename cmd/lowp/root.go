@@ -41,6 +41,8 @@ const (
 // command returns it after its report has said what differs.
 var errMismatch = errors.New("the comparison failed")
 
+var errInterrupted = errors.New("interrupted")
+
 func newRootCommand() *cobra.Command {
 	var version bool
 	root := &cobra.Command{
@@ -66,7 +68,7 @@ unavailable back end, or an interruption.`,
   lowp gemm x.npy w.safetensors --trans-b -o y.npy
   lowp --version`,
 		Args:              onlyCommands,
-		PersistentPreRunE: checkRequired,
+		PersistentPreRunE: begin,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if version {
 				return printVersion(cmd)
@@ -103,14 +105,18 @@ func execute(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := newRootCommand()
 	root.SetOut(stdout)
 	root.SetErr(stderr)
-	cmd, err := dispatch(ctx, root, args)
+	var in invocation
+	cmd, err := dispatch(in.context(ctx), root, args)
+	in.end()
 	switch {
 	case err == nil:
 		return exitOK
 	case errors.Is(err, errMismatch):
 		return exitMismatch
-	case errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx)):
-		err = errors.New("interrupted")
+	case ctx.Err() != nil: // whatever else went wrong may only follow from that
+		err = errInterrupted
+	case errors.Is(err, errReaderGone):
+		return exitError
 	}
 	message := strings.TrimPrefix(err.Error(), cmd.Name()+": ") // a package may have the command's name
 	fmt.Fprintf(stderr, "%s: %s\n", cmd.CommandPath(), termtext.Escape(message))

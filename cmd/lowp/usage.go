@@ -47,7 +47,7 @@ func onlyCommands(cmd *cobra.Command, args []string) error {
 }
 
 // checkRequired names the required flags that were left out.
-func checkRequired(cmd *cobra.Command, _ []string) error {
+func checkRequired(cmd *cobra.Command) error {
 	var missing []string
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 		if isRequired(flag) && !flag.Changed {

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/matarg"
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -111,12 +111,14 @@ func parseName(text string) (string, error) {
 	return text, nil
 }
 
-// parseOutput also refuses the file or pipe that the report goes to, where the two would mix.
+// parseOutput also takes the names of standard output. It refuses a file that the
+// shell has opened for the report.
 func parseOutput(path string) (string, error) {
-	out, err := os.Stat(path)
-	stdout, stdoutErr := os.Stdout.Stat()
-	if err == nil && stdoutErr == nil && os.SameFile(out, stdout) && out.Mode()&os.ModeDevice == 0 {
-		return "", fmt.Errorf("%s is standard output, which carries the report", path)
+	if isDash(path) {
+		return path, nil
+	}
+	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") && isStandardOutput(path) {
+		return "", fmt.Errorf("%s is standard output, which carries the report; to send the output there instead, name it -", path)
 	}
 	return parseName(path)
 }

@@ -2,6 +2,7 @@ package matarg
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -57,11 +58,11 @@ func stackLayout(order layout.Order, t lowp.Type, shape []int, opt layout.Option
 // order, with their padding. If shape is nil, it is the one in a raw file's
 // argument, or the padded one that another file's dimensions give. The shape of
 // one matrix stands for each matrix of a stack.
-func ReadImage(arg string, order layout.Order, shape []int, opt layout.Options) (Image, error) {
+func ReadImage(ctx context.Context, arg string, order layout.Order, shape []int, opt layout.Options) (Image, error) {
 	if raw, ok := parseRaw(arg); ok {
-		return raw.readImage(order, shape, opt)
+		return raw.readImage(ctx, order, shape, opt)
 	}
-	a, err := Read(arg)
+	a, err := Read(ctx, arg)
 	if err != nil {
 		return Image{}, err
 	}
@@ -103,8 +104,8 @@ func fittingLayout(order layout.Order, t lowp.Type, shape, stored []int, opt lay
 }
 
 // ReadPlainImage is [Read], with the tensor as an image in the order ND.
-func ReadPlainImage(arg string) (Image, error) {
-	a, err := Read(arg)
+func ReadPlainImage(ctx context.Context, arg string) (Image, error) {
+	a, err := Read(ctx, arg)
 	if err != nil {
 		return Image{}, err
 	}
@@ -149,7 +150,7 @@ func parseRaw(arg string) (rawArg, bool) {
 	return rawArg{path, info.Size(), t.Packed(), shape}, true
 }
 
-func (r rawArg) readImage(order layout.Order, shape []int, opt layout.Options) (_ Image, err error) {
+func (r rawArg) readImage(ctx context.Context, order layout.Order, shape []int, opt layout.Options) (_ Image, err error) {
 	if shape == nil {
 		shape = r.shape
 	}

@@ -1,6 +1,7 @@
 package matarg
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -19,7 +20,7 @@ type Scaling struct {
 
 // Operand reads t with its scales, which are in its file or in s. If kDown, the
 // inner dimension runs down its columns, and blocks are tried that way first.
-func (s Scaling) Operand(t tensorio.Tensor, kDown bool) (lowp.Operand, error) {
+func (s Scaling) Operand(ctx context.Context, t tensorio.Tensor, kDown bool) (lowp.Operand, error) {
 	m, err := t.ReadOperand()
 	if err != nil || s == (Scaling{}) {
 		return m, err
@@ -33,7 +34,7 @@ func (s Scaling) Operand(t tensorio.Tensor, kDown bool) (lowp.Operand, error) {
 	case s.Global != nil && s.Divisor != nil:
 		return nil, fmt.Errorf("%v: %w: the global scale is a multiplier or a divisor, not both", t, lowp.ErrOption)
 	case !scaled:
-		if q, err = s.wrap(t, m.(lowp.Matrix), kDown); err != nil {
+		if q, err = s.wrap(ctx, t, m.(lowp.Matrix), kDown); err != nil {
 			return nil, fmt.Errorf("%v with scales %s: %w", t, s.Scales, err)
 		}
 	}
@@ -49,8 +50,8 @@ func (s Scaling) Operand(t tensorio.Tensor, kDown bool) (lowp.Operand, error) {
 }
 
 // ReadOperand is [Scaling.Operand] for an argument that must be a matrix.
-func (s Scaling) ReadOperand(arg string, kDown bool) (lowp.Operand, error) {
-	return With(arg, func(t tensorio.Tensor) (lowp.Operand, error) {
+func (s Scaling) ReadOperand(ctx context.Context, arg string, kDown bool) (lowp.Operand, error) {
+	return With(ctx, arg, func(t tensorio.Tensor) (lowp.Operand, error) {
 		if err := CheckMatrix(t); err != nil {
 			return nil, err
 		}
@@ -60,15 +61,15 @@ func (s Scaling) ReadOperand(arg string, kDown bool) (lowp.Operand, error) {
 		if err := checkTyped(t, strings.TrimPrefix(arg, t.Path())); err != nil {
 			return nil, err
 		}
-		return s.Operand(t, kDown)
+		return s.Operand(ctx, t, kDown)
 	})
 }
 
-func (s Scaling) wrap(t tensorio.Tensor, codes lowp.Matrix, kDown bool) (mx.Matrix, error) {
+func (s Scaling) wrap(ctx context.Context, t tensorio.Tensor, codes lowp.Matrix, kDown bool) (mx.Matrix, error) {
 	if codes.Type() == lowp.U8 {
 		return mx.Matrix{}, fmt.Errorf("%w: the codes are plain bytes, so name their type, as in %v:e4m3", lowp.ErrType, t)
 	}
-	stored, err := Read(s.Scales)
+	stored, err := Read(ctx, s.Scales)
 	if err != nil {
 		return mx.Matrix{}, err
 	}

@@ -54,7 +54,7 @@ func TestRead(t *testing.T) {
 		"12:30/b.safetensors:dense:0[1][1]": "u8 [3 2] 6",
 		"model:f32":                         "u8 [2 3 2] 0",
 	} {
-		a, err := Read(arg)
+		a, err := Read(t.Context(), arg)
 		if err != nil {
 			t.Errorf("%s: %v", arg, err)
 			continue
@@ -91,7 +91,7 @@ func TestErrors(t *testing.T) {
 		"a.npy:u8:3x4":                     "only a type",
 		"a.safetensors:v":                  `no tensor is named "v"; it has "w"`,
 	} {
-		if _, err := ReadMatrix(arg); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := ReadMatrix(t.Context(), arg); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", arg, err, want)
 		}
 	}
@@ -108,7 +108,7 @@ func FuzzSelector(f *testing.F) {
 			t.Skip("a path")
 		}
 		for _, path := range []string{"a.bin", "a.npy", "a.safetensors"} {
-			if a, err := Read(top + path + selector); err == nil && (a.Check() != nil || len(a.Bytes()) > 12) {
+			if a, err := Read(t.Context(), top+path+selector); err == nil && (a.Check() != nil || len(a.Bytes()) > 12) {
 				t.Fatalf("%q gave %v", path+selector, a.Matrix)
 			}
 		}

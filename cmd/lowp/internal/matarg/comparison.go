@@ -2,6 +2,7 @@ package matarg
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -27,14 +28,14 @@ type Compared struct {
 }
 
 // Read returns the two sides. A plain or a raw one tells the other its shape.
-func (c Comparison) Read(gotArg, wantArg string) (got, want Compared, err error) {
+func (c Comparison) Read(ctx context.Context, gotArg, wantArg string) (got, want Compared, err error) {
 	wantOrder := *cmp.Or(c.WantOrder, &c.Order)
 	padsND := c.Order == wantOrder && (c.Options != layout.Options{} || c.Shape != nil)
 	read := func(arg string, order layout.Order) (in Compared, err error) {
 		if order != layout.ND || padsND {
-			in.Image, err = ReadImage(arg, order, c.Shape, c.Options)
+			in.Image, err = ReadImage(ctx, arg, order, c.Shape, c.Options)
 		} else {
-			in, err = c.readPlain(arg)
+			in, err = c.readPlain(ctx, arg)
 		}
 		if c.Shape == nil {
 			c.Shape = in.Shape
@@ -60,8 +61,8 @@ func (c Comparison) Read(gotArg, wantArg string) (got, want Compared, err error)
 	return got, want, err
 }
 
-func (c Comparison) readPlain(arg string) (Compared, error) {
-	in, err := With(arg, readValues)
+func (c Comparison) readPlain(ctx context.Context, arg string) (Compared, error) {
+	in, err := With(ctx, arg, readValues)
 	if err != nil || c.Valid == nil {
 		return in, err
 	}

@@ -8,6 +8,7 @@
 package matarg
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -31,7 +32,7 @@ type Source struct {
 
 // Open opens the file that arg names. Paths and tensors' names may hold colons:
 // the path is the longest start of arg that exists.
-func Open(arg string) (*Source, error) {
+func Open(ctx context.Context, arg string) (*Source, error) {
 	if arg == "" {
 		return nil, fmt.Errorf("%w: a file's name is empty", lowp.ErrOption)
 	}
@@ -168,8 +169,8 @@ func ParseShape(s string) ([]int, error) {
 }
 
 // With opens arg, hands its tensor to read, and closes it again.
-func With[T any](arg string, read func(tensorio.Tensor) (T, error)) (result T, err error) {
-	s, err := Open(arg)
+func With[T any](ctx context.Context, arg string, read func(tensorio.Tensor) (T, error)) (result T, err error) {
+	s, err := Open(ctx, arg)
 	if err != nil {
 		return result, err
 	}

@@ -53,8 +53,8 @@ func hasSelector(name string) bool {
 
 // CheckOutputFile is [CheckOutputs] for one file and the arguments that it is
 // made from. It also finds out, before any long work, whether the file can be written.
-func CheckOutputFile(path string, args ...string) error {
-	if err := CheckOutputs(Paths(args...), path); err != nil {
+func CheckOutputFile(ctx context.Context, path string, args ...string) error {
+	if err := CheckOutputs(Paths(ctx, args...), path); err != nil {
 		return err
 	}
 	f, err := outfile.Create(path)
@@ -66,10 +66,10 @@ func CheckOutputFile(path string, args ...string) error {
 
 // Paths returns the files that the arguments read, a checkpoint's shards
 // included. It passes over an argument that cannot be opened.
-func Paths(args ...string) []string {
+func Paths(ctx context.Context, args ...string) []string {
 	var paths []string
 	for _, arg := range args {
-		if s, err := Open(arg); err == nil {
+		if s, err := Open(ctx, arg); err == nil {
 			paths = append(append(paths, s.Path), s.Paths()...)
 			_ = s.Close() // nothing was read
 		}
@@ -78,8 +78,8 @@ func Paths(args ...string) []string {
 }
 
 // IsWholeFile reports whether arg names all that its file holds.
-func IsWholeFile(arg string) bool {
-	s, err := Open(arg)
+func IsWholeFile(ctx context.Context, arg string) bool {
+	s, err := Open(ctx, arg)
 	if err != nil {
 		return false
 	}

@@ -1,6 +1,7 @@
 package matarg
 
 import (
+	"context"
 	"fmt"
 	"strings"
 
@@ -17,16 +18,16 @@ type Array struct {
 }
 
 // Read returns the elements of the unscaled tensor that arg names.
-func Read(arg string) (Array, error) {
-	return With(arg, func(t tensorio.Tensor) (Array, error) {
+func Read(ctx context.Context, arg string) (Array, error) {
+	return With(ctx, arg, func(t tensorio.Tensor) (Array, error) {
 		m, err := t.Read()
 		return Array{m, t.Name(), t.Shape()}, err
 	})
 }
 
 // ReadMatrix is [Read] for a tensor that must be a matrix, a row or a scalar.
-func ReadMatrix(arg string) (lowp.Matrix, error) {
-	return With(arg, func(t tensorio.Tensor) (lowp.Matrix, error) {
+func ReadMatrix(ctx context.Context, arg string) (lowp.Matrix, error) {
+	return With(ctx, arg, func(t tensorio.Tensor) (lowp.Matrix, error) {
 		if err := CheckMatrix(t); err != nil {
 			return lowp.Matrix{}, err
 		}
@@ -36,8 +37,8 @@ func ReadMatrix(arg string) (lowp.Matrix, error) {
 
 // ReadFloats is [ReadMatrix] for a matrix that cannot be of integers. It says
 // how to name the type of codes that were saved as such.
-func ReadFloats(arg string) (lowp.Matrix, error) {
-	m, err := ReadMatrix(arg)
+func ReadFloats(ctx context.Context, arg string) (lowp.Matrix, error) {
+	m, err := ReadMatrix(ctx, arg)
 	if example, unsigned := likelyCodes[m.Type()]; err == nil && unsigned {
 		err = fmt.Errorf("%s: %w: %v is not a float type; if it holds codes, name theirs, as in FILE.npy:%v", arg, lowp.ErrType, m.Type(), example)
 	}
@@ -87,8 +88,8 @@ func checkTyped(t tensorio.Tensor, selector string) error {
 }
 
 // MayBeCodes reports whether [Source.CheckTyped] would refuse arg.
-func MayBeCodes(arg string) bool {
-	s, err := Open(arg)
+func MayBeCodes(ctx context.Context, arg string) bool {
+	s, err := Open(ctx, arg)
 	if err != nil {
 		return false
 	}
