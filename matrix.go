@@ -12,7 +12,7 @@ import (
 // Matrix is a row-major view of elements of one type, in host memory or in a
 // back end's. Copying a Matrix copies the view and not the elements.
 //
-// Sizes and strides count elements, also for packed FP4, whose rows each start
+// Sizes and strides count elements, also for packed types, whose rows each start
 // on a byte. Making a view never fails: a fault in it is reported by
 // [Matrix.Check], which every operation calls. The zero Matrix is no matrix.
 type Matrix struct {
@@ -22,6 +22,7 @@ type Matrix struct {
 	offset             int   // bytes into handle
 	rows, cols, stride int
 	typ                Type
+	inner              bool // the matrix that this was cut from goes on to the right
 }
 
 // Handle is memory that a back end owns, such as a buffer on a GPU. The type
@@ -126,15 +127,15 @@ func Elements[T Element](m Matrix) ([]T, error) {
 }
 
 // WithStride returns m with its rows the given number of elements apart: at
-// least a row's length, and even for packed FP4.
+// least a row's length, and even for a packed type.
 func (m Matrix) WithStride(stride int) Matrix {
 	m.stride = stride
 	return m
 }
 
 // Sub returns the view of rows × cols elements whose first is (row, col). For
-// packed FP4, col must be even. If cols is odd, each row's last byte belongs to
-// the view whole: writing the view zeroes the element of m that shares that byte.
+// a packed type, col must be even. Writing the view changes no other element of
+// m, not even one that shares a byte with the last of an odd number of columns.
 func (m Matrix) Sub(row, col, rows, cols int) Matrix {
 	m.err = m.Check()
 	switch {
@@ -149,9 +150,16 @@ func (m Matrix) Sub(row, col, rows, cols int) Matrix {
 	default:
 		m.data = m.data[m.typ.RowBytes(row*m.stride+col):]
 	}
+	m.inner = m.inner || cols < m.cols-col
 	m.rows, m.cols = rows, cols
 	return m
 }
+
+// HasSpareNibble reports whether each row ends in half a byte that holds no
+// element, which is ignored on reading and written as zero. That is so for packed
+// rows of odd length, unless [Matrix.Sub] cut them from longer ones: then the
+// nibble is an element of those, and whatever writes m must keep it.
+func (m Matrix) HasSpareNibble() bool { return m.typ.IsPacked() && m.cols%2 == 1 && !m.inner }
 
 // Code returns the bits of element (row, col).
 func (m Matrix) Code(row, col int) (uint64, error) {

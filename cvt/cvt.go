@@ -4,6 +4,8 @@
 package cvt
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/x448/float16"
@@ -16,6 +18,7 @@ import (
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -50,6 +53,11 @@ func To[D, S Value](x S, mode lowp.Mode) D {
 //
 // Slice allocates nothing, once it has made the one table that a type and mode may need.
 func Slice[D, S Element](dst []D, src []S, mode lowp.Mode) error {
+	return SliceContext(context.Background(), dst, src, mode)
+}
+
+// SliceContext is [Slice] until ctx ends. Then it returns ctx's error, with dst partly written.
+func SliceContext[D, S Element](ctx context.Context, dst []D, src []S, mode lowp.Mode) error {
 	to, from := lowp.TypeOf[D](), lowp.TypeOf[S]()
 	n := min(len(dst)*perValue(to), len(src)*perValue(from))
 	out, in := native.Bytes(dst), native.Bytes(src)
@@ -57,15 +65,20 @@ func Slice[D, S Element](dst []D, src []S, mode lowp.Mode) error {
 		return fmt.Errorf("cvt: %w: dst has room for %d elements and src has %d",
 			lowp.ErrShape, len(dst)*perValue(to), len(src)*perValue(from))
 	}
-	if err := mode.Check(); err != nil {
+	if err := cmp.Or(mode.Check(), parallel.CheckContext(ctx)); err != nil {
 		return fmt.Errorf("cvt: %w", err)
 	}
 	if native.Overlap(out, in) && (&out[0] != &in[0] || to.StorageBits() != from.StorageBits()) {
 		return fmt.Errorf("cvt: %w", errOverlap)
 	}
 	plan := convert.NewPlanFor(n, to, from, mode)
-	plan.Run(out, in, n, 0)
-	return nil
+	for at := 0; at < n && ctx.Err() == nil; at += taskElements {
+		plan.Run(out[to.RowBytes(at):], in[from.RowBytes(at):], min(taskElements, n-at), uint64(at))
+	}
+	if n < len(dst)*perValue(to) {
+		native.Store(out, 4, n, 0)
+	}
+	return ctx.Err()
 }
 
 var errOverlap = fmt.Errorf("%w: dst shares memory with src without being exactly it", lowp.ErrOverlap)

@@ -40,18 +40,23 @@ type Counts struct {
 }
 
 // taskElements is the size of a goroutine's share of work. It is even, so that
-// no two write to the same byte of packed FP4.
+// no two write to the same byte of a packed type.
 const taskElements = 1 << 18
 
 // Matrix converts src into dst, which has the same shape. It leaves the gaps
-// between dst's rows alone, but zeroes the spare nibble that ends a packed row
-// of odd length. The two may be the same memory if their elements are the same size.
+// between dst's rows alone, but zeroes a spare nibble (see [lowp.Matrix.HasSpareNibble]).
+// The two may be the same memory if their elements are the same size.
 func Matrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
+	return MatrixContext(context.Background(), dst, src, mode, opt)
+}
+
+// MatrixContext is [Matrix] until ctx ends. Then it returns ctx's error, with dst partly written.
+func MatrixContext(ctx context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 	workers, err := check(dst, src, mode, opt)
 	if err != nil {
 		return fmt.Errorf("cvt: %w", err)
 	}
-	if err := cmp.Or(dst.CheckHost(), src.CheckHost()); err != nil {
+	if err := cmp.Or(dst.CheckHost(), src.CheckHost(), parallel.CheckContext(ctx)); err != nil {
 		return fmt.Errorf("cvt: %w", err)
 	}
 	j := job{dst: convert.GridOf(dst), src: convert.GridOf(src), noise: opt.Noise.internal()}
@@ -63,7 +68,9 @@ func Matrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 		j.tallies = make([]convert.Tally, workers)
 		j.counter = convert.NewCounter(j.src.Cols, dst.Type(), src.Type(), mode)
 	}
-	_ = parallel.Rectangles(context.TODO(), workers, j.src.Rows, j.src.Cols, 1, taskElements, j.run)
+	if err := parallel.Rectangles(ctx, workers, j.src.Rows, j.src.Cols, 1, taskElements, j.run); err != nil {
+		return err
+	}
 	if opt.Counts != nil {
 		*opt.Counts = total(j.tallies)
 	}
@@ -116,6 +123,7 @@ func (j *job) run(worker int, r parallel.Rectangle) {
 	}
 	for row := r.Row; row < r.Row+r.Rows; row++ {
 		dst, src, index := j.dst.From(row, r.Col), j.src.From(row, r.Col), uint64(row*j.src.Cols+r.Col)
+		j.dst.ClearSpare(row, r.Col+r.Cols)
 		if j.noise != nil || tally != nil && j.counter == nil {
 			j.plan.RunScalar(dst, src, r.Cols, index, j.noise, tally)
 			continue

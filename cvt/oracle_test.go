@@ -32,6 +32,7 @@ func byScalarRoutine(dst, src lowp.Matrix, mode lowp.Mode) error {
 	plan, to, from := convert.NewPlan(dst.Type(), src.Type(), mode), convert.GridOf(dst), convert.GridOf(src)
 	for i := 0; i < from.Rows && from.Cols > 0; i++ {
 		plan.RunScalar(to.From(i, 0), from.From(i, 0), from.Cols, uint64(i*from.Cols), nil, nil)
+		to.ClearSpare(i, to.Cols)
 	}
 	return nil
 }

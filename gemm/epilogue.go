@@ -55,11 +55,11 @@ func (f *finisher) finish(row int, x []float32, factor float32) {
 	if p.bias.present() {
 		kernel.Add(x, f.bias[:])
 	}
-	if d := p.d.From(row, f.cols.start); p.d.Type == lowp.F32 && p.mode == (lowp.Mode{}) {
-		kernel.CopyFixingNaNs(native.Slice[float32](d), x)
+	if p.d.Type == lowp.F32 && p.mode == (lowp.Mode{}) {
+		kernel.CopyFixingNaNs(native.Slice[float32](p.d.From(row, f.cols.start)), x)
 	} else {
 		kernel.FixNaNs(x)
-		f.plan.Run(d, native.Bytes(x), len(x), p.index(row, f.cols.start))
+		p.d.Store(&f.plan, row, f.cols.start, native.Bytes(x), len(x), p.index(row, f.cols.start))
 	}
 }
 

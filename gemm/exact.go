@@ -206,7 +206,7 @@ func (w *exactWorker) store(e *exactPlan, row int, cols span, codes []byte) {
 		w.finish(row, native.Slice[float32](codes)[:cols.len], 1)
 	case e.d.Type.IsPacked():
 		pack := convert.NewPlan(e.d.Type, e.target, lowp.Mode{})
-		pack.Run(e.d.From(row, cols.start), codes, cols.len, 0)
+		e.d.Store(&pack, row, cols.start, codes, cols.len, 0)
 	default:
 		copy(e.d.From(row, cols.start), codes[:e.target.RowBytes(cols.len)])
 	}

@@ -2,11 +2,13 @@ package layout
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // streamBytes is the size from which an output is written past the caches.
@@ -29,7 +31,12 @@ func (l Layout) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 // PackInto writes the image of src over all of dst, which can have any shape of
 // [Layout.Len] elements with no gaps between the rows.
 func (l Layout) PackInto(dst, src lowp.Matrix) error {
-	if err := cmp.Or(l.checkPlain("src", src), l.checkImage("dst", dst), checkApart(dst, src)); err != nil {
+	return l.PackIntoContext(context.Background(), dst, src)
+}
+
+// PackIntoContext is [Layout.PackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (l Layout) PackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
+	if err := cmp.Or(l.checkPlain("src", src), l.checkImage("dst", dst), checkCall(ctx, dst, src)); err != nil {
 		return err
 	}
 	if src.Type() != dst.Type() {
@@ -37,14 +44,16 @@ func (l Layout) PackInto(dst, src lowp.Matrix) error {
 		if err != nil {
 			return err
 		}
-		repack(packed, src)
+		if err := repack(ctx, packed, src); err != nil {
+			return err
+		}
 		src = packed
 	}
-	l.fill(dst, func(to *store, matrix int) {
+	pace := l.begin(ctx)
+	return l.fill(ctx, dst, func(to *store, matrix int) {
 		from := l.plainStore(src, matrix)
-		move(to, &from, [2]int{l.Rows(), l.Cols()}, l.transposed)
+		move(pace, to, &from, [2]int{l.Rows(), l.Cols()}, l.transposed)
 	})
-	return nil
 }
 
 // Unpack returns the row-major matrix in an image, whose padding it ignores.
@@ -59,23 +68,28 @@ func (l Layout) Unpack(src lowp.Matrix) (lowp.Matrix, error) {
 
 // UnpackInto is [Layout.Unpack] into dst, of which it changes only the elements.
 func (l Layout) UnpackInto(dst, src lowp.Matrix) error {
-	if err := cmp.Or(l.checkImage("src", src), l.checkPlain("dst", dst), checkApart(dst, src)); err != nil {
+	return l.UnpackIntoContext(context.Background(), dst, src)
+}
+
+// UnpackIntoContext is [Layout.UnpackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (l Layout) UnpackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
+	if err := cmp.Or(l.checkImage("src", src), l.checkPlain("dst", dst), checkCall(ctx, dst, src)); err != nil {
 		return err
 	}
 	if dst.Type() != src.Type() {
-		l.typ = src.Type()
-		packed, err := l.Unpack(src)
-		if err == nil {
-			repack(dst, packed)
+		packed, err := filled(src.Type(), [2]int{dst.Rows(), dst.Cols()}, func(m lowp.Matrix) error { return l.UnpackIntoContext(ctx, m, src) })
+		if err != nil {
+			return err
 		}
-		return err
+		return repack(ctx, dst, packed)
 	}
-	for matrix := 0; matrix < l.batch && !l.empty(); matrix++ {
+	pace := l.begin(ctx)
+	for matrix := 0; matrix < l.batch && !l.empty() && ctx.Err() == nil; matrix++ {
 		to, from := l.plainStore(dst, matrix), l.imageStore(src, matrix)
-		move(&to, &from, l.size, l.transposed)
+		move(pace, &to, &from, l.size, l.transposed)
 	}
 	kernel.MoveFence()
-	return nil
+	return ctx.Err()
 }
 
 // Convert returns the image in layout to of the matrix whose image in layout
@@ -89,28 +103,43 @@ func Convert(to Layout, src lowp.Matrix, from Layout) (lowp.Matrix, error) {
 
 // ConvertInto is [Convert] into dst, which is as for [Layout.PackInto].
 func ConvertInto(dst lowp.Matrix, to Layout, src lowp.Matrix, from Layout) error {
-	if err := cmp.Or(from.checkImage("src", src), checkAlike(to, from), to.checkImage("dst", dst), checkApart(dst, src)); err != nil {
-		return err
-	}
-	to.fill(dst, func(s *store, matrix int) {
-		source := from.imageStore(src, matrix)
-		move(s, &source, from.size, to.transposed != from.transposed)
-	})
-	return nil
+	return ConvertIntoContext(context.Background(), dst, to, src, from)
 }
 
-// newImage allocates an image and fills it. A mistyped option could ask for more
-// memory than there is, which Go cannot recover from, so padding has a limit.
-func (l Layout) newImage(fill func(lowp.Matrix) error) (lowp.Matrix, error) {
-	if padding := l.Size() - l.batch*l.Rows()*l.Cols()*max(l.typ.Bits()/8, 1); padding > maxPadding {
+// ConvertIntoContext is [ConvertInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func ConvertIntoContext(ctx context.Context, dst lowp.Matrix, to Layout, src lowp.Matrix, from Layout) error {
+	if err := cmp.Or(from.checkImage("src", src), checkAlike(to, from), to.checkImage("dst", dst), checkCall(ctx, dst, src)); err != nil {
+		return err
+	}
+	pace := to.begin(ctx)
+	return to.fill(ctx, dst, func(s *store, matrix int) {
+		source := from.imageStore(src, matrix)
+		move(pace, s, &source, from.size, to.transposed != from.transposed)
+	})
+}
+
+// NewImage allocates an image of zero bits, of the shape that [Layout.Pack] gives.
+// It refuses over 1 GiB of padding, which is more likely a mistyped option than a need.
+func (l Layout) NewImage() (lowp.Matrix, error) {
+	if padding := l.Size() - l.batch*l.Rows()*l.Cols()*l.typ.RowBytes(1); padding > maxPadding {
 		rows, cols := l.Padded()
 		return lowp.Matrix{}, fmt.Errorf("%w: %v is padded to %dx%d, which adds %d bytes, over the limit of %d", lowp.ErrShape, l, rows, cols, padding, maxPadding)
 	}
-	return filled(l.typ.Packed(), l.image, fill)
+	return lowp.NewMatrix(l.typ.Packed(), l.image[rowAxis], l.image[colAxis])
+}
+
+func (l Layout) newImage(fill func(lowp.Matrix) error) (lowp.Matrix, error) {
+	m, err := l.NewImage()
+	return fillNew(m, err, fill)
 }
 
 func filled(t lowp.Type, shape [2]int, fill func(lowp.Matrix) error) (lowp.Matrix, error) {
 	m, err := lowp.NewMatrix(t, shape[rowAxis], shape[colAxis])
+	return fillNew(m, err, fill)
+}
+
+// fillNew takes the results of an allocation, and fills the matrix if there is one.
+func fillNew(m lowp.Matrix, err error, fill func(lowp.Matrix) error) (lowp.Matrix, error) {
 	if err == nil {
 		err = fill(m)
 	}
@@ -123,12 +152,12 @@ func filled(t lowp.Type, shape [2]int, fill func(lowp.Matrix) error) (lowp.Matri
 func (l Layout) empty() bool { return l.size[rowAxis] == 0 || l.size[colAxis] == 0 }
 
 // fill writes an image: the padding itself, and each matrix's elements by a call.
-func (l Layout) fill(image lowp.Matrix, elements func(s *store, matrix int)) {
+func (l Layout) fill(ctx context.Context, image lowp.Matrix, elements func(s *store, matrix int)) error {
 	if l.empty() {
 		clear(image.Bytes())
-		return
+		return ctx.Err()
 	}
-	for matrix := range l.batch {
+	for matrix := 0; matrix < l.batch && ctx.Err() == nil; matrix++ {
 		s := l.imageStore(image, matrix)
 		elements(&s, matrix)
 		s.clearPadding(l.size, l.padded)
@@ -137,7 +166,10 @@ func (l Layout) fill(image lowp.Matrix, elements func(s *store, matrix int)) {
 		}
 	}
 	kernel.MoveFence()
+	return ctx.Err()
 }
+
+func (l Layout) begin(ctx context.Context) pace { return begin(ctx, l.batch*l.Rows()*l.Cols()) }
 
 func (l Layout) imageStore(image lowp.Matrix, matrix int) store {
 	t, size := image.Type(), l.Size()/l.batch
@@ -158,15 +190,18 @@ func (l Layout) plainStore(m lowp.Matrix, matrix int) store {
 	return s
 }
 
-// repack copies FP4 between its packed and unpacked types.
-func repack(dst, src lowp.Matrix) {
+// repack copies 4-bit codes between a packed type and its unpacked twin.
+func repack(ctx context.Context, dst, src lowp.Matrix) error {
 	to, toBits, toStride := dst.Bytes(), dst.Type().StorageBits(), dst.Stride()
 	from, fromBits, fromStride := src.Bytes(), src.Type().StorageBits(), src.Stride()
-	for row := 0; row < src.Rows() && src.Cols() > 0; row++ {
-		for col := range src.Cols() {
-			native.Store(to, toBits, row*toStride+col, native.Load(from, fromBits, row*fromStride+col)&0xF)
+	for b := range begin(ctx, src.Rows()*src.Cols()).boxes([2]int{src.Rows(), src.Cols()}) {
+		for row := b.start[rowAxis]; row < b.end[rowAxis]; row++ {
+			for col := b.start[colAxis]; col < b.end[colAxis]; col++ {
+				native.Store(to, toBits, row*toStride+col, native.Load(from, fromBits, row*fromStride+col)&0xF)
+			}
 		}
 	}
+	return ctx.Err()
 }
 
 func (l Layout) checkType(name string, m lowp.Matrix, t lowp.Type) error {
@@ -203,6 +238,9 @@ func (l Layout) checkImage(name string, m lowp.Matrix) error {
 	if len(m.Bytes()) != size {
 		return fmt.Errorf("%w: %s is %v with stride %d, but an image has no gaps", lowp.ErrShape, name, m, m.Stride())
 	}
+	if size > 0 && m.Type().IsPacked() && m.Cols()%2 == 1 && !m.HasSpareNibble() {
+		return fmt.Errorf("%w: %s is %v, a view that ends inside a byte, but an image is whole bytes", lowp.ErrShape, name, m)
+	}
 	return nil
 }
 
@@ -216,9 +254,10 @@ func checkAlike(to, from Layout) error {
 	return nil
 }
 
-func checkApart(dst, src lowp.Matrix) error {
+// checkCall returns an error unless dst and src lie apart and there is a context.
+func checkCall(ctx context.Context, dst, src lowp.Matrix) error {
 	if dst.Overlaps(src) {
 		return fmt.Errorf("%w: dst (%v) and src (%v); a layout cannot be changed in place", lowp.ErrOverlap, dst, src)
 	}
-	return nil
+	return parallel.CheckContext(ctx)
 }

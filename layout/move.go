@@ -8,15 +8,16 @@ import (
 
 // move copies a matrix of the given shape from src to dst, which gets its
 // transpose if transpose is set.
-func move(dst, src *store, shape [2]int, transpose bool) {
-	all := box{end: shape}
-	switch {
-	case !transpose && src.pitch != 0:
-		dst.exchange(toStore, all, src.rowsAt(all.start), dst.view, dst.stream)
-	case !transpose && dst.pitch != 0:
-		src.exchange(fromStore, all, dst.rowsAt(all.start), dst.view, dst.stream)
-	default:
-		moveBlocks(dst, src, shape, transpose)
+func move(p pace, dst, src *store, shape [2]int, transpose bool) {
+	for b := range p.boxes(shape) {
+		switch {
+		case !transpose && src.pitch != 0:
+			dst.exchange(toStore, b, src.rowsAt(b.start), dst.view, dst.stream)
+		case !transpose && dst.pitch != 0:
+			src.exchange(fromStore, b, dst.rowsAt(b.start), dst.view, dst.stream)
+		default:
+			moveBlocks(dst, src, b, transpose)
+		}
 	}
 }
 
@@ -44,7 +45,7 @@ func (s *scratch) rows(i, width int) kernel.Rows {
 // moveBlocks is move by way of scratch memory: it gathers a block as plain rows,
 // transposes those, and scatters them. Blocks are long in the direction of the
 // row-major side's rows, since a tiled side has long runs either way.
-func moveBlocks(dst, src *store, shape [2]int, transpose bool) {
+func moveBlocks(dst, src *store, all box, transpose bool) {
 	tmp := scratchPool.Get().(*scratch)
 	defer scratchPool.Put(tmp)
 	block, long := [2]int{blockRows * max(8/src.bits, 1), blockBytes * 8 / src.bits}, colAxis
@@ -53,19 +54,18 @@ func moveBlocks(dst, src *store, shape [2]int, transpose bool) {
 	}
 	gathered, turned := tmp.rows(0, src.bytes(block[colAxis])), tmp.rows(1, src.bytes(block[rowAxis]))
 	short := 1 - long
-	var b box
-	for b.start[short] < shape[short] {
+	for b := all; b.start[short] < all.end[short]; {
 		for axis := range b.end {
-			b.end[axis] = b.start[axis] + min(block[axis], shape[axis]-b.start[axis])
+			b.end[axis] = b.start[axis] + min(block[axis], all.end[axis]-b.start[axis])
 		}
 		next := b.start
-		if next[long] = b.end[long]; next[long] == shape[long] {
-			next[long], next[short] = 0, b.end[short]
+		if next[long] = b.end[long]; next[long] == all.end[long] {
+			next[long], next[short] = all.start[long], b.end[short]
 		}
 		src.exchange(fromStore, b, gathered, false, false)
 		if transpose {
 			var ahead kernel.Rows
-			if src.pitch != 0 && next[short] < shape[short] {
+			if src.pitch != 0 && next[short] < all.end[short] {
 				ahead = src.rowsAt(next)
 			}
 			kernel.MoveTile(turned, gathered, b.len(rowAxis), b.len(colAxis), src.bits, ahead)

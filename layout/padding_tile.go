@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -24,15 +25,19 @@ func (p Padding) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 // PackInto is [Padding.Pack] into dst, a matrix of any shape with no gaps of its own. It holds [Padding.Size]
 // bytes, or one gap more, so that with a gap after every row it can be the tile with longer rows.
 func (p Padding) PackInto(dst, src lowp.Matrix) error {
+	return p.PackIntoContext(context.Background(), dst, src)
+}
+
+// PackIntoContext is [Padding.PackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (p Padding) PackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
 	if err := p.checkPair("dst", dst, "src", src); err != nil {
 		return err
 	}
-	if err := checkByteMove(dst, src); err != nil {
+	if err := checkByteMove(ctx, dst, src); err != nil {
 		return err
 	}
 	clear(dst.Bytes())
-	p.eachRow(dst, src, func(padded, row []byte) { copy(padded, row) })
-	return nil
+	return p.eachRow(ctx, dst, src, func(padded, row []byte) { copy(padded, row) })
 }
 
 // Unpack returns the rows × cols tile that [Padding.Pack] turns into src. The gaps are not read.
@@ -48,14 +53,18 @@ func (p Padding) Unpack(src lowp.Matrix, rows, cols int) (lowp.Matrix, error) {
 
 // UnpackInto is [Padding.Unpack] into dst, which gives the tile's shape. src is as dst is for [Padding.PackInto].
 func (p Padding) UnpackInto(dst, src lowp.Matrix) error {
+	return p.UnpackIntoContext(context.Background(), dst, src)
+}
+
+// UnpackIntoContext is [Padding.UnpackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (p Padding) UnpackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
 	if err := p.checkPair("src", src, "dst", dst); err != nil {
 		return err
 	}
-	if err := checkByteMove(dst, src); err != nil {
+	if err := checkByteMove(ctx, dst, src); err != nil {
 		return err
 	}
-	p.eachRow(src, dst, func(padded, row []byte) { copy(row, padded) })
-	return nil
+	return p.eachRow(ctx, src, dst, func(padded, row []byte) { copy(row, padded) })
 }
 
 // sizeOf checks that p can pad the tile, and returns its padded size in bytes.
@@ -86,11 +95,15 @@ func (p Padding) checkPair(paddedName string, padded lowp.Matrix, tileName strin
 	return nil
 }
 
-// eachRow visits each row of the tile together with its place in the padded memory.
-func (p Padding) eachRow(padded, tile lowp.Matrix, visit func(padded, row []byte)) {
+// eachRow visits each row of the tile, a long one in parts, together with its place in the padded memory.
+func (p Padding) eachRow(ctx context.Context, padded, tile lowp.Matrix, visit func(padded, row []byte)) error {
 	width, pitch := tile.Type().RowBytes(tile.Cols()), tile.Type().RowBytes(tile.Stride())
 	memory, rows := padded.Bytes(), tile.Bytes()
-	for r := 0; r < tile.Rows() && width > 0; r++ {
-		visit(memory[p.Offset(r*width, width):][:width], rows[r*pitch:][:width])
+	for b := range begin(ctx, tile.Rows()*width).boxes([2]int{tile.Rows(), width}) {
+		first, end := b.start[colAxis], b.end[colAxis]
+		for r := b.start[rowAxis]; r < b.end[rowAxis]; r++ {
+			visit(memory[p.Offset(r*width, width):][first:end], rows[r*pitch:][first:end])
+		}
 	}
+	return ctx.Err()
 }

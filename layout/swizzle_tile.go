@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -17,20 +18,25 @@ func (s Swizzle) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 
 // PackInto is [Swizzle.Pack] into dst, which has the type and shape of src and does not overlap it.
 func (s Swizzle) PackInto(dst, src lowp.Matrix) error {
+	return s.PackIntoContext(context.Background(), dst, src)
+}
+
+// PackIntoContext is [Swizzle.PackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (s Swizzle) PackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
 	if err := s.checkTile("src", src); err != nil {
 		return err
 	}
 	if err := checkByteRows("dst", dst); err != nil {
 		return err
 	}
-	if err := checkByteMove(dst, src); err != nil {
+	if err := checkByteMove(ctx, dst, src); err != nil {
 		return err
 	}
 	if dst.Rows() != src.Rows() || dst.Cols() != src.Cols() {
 		return fmt.Errorf("%w: dst is %v, but src is %v", lowp.ErrShape, dst, src)
 	}
-	s.scatter(dst, src)
-	return nil
+	s.scatter(ctx, dst, src)
+	return ctx.Err()
 }
 
 // Unpack returns the tile that [Swizzle.Pack] turns into src.
@@ -38,6 +44,11 @@ func (s Swizzle) Unpack(src lowp.Matrix) (lowp.Matrix, error) { return s.Inverse
 
 // UnpackInto is [Swizzle.Unpack] into dst, which has the type and shape of src and does not overlap it.
 func (s Swizzle) UnpackInto(dst, src lowp.Matrix) error { return s.Inverse().PackInto(dst, src) }
+
+// UnpackIntoContext is [Swizzle.UnpackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
+func (s Swizzle) UnpackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
+	return s.Inverse().PackIntoContext(ctx, dst, src)
+}
 
 func (s Swizzle) checkTile(name string, m lowp.Matrix) error {
 	if err := checkByteRows(name, m); err != nil {
@@ -54,7 +65,7 @@ func (s Swizzle) checkTile(name string, m lowp.Matrix) error {
 }
 
 // scatter copies each run of src to its swizzled place in dst.
-func (s Swizzle) scatter(dst, src lowp.Matrix) {
+func (s Swizzle) scatter(ctx context.Context, dst, src lowp.Matrix) {
 	if src.Rows() == 0 || src.Cols() == 0 {
 		return
 	}
@@ -65,16 +76,18 @@ func (s Swizzle) scatter(dst, src lowp.Matrix) {
 		rows, width = 1, rows*width
 	}
 	gap := dstPitch - t.RowBytes(dst.Cols())
-	run := min(s.run(), width&-width) // a run may not cross the end of a row
+	run := min(s.run(), width&-width, partCols) // a run may not cross the end of a row or of a part
 	to, from := dst.Bytes(), src.Bytes()
-	for r := range rows {
-		row := from[r*srcPitch:][:width]
-		for c := 0; c < width; c += run {
-			at := s.Offset(r*width + c)
-			if gap != 0 {
-				at += at / width * gap
+	for b := range begin(ctx, rows*width).boxes([2]int{rows, width}) {
+		for r := b.start[rowAxis]; r < b.end[rowAxis]; r++ {
+			row := from[r*srcPitch:][:width]
+			for c := b.start[colAxis]; c < b.end[colAxis]; c += run {
+				at := s.Offset(r*width + c)
+				if gap != 0 {
+					at += at / width * gap
+				}
+				copy(to[at:], row[c:c+run])
 			}
-			copy(to[at:], row[c:c+run])
 		}
 	}
 }
@@ -91,9 +104,9 @@ func checkByteRows(name string, m lowp.Matrix) error {
 }
 
 // checkByteMove returns an error unless bytes can be copied from src to dst in any order.
-func checkByteMove(dst, src lowp.Matrix) error {
+func checkByteMove(ctx context.Context, dst, src lowp.Matrix) error {
 	if dst.Type() != src.Type() {
 		return fmt.Errorf("%w: dst is %v, but src is %v", lowp.ErrType, dst, src)
 	}
-	return checkApart(dst, src)
+	return checkCall(ctx, dst, src)
 }

@@ -91,5 +91,5 @@ func (d *decoder) viaQuotients(_ int, r parallel.Rectangle) {
 }
 
 func (d *decoder) store(p parallel.Rectangle, values []byte) {
-	d.plan.Run(d.dst.From(p.Row, p.Col), values, p.Cols, uint64(p.Row*d.dst.Cols+p.Col))
+	d.dst.Store(&d.plan, p.Row, p.Col, values, p.Cols, uint64(p.Row*d.dst.Cols+p.Col))
 }

@@ -159,6 +159,7 @@ var zeros [piece]float32
 
 func (q *quantizer) encode(w *workspace, p parallel.Rectangle, values, factors []float32) {
 	codes := q.codes.From(p.Row, p.Col)
+	q.codes.ClearSpare(p.Row, p.Col+p.Cols)
 	if q.fused() {
 		q.narrower.Scaled(codes, values, factors)
 		return

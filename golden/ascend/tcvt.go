@@ -5,6 +5,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/inplace"
 )
 
@@ -100,10 +101,12 @@ func (opt TCVTOptions) mode(dst, src lowp.Type) (lowp.Mode, error) {
 	return cvt.Ascend.Adjust(dst, src, asked)
 }
 
-// clearRows zeroes the bytes of m's rows, the spare nibble of a packed one included.
+// clearRows zeroes the elements of a matrix of 4-bit codes, and its spare nibbles.
 func clearRows(m lowp.Matrix) {
-	data, pitch, width := m.Bytes(), m.Type().RowBytes(m.Stride()), m.Type().RowBytes(m.Cols())
-	for at := 0; at < len(data); at += pitch {
-		clear(data[at : at+width])
+	grid := convert.GridOf(m)
+	for row := 0; row < grid.Rows && grid.Cols > 0; row++ {
+		clear(grid.From(row, 0)[:m.Type().RowBytes(grid.Cols&^1)])
+		grid.SetCode(row, grid.Cols-1, 0)
+		grid.ClearSpare(row, grid.Cols)
 	}
 }

@@ -170,7 +170,7 @@ func TestTCVTValidRegion(t *testing.T) {
 		check(t, ascend.TCVT(dst, src, ascend.TCVTOptions{Rounding: lowp.NearestEven, Valid: &valid}))
 		converted, cleared := valid.Cols, 0
 		if to.Bits() == 4 {
-			converted, cleared = valid.Cols/2*2, to.RowBytes(cols)*8/to.StorageBits()
+			converted, cleared = valid.Cols/2*2, cols
 		}
 		for i := range rows * whole.Cols() {
 			row, col := i/whole.Cols(), i%whole.Cols()

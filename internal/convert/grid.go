@@ -14,11 +14,12 @@ type Grid struct {
 	data       []byte
 	stride     int
 	bits       int
+	spare      bool // each row ends in a nibble that holds no element
 }
 
 // GridOf takes a matrix that has passed CheckHost.
 func GridOf(m lowp.Matrix) Grid {
-	return Grid{m.Type(), m.Rows(), m.Cols(), m.Bytes(), m.Stride(), m.Type().StorageBits()}
+	return Grid{m.Type(), m.Rows(), m.Cols(), m.Bytes(), m.Stride(), m.Type().StorageBits(), m.HasSpareNibble()}
 }
 
 // From returns the memory from element (row, col) on. In a packed row col is even.
@@ -43,6 +44,21 @@ func (g *Grid) SetCode(row, col int, code uint64) {
 	native.Store(g.data, g.bits, row*g.stride+col, code)
 }
 
+// Store converts n elements of src into a row, from an even col if it is packed.
+// The first has the given index for stochastic rounding.
+func (g *Grid) Store(p *Plan, row, col int, src []byte, n int, index uint64) {
+	p.Run(g.From(row, col), src, n, index)
+	g.ClearSpare(row, col+n)
+}
+
+// ClearSpare goes with a write to a row that stops before column end. If that is
+// the row's end and a spare nibble comes next, it zeroes the nibble.
+func (g *Grid) ClearSpare(row, end int) {
+	if g.spare && end == g.Cols {
+		g.SetCode(row, end, 0)
+	}
+}
+
 // Number returns the value of an element.
 func (g *Grid) Number(row, col int) format.Number { return format.Of(g.Type).Decode(g.Code(row, col)) }
 
@@ -52,7 +68,7 @@ func (g *Grid) Dense() bool { return g.stride == g.Cols || g.Rows <= 1 }
 // Flat returns a dense grid as one row.
 func (g *Grid) Flat() Grid {
 	n := g.Rows * g.Cols
-	return Grid{g.Type, min(g.Rows, 1), n, g.data, n, g.bits}
+	return Grid{g.Type, min(g.Rows, 1), n, g.data, n, g.bits, g.spare}
 }
 
 // Float32s fills dst from (row, col) on, rounding to nearest if it has to. A

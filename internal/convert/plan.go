@@ -155,8 +155,8 @@ func (p *Plan) codes(class format.Class) [2]uint64 {
 }
 
 // Run converts n elements, the first of which has the given index for
-// stochastic rounding. It zeroes the spare nibble after a packed row of odd
-// length. The two may be the same memory if their elements are the same size.
+// stochastic rounding. It keeps the nibble after an odd number of packed
+// elements. The two may be the same memory if their elements are the same size.
 func (p *Plan) Run(dst, src []byte, n int, index uint64) {
 	switch {
 	case p.route == scalar || p.snaps > 0 && n < shortest:

@@ -43,7 +43,4 @@ func (p *Plan) RunScalar(dst, src []byte, n int, index uint64, noise *Noise, tal
 			tally[flags]++
 		}
 	}
-	if toBits == 4 && n%2 == 1 {
-		native.Store(dst, toBits, n, 0)
-	}
 }

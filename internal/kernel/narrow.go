@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/format/native"
 )
 
 const (
@@ -101,13 +100,11 @@ func (n *Narrower) code(x float32) byte {
 	return code | byte(w[signBit])&byte(int32(bits)>>31)
 }
 
-// put stores element i of a row that is written in order. It zeroes the spare
-// nibble after the last element of a packed row.
+// put stores element i of a row. If that is packed, the byte's other nibble stays.
 func put(dst []byte, packed bool, i int, code byte) {
-	if packed && i%2 == 1 {
-		native.Store(dst, 4, i, uint64(code))
-	} else if packed {
-		dst[i/2] = code
+	if packed {
+		shift := i & 1 * 4
+		dst[i>>1] = dst[i>>1]&(0xF0>>shift) | code<<shift
 	} else {
 		dst[i] = code
 	}

@@ -26,6 +26,14 @@ func Workers(option int) (int, error) {
 	return option, nil
 }
 
+// CheckContext returns an error for a nil context, on which the rest of this package would panic.
+func CheckContext(ctx context.Context) error {
+	if ctx == nil {
+		return fmt.Errorf("%w: the context is nil", lowp.ErrOption)
+	}
+	return nil
+}
+
 // Do is [Run] for work that is too short to need cancelling.
 func Do(workers, n int, task func(worker, i int)) {
 	_ = Run(context.Background(), workers, n, task) // only a context can make it fail

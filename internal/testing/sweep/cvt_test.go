@@ -1,0 +1,24 @@
+package sweep
+
+import (
+	"github.com/lowp/lowp/bf16"
+	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/fp4"
+	"github.com/lowp/lowp/layout"
+)
+
+func init() {
+	recipes = append(recipes, []struct {
+		recipe    recipe
+		functions []any
+	}{
+		{twoSlices[fp4.E2M1x2, bf16.BF16], list(cvt.SliceContext[fp4.E2M1x2, bf16.BF16])},
+		{conversion, list(cvt.MatrixContext)},
+		{packing, list(layout.Layout.PackIntoContext)},
+		{unpacking, list(layout.Layout.UnpackIntoContext)},
+		{relayout, list(layout.ConvertIntoContext)},
+		{swizzling, list(layout.Swizzle.PackIntoContext, layout.Swizzle.UnpackIntoContext)},
+		{padding, list(layout.Padding.PackIntoContext)},
+		{unpaddingInto, list(layout.Padding.UnpackIntoContext)},
+	}...)
+}
