@@ -16,7 +16,7 @@ func Amax(src lowp.Matrix) (float32, error) { return AmaxContext(context.Backgro
 
 // AmaxContext is [Amax], which stops with ctx's error once that has ended.
 func AmaxContext(ctx context.Context, src lowp.Matrix) (float32, error) {
-	if err := cmp.Or(checkContext(ctx), src.CheckHost()); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), src.CheckHost()); err != nil {
 		return 0, fmt.Errorf("mx: src: %w", err)
 	}
 	return largest(ctx, src, 1)

@@ -50,7 +50,7 @@ func DequantizeInto(dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 // that has ended. Part of dst may then have been written.
 func DequantizeIntoContext(ctx context.Context, dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 	workers, err := checkDequantize(dst, src, opt)
-	if err = cmp.Or(checkContext(ctx), err, src.CheckHost(), dst.CheckHost()); err != nil {
+	if err = cmp.Or(parallel.CheckContext(ctx), err, src.CheckHost(), dst.CheckHost()); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	d := decoder{src: src.foldedView(), dst: convert.GridOf(dst), factor: 1, divisor: 1}
@@ -90,17 +90,20 @@ func checkDequantize(dst lowp.Matrix, src Matrix, opt DequantizeOptions) (worker
 func (m Matrix) foldedView() operand.View {
 	v := m.view()
 	if global, divides := m.Global(); global != 1 {
-		v.Fold = func(scales []float32) {
-			if !divides {
-				kernel.Scale(scales, global)
-				return
-			}
-			for i := range scales {
-				scales[i] /= global
-			}
-		}
+		v.Fold = func(scales []float32) { fold(scales, global, divides) }
 	}
 	return v
+}
+
+// fold applies a global scale to those of blocks, in float32.
+func fold(scales []float32, global float32, divides bool) {
+	if !divides {
+		kernel.Scale(scales, global)
+		return
+	}
+	for i := range scales {
+		scales[i] /= global
+	}
 }
 
 func (m Matrix) exactInFloat32() bool {

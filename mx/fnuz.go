@@ -38,7 +38,8 @@ func ToFNUZ(src Matrix) (Matrix, error) {
 }
 
 // ToFNUZInto is [ToFNUZ] into dst, which has src's shape, block and scale type,
-// and may be a view of the same memory. It sets dst's global scale.
+// and may be a view of the same memory. It sets dst's global scale, by the
+// rules of [Matrix.BeginWrite].
 func ToFNUZInto(dst *Matrix, src Matrix) error {
 	return ToFNUZIntoContext(context.Background(), dst, src)
 }
@@ -46,7 +47,7 @@ func ToFNUZInto(dst *Matrix, src Matrix) error {
 // ToFNUZIntoContext is [ToFNUZInto], which stops with ctx's error once that has
 // ended. Part of dst may then have been written.
 func ToFNUZIntoContext(ctx context.Context, dst *Matrix, src Matrix) error {
-	if err := cmp.Or(checkContext(ctx), checkFNUZ(dst, src)); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), checkFNUZ(dst, src)); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	from, to := src.view(), dst.view()
@@ -65,7 +66,9 @@ func ToFNUZIntoContext(ctx context.Context, dst *Matrix, src Matrix) error {
 	if err = cmp.Or(err, refusal); err != nil {
 		return err
 	}
-	dst.global, dst.hasGlobal, dst.divides = src.global, src.hasGlobal, src.divides
+	if err := dst.BeginWrite(src.Global()); err != nil {
+		return err
+	}
 	err = eachPiece(ctx, &from.Scales, 1, func(p parallel.Rectangle) {
 		code, _ := double(p)
 		to.Scales.SetCode(p.Row, p.Col, code)
@@ -129,6 +132,8 @@ func checkFNUZ(dst *Matrix, src Matrix) error {
 	case inplace.Clash(dst.codes, src.codes) || inplace.Clash(dst.scales, src.scales) ||
 		dst.scales.Overlaps(src.codes) || dst.codes.Overlaps(src.scales) || dst.codes.Overlaps(dst.scales):
 		return fmt.Errorf("%w: dst shares memory with src without being exactly it", lowp.ErrOverlap)
+	case dst.scales.Overlaps(src.scales):
+		return src.checkBlocks() // dst is src under another type, whichever of them knows that it is a view
 	}
 	return nil
 }

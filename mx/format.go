@@ -1,13 +1,19 @@
 package mx
 
 import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
 	"strings"
+	"sync"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
 )
 
 // Format is a pair of an element type and a scale type, with a usual block.
+// The common ones have constants, and [FormatOf] gives the rest.
 type Format uint8
 
 // The formats. The first six are OCP's, with one E8M0 scale for 32 elements.
@@ -50,26 +56,117 @@ var formatNames = func() enum.Names[Format] {
 	return enum.New[Format]("format", names...)
 }()
 
-// longNames spell out the element type where a format's own name does not.
-var longNames = map[string]Format{"mxfp8-e4m3": FP8, "mxfp8-e4m3fn": FP8, "mxfp4-e2m1": FP4}
+// families has, for each type of scale, what the names of its other formats start with, and their usual block.
+var families = []descriptor{
+	{name: "mx-", scale: lowp.E8M0, block: Block{1, 32}},
+	{name: "nv-", scale: lowp.E4M3, block: Block{1, 16}},
+	{name: "scaled-", scale: lowp.F32, block: Block{128, 128}},
+}
 
-// Formats returns every format. A later release may have more.
+// defined has the formats that [FormatOf] has made, which follow the constants. It only grows.
+var defined struct {
+	sync.RWMutex
+	formats []descriptor
+}
+
+// Formats returns the formats that have a constant. A later release may have more.
 func Formats() []Format { return formatNames.Values() }
 
+// FormatOf returns the format with the given types of element and scale. The
+// scale is E8M0 as in MX, E4M3 under a global scale as in NVFP4, or float32. The
+// element is any that [Wrap] takes with it, and is packed if it has four bits.
+//
+// The same types always give the same format, which is one of the constants if
+// they have one. Others differ in number from run to run, so store the name. A
+// process can have 255 formats.
+func FormatOf(element, scale lowp.Type) (Format, error) {
+	if err := checkTypes(element, scale); err != nil {
+		return 0, fmt.Errorf("mx: %w", err)
+	}
+	d := describe(element, scale)
+	if f := slices.Index(formats[:], d); f > 0 {
+		return Format(f), nil
+	}
+	defined.Lock()
+	defer defined.Unlock()
+	i := slices.Index(defined.formats, d)
+	switch {
+	case i >= 0:
+	case d.name == "":
+		return 0, fmt.Errorf("mx: %w: a format's scales are e8m0, e4m3 or f32, not %v", lowp.ErrType, scale)
+	case len(formats)+len(defined.formats) > math.MaxUint8:
+		return 0, fmt.Errorf("mx: %w: %s would be one format more than the %d that a process can have", lowp.ErrType, d.name, math.MaxUint8)
+	default:
+		i, defined.formats = len(defined.formats), append(defined.formats, d)
+	}
+	return Format(len(formats) + i), nil
+}
+
+// describe returns the descriptor of a pair of types, or zero if no format has such scales.
+func describe(element, scale lowp.Type) descriptor {
+	element = element.Packed()
+	for _, d := range formats[1:] {
+		if d.element == element && d.scale == scale {
+			return d
+		}
+	}
+	for _, d := range families {
+		if d.scale == scale {
+			if d.name, d.element = d.name+element.Unpacked().String(), element; scale == lowp.F32 && !element.IsFloat() {
+				d.block = Block{1, Whole}
+			}
+			return d
+		}
+	}
+	return descriptor{}
+}
+
 // ParseFormat returns the format with the name that [Format.String] gives, in
-// any letter case. It also knows mxfp8-e4m3, mxfp8-e4m3fn and mxfp4-e2m1.
+// any letter case. Any format can be named by its element's type, as
+// [lowp.ParseType] reads that: mx-TYPE has E8M0 scales, nv-TYPE has NVFP4's, and
+// scaled-TYPE has float32's. For mx there may stand mxfp and the type's width, as in mxfp4-e1m2.
 func ParseFormat(name string) (Format, error) {
-	if f, ok := longNames[strings.ReplaceAll(strings.ToLower(strings.TrimSpace(name)), "_", "-")]; ok {
+	f, unknown := formatNames.Parse(name)
+	if unknown == nil {
 		return f, nil
 	}
-	return formatNames.Parse(name)
+	lower := strings.ToLower(strings.TrimSpace(name))
+	if cut := strings.IndexAny(lower, "-_"); cut >= 0 {
+		prefix := lower[:cut] + "-"
+		element, err := lowp.ParseType(lower[cut+1:])
+		if element.IsFloat() && prefix == fmt.Sprintf("mxfp%d-", element.Bits()) {
+			prefix = "mx-"
+		}
+		if i := slices.IndexFunc(families, func(d descriptor) bool { return d.name == prefix }); i >= 0 {
+			if err == nil {
+				f, err = FormatOf(element, families[i].scale)
+			}
+			if err != nil {
+				return 0, fmt.Errorf("%w: format %q: %w", lowp.ErrOption, name, err)
+			}
+			return f, nil
+		}
+	}
+	return 0, fmt.Errorf("%w, nor mx-TYPE, nv-TYPE or scaled-TYPE", unknown)
 }
 
 func (f Format) descriptor() descriptor {
-	if int(f) >= len(formats) {
-		return descriptor{}
+	if int(f) < len(formats) {
+		return formats[f]
 	}
-	return formats[f]
+	defined.RLock()
+	defer defined.RUnlock()
+	if i := int(f) - len(formats); i < len(defined.formats) {
+		return defined.formats[i]
+	}
+	return descriptor{}
+}
+
+func (f Format) check() error {
+	if f.descriptor().name != "" {
+		return nil
+	}
+	return formatNames.Check(f)
 }
 
 // Element returns the type of the codes that [Quantize] makes. Like Scale and
@@ -82,11 +179,16 @@ func (f Format) Scale() lowp.Type { return f.descriptor().scale }
 // Block returns the usual block.
 func (f Format) Block() Block { return f.descriptor().block }
 
-// String returns the format's name, such as "mxfp8" or "mxfp6-e2m3".
-func (f Format) String() string { return formatNames.String(f) }
+// String returns the format's name, such as "mxfp8" or "mx-e3m4".
+func (f Format) String() string { return cmp.Or(f.descriptor().name, formatNames.String(f)) }
 
 // MarshalText returns the name that String gives.
-func (f Format) MarshalText() ([]byte, error) { return formatNames.Marshal(f) }
+func (f Format) MarshalText() ([]byte, error) {
+	if err := f.check(); err != nil {
+		return nil, err
+	}
+	return []byte(f.String()), nil
+}
 
 // UnmarshalText accepts the names that [ParseFormat] does.
 func (f *Format) UnmarshalText(text []byte) error { return enum.Unmarshal(f, text, ParseFormat) }

@@ -2,7 +2,6 @@ package mx
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"math"
 	"slices"
@@ -19,14 +18,19 @@ type Matrix struct {
 	global        float32 // counts only if hasGlobal
 	hasGlobal     bool
 	divides       bool
-	err           error // from Sub
+
+	err    error       // from Sub
+	isView bool        // from Sub, so the global scale is also a parent's
+	cuts   [2]bool     // whether the parent has more of the last blocks, down and across
+	blank  *blankTable // stands in for the global scale, if there is none yet
 }
 
 // Wrap returns the matrix in which element (i, j) of codes has the scale at
 // (i/block.Rows, j/block.Cols). It copies nothing.
 //
-// The codes are of a float type of at most 8 bits, or for MXINT8 of [lowp.I8].
-// The scales are E8M0, E4M3, BF16, half or float32; MXINT8's must be E8M0. Any
+// The codes are of any type of at most 8 bits but E8M0. The scales are E8M0,
+// E4M3, BF16, half or float32. An integer code stands for itself, except in
+// MXINT8: only [lowp.I8] can have E8M0 scales, and is then divided by 64. Any
 // scales past the last block, in either direction, are padding and never read.
 func Wrap(codes, scales lowp.Matrix, block Block) Matrix {
 	rows, cols := block.ScaleShape(codes.Rows(), codes.Cols())
@@ -41,7 +45,7 @@ func New(f Format, rows, cols int, block Block) (Matrix, error) {
 	if block == (Block{}) {
 		block = f.Block()
 	}
-	if err := cmp.Or(formatNames.Check(f), block.check()); err != nil {
+	if err := cmp.Or(f.check(), block.check()); err != nil {
 		return Matrix{}, fmt.Errorf("mx: %w", err)
 	}
 	codes, err := lowp.NewMatrix(f.Element(), rows, cols)
@@ -53,7 +57,11 @@ func New(f Format, rows, cols int, block Block) (Matrix, error) {
 	if err != nil {
 		return Matrix{}, fmt.Errorf("mx: %w", err)
 	}
-	return Wrap(codes, scales, block), nil
+	m := Wrap(codes, scales, block)
+	if f.Scale() == lowp.E4M3 {
+		m.blank = &blankTable{scales: scales.Bytes(), global: 1}
+	}
+	return m, nil
 }
 
 // Rows returns the number of rows.
@@ -78,21 +86,20 @@ func (m Matrix) Format() Format {
 	if scale == lowp.BF16 || scale == lowp.F16 {
 		scale = lowp.F32
 	}
-	for f, d := range formats {
-		if d.element == m.codes.Type().Packed() && d.scale == scale {
-			return Format(f)
-		}
-	}
-	return 0
+	f, _ := FormatOf(m.codes.Type(), scale)
+	return f
 }
 
 // Global returns the scale of the whole matrix, which is 1 unless one was set,
 // and whether the elements are divided by it rather than multiplied.
 func (m Matrix) Global() (scale float32, divides bool) {
-	if !m.hasGlobal {
-		return 1, false
+	switch {
+	case m.hasGlobal:
+		return m.global, m.divides
+	case m.blank != nil:
+		return m.blank.current()
 	}
-	return m.global, m.divides
+	return 1, false
 }
 
 // WithGlobal returns m with every element multiplied by scale, in place of any
@@ -109,27 +116,17 @@ func (m Matrix) WithGlobalDivisor(scale float32) Matrix {
 	return m
 }
 
-// Sub returns the view of rows × cols elements whose first is (row, col). Along
-// each axis it must start where a block does, or stay inside one block.
-func (m Matrix) Sub(row, col, rows, cols int) Matrix {
-	if m.err = m.Check(); m.err != nil {
-		return m
-	}
-	m.codes = m.codes.Sub(row, col, rows, cols)
-	if m.err = m.codes.Check(); m.err != nil {
-		return m
-	}
-	fits := func(start, n, side int) bool { return start%side == 0 || n <= side-start%side }
-	if !fits(row, rows, m.block.Rows) || !fits(col, cols, m.block.Cols) {
-		m.err = fmt.Errorf("%w: a view at (%d, %d) starts inside a %v block", lowp.ErrShape, row, col, m.block)
-		return m
-	}
-	rows, cols = m.block.ScaleShape(rows, cols)
-	m.scales = m.scales.Sub(row/m.block.Rows, col/m.block.Cols, rows, cols)
-	return m
-}
-
 var scaleTypes = []lowp.Type{lowp.E8M0, lowp.E4M3, lowp.BF16, lowp.F16, lowp.F32}
+
+func checkTypes(element, scale lowp.Type) error {
+	switch {
+	case !slices.Contains(scaleTypes, scale):
+		return fmt.Errorf("%w: scales are %v, not one of %v", lowp.ErrType, scale, scaleTypes)
+	case !element.Valid() || element.Bits() > 8 || element == lowp.E8M0, scale == lowp.E8M0 && !element.IsFloat() && element != lowp.I8:
+		return fmt.Errorf("%w: %v codes cannot have %v scales", lowp.ErrType, element, scale)
+	}
+	return nil
+}
 
 // Check returns an error if the codes, scales and block do not fit together.
 func (m Matrix) Check() error {
@@ -142,18 +139,12 @@ func (m Matrix) Check() error {
 	if err := m.scales.Check(); err != nil {
 		return fmt.Errorf("scales: %w", err)
 	}
-	if err := m.block.check(); err != nil {
+	if err := cmp.Or(m.block.check(), checkTypes(m.codes.Type(), m.scales.Type())); err != nil {
 		return err
 	}
-	element, scale := m.codes.Type(), m.scales.Type()
-	narrow := element.IsFloat() && element.Bits() <= 8 && element != lowp.E8M0
 	rows, cols := m.block.ScaleShape(m.Rows(), m.Cols())
 	global, divides := m.Global()
 	switch {
-	case !slices.Contains(scaleTypes, scale):
-		return fmt.Errorf("%w: scales are %v, not one of %v", lowp.ErrType, scale, scaleTypes)
-	case !narrow && m.Format() != INT8:
-		return fmt.Errorf("%w: %v codes cannot have %v scales", lowp.ErrType, element, scale)
 	case m.scales.Rows() != rows || m.scales.Cols() != cols:
 		return fmt.Errorf("%w: %v in blocks of %v needs %dx%d scales and has %dx%d",
 			lowp.ErrShape, m.codes, m.block, rows, cols, m.scales.Rows(), m.scales.Cols())
@@ -194,13 +185,6 @@ func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) erro
 	}
 	if q.codes.Overlaps(plain) || q.scales.Overlaps(plain) {
 		return fmt.Errorf("%w: %s shares memory with %s", lowp.ErrOverlap, qName, plainName)
-	}
-	return nil
-}
-
-func checkContext(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: the context is nil", lowp.ErrOption)
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
@@ -49,7 +50,7 @@ func Measure(q Matrix, original lowp.Matrix) (Loss, error) {
 
 // MeasureContext is [Measure], which stops with ctx's error once that has ended.
 func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, error) {
-	if err := cmp.Or(checkContext(ctx), checkPair(q, "q", original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), checkPair(q, "q", original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
 		return Loss{}, fmt.Errorf("mx: %w", err)
 	}
 	v, src := q.foldedView(), convert.GridOf(original)
@@ -57,8 +58,8 @@ func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, 
 	defer decodeSpaces.Put(s)
 
 	_, greatest := v.ElementRange()
-	if q.Format() == INT8 {
-		greatest -= operand.Int8Unit // only the negative end reaches 2
+	if element := format.Of(q.codes.Type()); element.Integer() {
+		greatest = float64(element.Max) * float64(v.Unit) // the negative end reaches further
 	}
 	var reach [piece]float32
 	kernel.Spread(reach[:], []float32{float32(greatest * (1 + 0x1p-22))}, piece)

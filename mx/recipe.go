@@ -1,33 +1,50 @@
 package mx
 
 import (
-	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/enum"
-	"github.com/lowp/lowp/internal/format/ieee"
-	"github.com/lowp/lowp/internal/round"
 )
 
-// Recipe is an order of float32 operations for quantising to NVFP4. The
-// recipes differ in last bits, which changes codes that lie next to ties.
+// Recipe names a library's quantiser: its float32 operations, in their order,
+// and what it does with ties, zeros and special values. Recipes differ mostly in
+// last bits, which changes codes that lie next to ties.
+//
+// Each serves the formats that its library has, and gives [lowp.ErrOption] for
+// others. The zero Recipe serves every format: it is OCP's for E8M0 scales, and
+// Model Optimizer's for the rest.
 type Recipe uint8
 
 // The recipes, named for the libraries whose bytes they give.
 const (
 	ModelOpt          Recipe = iota // NVIDIA's Model Optimizer
-	TorchAO                         // torchao with a global scale
-	CompressedTensors               // compressed-tensors, whose global scale divides
-	SingleLevel                     // torchao without a global scale
+	TorchAO                         // torchao's NVFP4 with a global scale
+	CompressedTensors               // compressed-tensors: NVFP4, and MX by a rule of its own
+	SingleLevel                     // torchao's NVFP4 without a global scale
+	TransformerEngine               // NVFP4, and FP8 with float32 scales
+	FlashInfer                      // NVFP4
+	DeepGEMM                        // FP8 and FP4, with float32 or E8M0 scales
+	Aiter                           // AMD's aiter: FP8 and INT8 with float32 scales
+	Ascend                          // TQUANT for MX and INT8, and DynamicBlockQuant for FP8
+	AscendSwiGLU                    // what SwigluGroupQuant does after its activation
 )
 
-var recipes = enum.New[Recipe]("recipe", "modelopt", "torchao", "compressed-tensors", "single")
+var recipes = enum.New[Recipe]("recipe", "modelopt", "torchao", "compressed-tensors", "single",
+	"transformer-engine", "flashinfer", "deepgemm", "aiter", "ascend", "ascend-swiglu")
 
-// ParseRecipe returns the recipe with the name that [Recipe.String] gives, in any letter case.
-func ParseRecipe(name string) (Recipe, error) { return recipes.Parse(name) }
+// ParseRecipe returns the recipe with the name that [Recipe.String] gives, in
+// any letter case. It also knows te and transformerengine.
+func ParseRecipe(name string) (Recipe, error) {
+	if lower := strings.ToLower(strings.TrimSpace(name)); lower == "te" || lower == "transformerengine" {
+		return TransformerEngine, nil
+	}
+	return recipes.Parse(name)
+}
 
-// String returns modelopt, torchao, compressed-tensors or single.
+// String returns the recipe's name, such as "modelopt" or "compressed-tensors".
 func (r Recipe) String() string { return recipes.String(r) }
 
 // MarshalText returns the name that String gives.
@@ -36,70 +53,113 @@ func (r Recipe) MarshalText() ([]byte, error) { return recipes.Marshal(r) }
 // UnmarshalText accepts the names that [ParseRecipe] does.
 func (r *Recipe) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text, ParseRecipe) }
 
-// The largest values and least scales of NVFP4's two types.
+// GlobalDivides reports whether values are divided by the global scale that the
+// recipe gives NVFP4, and not multiplied.
+func (r Recipe) GlobalDivides() bool {
+	m, err := findMethod(r, NVFP4.Element(), NVFP4.Scale())
+	return err == nil && m.globalDivides
+}
+
+// A method is how one recipe quantises to one type of scale.
+type method struct {
+	recipe   Recipe
+	scales   lowp.Type
+	elements []lowp.Type // those that it serves, or nil for all
+	rules    []Rule      // those that it takes besides the zero one
+
+	// global returns the global scale, from the tensor's largest magnitude and
+	// the largest product of an element and a scale. It is nil if there is none.
+	global        func(amax, span float32) float32
+	globalDivides bool
+
+	// scale stores the scale of each block, given the block's largest magnitude,
+	// and replaces that by the factor that its elements are multiplied by.
+	scale   func(s *scaler, scales []byte, blocks []float32)
+	divides bool // the elements are divided by the factor instead
+
+	rounding       lowp.Rounding // of the elements, unless the caller names another
+	tiesTowardZero bool          // replaces that rounding, and never gives -0
+	plusZero       bool          // a scaled element of exactly -0 is written as +0
+	specials       specials
+}
+
+// specials says what becomes of a block with a NaN or an infinity.
+type specials uint8
+
 const (
-	largestE2M1     = 6
-	largestE4M3     = 448
-	leastE4M3       = 0x1p-9
-	leastNormalE4M3 = 0x1p-6
+	refuseSpecials   specials = iota
+	specialsToNaN             // the NaN scale, and codes of zero
+	saturateInfinity          // an infinity is scaled as 2^128; a NaN gives the NaN scale and codes of all ones
 )
-
-// nvScaler applies a recipe to one tensor.
-type nvScaler struct {
-	recipe Recipe
-	global float32
-}
-
-// newNVScaler takes the tensor's largest magnitude. The global scale is 1 where
-// the recipe's own is zero or infinite, or for TorchAO its reciprocal is: for a
-// tensor of zeros, or one below about 2^-116 (2^-138 for ModelOpt).
-func newNVScaler(recipe Recipe, amax float32) nvScaler {
-	const span = largestE2M1 * largestE4M3
-	global := amax / span
-	if recipe == CompressedTensors {
-		global = float32(1/amax) * span
-	}
-	if recipe == SingleLevel || global == 0 || !ieee.Finite(global) || recipe == TorchAO && !ieee.Finite(1/global) {
-		global = 1
-	}
-	return nvScaler{recipe, global}
-}
-
-// divides reports whether elements are divided by their block's number, and not multiplied.
-func (n nvScaler) divides() bool { return n.recipe == ModelOpt || n.recipe == CompressedTensors }
-
-// scale writes the code of each block's scale, and replaces its largest
-// magnitude by the number that its elements are multiplied or divided by.
-func (n nvScaler) scale(codes []byte, blocks []float32) {
-	g := n.global
-	for i, amax := range blocks {
-		switch n.recipe {
-		case ModelOpt:
-			blocks[i] = max(cmp.Or(amax/float32(largestE2M1*g), 1), leastE4M3)
-		case CompressedTensors:
-			blocks[i] = g * float32(amax/largestE2M1)
-		default:
-			blocks[i] = max(float32(amax/largestE2M1)/g, leastNormalE4M3)
-		}
-	}
-	toE4M3.Narrow(codes, blocks)
-	values := convert.Widener(lowp.E4M3)
-	for i := range blocks {
-		if codes[i] == 0 {
-			codes[i] = eighthE4M3 // only compressed-tensors can get here, and this is its choice
-		}
-		switch scale := values.Value(codes[i]); n.recipe {
-		case ModelOpt:
-			blocks[i] = scale * g
-		case CompressedTensors:
-			blocks[i] = scale / g
-		default:
-			blocks[i] = float32(1/g) / scale
-		}
-	}
-}
 
 var (
-	toE4M3     = saturatingNarrower(lowp.E4M3)
-	eighthE4M3 = byte(round.Float64(lowp.E4M3, 0.125, lowp.Mode{}))
+	fp4Only   = []lowp.Type{lowp.E2M1x2}
+	e4m3Only  = []lowp.Type{lowp.E4M3}
+	int8Only  = []lowp.Type{lowp.I8}
+	ocpFP8    = []lowp.Type{lowp.E4M3, lowp.E5M2}
+	rceilOnly = []Rule{RCeil}
 )
+
+// methods has every quantiser. docs/vendors.md gives their formulas.
+var methods = []method{
+	{recipe: ModelOpt, scales: lowp.E8M0, rules: []Rule{Ceil, RCeil, Even}, scale: (*scaler).byRule, specials: specialsToNaN},
+	{recipe: ModelOpt, scales: lowp.E4M3, global: globalFactor, scale: (*scaler).modelOpt, divides: true, plusZero: true},
+	{recipe: ModelOpt, scales: lowp.F32, scale: (*scaler).quotientOrOne, divides: true},
+
+	{recipe: TorchAO, scales: lowp.E4M3, elements: fp4Only, global: invertibleGlobalFactor, scale: (*scaler).torchAO},
+	{recipe: SingleLevel, scales: lowp.E4M3, scale: (*scaler).torchAO},
+
+	{recipe: CompressedTensors, scales: lowp.E4M3, elements: fp4Only, global: globalDivisor, globalDivides: true,
+		scale: (*scaler).compressedTensors, divides: true, plusZero: true},
+	{recipe: CompressedTensors, scales: lowp.E8M0, elements: []lowp.Type{lowp.E4M3, lowp.E2M3, lowp.E2M1x2},
+		scale: (*scaler).compressedTensorsMX, plusZero: true},
+
+	{recipe: TransformerEngine, scales: lowp.E4M3, elements: fp4Only, global: cappedGlobalDivisor, globalDivides: true,
+		scale: (*scaler).transformerEngine, plusZero: true},
+	{recipe: TransformerEngine, scales: lowp.F32, elements: ocpFP8, rules: rceilOnly, scale: (*scaler).transformerEngineFP8},
+
+	{recipe: FlashInfer, scales: lowp.E4M3, elements: fp4Only, global: cappedGlobalDivisor, globalDivides: true,
+		scale: (*scaler).flashInfer, plusZero: true},
+
+	{recipe: DeepGEMM, scales: lowp.F32, elements: e4m3Only, rules: rceilOnly, scale: (*scaler).deepGEMM},
+	{recipe: DeepGEMM, scales: lowp.E8M0, elements: e4m3Only, rules: rceilOnly, scale: (*scaler).deepGEMM},
+	{recipe: DeepGEMM, scales: lowp.F32, elements: fp4Only, rules: rceilOnly, scale: (*scaler).deepGEMM, tiesTowardZero: true},
+	{recipe: DeepGEMM, scales: lowp.E8M0, elements: fp4Only, rules: rceilOnly, scale: (*scaler).deepGEMM, tiesTowardZero: true},
+
+	{recipe: Aiter, scales: lowp.F32, elements: []lowp.Type{lowp.E4M3FNUZ, lowp.E4M3}, scale: (*scaler).quotientOrOne, divides: true},
+	{recipe: Aiter, scales: lowp.F32, elements: int8Only, scale: (*scaler).quotientOrOne, divides: true, rounding: lowp.TowardZero},
+
+	{recipe: Ascend, scales: lowp.E8M0, elements: []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.E2M1x2, lowp.E1M2x2}, rules: rceilOnly,
+		scale: (*scaler).byRule, specials: saturateInfinity},
+	{recipe: Ascend, scales: lowp.F32, elements: []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.HiF8}, scale: (*scaler).quotient, divides: true},
+	{recipe: Ascend, scales: lowp.F32, elements: int8Only, scale: (*scaler).tquant},
+
+	{recipe: AscendSwiGLU, scales: lowp.F32, elements: ocpFP8, rules: rceilOnly, scale: (*scaler).swiGLU},
+	{recipe: AscendSwiGLU, scales: lowp.E8M0, elements: ocpFP8, rules: rceilOnly, scale: (*scaler).swiGLU},
+}
+
+// findMethod returns the recipe's row for a pair of types, or an error that lists the formats it serves.
+func findMethod(r Recipe, element, scales lowp.Type) (*method, error) {
+	for i := range methods {
+		if m := &methods[i]; m.recipe == r && m.scales == scales && (m.elements == nil || slices.Contains(m.elements, element.Packed())) {
+			return m, nil
+		}
+	}
+	if err := recipes.Check(r); err != nil {
+		return nil, err
+	}
+	var served []string
+	for _, m := range methods {
+		if m.recipe != r {
+			continue
+		}
+		if m.elements == nil {
+			m.elements = fp4Only
+		}
+		for _, t := range m.elements {
+			served = append(served, describe(t, m.scales).name)
+		}
+	}
+	return nil, fmt.Errorf("%w: %s has no recipe %v, which serves %s",
+		lowp.ErrOption, describe(element, scales).name, r, strings.Join(served, ", "))
+}

@@ -6,15 +6,15 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/operand"
 )
 
 // Rule chooses a block's E8M0 scale from its largest magnitude. Under every
-// rule a block with a NaN or an infinity gets the NaN scale and codes of zero.
+// rule a block with a NaN or an infinity gets the NaN scale and codes of zero,
+// unless a vendor's [Recipe] says otherwise.
 //
 // The rules read the fields of a float32, so a subnormal magnitude has the
-// exponent -127, and Ceil raises it to 2^-126. Only [INT8] shows that: the other
-// formats give such a block the least scale under every rule.
+// exponent -127, and Ceil raises it to 2^-126. Only elements below 2, such as
+// [INT8]'s, show that: others give such a block the least scale under every rule.
 type Rule uint8
 
 // The rules.
@@ -49,47 +49,49 @@ func (r *Rule) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text,
 const (
 	fractionBits = 23
 	fractionMask = 1<<fractionBits - 1
-	topExponent  = 255
+	infinityBits = 255 << fractionBits
 	largestScale = 254
 	nanScale     = 255
 )
 
-// powerScaler applies a rule for one element type.
-type powerScaler struct {
-	rule    Rule
-	emax    uint32  // the element's largest exponent
-	largest float32 // and value
-	carry   uint32  // what is added to a magnitude's bits before taking its exponent
+// byRule is the E8M0 scale under the caller's rule.
+func (s *scaler) byRule(codes []byte, blocks []float32) { s.power(codes, blocks, s.rule, s.mant) }
+
+// compressedTensorsMX is Even, but rounds the magnitude of an FP8 block as it does FP4's.
+func (s *scaler) compressedTensorsMX(codes []byte, blocks []float32) {
+	mant := s.mant
+	if s.element == lowp.E4M3 {
+		mant = 1
+	}
+	s.power(codes, blocks, Even, mant)
 }
 
-func newPowerScaler(element lowp.Type, rule Rule) powerScaler {
-	f := format.Of(element)
-	p, mant := powerScaler{rule: rule, emax: uint32(f.Emax), largest: float32(f.Float64(f.Max))}, f.Mant
-	if element == lowp.I8 {
-		p.largest, mant = p.largest*operand.Int8Unit, 6
-	}
+// power applies a rule. Even rounds to mant fraction bits.
+func (s *scaler) power(codes []byte, blocks []float32, rule Rule, mant int) {
+	var carry uint32 // added to a magnitude's bits before its exponent is taken
 	switch rule {
 	case Ceil:
-		p.carry = fractionMask
+		carry = fractionMask
 	case Even:
-		p.carry = 1 << (fractionBits - 1 - mant)
+		carry = 1 << (fractionBits - 1 - mant)
 	}
-	return p
-}
-
-// scale writes the code of each block's scale, and replaces its largest
-// magnitude by the scale's reciprocal.
-func (p *powerScaler) scale(codes []byte, blocks []float32) {
-	codes = codes[:len(blocks)]
+	firstNaN := uint32(infinityBits) // the least magnitude that gets the NaN scale
+	if s.method.specials == saturateInfinity {
+		firstNaN++
+	} else if rule == Even {
+		firstNaN -= carry
+	}
+	codes, emax := codes[:len(blocks)], int32(s.emax)
 	for i, amax := range blocks {
 		bits := math.Float32bits(amax)
-		exponent := (bits + p.carry) >> fractionBits
-		code := min(max(exponent, p.emax)-p.emax, largestScale)
+		code := uint32(min(max(int32((bits+carry)>>fractionBits)-emax, 0), largestScale))
 		switch {
-		case bits>>fractionBits == topExponent, p.rule == Even && exponent == topExponent:
+		case bits == 0:
+			code = 0
+		case bits >= firstNaN:
 			code = nanScale
-		case p.rule == RCeil:
-			code = powerAbove(amax / p.largest)
+		case rule == RCeil:
+			code = powerAbove(amax / s.largest)
 		}
 		codes[i], blocks[i] = byte(code), reciprocals[byte(code)]
 	}

@@ -238,3 +238,8 @@ func castTo[D, S kernel.Float](dst []D, src []S) {
 		}
 	}
 }
+
+// Narrower returns the kernel that does all of the plan's rounding, if one does.
+func (p *Plan) Narrower() (kernel.Narrower, bool) {
+	return p.narrow8, p.route == narrow8 && p.snaps == 0
+}

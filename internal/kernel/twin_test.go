@@ -76,6 +76,13 @@ var twinCases = map[string]func(c *trial, n int){
 		}
 		NarrowInt8(anyBits[byte](c, n), anyBits[float32](c, n), 64)
 	},
+	"grid": func(c *trial, n int) {
+		for _, t := range []lowp.Type{lowp.E2M1, lowp.E5M2, lowp.I8} {
+			g, _ := NewGrid(format.Of(t))
+			runs := (n + ScaleRun - 1) / ScaleRun
+			g.AddErrors(numbers[float32](c, runs), numbers[float32](c, n), numbers[float32](c, runs))
+		}
+	},
 	"narrow16": func(c *trial, n int) {
 		for _, t := range []lowp.Type{lowp.BF16, lowp.F16} {
 			for rounding := range lowp.Stochastic {

@@ -1,0 +1,204 @@
+package mx
+
+import (
+	"context"
+	"math"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// A searcher tries, for each block, the scales whose codes lie next to the usual
+// one's. A float32 scale's code is its bits.
+type searcher struct {
+	offsets     []int32 // from the usual code
+	least, most int32   // the codes of positive, finite scales
+
+	grid    kernel.Grid // rounds and sums errors in one kernel, if hasGrid
+	hasGrid bool
+	nearest convert.Plan
+}
+
+func newSearcher(s *scaler) *searcher {
+	f, scale := format.Of(s.element), format.Of(s.method.scales)
+	r := &searcher{least: 1, most: int32(scale.Max)}
+	// Eight steps make a binade. Larger scales bring a float block's largest value
+	// to each of the top binade's values; an integer's gains by clipping it instead.
+	first, last, step := -2, 6, 1<<scale.Mant/8
+	switch {
+	case s.powers:
+		first, last, step = -1, 1, 1<<scale.Mant
+		if s.method.scales == lowp.E8M0 {
+			r.least = 0
+		}
+	case f.Integer():
+		first, last, step = -6, 2, max(step>>(3*f.Bits/4-3), 1) // the finer the integer, the less clipping pays
+	}
+	for i := first; i <= last; i++ {
+		if i != 0 {
+			r.offsets = append(r.offsets, int32(i*step))
+		}
+	}
+	r.grid, r.hasGrid = kernel.NewGrid(f)
+	r.nearest = convert.NewPlan(s.element.Unpacked(), lowp.F32, lowp.Mode{Saturate: true, NaN: lowp.NaNToZero})
+	return r
+}
+
+// searchSpace is the memory of one goroutine's searches. Most arrays have an entry for each block of a group.
+type searchSpace struct {
+	usual, trial, best [piece]int32   // codes of scales
+	steps, inverses    [piece]float32 // the trial scales' values, and what divides elements by them
+	errors, toBeat     [piece]float64
+	amax               [piece]float32
+	sums, rounded      [piece]float32
+	bytes              [piece]byte
+}
+
+// search is the method's scale, followed by the search. It changes the scales
+// and the factors of only those blocks that gain.
+func (q *quantizer) search(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, scales []byte, blocks []float32) {
+	if w.search == nil {
+		w.search = new(searchSpace)
+	}
+	s, n, bits := w.search, len(blocks), q.scales.Type.Bits()
+	copy(s.amax[:], blocks)
+	q.method.scale(&q.scaler, scales, blocks)
+	usual, trial, best, toBeat := s.usual[:n], s.trial[:n], s.best[:n], s.toBeat[:n]
+	for i := range usual {
+		usual[i] = int32(native.Load(scales, bits, i))
+	}
+	copy(best, usual)
+	size := float64(g.Rows) * float64(min(q.width, g.Cols))
+	for i, e := range q.squaredErrors(ctx, w, g, values, usual) {
+		step := float64(s.steps[i])
+		toBeat[i] = clearlyBelow(e*float64(step*step), size, float64(s.amax[i]), step)
+	}
+	for _, offset := range q.searcher.offsets {
+		for i, code := range usual {
+			trial[i] = int32(min(max(int64(code)+int64(offset), int64(q.searcher.least)), int64(q.searcher.most)))
+		}
+		for i, e := range q.squaredErrors(ctx, w, g, values, trial) {
+			// Errors are not negative, so their bits order them, and a NaN last. Comparing those needs no branch.
+			step := float64(s.steps[i])
+			now, before, code := math.Float64bits(e*float64(step*step)), math.Float64bits(toBeat[i]), best[i]
+			if candidate := trial[i]; now < before {
+				code = candidate
+			}
+			toBeat[i], best[i] = math.Float64frombits(min(now, before)), code
+		}
+	}
+	for i, step := range q.stepsOf(s, best) {
+		if best[i] != usual[i] {
+			native.Store(scales, bits, i, uint64(best[i]))
+			blocks[i] = q.factorFor(step)
+		}
+	}
+}
+
+// clearlyBelow returns what another scale's error has to be under, to be surely
+// less than the usual scale's in exact arithmetic. Errors are measured in float32,
+// so each element's is off by up to 2^-21 of the element. It returns zero, which
+// nothing beats, for a block so near an end of float32's range that more could be lost.
+func clearlyBelow(usual, size, amax, step float64) float64 {
+	slack := float64(size * (float64(0x1p-29*amax*amax) + float64(0x1p-140*step*step)))
+	if below := float64(usual*(1-0x1p-10)) - slack; below > 0 && below <= math.MaxFloat64 && amax >= 0x1p-100 && amax < 0x1p126 {
+		return below
+	}
+	return 0
+}
+
+// stepsOf returns what [Dequantize] multiplies elements by under scales with the given codes.
+func (q *quantizer) stepsOf(s *searchSpace, codes []int32) []float32 {
+	steps := s.steps[:len(codes)]
+	if q.scales.Type == lowp.F32 {
+		copy(native.Bytes(steps), native.Bytes(codes))
+		return steps
+	}
+	values := convert.Widener(q.scales.Type)
+	for i, code := range codes {
+		steps[i] = values.Value(byte(code))
+	}
+	fold(steps, q.global, q.method.globalDivides)
+	return steps
+}
+
+// squaredErrors returns the sum of each block's squared errors under a scale, in
+// units of that scale squared. The order of the sums is the same on every machine.
+func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
+	s := w.search
+	inverses, totals := s.inverses[:len(codes)], s.errors[:len(codes)]
+	kernel.Spread(inverses, []float32{1 / q.unit}, piece)
+	kernel.Div(inverses, q.stepsOf(s, codes))
+	byRun, perBlock := q.width%kernel.ScaleRun == 0, q.width
+	if byRun {
+		perBlock /= kernel.ScaleRun
+	}
+	fused := byRun && q.searcher.hasGrid && kernel.SumsErrors()
+	factors := q.spread(w, inverses, g.Cols, fused)
+
+	// sums has an entry for each run of a piece, or each element. It is emptied
+	// into the totals before its own rounding errors could matter.
+	sums, pieces := s.sums[:min(g.Cols, piece)], 0
+	if byRun {
+		sums = sums[:parallel.Parts(len(sums), kernel.ScaleRun)]
+	}
+	clear(sums)
+	clear(totals)
+	add := func(_ parallel.Rectangle, x []float32) {
+		switch {
+		case fused:
+			q.searcher.grid.AddErrors(sums, x, factors)
+		case byRun:
+			kernel.AddRuns(sums, q.squares(w, x, factors))
+		default:
+			kernel.Add(sums[:len(x)], q.squares(w, x, factors))
+		}
+		if pieces++; pieces%64 == 0 {
+			drain(totals, sums, perBlock)
+		}
+	}
+	if values != nil {
+		add(g, values)
+	} else {
+		q.each(ctx, w, g, add)
+	}
+	drain(totals, sums, perBlock)
+	if q.unit != 1 {
+		for i := range totals {
+			totals[i] *= float64(q.unit * q.unit)
+		}
+	}
+	return totals
+}
+
+// squares returns the squared error of rounding each element times its factor, for any type of element.
+func (q *quantizer) squares(w *workspace, values, factors []float32) []float32 {
+	x, rounded := w.spare[:copy(w.spare[:], values)], w.search.rounded[:len(values)]
+	kernel.Mul(x, factors)
+	narrow(&q.searcher.nearest, w.search.bytes[:], x, 0)
+	convert.Widener(q.element.Unpacked()).Bytes(rounded, w.search.bytes[:])
+	kernel.Scale(rounded, -1)
+	kernel.Add(x, rounded)
+	kernel.Mul(x, x)
+	return x
+}
+
+// drain adds each run of sums to its total, and zeroes them.
+func drain(totals []float64, sums []float32, run int) {
+	if run == 1 {
+		for i, sum := range sums {
+			totals[i] += float64(sum)
+		}
+	} else {
+		for i := range totals {
+			for _, sum := range sums[i*run:][:min(run, len(sums)-i*run)] {
+				totals[i] += float64(sum)
+			}
+		}
+	}
+	clear(sums)
+}
