@@ -1,6 +1,7 @@
 package accel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -101,6 +102,10 @@ func (f fallback) Convert(ctx context.Context, dst, src lowp.Matrix, mode lowp.M
 func (f fallback) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix, opt mx.Options) error {
 	return f.orElse(ctx, f.Backend.Quantize(ctx, dst, src, opt), func(d *detour) {
 		src := d.fetch(src)
+		if dst.CheckHost() == nil { // as it is, since a view knows its parent
+			d.err = cmp.Or(d.err, CPU().Quantize(ctx, dst, src, opt))
+			return
+		}
 		var host mx.Matrix
 		d.err = d.fill(dst.Codes(), func(codes lowp.Matrix) error {
 			return d.fill(dst.Scales(), func(scales lowp.Matrix) error {

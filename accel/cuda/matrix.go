@@ -79,7 +79,7 @@ func (c *call) operandParams(x operand) C.Operand {
 		codes: c.view(x.matrix), scales: c.view(x.scales),
 		rows: C.int32_t(x.rows), cols: C.int32_t(x.cols), block_rows: C.int32_t(x.blockRows), block_cols: C.int32_t(x.blockCols),
 	}
-	if x.typ == lowp.I8 && !x.scales.absent() {
+	if x.typ == lowp.I8 && !x.scales.absent() && x.scales.typ == lowp.E8M0 {
 		p.codes.table = c.table(mxInt8)
 	}
 	return p

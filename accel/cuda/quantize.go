@@ -20,12 +20,16 @@ func (b *backend) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix,
 	if err := mx.CheckQuantize(dst, src, opt); err != nil {
 		return err
 	}
-	if err := b.admit(accel.Request{Op: accel.OpQuantize, Dst: accel.EncodingOf(*dst), A: accel.EncodingOf(src)}, src); err != nil {
+	request := accel.Request{Op: accel.OpQuantize, Dst: accel.EncodingOf(*dst), A: accel.EncodingOf(src)}
+	if err := b.admit(request, src); err != nil {
 		return err
+	}
+	if opt != (mx.Options{Rule: opt.Rule, Block: opt.Block, Amax: opt.Amax, Seed: opt.Seed, Offset: opt.Offset, Workers: opt.Workers}) {
+		return &accel.UnsupportedError{Backend: name, Request: request, Reason: "it quantises by a rule alone, with no recipe, search or other rounding"}
 	}
 	err := b.do(ctx, func(c *call) { c.quantize(c.scaled(*dst, c.output), c.input(src), opt.Rule) })
 	if err == nil {
-		*dst = mx.Wrap(dst.Codes(), dst.Scales(), dst.Block()) // with no global scale
+		err = dst.BeginWrite(1, false) // there is no global scale
 	}
 	return err
 }
