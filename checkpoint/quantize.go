@@ -79,7 +79,7 @@ func (quantizer) usual(t tensorio.Tensor) bool {
 }
 
 func (q quantizer) entry(tensorio.Tensor) tensorio.Entry {
-	return tensorio.Entry{Format: q.Format, Block: q.Block, Convention: q.Convention, GlobalDivides: q.Recipe == mx.CompressedTensors}
+	return tensorio.Entry{Format: q.Format, Block: q.Block, Convention: q.Convention, GlobalDivides: q.hasGlobal() && q.Recipe.GlobalDivides()}
 }
 
 func (q quantizer) options(amax float32) mx.Options {
@@ -90,8 +90,10 @@ func (q quantizer) options(amax float32) mx.Options {
 
 func (q quantizer) perTensor() bool { return q.Block == wholeTensor && q.Format.Scale() == lowp.F32 }
 
+func (q quantizer) hasGlobal() bool { return q.Format.Scale() == lowp.E4M3 }
+
 func (q quantizer) passes() int64 {
-	if q.Amax == 0 && (q.perTensor() || q.Format == mx.NVFP4 && q.Recipe != mx.SingleLevel) {
+	if q.Amax == 0 && q.GlobalScale == 0 && (q.perTensor() || q.hasGlobal() && q.Recipe != mx.SingleLevel) {
 		return 2
 	}
 	return 1
@@ -101,7 +103,7 @@ func (q quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *
 	loss, err := q.stream(ctx, p, s.Tensor, func(row int, band mx.Matrix) error {
 		if global, divides := band.Global(); row == 0 && divides {
 			s.result.GlobalDivisor = global
-		} else if row == 0 && q.Format == mx.NVFP4 {
+		} else if row == 0 && q.hasGlobal() {
 			s.result.GlobalScale = global
 		}
 		return w.Write(s.entry.Name, row, band)
@@ -135,7 +137,9 @@ func (q quantizer) stream(ctx context.Context, p *pool, t tensorio.Tensor, emit 
 		}
 		rows, cols := q.Block.ScaleShape(src.Rows(), src.Cols())
 		dst := mx.Wrap(s.codes.matrix(q.Format.Element(), src.Rows(), src.Cols()), s.scales.matrix(q.Format.Scale(), rows, cols), q.Block)
-		if err := mx.QuantizeInto(&dst, src, q.options(amax)); err != nil {
+		opt := q.options(amax)
+		opt.Offset += uint64(row) * uint64(src.Cols())
+		if err := mx.QuantizeInto(&dst, src, opt); err != nil {
 			return mx.Loss{}, fmt.Errorf("%v: %w", t, err)
 		}
 		loss, err := mx.Measure(dst, src)

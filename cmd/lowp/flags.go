@@ -139,7 +139,7 @@ func ruleFlag(cmd *cobra.Command, dst *mx.Rule) {
 
 // recipeFlag adds --recipe.
 func recipeFlag(cmd *cobra.Command, dst *mx.Recipe) *pflag.Flag {
-	return namedFlag(cmd, dst, mx.ParseRecipe, "recipe", "RECIPE", "whose arithmetic NVFP4 follows")
+	return namedFlag(cmd, dst, mx.ParseRecipe, "recipe", "RECIPE", "whose quantiser to follow")
 }
 
 // epilogueFlag adds --epilogue.

@@ -34,7 +34,7 @@ A raw or .npy output holds the codes only, and needs --scales.`,
   lowp quantize model/ --to nvfp4 --convention modelopt --exclude 'lm_head,*embed*' -o model-nvfp4/`,
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && cmd.Flags().Changed("recipe") && to.Recipe != mx.CompressedTensors {
+			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && (cmd.Flags().Changed("recipe") || cmd.Flags().Changed("profile")) && to.Recipe != mx.CompressedTensors {
 				return usageError(cmd, errors.New("NVFP4's global scale divides in compressed-tensors, so the recipe must match the convention"))
 			}
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
@@ -53,8 +53,9 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 		},
 	}
 	required(namedFlag(cmd, &to.Format, parseScaledFormat, "to", "FORMAT", "the format to quantise to"))
-	ruleFlag(cmd, &to.Rule)
-	recipeFlag(cmd, &to.Recipe).Usage += " (default: the convention's, else modelopt)"
+	quantizerFlags(cmd, &to.Options)
+	cmd.Flag("profile").Usage += " (default for NVFP4: the convention's, else modelopt)"
+	seedFlag(cmd, &to.Seed, "stochastic rounding")
 	parsedFlag(cmd, &to.Block, mx.ParseBlock, "block", "BLOCK", "the ROWSxCOLS that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")
 	byDefault("native", namedFlag(cmd, &to.Convention, tensorio.ParseConvention, "convention", "CONVENTION", "how safetensors names the parts"))
 	outputFlag(cmd, &to.ScalesPath, "scales", "FILE", "write the scales to a file of their own")

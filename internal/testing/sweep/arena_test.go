@@ -108,6 +108,9 @@ func outputRows(args []argument) (rows [][]byte) {
 		switch x := a.Interface().(type) {
 		case lowp.Matrix:
 			add(x)
+		case mx.Matrix:
+			add(x.Codes())
+			add(x.Scales())
 		case *mx.Matrix:
 			add(x.Codes())
 			r, c := x.Block().ScaleShape(x.Rows(), x.Cols())
