@@ -16,7 +16,8 @@ type Mode struct {
 	// nearest end of the finite range. Without it an overflow gives infinity,
 	// NaN in a type with no infinity, or the largest value in a type with
 	// neither (or when the rounding is toward zero); an integer keeps its low
-	// bits, and takes an infinity as the end of its range.
+	// bits, and takes an infinity as the end of its range. In a float with no
+	// sign, a negative value that does not round to zero overflows, to NaN or 0.
 	Saturate bool
 
 	// NaN says what a NaN becomes.
@@ -45,7 +46,7 @@ type Rounding uint8
 // The roundings.
 const (
 	// DefaultRounding is the destination's own: NearestEven, but NearestAway
-	// for HiFloat8 and E8M0.
+	// for HiFloat8, E8M0 and other types that lack zero.
 	DefaultRounding Rounding = iota
 	NearestEven              // IEEE 754 roundTiesToEven
 	NearestAway              // IEEE 754 roundTiesToAway
@@ -81,7 +82,7 @@ func (r Rounding) MarshalText() ([]byte, error) { return roundings.Marshal(r) }
 func (r *Rounding) UnmarshalText(text []byte) error { return enum.Unmarshal(r, text, ParseRounding) }
 
 // NaNPolicy says what a NaN becomes. No policy keeps a payload, and an integer
-// is always 0. A type with a single NaN gives it wherever a policy asks for one.
+// is 0 unless [NaNTopBit] is set. A type with a single NaN gives it wherever a policy asks for one.
 type NaNPolicy uint8
 
 // The NaN policies.
@@ -135,5 +136,8 @@ const (
 	// E8M0SubnormalUp rounds everything between 2^-127 and 2^-126 up, as
 	// ml_dtypes and PyTorch do.
 	E8M0SubnormalUp
+	// NaNTopBit makes an integer take a NaN as its top bit alone, as CUDA does
+	// from float64 and to 64 bits.
+	NaNTopBit
 	quirksEnd
 )

@@ -1,8 +1,8 @@
 package lowp
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/lowp/lowp/internal/enum"
@@ -12,8 +12,9 @@ import (
 // Type names the type of a matrix's elements. The zero Type is no type.
 type Type uint8
 
-// The element types. FP6 and unpacked FP4 codes lie in the low bits of a byte,
-// whose other bits are ignored on reading and written as zero.
+// The named element types; [DefineFloat] makes others. A code that is narrower
+// than its one or two bytes lies in their low bits. The other bits are ignored on
+// reading and written as zero.
 const (
 	F64      = Type(format.F64)      // float64
 	F32      = Type(format.F32)      // float32
@@ -41,10 +42,21 @@ const (
 	U64      = Type(format.U64)      // uint64
 )
 
-// Types returns every element type.
+// These types have no Go value type. [MatrixOfBytes] and [NewMatrix] make matrices of them.
+const (
+	E3M4        = Type(format.E3M4)        // ml_dtypes' float8_e3m4
+	E4M3B11FNUZ = Type(format.E4M3B11FNUZ) // ml_dtypes' float8_e4m3b11fnuz
+	E4M3IEEE    = Type(format.E4M3IEEE)    // ml_dtypes' float8_e4m3, which has infinities
+	I4          = Type(format.I4)          // -8 to 7, one to a byte
+	U4          = Type(format.U4)          // 0 to 15, one to a byte
+	I4x2        = Type(format.I4x2)        // two to a byte, the first in the low nibble
+	U4x2        = Type(format.U4x2)        // likewise
+)
+
+// Types returns every named element type, and none that was defined at run time.
 func Types() []Type {
 	var all []Type
-	for t := F64; t.Valid(); t++ {
+	for t := F64; t < Type(format.FirstDefined); t++ {
 		all = append(all, t)
 	}
 	return all
@@ -53,24 +65,35 @@ func Types() []Type {
 // ParseType returns the type with the given name, in any letter case. Besides
 // the names that [Type.String] gives, it knows those of PyTorch
 // (float8_e4m3fn), safetensors (F8_E4M3) and CANN (ACL_FLOAT8_E4M3FN, fp8_e4m3).
+//
+// It also takes the name of an IEEE P3109 format, as in binary8p4se, and the text
+// of a definition for [DefineFloat], such as e6m9_ieee or e5m3b12_inf_nan1_uz:
+//
+//	[u]eEmM     unsigned; the widths of the exponent and the fraction
+//	[bBIAS]     2^(E-1) - 1 if left out, but 2^(E-1) before fnuz
+//	SPECIALS    _ieee, _finite, fn (one NaN), fnuz (NaN for -0), or [_inf][_nanN]
+//	[_uz]       the code of -0 is a NaN; or _nozero, as in E8M0
+//	[x2]        packed, for a type of 4 bits
+//
+// At 6 bits or fewer, where others mean no NaN by fn, write _nan1 or _finite.
 func ParseType(name string) (Type, error) {
 	key := strings.ToLower(strings.TrimSpace(name))
 	for _, prefix := range []string{"torch.", "acl_", "dt_"} {
 		key = strings.TrimPrefix(key, prefix)
 	}
-	var names []string
-	for _, t := range Types() {
-		f := format.Of(t)
-		if key == f.Name || slices.Contains(strings.Fields(f.Aliases), key) {
-			return t, nil
-		}
-		names = append(names, f.Name)
+	id, err := format.Parse(key)
+	switch {
+	case errors.Is(err, format.ErrUnknown):
+		names := strings.ReplaceAll(strings.Trim(fmt.Sprint(Types()), "[]"), " ", ", ")
+		return 0, fmt.Errorf("%w: %q is none of %s, nor a definition such as e6m9_ieee, e3m0_finite, e4m3b9fn or binary8p4se", ErrType, name, names)
+	case err != nil:
+		return 0, fmt.Errorf("%w: %q: %w", ErrType, name, err)
 	}
-	return 0, fmt.Errorf("%w: %q is none of %s", ErrType, name, strings.Join(names, ", "))
+	return Type(id), nil
 }
 
-// Valid reports whether t is one of the element types.
-func (t Type) Valid() bool { return format.Of(t).Kind != 0 }
+// Valid reports whether t is a named or a defined type.
+func (t Type) Valid() bool { return format.Of(t).Coding != 0 }
 
 // IsFloat reports whether t is a floating-point type.
 func (t Type) IsFloat() bool { return t.Valid() && !format.Of(t).Integer() }
@@ -81,14 +104,9 @@ func (t Type) IsPacked() bool { return format.Of(t).Packed }
 // Bits returns the width of a code: 6 for FP6, and 4 for FP4, packed or not.
 func (t Type) Bits() int { return format.Of(t).Bits }
 
-// StorageBits returns the room that an element takes in memory: 4 for packed
-// FP4, and 8 for FP6 and unpacked FP4.
-func (t Type) StorageBits() int {
-	if t.IsPacked() {
-		return 4
-	}
-	return 8 * format.Of(t).Size()
-}
+// StorageBits returns the room that an element takes in memory: 4 if it is
+// packed, and otherwise [Type.Bits] rounded up to whole bytes.
+func (t Type) StorageBits() int { return format.Of(t).StorageBits() }
 
 // RowBytes returns the number of bytes that hold n consecutive elements.
 func (t Type) RowBytes(n int) int {
@@ -98,23 +116,23 @@ func (t Type) RowBytes(n int) int {
 	return n * format.Of(t).Size()
 }
 
-// Packed returns the packed form of an FP4 type, and any other type as it is.
+// Packed returns the two-to-a-byte form of a 4-bit type, and any other type as it is.
 func (t Type) Packed() Type {
-	if t == E2M1 || t == E1M2 {
-		return t + (E2M1x2 - E2M1)
+	if f := format.Of(t); f.Twin != 0 && !f.Packed {
+		return Type(f.Twin)
 	}
 	return t
 }
 
-// Unpacked returns the one-to-a-byte form of an FP4 type, and any other type as it is.
+// Unpacked returns the one-to-a-byte form of a 4-bit type, and any other type as it is.
 func (t Type) Unpacked() Type {
-	if t.IsPacked() {
-		return t - (E2M1x2 - E2M1)
+	if f := format.Of(t); f.Packed {
+		return Type(f.Twin)
 	}
 	return t
 }
 
-// String returns the type's short name, such as "e4m3".
+// String returns the type's short name, such as "e4m3", or the text of its definition.
 func (t Type) String() string {
 	if !t.Valid() {
 		return fmt.Sprintf("Type(%d)", uint8(t))

@@ -9,6 +9,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -43,9 +44,10 @@ func (cpu) Copy(ctx context.Context, dst, src lowp.Matrix) error {
 	if err := cmp.Or(CheckCopy(dst, src), dst.CheckHost(), src.CheckHost(), ended(ctx)); err != nil || src.Cols() == 0 {
 		return err
 	}
-	t, to, from := src.Type(), dst.Bytes(), src.Bytes()
+	to, from, last := convert.GridOf(dst), convert.GridOf(src), src.Cols()-1
 	for row := range src.Rows() {
-		copy(to[t.RowBytes(row*dst.Stride()):], from[t.RowBytes(row*src.Stride()):][:t.RowBytes(src.Cols())])
+		copy(to.From(row, 0), from.From(row, 0)[:src.Type().RowBytes(src.Cols()&^1)])
+		to.SetCode(row, last, from.Code(row, last)) // the other half of a packed byte stays
 	}
 	return nil
 }

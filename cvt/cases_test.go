@@ -142,6 +142,19 @@ func bitsAt(e int) int {
 	return 2
 }
 
+func TestProfilesClaimOnlyTheirOwnTypes(t *testing.T) {
+	for _, p := range []cvt.Profile{cvt.Ascend, cvt.CUDA, cvt.Torch, cvt.MLDtypes} {
+		for _, typ := range append(oracle.Defined()[:9:9], lowp.E3M4, lowp.I4x2) {
+			_, errTo := p.Mode(typ, lowp.F32)
+			_, errFrom := p.Mode(lowp.F32, typ)
+			has := p == cvt.MLDtypes && (typ == lowp.E3M4 || typ == lowp.I4x2)
+			if errors.Is(errTo, lowp.ErrUnsupported) == has || errors.Is(errFrom, lowp.ErrUnsupported) == has {
+				t.Errorf("%v with %v gives %v and %v", p, typ, errTo, errFrom)
+			}
+		}
+	}
+}
+
 func TestProfiles(t *testing.T) {
 	of := func(p cvt.Profile, to, from lowp.Type) lowp.Mode {
 		mode, err := p.Mode(to, from)
@@ -165,6 +178,18 @@ func TestProfiles(t *testing.T) {
 	gives(t, nan, of(cvt.CUDA, lowp.E5M2, lowp.F32), fp8.E5M2(0x7F))
 	gives(t, nan, of(cvt.CUDA, lowp.E2M1, lowp.F32), fp4.E2M1(7))
 	gives(t, -inf, of(cvt.CUDA, lowp.E5M2, lowp.F32), fp8.E5M2(0xFB))
+	gives(t, nan, of(cvt.CUDA, lowp.I32, lowp.F32), int32(0))
+	gives(t, nan, of(cvt.CUDA, lowp.I64, lowp.F32), int64(math.MinInt64))
+	gives(t, bf16.NaN, of(cvt.CUDA, lowp.U64, lowp.BF16), uint64(1<<63))
+	gives(t, math.NaN(), of(cvt.CUDA, lowp.I8, lowp.F64), int8(math.MinInt8))
+	gives(t, math.NaN(), of(cvt.CUDA, lowp.U16, lowp.F64), uint16(1<<15))
+	gives(t, math.NaN(), of(cvt.CUDA, lowp.U32, lowp.F64), uint32(1<<31))
+	for x, want := range map[float32]fp8.E8M0{0: 0, 0x1p-127: 0, 0x1.1p-127: 1, 1.01: 128, -1.01: 128, 0x1.1p127: 0xFE, -inf: 0xFE, nan: 0xFF} {
+		gives(t, x, of(cvt.CUDA, lowp.E8M0, lowp.F32), want)
+	}
+	truncating, _ := cvt.CUDA.Adjust(lowp.E8M0, lowp.F32, lowp.Mode{Rounding: lowp.TowardZero})
+	gives(t, float32(-1.99), truncating, fp8.E8M0(127))
+	gives(t, inf, truncating, fp8.E8M0(0xFF))
 	gives(t, nan, of(cvt.Ascend, lowp.E4M3, lowp.F32), fp8.E4M3(0))
 	gives(t, inf, of(cvt.Ascend, lowp.I16, lowp.F32), int16(-1))
 	gives(t, float32(2.5), of(cvt.Ascend, lowp.F32, lowp.F32), float32(2))

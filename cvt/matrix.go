@@ -18,7 +18,7 @@ type Options struct {
 	Workers int
 	// Counts, if not nil, is set to what happened to the elements. Counting
 	// is a second pass. It takes the scalar path for float64 and 32- and 64-bit
-	// integer sources, for E8M0 results, and with Noise or [lowp.Integral].
+	// integer sources, for floats with no sign or no fraction, and with Noise or [lowp.Integral].
 	Counts *Counts
 	// Noise, if not nil, has the random bits of stochastic rounding, in place
 	// of the mode's Seed and Offset.

@@ -119,7 +119,7 @@ func TestKernelsEqualScalarPath(t *testing.T) {
 		}
 		mode.Seed, mode.Offset = rapid.Uint64().Draw(t, "seed"), 1<<32-rapid.Uint64Range(0, 1<<16).Draw(t, "before 2^32")
 		mode.NaN = lowp.NaNPolicy(rapid.IntRange(0, int(lowp.NaNOppositeZero)).Draw(t, "nan"))
-		mode.Quirks = lowp.Quirks(rapid.IntRange(0, 31).Draw(t, "quirks"))
+		mode.Quirks = lowp.Quirks(rapid.IntRange(0, 63).Draw(t, "quirks"))
 		var want []uint64
 		eachPath(func(path string, run converter) {
 			got := converted(t, to, from, sources[from], mode, run)

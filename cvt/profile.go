@@ -28,6 +28,26 @@ const (
 
 var profiles = enum.New[Profile]("profile", "", "ascend", "cuda", "torch", "ml_dtypes")
 
+// everywhere has the types that all profiles but Ascend's convert.
+var everywhere = []lowp.Type{
+	lowp.F64, lowp.F32, lowp.F16, lowp.BF16, lowp.E4M3, lowp.E5M2, lowp.E8M0,
+	lowp.I8, lowp.U8, lowp.I16, lowp.U16, lowp.I32, lowp.U32, lowp.I64, lowp.U64,
+}
+
+// besides has the other types that a profile converts. Ascend lists pairs instead.
+var besides = [...][]lowp.Type{
+	CUDA:  {lowp.E2M3, lowp.E3M2, lowp.E2M1},
+	Torch: {lowp.E4M3FNUZ, lowp.E5M2FNUZ},
+	MLDtypes: {
+		lowp.E4M3FNUZ, lowp.E5M2FNUZ, lowp.E4M3B11FNUZ, lowp.E4M3IEEE, lowp.E3M4,
+		lowp.E2M3, lowp.E3M2, lowp.E2M1, lowp.I4, lowp.U4,
+	},
+}
+
+func (p Profile) serves(t lowp.Type) bool {
+	return slices.Contains(everywhere, t) || slices.Contains(besides[p], t)
+}
+
 // ParseProfile returns the profile with the name that [Profile.String] gives, in any letter case.
 func ParseProfile(name string) (Profile, error) { return profiles.Parse(name) }
 
@@ -49,7 +69,7 @@ func (p Profile) Mode(dst, src lowp.Type) (lowp.Mode, error) {
 	case Ascend:
 		asked.Saturate = ascendSaturates(dst, src)
 	case CUDA:
-		asked.Saturate = dst.Bits() <= 8 && dst != lowp.E8M0 || !dst.IsFloat() && src.IsFloat()
+		asked.Saturate = dst.Bits() <= 8 && dst.IsFloat() || !dst.IsFloat() && src.IsFloat()
 	case Torch:
 		asked.Saturate = dst == lowp.E4M3
 	}
@@ -69,38 +89,48 @@ func (p Profile) Adjust(dst, src lowp.Type, asked lowp.Mode) (lowp.Mode, error) 
 	}
 	dst, src = dst.Unpacked(), src.Unpacked()
 	mode := lowp.Mode{Rounding: asked.Rounding, Saturate: asked.Saturate, Seed: asked.Seed, Offset: asked.Offset}
-	var lacks []lowp.Type
+	var e8m0Quirks lowp.Quirks
 	switch p {
 	case Ascend:
 		return ascendMode(dst, src, mode)
 	case CUDA:
-		mode.NaN, lacks = lowp.NaNAllOnes, []lowp.Type{lowp.E4M3FNUZ, lowp.E5M2FNUZ, lowp.HiF8, lowp.E1M2, lowp.E8M0}
-		if dst == lowp.F64 {
-			mode.NaN = lowp.NaNKeep
-		}
+		mode, e8m0Quirks = cudaMode(dst, src, mode), lowp.E8M0Magnitude
 	case Torch:
-		lacks = []lowp.Type{lowp.HiF8, lowp.E2M3, lowp.E3M2, lowp.E2M1, lowp.E1M2}
-		if mode.Quirks = lowp.E8M0Magnitude | lowp.E8M0SubnormalUp; dst.Bits() == 8 {
+		if e8m0Quirks = lowp.E8M0Magnitude | lowp.E8M0SubnormalUp; dst.Bits() == 8 {
 			mode.NaN = lowp.NaNSignedAllOnes
 		}
 	case MLDtypes:
-		mode.NaN, mode.Quirks, lacks = lowp.NaNOppositeZero, lowp.E8M0SubnormalUp, []lowp.Type{lowp.HiF8, lowp.E1M2}
-		if src == lowp.E4M3FNUZ || src == lowp.E5M2FNUZ {
+		mode.NaN, e8m0Quirks = lowp.NaNOppositeZero, lowp.E8M0SubnormalUp
+		if spec, _ := src.Spec(); spec.NoNegativeZero {
 			mode.NaN = lowp.NaNKeep // it reads their NaN as negative, so the opposite zero is +0
 		}
 	default:
 		return lowp.Mode{}, fmt.Errorf("cvt: %w", profiles.Check(p))
 	}
-	if slices.Contains(lacks, dst) || slices.Contains(lacks, src) {
+	if !p.serves(dst) || !p.serves(src) {
 		return lowp.Mode{}, p.errNoPair(dst, src)
 	}
-	if dst != lowp.E8M0 {
-		mode.Quirks = 0
+	if dst == lowp.E8M0 {
+		mode.Quirks = e8m0Quirks
 	}
 	if mode.Rounding == lowp.DefaultRounding && !dst.IsFloat() {
 		mode.Rounding = lowp.TowardZero // a C cast
 	}
 	return mode, nil
+}
+
+// cudaMode follows PTX's cvt, and for E8M0 the constructors of cuda_fp8.h.
+func cudaMode(dst, src lowp.Type, mode lowp.Mode) lowp.Mode {
+	if dst != lowp.F64 {
+		mode.NaN = lowp.NaNAllOnes
+	}
+	if !dst.IsFloat() && (src == lowp.F64 || dst.Bits() == 64) {
+		mode.Quirks = lowp.NaNTopBit
+	}
+	if dst == lowp.E8M0 && mode.Rounding == lowp.DefaultRounding {
+		mode.Rounding = lowp.Up
+	}
+	return mode
 }
 
 func (p Profile) errNoPair(dst, src lowp.Type) error {

@@ -205,7 +205,7 @@ func (f signedPower) String() string {
 // factor tries the powers of two that the first few failures suggest.
 func (d diagnosis) factor() string {
 	const sample = 16
-	if d.want.format.Kind != format.Exponent && d.passesWith(func(row, col int) (uint64, uint64) { return d.got.code(row, col), 0 }) {
+	if d.want.format.Coding != format.Powers && d.passesWith(func(row, col int) (uint64, uint64) { return d.got.code(row, col), 0 }) {
 		return "" // the tolerance takes got for zeros, so any small factor would fit
 	}
 	var factors []signedPower

@@ -146,10 +146,8 @@ func valueText(t lowp.Type, code uint64) string {
 	switch {
 	case !t.Valid():
 		return "?"
-	case f.Kind == format.Unsigned:
-		return strconv.FormatUint(code, 10)
-	case f.Kind == format.Signed:
-		return strconv.FormatInt(int64(code<<(64-f.Bits))>>(64-f.Bits), 10)
+	case f.Integer():
+		return f.Decimal(code)
 	}
 	return strconv.FormatFloat(f.Float64(code), 'g', -1, max(f.Bits, 32))
 }

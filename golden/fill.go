@@ -125,7 +125,7 @@ func (f Fill) orSuited(t lowp.Type, scaled bool) Fill {
 		return f
 	case scaled: // equal scales would hide a kernel that reads the wrong one
 		return defaultFill(fillSpread)
-	case format.Of(t).Kind == format.Unsigned:
+	case !t.IsFloat() && !format.Of(t).Signed:
 		return Fill{fillInteger, [2]float64{0, 4}}
 	case !t.IsFloat():
 		return defaultFill(fillInteger)

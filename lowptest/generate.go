@@ -86,7 +86,7 @@ func gapAbove(t lowp.Type, v float64) float64 {
 	switch {
 	case f.Integer():
 		return 1
-	case f.Kind == format.Tapered:
+	case f.Coding == format.Tapered:
 		exp = max(math.Ilogb(v), f.Least())
 		_, mant = format.TaperedBinade(exp)
 	}

@@ -103,7 +103,7 @@ type part struct {
 }
 
 // newPart returns an array of a type. A type that safetensors lacks, and any
-// that asBytes marks, is stored as U8 with its last dimension counting bytes.
+// that asBytes marks, is stored as U16, or as U8 with its last dimension counting bytes.
 func newPart(name string, t lowp.Type, shape []int, asBytes bool) *part {
 	rows, cols := flatten(shape)
 	p := &part{name: name, shape: append([]int{}, shape...), size: int64(rows) * int64(t.RowBytes(cols))}
@@ -112,7 +112,9 @@ func newPart(name string, t lowp.Type, shape []int, asBytes bool) *part {
 		p.dtype = dtypes[i]
 		return p
 	}
-	if p.dtype, _ = dtypeNamed("U8"); len(shape) > 0 {
+	if t.StorageBits() == 16 {
+		p.dtype, _ = dtypeNamed("U16")
+	} else if p.dtype, _ = dtypeNamed("U8"); len(shape) > 0 {
 		p.shape[len(shape)-1] = t.RowBytes(cols)
 	}
 	return p

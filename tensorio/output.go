@@ -157,7 +157,7 @@ func (s *rowSet) count() (rows int) {
 func fileBytes(m lowp.Matrix, t lowp.Type) []byte {
 	src, rowBytes, size := m.Bytes(), t.RowBytes(m.Cols()), t.RowBytes(1)
 	mask := uint64(1)<<t.Bits() - 1
-	verbatim := m.Type() == t && (t.Bits() == t.StorageBits() || !slices.ContainsFunc(src, func(b byte) bool { return uint64(b) > mask }))
+	verbatim := m.Type() == t && (t.Bits() == t.StorageBits() || size == 1 && !slices.ContainsFunc(src, func(b byte) bool { return uint64(b) > mask }))
 	odd := t.IsPacked() && m.Cols()%2 == 1
 	if len(src) == 0 || verbatim && isDense(m) && !odd && (size == 1 || !cpu.IsBigEndian) {
 		return src

@@ -103,7 +103,9 @@ func (st *stage) checkMargins(frame lowp.Matrix) {
 	host := st.get(frame)
 	in := st.inside(host)
 	noError(st.t, accel.CPU().Copy(st.t.Context(), in, poisoned(st.t, in.Type(), in.Rows(), in.Cols())))
-	if bytes.Count(host.Bytes(), []byte{poison}) != len(host.Bytes()) {
+	want := poisoned(st.t, host.Type(), host.Rows(), host.Cols())
+	noError(st.t, accel.CPU().Copy(st.t.Context(), want, host)) // all but the frame's own spare nibbles
+	if bytes.Count(want.Bytes(), []byte{poison}) != len(want.Bytes()) {
 		st.t.Fatalf("%s: memory around a %v matrix was written", st.name, in)
 	}
 }

@@ -109,7 +109,7 @@ func storage(t lowp.Type) C.int32_t {
 		return C.F32
 	case t == lowp.F64:
 		return C.F64
-	case format.Of(t).Kind == format.Signed:
+	case format.Of(t).Signed:
 		return C.SIGNED
 	}
 	return C.UNSIGNED
@@ -127,7 +127,7 @@ func (c *call) table(t lowp.Type) C.uint64_t { return C.uint64_t(c.tables) + C.u
 
 // uploadTables gives the card, for each type of at most 8 bits, the float32 value of every byte.
 func (c *call) uploadTables() {
-	values := make([]float32, int(format.Count)*tableLen)
+	values := make([]float32, int(format.FirstDefined)*tableLen)
 	for i := range values {
 		if t := lowp.Type(i / tableLen); t == mxInt8 {
 			values[i] = float32(int8(i)) / (1 << int8Fraction)

@@ -22,7 +22,7 @@ func rounder(to, from lowp.Type, mode lowp.Mode) C.Rounder {
 	quirk := func(q lowp.Quirks) C.uint8_t { return flag[C.uint8_t](mode.Quirks&q != 0) }
 	r := C.Rounder{
 		sign: C.uint64_t(f.Sign), max: C.uint64_t(f.Max), inf: C.uint64_t(f.Inf), seed: C.uint64_t(mode.Seed), offset: C.uint64_t(mode.Offset),
-		kind: C.int32_t(f.Kind), mant: C.int32_t(f.Mant), emin: C.int32_t(f.Emin), emax: C.int32_t(f.Emax),
+		kind: kind(f), mant: C.int32_t(f.Mant), emin: C.int32_t(f.Emin), emax: C.int32_t(f.Emax),
 		rounding: C.int32_t(round.Resolve(to, from, mode.Rounding)), source_mant: C.int32_t(format.Of(from).Mant),
 		noise_width: 32, saturate: flag[C.uint8_t](mode.Saturate), integral: quirk(lowp.Integral),
 		magnitude: quirk(lowp.E8M0Magnitude), subnormal_up: quirk(lowp.E8M0SubnormalUp),
@@ -38,6 +38,21 @@ func rounder(to, from lowp.Type, mode lowp.Mode) C.Rounder {
 		r.binade_code[i], r.binade_mant[i] = C.uint8_t(code), C.uint8_t(mant)
 	}
 	return r
+}
+
+// kind chooses the general kernels' routine. They tell IEEE-like formats apart only by -0.
+func kind(f *format.Format) C.int32_t {
+	switch {
+	case f.Integer():
+		return C.SIGNED_INTEGER
+	case f.Coding == format.Tapered:
+		return C.TAPERED
+	case f.Coding == format.Powers:
+		return C.EXPONENT
+	case !f.HasNegZero:
+		return C.FNUZ
+	}
+	return C.IEEE
 }
 
 // sink returns dst as a general kernel's output, and that kernel's launch.
@@ -68,7 +83,7 @@ func narrow(to lowp.Type, mode lowp.Mode) C.Narrow {
 		limit: C.float(limit), least: C.uint32_t(least << 23), sign_shift: C.uint32_t(8 - f.Bits),
 		magic_step: C.uint32_t(1<<23 + 1<<f.Mant), magic_base: C.uint32_t((23-f.Mant)<<23 + (-least<<f.Mant)&0xFF),
 	}
-	if f.NegativeZero() {
+	if f.HasNegZero {
 		n.signed_zero = 0x80808080
 	}
 	return n

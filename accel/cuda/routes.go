@@ -189,7 +189,7 @@ func (c *call) bf16(s sum, out output) matrix {
 	params, l := C.WidenParams{gate: c.gate.params()}, driver.Launch{Kernel: "widen", Threads: C.WIDEN_THREADS}
 	for _, x := range []*operand{&s.a, &s.b} {
 		f := format.Of(x.typ)
-		if x.transposed || !x.streams() || f.Bits > 8 || f.Kind == format.Exponent || f.Integer() {
+		if x.transposed || !x.streams() || f.Bits > 8 || !f.IEEELike() {
 			*x = c.pack(*x, lowp.BF16)
 			continue
 		}

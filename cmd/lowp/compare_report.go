@@ -3,7 +3,6 @@ package main
 import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
-	"github.com/lowp/lowp/internal/codes"
 )
 
 // compareReport is golden.Report for JSON, which has no NaN and no 64-bit codes.
@@ -61,10 +60,9 @@ func newCompareReport(r golden.Report) compareReport {
 	for _, cause := range r.Causes {
 		out.Causes = append(out.Causes, compareCause(cause))
 	}
-	hex := func(t lowp.Type, code uint64) string { return codes.Code{Type: t, Bits: code}.Hex() }
 	for _, d := range r.Worst {
 		out.Worst = append(out.Worst, compareDifference{
-			d.Row, d.Col, hex(r.GotType, d.GotBits), hex(r.WantType, d.WantBits), jsonFloat(d.Got), jsonFloat(d.Want), d.ULP,
+			d.Row, d.Col, hexCode(r.GotType, d.GotBits), hexCode(r.WantType, d.WantBits), jsonFloat(d.Got), jsonFloat(d.Want), d.ULP,
 		})
 	}
 	for _, bin := range r.Histogram {

@@ -92,7 +92,7 @@ func (in *inputs) mild() uint64 {
 		limit = 100
 	}
 	x := float64(in.below(1<<30)-1<<29) / (1 << 29) * limit
-	if f.Kind == format.Unsigned {
+	if !f.Signed {
 		x = math.Abs(x)
 	}
 	return in.nearest(x)
@@ -114,7 +114,7 @@ func (in *inputs) specials() []uint64 {
 	if f.NaN != 0 {
 		magnitudes = append(magnitudes, f.NaN)
 	}
-	if f.Kind == format.IEEE {
+	if f.HighNaNs > 1 {
 		magnitudes = append(magnitudes, f.Inf+1, f.Sign-1) // the least and the greatest NaN
 	}
 	var codes []uint64

@@ -18,13 +18,14 @@ type Counter struct {
 // NewCounter takes the length of a row. It returns nil where the scalar routine
 // alone can count, or does it sooner.
 func NewCounter(n int, to, from lowp.Type, mode lowp.Mode) *Counter {
-	if n < shortest || !FitsFloat32(from) || to == lowp.E8M0 || mode.Quirks&lowp.Integral != 0 {
+	f := format.Of(to)
+	mode.Rounding = round.Resolve(to, from, mode.Rounding)
+	if n < shortest || !FitsFloat32(from) || mode.Quirks&lowp.Integral != 0 || !kernel.Counts(f) || !kernel.Snaps(f, mode.Rounding) {
 		return nil
 	}
 	r := round.New(to, from, mode)
 	_, flags := r.Round(format.Number{Class: format.Inf}, 0)
-	mode.Rounding = round.Resolve(to, from, mode.Rounding)
-	return &Counter{from, newSnapper(to, from, mode), kernel.NewCensus(format.Of(to), flags&round.Overflow != 0)}
+	return &Counter{from, newSnapper(to, from, mode), kernel.NewCensus(f, flags&round.Overflow != 0)}
 }
 
 // Count adds n elements to a tally. The first has the given index for stochastic rounding.

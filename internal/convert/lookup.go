@@ -14,7 +14,7 @@ type lookupKey struct {
 	mode lowp.Mode
 }
 
-// lookups keeps a table, of 16 KiB, for each type and mode that has needed one.
+// lookups keeps a table for each type and mode that has needed one.
 var lookups = struct {
 	sync.Mutex
 	tables map[lookupKey]*kernel.Lookup
@@ -27,7 +27,7 @@ func lookupFor(to lowp.Type, mode lowp.Mode) *kernel.Lookup {
 	defer lookups.Unlock()
 	if lookups.tables[key] == nil {
 		r := round.New(to, lowp.F32, mode)
-		lookups.tables[key] = kernel.NewLookup(func(bits uint32) byte {
+		lookups.tables[key] = kernel.NewLookup(format.Of(to), func(bits uint32) byte {
 			code, _ := r.Round(format.Of(lowp.F32).Decode(uint64(bits)), 0)
 			return byte(code)
 		})

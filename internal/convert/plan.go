@@ -89,8 +89,7 @@ func (p *Plan) choose(mode lowp.Mode) route {
 		if !double || mode.Saturate && f.Bits <= 16 {
 			return p.chooseInteger(mode)
 		}
-	case double && p.to == lowp.E8M0: // its range outlasts float32's
-	case double && p.to == lowp.BF16 && mode.Rounding == lowp.ToOdd: // only a float64 can overflow that way
+	case double && f.Emax >= format.Of(lowp.F32).Emax && mode.Rounding == lowp.ToOdd: // float32 would hide an overflow
 	default:
 		return p.chooseFloat(mode)
 	}
@@ -98,37 +97,50 @@ func (p *Plan) choose(mode lowp.Mode) route {
 }
 
 func (p *Plan) chooseInteger(mode lowp.Mode) route {
-	if p.to == lowp.I8 && mode.Rounding == lowp.NearestEven && mode.Saturate {
+	nan := p.codes(format.NaN)[0]
+	if p.to == lowp.I8 && mode.Rounding == lowp.NearestEven && mode.Saturate && nan == 0 {
 		return narrowInt8
 	}
 	if mode.Rounding != lowp.NearestEven {
 		p.addSnapper(p.to, mode)
 	}
-	p.integers = kernel.NewIntegerCoder(format.Of(p.to), mode.Saturate, p.codes(format.Inf))
+	p.integers = kernel.NewIntegerCoder(format.Of(p.to), mode.Saturate, p.codes(format.Inf), nan)
 	return integers
 }
 
-// chooseFloat returns the route to a float type of at most 16 bits.
+// chooseFloat returns the route to a float of at most 16 bits. If no kernel has
+// the rounding, one may round to the type's grid and another then find the codes.
 func (p *Plan) chooseFloat(mode lowp.Mode) route {
-	f := format.Of(p.to)
-	switch {
-	case mode.Rounding == lowp.Stochastic || mode.Rounding == lowp.Hybrid:
-		p.addSnapper(p.to, mode)
-	case f.Bits == 16:
-		var ok bool
-		if p.narrow16, ok = kernel.NewNarrower16(p.to, mode.Rounding, mode.Saturate, p.codes(format.NaN)); ok {
+	if r := p.chooseDirect(mode); r != scalar || !kernel.Snaps(format.Of(p.to), mode.Rounding) {
+		return r
+	}
+	nearest := mode
+	nearest.Rounding = lowp.NearestEven
+	r := p.chooseDirect(nearest)
+	if r != scalar {
+		p.stopAtMax(p.addSnapper(p.to, mode))
+	}
+	return r
+}
+
+// chooseDirect returns the first kernel that takes the type and the mode.
+func (p *Plan) chooseDirect(mode lowp.Mode) route {
+	if mode.Rounding == lowp.Stochastic || mode.Rounding == lowp.Hybrid {
+		return scalar // the result depends on more than the value
+	}
+	f, nan := format.Of(p.to), p.codes(format.NaN)
+	var ok bool
+	if f.Bits > 8 {
+		if p.narrow16, ok = kernel.NewNarrower16(p.to, mode.Rounding, mode.Saturate, nan); ok {
 			return narrow16
 		}
-		p.stopAtMax(p.addSnapper(p.to, mode))
-	case f.IEEELike() && mode.Rounding == lowp.NearestEven:
-		p.narrow8 = kernel.NewNarrower(f, mode.Saturate, p.codes(format.NaN))
-		return narrow8
-	default:
-		p.lookup = lookupFor(p.to, mode)
-		return lookup
+		return scalar
 	}
-	mode.Rounding = lowp.NearestEven // all that is left is to find the codes
-	return p.chooseFloat(mode)
+	if p.narrow8, ok = kernel.NewNarrower(f, mode.Saturate, nan); ok && mode.Rounding == lowp.NearestEven {
+		return narrow8
+	}
+	p.lookup = lookupFor(p.to, mode)
+	return lookup
 }
 
 func (p *Plan) addSnapper(grid lowp.Type, mode lowp.Mode) *kernel.Snapper {

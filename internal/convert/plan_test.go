@@ -71,7 +71,7 @@ func checkRoutes(t *testing.T, to, from lowp.Type, mode lowp.Mode, src []byte, n
 // of 2^32 within n elements, and half of those are the one where the index wraps.
 func vary(rng *rand.Rand, mode lowp.Mode, n int) lowp.Mode {
 	mode.NaN, mode.Seed = lowp.NaNPolicy(rng.IntN(int(lowp.NaNOppositeZero)+1)), rng.Uint64()
-	mode.Quirks = lowp.Quirks(rng.IntN(32))
+	mode.Quirks = lowp.Quirks(rng.IntN(64))
 	if rng.IntN(2) == 0 {
 		mode.Quirks &^= lowp.Integral
 	}
@@ -155,4 +155,27 @@ func TestRoutesEqualScalarOnEveryShortCode(t *testing.T) {
 			checkRoutes(t, to, usualSources[i], vary(rng, mode, n), src, n, 0)
 		}
 	})
+}
+
+// Every rounding of every narrow definition has a vector route, but for stochastic
+// rounding onto a grid that starts among float32's subnormals.
+func TestDefinedTypesTakeRoutesThatEqualScalar(t *testing.T) {
+	const n = 5*32 + 3
+	rng := rand.New(rand.NewPCG(7, 8))
+	for _, to := range oracle.Defined() {
+		for _, from := range []lowp.Type{lowp.F32, lowp.F64} {
+			_, src := oracle.Matrix(from, 1, n, 0, func(int, int) uint64 { return oracle.Hard(rng.Uint64, from, to) })
+			for _, rounding := range []lowp.Rounding{lowp.NearestEven, lowp.Stochastic, lowp.Rounding(2 + rng.IntN(6))} {
+				mode := lowp.Mode{Rounding: rounding, Saturate: rng.IntN(2) == 0}
+				if rng.IntN(2) == 0 {
+					mode = vary(rng, mode, n)
+				}
+				checkRoutes(t, to, from, mode, src, n, 0)
+				vector := from == lowp.F32 && to.Bits() <= 8 && (rounding != lowp.Stochastic || format.Of(to).Emin >= -126)
+				if vector && NewPlan(to, from, mode).route == scalar {
+					t.Errorf("%v with %+v takes the scalar route", to, mode)
+				}
+			}
+		}
+	}
 }

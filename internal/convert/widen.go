@@ -11,44 +11,67 @@ import (
 	"github.com/lowp/lowp/internal/round"
 )
 
-// FitsFloat32 reports whether every value of a type is a float32.
+// FitsFloat32 reports whether every value of a type is a float32. Package format
+// promises that of the narrow ones.
 func FitsFloat32(t lowp.Type) bool { return t == lowp.F32 || t.Bits() <= 16 }
 
-var wideners [format.Count]struct {
-	once sync.Once
-	kernel.Widener
+// decoders has what each type is widened by, made when it is first needed.
+var decoders [format.Capacity]struct {
+	once    sync.Once
+	widener *kernel.Widener   // for at most 8 bits
+	values  *[1 << 16]float32 // for more
 }
 
 // Widener returns the decoder of a type of at most 8 bits.
 func Widener(t lowp.Type) *kernel.Widener {
-	w := &wideners[t]
-	w.once.Do(func() {
-		r := round.New(lowp.F32, t, lowp.Mode{})
-		w.Set(func(code byte) float32 {
-			bits, _ := r.Round(format.Of(t).Decode(uint64(code)), 0)
-			return math.Float32frombits(uint32(bits))
-		})
+	d := &decoders[t]
+	d.once.Do(func() {
+		d.widener = new(kernel.Widener)
+		d.widener.Set(func(code byte) float32 { return exactly(t, uint64(code)) })
 	})
-	return &w.Widener
+	return d.widener
+}
+
+// valuesOf returns the value of every code of a type of 9 to 16 bits.
+func valuesOf(t lowp.Type) *[1 << 16]float32 {
+	d := &decoders[t]
+	d.once.Do(func() {
+		d.values = new([1 << 16]float32)
+		for code := range d.values {
+			d.values[code] = exactly(t, uint64(code))
+		}
+	})
+	return d.values
+}
+
+func exactly(t lowp.Type, code uint64) float32 {
+	r := round.New(lowp.F32, t, lowp.Mode{})
+	bits, _ := r.Round(format.Of(t).Decode(code), 0)
+	return math.Float32frombits(uint32(bits))
 }
 
 // widen fills dst exactly, from a type that fits float32.
 func widen(dst []float32, from lowp.Type, src []byte) {
-	switch from {
-	case lowp.F32:
-		copy(dst, native.Slice[float32](src))
-	case lowp.BF16:
-		kernel.WidenBF16(dst, native.Slice[uint16](src))
-	case lowp.F16:
-		kernel.WidenF16(dst, native.Slice[uint16](src))
-	case lowp.I16:
-		kernel.WidenIntegers(dst, native.Slice[int16](src))
-	case lowp.U16:
-		kernel.WidenIntegers(dst, native.Slice[uint16](src))
-	case lowp.E2M1x2, lowp.E1M2x2:
+	switch f := format.Of(from); {
+	case f.Packed:
 		Widener(from).Nibbles(dst, src)
-	default:
+	case f.Bits <= 8:
 		Widener(from).Bytes(dst, src)
+	case from == lowp.F32:
+		copy(dst, native.Slice[float32](src))
+	case from == lowp.BF16:
+		kernel.WidenBF16(dst, native.Slice[uint16](src))
+	case from == lowp.F16:
+		kernel.WidenF16(dst, native.Slice[uint16](src))
+	case from == lowp.I16:
+		kernel.WidenIntegers(dst, native.Slice[int16](src))
+	case from == lowp.U16:
+		kernel.WidenIntegers(dst, native.Slice[uint16](src))
+	default:
+		values := valuesOf(from)
+		for i, code := range native.Slice[uint16](src)[:len(dst)] {
+			dst[i] = values[code]
+		}
 	}
 }
 

@@ -1,158 +1,155 @@
 // Package format describes each element type as data and decodes its codes
 // exactly. Rounding, the other direction, is in package round.
+//
+// Code that needs to know what a type can do asks its descriptor. Nothing follows
+// from an ID or a name, and from a width only these: every type of at most 8
+// bits is exact in BF16, and every type of at most 16 bits in float32.
 package format
 
-// ID indexes the descriptors. It has the values of the public lowp.Type.
-type ID uint8
-
-// The element types. Zero is no type.
-const (
-	F64 ID = iota + 1
-	F32
-	F16
-	BF16
-	E4M3
-	E5M2
-	E4M3FNUZ
-	E5M2FNUZ
-	HiF8
-	E2M3
-	E3M2
-	E2M1
-	E1M2
-	E2M1x2
-	E1M2x2
-	E8M0
-	I8
-	U8
-	I16
-	U16
-	I32
-	U32
-	I64
-	U64
-	Count // one more than the last ID
+import (
+	"math"
+	"math/bits"
 )
 
-// Kind says how a format's codes map to values.
-type Kind uint8
+// Coding says how the bits of a code are read as a number.
+type Coding uint8
 
-// The kinds. All below Tapered are IEEE-like: sign, biased exponent, fraction
-// and subnormals. They differ in which codes are not numbers.
+// The codings.
 const (
-	IEEE     Kind = iota + 1 // the top exponent holds Inf and the NaNs
-	FN                       // no Inf; the all-ones magnitude is NaN
-	FNUZ                     // no Inf; the code of -0 is the one NaN
-	Finite                   // every code is a number
-	Tapered                  // HiFloat8
-	Exponent                 // E8M0: unsigned powers of two, and one NaN
-	Signed                   // two's complement
-	Unsigned
+	Fields   Coding = iota + 1 // a biased exponent and a fraction, with zero and subnormals
+	Powers                     // a biased exponent alone, with no zero, as in E8M0
+	Tapered                    // HiFloat8's, whose fields vary in width
+	Integers                   // binary, and two's complement if signed
 )
+
+// Facts define a format. Two formats with equal facts are the same one.
+type Facts struct {
+	Coding Coding
+	Bits   int // width of a code
+	Mant   int // stored fraction bits; for HiFloat8, the most it has
+	Bias   int // of the exponent
+
+	// HighNaNs is how many of the greatest magnitudes are NaN.
+	HighNaNs uint64
+	// HasInf makes the greatest magnitude that is not NaN infinite.
+	HasInf bool
+	// Signed makes the top bit a sign.
+	Signed bool
+	// HasNegZero makes the sign bit alone -0. In any other signed float it is a NaN.
+	HasNegZero bool
+}
 
 // Format is the descriptor of one element type.
 type Format struct {
+	Facts
 	Name    string
 	Aliases string // other names, in lower case and separated by spaces
-	Kind    Kind
-	Bits    int  // width of a code
-	Mant    int  // stored fraction bits; for HiFloat8, the most it has
-	Bias    int  // exponent bias
-	Packed  bool // two codes share a byte, the first in the low nibble
 
-	// The rest follows from the fields above.
-	Emin, Emax int    // exponents of the least and the greatest normal number
-	Sign       uint64 // the sign bit, or 0
-	Max        uint64 // code of the greatest finite value
-	Inf        uint64 // code of +Inf, or 0
-	NaN        uint64 // code of the positive quiet NaN, or 0
-}
+	// A 4-bit format is two types, each the other's Twin. The Packed one has two
+	// codes to a byte, the first in the low nibble.
+	Packed bool
+	Twin   ID
 
-var table = derive([Count]Format{
-	F64:      {Name: "f64", Kind: IEEE, Bits: 64, Mant: 52, Bias: 1023, Aliases: "float64 fp64 double"},
-	F32:      {Name: "f32", Kind: IEEE, Bits: 32, Mant: 23, Bias: 127, Aliases: "float32 fp32 float"},
-	F16:      {Name: "f16", Kind: IEEE, Bits: 16, Mant: 10, Bias: 15, Aliases: "float16 fp16 half"},
-	BF16:     {Name: "bf16", Kind: IEEE, Bits: 16, Mant: 7, Bias: 127, Aliases: "bfloat16"},
-	E4M3:     {Name: "e4m3", Kind: FN, Bits: 8, Mant: 3, Bias: 7, Aliases: "e4m3fn float8_e4m3fn f8_e4m3 fp8_e4m3 fp8_e4m3fn"},
-	E5M2:     {Name: "e5m2", Kind: IEEE, Bits: 8, Mant: 2, Bias: 15, Aliases: "float8_e5m2 f8_e5m2 fp8_e5m2"},
-	E4M3FNUZ: {Name: "e4m3fnuz", Kind: FNUZ, Bits: 8, Mant: 3, Bias: 8, Aliases: "float8_e4m3fnuz f8_e4m3fnuz"},
-	E5M2FNUZ: {Name: "e5m2fnuz", Kind: FNUZ, Bits: 8, Mant: 2, Bias: 16, Aliases: "float8_e5m2fnuz f8_e5m2fnuz"},
-	HiF8:     {Name: "hif8", Kind: Tapered, Bits: 8, Mant: 3, Aliases: "hifloat8 h8"},
-	E2M3:     {Name: "e2m3", Kind: Finite, Bits: 6, Mant: 3, Bias: 1, Aliases: "float6_e2m3fn float6_e2m3 f6_e2m3 fp6_e2m3"},
-	E3M2:     {Name: "e3m2", Kind: Finite, Bits: 6, Mant: 2, Bias: 3, Aliases: "float6_e3m2fn float6_e3m2 f6_e3m2 fp6_e3m2"},
-	E2M1:     {Name: "e2m1", Kind: Finite, Bits: 4, Mant: 1, Bias: 1, Aliases: "float4_e2m1fn float4_e2m1 f4 fp4_e2m1"},
-	E1M2:     {Name: "e1m2", Kind: Finite, Bits: 4, Mant: 2, Bias: 1, Aliases: "float4_e1m2 fp4_e1m2"},
-	E2M1x2:   {Name: "e2m1x2", Kind: Finite, Bits: 4, Mant: 1, Bias: 1, Packed: true, Aliases: "float4_e2m1fn_x2 fp4_e2m1x2 fp4x2_e2m1 float4_e2m1x2"},
-	E1M2x2:   {Name: "e1m2x2", Kind: Finite, Bits: 4, Mant: 2, Bias: 1, Packed: true, Aliases: "fp4_e1m2x2 fp4x2_e1m2 float4_e1m2x2"},
-	E8M0:     {Name: "e8m0", Kind: Exponent, Bits: 8, Bias: 127, Aliases: "ue8m0 float8_e8m0fnu float8_e8m0 f8_e8m0 fp8_e8m0"},
-	I8:       {Name: "i8", Kind: Signed, Bits: 8, Aliases: "int8"},
-	U8:       {Name: "u8", Kind: Unsigned, Bits: 8, Aliases: "uint8"},
-	I16:      {Name: "i16", Kind: Signed, Bits: 16, Aliases: "int16 short"},
-	U16:      {Name: "u16", Kind: Unsigned, Bits: 16, Aliases: "uint16"},
-	I32:      {Name: "i32", Kind: Signed, Bits: 32, Aliases: "int32 int"},
-	U32:      {Name: "u32", Kind: Unsigned, Bits: 32, Aliases: "uint32"},
-	I64:      {Name: "i64", Kind: Signed, Bits: 64, Aliases: "int64 long"},
-	U64:      {Name: "u64", Kind: Unsigned, Bits: 64, Aliases: "uint64"},
-})
-
-// Of returns the descriptor of a type. An unknown type's has Kind zero.
-func Of[T ~uint8](id T) *Format {
-	if ID(id) >= Count {
-		id = 0
-	}
-	return &table[id]
-}
-
-func derive(formats [Count]Format) [Count]Format {
-	for id := F64; id < Count; id++ {
-		formats[id].derive()
-	}
-	return formats
+	// The rest follows from the facts.
+	Emin int    // exponent of the least normal number, even if every value lies below it
+	Emax int    // exponent of the greatest finite value
+	Sign uint64 // the sign bit, or 0
+	Max  uint64 // code of the greatest finite value
+	Inf  uint64 // code of +Inf, or 0
+	NaN  uint64 // code of the positive quiet NaN, or 0
 }
 
 func (f *Format) derive() {
-	f.Sign = 1 << (f.Bits - 1)
-	ones := f.Sign - 1
-	f.Max = ones
-	switch f.Kind {
-	case IEEE:
-		f.Inf = ones >> f.Mant << f.Mant
-		f.Max, f.NaN = f.Inf-1, f.Inf|1<<(f.Mant-1)
-	case FN:
-		f.Max, f.NaN = ones-1, ones
-	case FNUZ:
+	if f.Signed {
+		f.Sign = 1 << (f.Bits - 1)
+	}
+	ones := f.Mask() &^ f.Sign
+	f.Max = ones - f.HighNaNs
+	if f.HasInf {
+		f.Inf, f.Max = f.Max, f.Max-1
+	}
+	switch {
+	case f.Integer():
+		return
+	case f.hasIEEESpecials():
+		f.NaN = f.Inf | 1<<(f.Mant-1)
+	case f.HighNaNs > 0:
+		f.NaN = ones
+	case !f.HasNegZero:
 		f.NaN = f.Sign
+	}
+	switch f.Coding {
 	case Tapered:
-		f.Max, f.Inf, f.NaN, f.Emin, f.Emax = 0x6E, 0x6F, 0x80, -15, 15
-	case Exponent:
-		f.Sign, f.Max, f.NaN, f.Emin, f.Emax = 0, 0xFE, 0xFF, -127, 127
-	case Unsigned:
-		f.Sign, f.Max = 0, f.Mask()
+		f.Max, f.Inf, f.Emin = taperedMax, taperedMax+1, taperedNormal
+	case Powers:
+		f.Emin = -f.Bias
+	default:
+		f.Emin = 1 - f.Bias
 	}
-	if f.IEEELike() {
-		f.Emin, f.Emax = 1-f.Bias, int(f.Max>>f.Mant)-f.Bias
-	}
+	f.Emax = int(f.Decode(f.Max).Exp)
 }
 
-// IEEELike reports whether a code is a sign, a biased exponent and a fraction.
-func (f *Format) IEEELike() bool { return f.Kind >= IEEE && f.Kind < Tapered }
+// hasIEEESpecials reports whether the greatest exponent holds just Inf and NaNs.
+func (f *Facts) hasIEEESpecials() bool {
+	return f.HasInf && f.HighNaNs > 0 && f.HighNaNs == 1<<f.Mant-1
+}
+
+// ExponentBits is the width of the exponent field, in the Fields and Powers codings.
+func (f *Facts) ExponentBits() int {
+	if f.Signed {
+		return f.Bits - f.Mant - 1
+	}
+	return f.Bits - f.Mant
+}
+
+// IEEELike reports whether a code has a biased exponent and a fraction, and the
+// format subnormals. It may lack a sign, an infinity or NaN.
+func (f *Facts) IEEELike() bool { return f.Coding == Fields }
 
 // Integer reports whether the format is an integer type.
-func (f *Format) Integer() bool { return f.Kind >= Signed }
-
-// NegativeZero reports whether the format has a -0.
-func (f *Format) NegativeZero() bool { return f.IEEELike() && f.Kind != FNUZ }
+func (f *Facts) Integer() bool { return f.Coding == Integers }
 
 // Mask has a one in each bit of a code.
-func (f *Format) Mask() uint64 { return ^uint64(0) >> ((64 - f.Bits) & 63) }
+func (f *Facts) Mask() uint64 { return ^uint64(0) >> ((64 - f.Bits) & 63) }
 
 // Size is the number of bytes in the Go value that holds a code, or a packed pair.
-func (f *Format) Size() int { return (f.Bits + 7) / 8 }
+func (f *Facts) Size() int { return (f.Bits + 7) / 8 }
+
+// StorageBits is the room that an element takes in memory.
+func (f *Format) StorageBits() int {
+	if f.Packed {
+		return 4
+	}
+	return 8 * f.Size()
+}
 
 // Least is the exponent of the smallest positive value.
 func (f *Format) Least() int {
-	if f.Kind == Tapered {
+	if f.Coding == Tapered {
 		return taperedLeast
 	}
 	return f.Emin - f.Mant
+}
+
+// Precision is the most significant bits that a value has.
+func (f *Format) Precision() int {
+	if f.Integer() {
+		return bits.Len64(f.Max)
+	}
+	return min(f.Mant+1, bits.Len64(f.Max))
+}
+
+// Lowest returns the code of the least finite value, which is negative if any is.
+func (f *Format) Lowest() uint64 {
+	if f.Integer() || !f.Signed {
+		return f.Sign
+	}
+	return f.Sign | f.Max
+}
+
+// Within reports whether every finite value of f is a value of g, which is IEEE-like.
+func (f *Format) Within(g *Format) bool {
+	greatest := max(f.Float64(f.Max), math.Abs(f.Float64(f.Lowest())))
+	return g.IEEELike() && (g.Signed || !f.Signed) &&
+		f.Precision() <= g.Precision() && f.Least() >= g.Least() && greatest <= g.Float64(g.Max)
 }

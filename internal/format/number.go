@@ -3,6 +3,7 @@ package format
 import (
 	"math"
 	"math/bits"
+	"strconv"
 )
 
 // Class sorts numbers into those with a significand and those without.
@@ -59,12 +60,12 @@ func (f *Format) Decode(code uint64) Number {
 		return Number{Class: NaN}
 	case mag == f.Inf && mag != 0:
 		return Number{Class: Inf, Neg: neg}
-	case f.Kind == Tapered:
+	case f.Coding == Tapered:
 		return decodeTapered(neg, uint8(mag))
-	case f.Kind == Exponent:
+	case mag > f.Max, neg && !f.HasNegZero:
+		return Number{Class: NaN, Neg: neg && mag != 0}
+	case f.Coding == Powers:
 		return Scaled(false, 1, int(code)-f.Bias)
-	case mag > f.Max:
-		return Number{Class: NaN, Neg: neg}
 	}
 	return Number{Neg: neg}
 }
@@ -86,4 +87,16 @@ func (f *Format) Float64(code uint64) float64 {
 		return math.Copysign(magnitude, -1)
 	}
 	return magnitude
+}
+
+// Decimal returns the value of a code with enough digits to identify it as a
+// float64, and an integer with all of its digits.
+func (f *Format) Decimal(code uint64) string {
+	switch spare := 64 - f.Bits; {
+	case !f.Integer():
+		return strconv.FormatFloat(f.Float64(code), 'g', -1, 64)
+	case f.Signed:
+		return strconv.FormatInt(int64(code<<spare)>>spare, 10)
+	}
+	return strconv.FormatUint(code&f.Mask(), 10)
 }

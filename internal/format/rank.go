@@ -1,32 +1,74 @@
 package format
 
+const zeroRank = 1 << 63 // of a float with a sign
+
 // Rank numbers the values of a format in ascending order, so that neighbours
 // differ by one. Both zeros have the same rank, and that of a NaN means nothing.
 func (f *Format) Rank(code uint64) uint64 {
-	const zero = 1 << 63
 	code &= f.Mask()
 	mag := code &^ f.Sign
 	switch {
-	case f.Sign == 0 || f.Kind == Signed:
+	case !f.Signed || f.Integer():
 		return code ^ f.Sign
-	case f.Kind == Tapered:
+	case f.Coding == Tapered:
 		mag = uint64(taperedRanks[mag])
 	}
 	if code&f.Sign != 0 {
-		return zero - mag
+		return zeroRank - mag
 	}
-	return zero + mag
+	return zeroRank + mag
 }
 
-// taperedRanks gives each HiFloat8 magnitude its place in the order of values.
-var taperedRanks = func() (ranks [128]uint8) {
+// Ranks returns the ranks of the least and the greatest value, infinities included.
+func (f *Format) Ranks() (first, last uint64) {
+	last = f.Rank(max(f.Max, f.Inf))
+	if !f.Signed || f.Integer() {
+		return 0, last
+	}
+	return zeroRank - (last - zeroRank), last
+}
+
+// AtRank is the inverse of Rank. Of two zeros it gives +0.
+func (f *Format) AtRank(rank uint64) uint64 {
+	if !f.Signed || f.Integer() {
+		return rank ^ f.Sign
+	}
+	sign, mag := uint64(0), rank-zeroRank
+	if rank < zeroRank {
+		sign, mag = f.Sign, -mag
+	}
+	if f.Coding == Tapered {
+		mag = uint64(taperedCodes[mag])
+	}
+	return sign | mag
+}
+
+// Next returns the code of the next value above or below, as IEEE 754's nextUp and
+// nextDown do. If there is none it returns the code itself and false.
+func (f *Format) Next(code uint64, up bool) (uint64, bool) {
+	first, last := f.Ranks()
+	switch rank := f.Rank(code); {
+	case f.Decode(code).Class == NaN, up && rank == last, !up && rank == first:
+		return code, false
+	case !up:
+		return f.AtRank(rank - 1), true
+	case f.HasNegZero && rank+1 == zeroRank:
+		return f.Sign, true
+	default:
+		return f.AtRank(rank + 1), true
+	}
+}
+
+// taperedRanks gives each HiFloat8 magnitude its place in the order of values,
+// and taperedCodes is its inverse.
+var taperedRanks, taperedCodes = func() (ranks, codes [128]uint8) {
 	rank := uint8(0)
 	for exp := taperedLeast; exp <= table[HiF8].Emax; exp++ {
 		first, mant := TaperedBinade(exp)
 		for step := range uint64(1) << mant {
 			rank++
-			ranks[first+step] = rank
+			ranks[first+step], codes[rank] = rank, uint8(first+step)
 		}
 	}
-	return ranks
+	return ranks, codes
 }()

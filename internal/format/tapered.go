@@ -9,6 +9,8 @@ import "math/bits"
 const (
 	taperedLeast    = -22
 	taperedDenormal = 7
+	taperedNormal   = -15  // the exponent of the least normal number
+	taperedMax      = 0x6E // the code of the greatest finite value, which Inf follows
 )
 
 // dots is indexed by the bit length of the exponent's magnitude.

@@ -170,13 +170,15 @@ done4:
 	VZEROUPPER
 	RET
 
-// func lookup8AVX512(dst []byte, src []float32, table *byte)
+// func lookup8AVX512(dst []byte, src []float32, table *byte, p *[2]uint32)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·lookup8AVX512(SB), $0-56
+TEXT ·lookup8AVX512(SB), $0-64
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         table+48(FP), DX
-	VPBROADCASTD table3<>+0(SB), Z0
+	MOVQ         p+56(FP), BX
+	VPBROADCASTD (BX), Z0
+	VPBROADCASTD 4(BX), Z1
 	MOVQ         src_len+32(FP), BX
 	SUBQ         $0x00000020, BX
 	JL           done6
@@ -184,24 +186,24 @@ TEXT ·lookup8AVX512(SB), $0-56
 loop5:
 	PREFETCHT0   1536(CX)
 	PREFETCHT0   1600(CX)
-	VMOVUPS      (CX), Z1
-	VPBROADCASTD table4<>+0(SB), Z2
-	VPANDD       Z0, Z1, Z3
-	VPADDD       Z0, Z3, Z3
-	VPORD        Z1, Z3, Z1
-	VPSRLD       $0x12, Z1, Z1
-	VPCMPEQD     Z0, Z0, K1
-	VPGATHERDD   (DX)(Z1*1), K1, Z2
-	VPMOVDB      Z2, (AX)
-	VMOVUPS      64(CX), Z1
-	VPBROADCASTD table4<>+0(SB), Z2
-	VPANDD       Z0, Z1, Z3
-	VPADDD       Z0, Z3, Z3
-	VPORD        Z1, Z3, Z1
-	VPSRLD       $0x12, Z1, Z1
-	VPCMPEQD     Z0, Z0, K1
-	VPGATHERDD   (DX)(Z1*1), K1, Z2
-	VPMOVDB      Z2, 16(AX)
+	VMOVUPS      (CX), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
+	VPANDD       Z1, Z2, Z4
+	VPADDD       Z1, Z4, Z4
+	VPORD        Z2, Z4, Z2
+	VPSRLVD      Z0, Z2, Z2
+	VPCMPEQD     Z1, Z1, K1
+	VPGATHERDD   (DX)(Z2*1), K1, Z3
+	VPMOVDB      Z3, (AX)
+	VMOVUPS      64(CX), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
+	VPANDD       Z1, Z2, Z4
+	VPADDD       Z1, Z4, Z4
+	VPORD        Z2, Z4, Z2
+	VPSRLVD      Z0, Z2, Z2
+	VPCMPEQD     Z1, Z1, K1
+	VPGATHERDD   (DX)(Z2*1), K1, Z3
+	VPMOVDB      Z3, 16(AX)
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000080, CX
 	SUBQ         $0x00000020, BX
@@ -211,25 +213,15 @@ done6:
 	VZEROUPPER
 	RET
 
-DATA table3<>+0(SB)/4, $0x0003ffff
-DATA table3<>+4(SB)/4, $0x0003ffff
-DATA table3<>+8(SB)/4, $0x0003ffff
-DATA table3<>+12(SB)/4, $0x0003ffff
-DATA table3<>+16(SB)/4, $0x0003ffff
-DATA table3<>+20(SB)/4, $0x0003ffff
-DATA table3<>+24(SB)/4, $0x0003ffff
-DATA table3<>+28(SB)/4, $0x0003ffff
+DATA table3<>+0(SB)/4, $0x00000000
+DATA table3<>+4(SB)/4, $0x00000000
+DATA table3<>+8(SB)/4, $0x00000000
+DATA table3<>+12(SB)/4, $0x00000000
+DATA table3<>+16(SB)/4, $0x00000000
+DATA table3<>+20(SB)/4, $0x00000000
+DATA table3<>+24(SB)/4, $0x00000000
+DATA table3<>+28(SB)/4, $0x00000000
 GLOBL table3<>(SB), RODATA|NOPTR, $32
-
-DATA table4<>+0(SB)/4, $0x00000000
-DATA table4<>+4(SB)/4, $0x00000000
-DATA table4<>+8(SB)/4, $0x00000000
-DATA table4<>+12(SB)/4, $0x00000000
-DATA table4<>+16(SB)/4, $0x00000000
-DATA table4<>+20(SB)/4, $0x00000000
-DATA table4<>+24(SB)/4, $0x00000000
-DATA table4<>+28(SB)/4, $0x00000000
-GLOBL table4<>(SB), RODATA|NOPTR, $32
 
 // func narrow4AVX512(dst []byte, src []float32, p *[8]uint32)
 // Requires: AVX, AVX512F, MMX+
@@ -271,7 +263,7 @@ loop7:
 	VPTERNLOGD   $0xf8, Z4, Z10, K2, Z13
 	VPTERNLOGD   $0xca, Z6, Z7, Z10
 	VPBLENDMD    Z10, Z13, K1, Z11
-	VPBROADCASTD table5<>+0(SB), Z10
+	VPBROADCASTD table4<>+0(SB), Z10
 	VPSRLQ       $0x1c, Z11, Z13
 	VPTERNLOGD   $0xca, Z13, Z11, Z10
 	VPMOVQB      Z10, (AX)
@@ -290,7 +282,7 @@ loop7:
 	VPTERNLOGD   $0xf8, Z4, Z10, K2, Z13
 	VPTERNLOGD   $0xca, Z6, Z7, Z10
 	VPBLENDMD    Z10, Z13, K1, Z12
-	VPBROADCASTD table5<>+0(SB), Z10
+	VPBROADCASTD table4<>+0(SB), Z10
 	VPSRLQ       $0x1c, Z12, Z13
 	VPTERNLOGD   $0xca, Z13, Z12, Z10
 	VPMOVQB      Z10, 8(AX)
@@ -303,15 +295,15 @@ done8:
 	VZEROUPPER
 	RET
 
-DATA table5<>+0(SB)/4, $0x0000000f
-DATA table5<>+4(SB)/4, $0x0000000f
-DATA table5<>+8(SB)/4, $0x0000000f
-DATA table5<>+12(SB)/4, $0x0000000f
-DATA table5<>+16(SB)/4, $0x0000000f
-DATA table5<>+20(SB)/4, $0x0000000f
-DATA table5<>+24(SB)/4, $0x0000000f
-DATA table5<>+28(SB)/4, $0x0000000f
-GLOBL table5<>(SB), RODATA|NOPTR, $32
+DATA table4<>+0(SB)/4, $0x0000000f
+DATA table4<>+4(SB)/4, $0x0000000f
+DATA table4<>+8(SB)/4, $0x0000000f
+DATA table4<>+12(SB)/4, $0x0000000f
+DATA table4<>+16(SB)/4, $0x0000000f
+DATA table4<>+20(SB)/4, $0x0000000f
+DATA table4<>+24(SB)/4, $0x0000000f
+DATA table4<>+28(SB)/4, $0x0000000f
+GLOBL table4<>(SB), RODATA|NOPTR, $32
 
 // func narrowScaled4AVX512(dst []byte, src []float32, factors []float32, p *[8]uint32)
 // Requires: AVX, AVX512F, MMX+
@@ -355,7 +347,7 @@ loop9:
 	VPTERNLOGD   $0xf8, Z4, Z10, K2, Z13
 	VPTERNLOGD   $0xca, Z6, Z7, Z10
 	VPBLENDMD    Z10, Z13, K1, Z11
-	VPBROADCASTD table5<>+0(SB), Z10
+	VPBROADCASTD table4<>+0(SB), Z10
 	VPSRLQ       $0x1c, Z11, Z13
 	VPTERNLOGD   $0xca, Z13, Z11, Z10
 	VPMOVQB      Z10, (AX)
@@ -375,7 +367,7 @@ loop9:
 	VPTERNLOGD   $0xf8, Z4, Z10, K2, Z13
 	VPTERNLOGD   $0xca, Z6, Z7, Z10
 	VPBLENDMD    Z10, Z13, K1, Z12
-	VPBROADCASTD table5<>+0(SB), Z10
+	VPBROADCASTD table4<>+0(SB), Z10
 	VPSRLQ       $0x1c, Z12, Z13
 	VPTERNLOGD   $0xca, Z13, Z12, Z10
 	VPMOVQB      Z10, 8(AX)
@@ -389,13 +381,15 @@ done10:
 	VZEROUPPER
 	RET
 
-// func lookup4AVX512(dst []byte, src []float32, table *byte)
+// func lookup4AVX512(dst []byte, src []float32, table *byte, p *[2]uint32)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·lookup4AVX512(SB), $0-56
+TEXT ·lookup4AVX512(SB), $0-64
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         table+48(FP), DX
-	VPBROADCASTD table3<>+0(SB), Z0
+	MOVQ         p+56(FP), BX
+	VPBROADCASTD (BX), Z0
+	VPBROADCASTD 4(BX), Z1
 	MOVQ         src_len+32(FP), BX
 	SUBQ         $0x00000020, BX
 	JL           done12
@@ -403,30 +397,30 @@ TEXT ·lookup4AVX512(SB), $0-56
 loop11:
 	PREFETCHT0   1536(CX)
 	PREFETCHT0   1600(CX)
-	VMOVUPS      (CX), Z1
+	VMOVUPS      (CX), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
+	VPANDD       Z1, Z2, Z4
+	VPADDD       Z1, Z4, Z4
+	VPORD        Z2, Z4, Z2
+	VPSRLVD      Z0, Z2, Z2
+	VPCMPEQD     Z1, Z1, K1
+	VPGATHERDD   (DX)(Z2*1), K1, Z3
 	VPBROADCASTD table4<>+0(SB), Z2
-	VPANDD       Z0, Z1, Z3
-	VPADDD       Z0, Z3, Z3
-	VPORD        Z1, Z3, Z1
-	VPSRLD       $0x12, Z1, Z1
-	VPCMPEQD     Z0, Z0, K1
-	VPGATHERDD   (DX)(Z1*1), K1, Z2
-	VPBROADCASTD table5<>+0(SB), Z1
-	VPSRLQ       $0x1c, Z2, Z3
-	VPTERNLOGD   $0xca, Z3, Z2, Z1
-	VPMOVQB      Z1, (AX)
-	VMOVUPS      64(CX), Z1
+	VPSRLQ       $0x1c, Z3, Z4
+	VPTERNLOGD   $0xca, Z4, Z3, Z2
+	VPMOVQB      Z2, (AX)
+	VMOVUPS      64(CX), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
+	VPANDD       Z1, Z2, Z4
+	VPADDD       Z1, Z4, Z4
+	VPORD        Z2, Z4, Z2
+	VPSRLVD      Z0, Z2, Z2
+	VPCMPEQD     Z1, Z1, K1
+	VPGATHERDD   (DX)(Z2*1), K1, Z3
 	VPBROADCASTD table4<>+0(SB), Z2
-	VPANDD       Z0, Z1, Z3
-	VPADDD       Z0, Z3, Z3
-	VPORD        Z1, Z3, Z1
-	VPSRLD       $0x12, Z1, Z1
-	VPCMPEQD     Z0, Z0, K1
-	VPGATHERDD   (DX)(Z1*1), K1, Z2
-	VPBROADCASTD table5<>+0(SB), Z1
-	VPSRLQ       $0x1c, Z2, Z3
-	VPTERNLOGD   $0xca, Z3, Z2, Z1
-	VPMOVQB      Z1, 8(AX)
+	VPSRLQ       $0x1c, Z3, Z4
+	VPTERNLOGD   $0xca, Z4, Z3, Z2
+	VPMOVQB      Z2, 8(AX)
 	ADDQ         $0x00000010, AX
 	ADDQ         $0x00000080, CX
 	SUBQ         $0x00000020, BX
@@ -449,7 +443,7 @@ TEXT ·narrowBF16AVX512(SB), $0-56
 	VPBROADCASTD 24(AX), Z6
 	VPBROADCASTD table0<>+0(SB), Z7
 	VPBROADCASTD table1<>+0(SB), Z8
-	VPBROADCASTD table6<>+0(SB), Z9
+	VPBROADCASTD table5<>+0(SB), Z9
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
 	MOVQ         src_len+32(FP), DX
@@ -484,15 +478,15 @@ done14:
 	VZEROUPPER
 	RET
 
-DATA table6<>+0(SB)/4, $0x0000ffff
-DATA table6<>+4(SB)/4, $0x0000ffff
-DATA table6<>+8(SB)/4, $0x0000ffff
-DATA table6<>+12(SB)/4, $0x0000ffff
-DATA table6<>+16(SB)/4, $0x0000ffff
-DATA table6<>+20(SB)/4, $0x0000ffff
-DATA table6<>+24(SB)/4, $0x0000ffff
-DATA table6<>+28(SB)/4, $0x0000ffff
-GLOBL table6<>(SB), RODATA|NOPTR, $32
+DATA table5<>+0(SB)/4, $0x0000ffff
+DATA table5<>+4(SB)/4, $0x0000ffff
+DATA table5<>+8(SB)/4, $0x0000ffff
+DATA table5<>+12(SB)/4, $0x0000ffff
+DATA table5<>+16(SB)/4, $0x0000ffff
+DATA table5<>+20(SB)/4, $0x0000ffff
+DATA table5<>+24(SB)/4, $0x0000ffff
+DATA table5<>+28(SB)/4, $0x0000ffff
+GLOBL table5<>(SB), RODATA|NOPTR, $32
 
 // func narrowInt8AVX512(dst []byte, src []float32, factor float32)
 // Requires: AVX, AVX512F, MMX+, SSE
@@ -501,7 +495,7 @@ TEXT ·narrowInt8AVX512(SB), $0-52
 	MOVQ         src_base+24(FP), CX
 	MOVSS        factor+48(FP), X0
 	VBROADCASTSS X0, Z0
-	VPBROADCASTD table7<>+0(SB), Z1
+	VPBROADCASTD table6<>+0(SB), Z1
 	MOVQ         src_len+32(FP), DX
 	SUBQ         $0x00000020, DX
 	JL           done16
@@ -528,15 +522,15 @@ done16:
 	VZEROUPPER
 	RET
 
-DATA table7<>+0(SB)/4, $0x43000000
-DATA table7<>+4(SB)/4, $0x43000000
-DATA table7<>+8(SB)/4, $0x43000000
-DATA table7<>+12(SB)/4, $0x43000000
-DATA table7<>+16(SB)/4, $0x43000000
-DATA table7<>+20(SB)/4, $0x43000000
-DATA table7<>+24(SB)/4, $0x43000000
-DATA table7<>+28(SB)/4, $0x43000000
-GLOBL table7<>(SB), RODATA|NOPTR, $32
+DATA table6<>+0(SB)/4, $0x43000000
+DATA table6<>+4(SB)/4, $0x43000000
+DATA table6<>+8(SB)/4, $0x43000000
+DATA table6<>+12(SB)/4, $0x43000000
+DATA table6<>+16(SB)/4, $0x43000000
+DATA table6<>+20(SB)/4, $0x43000000
+DATA table6<>+24(SB)/4, $0x43000000
+DATA table6<>+28(SB)/4, $0x43000000
+GLOBL table6<>(SB), RODATA|NOPTR, $32
 
 // func widen8AVX512(dst []float32, src []byte, planes *[16][2][32]byte)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
@@ -545,10 +539,10 @@ TEXT ·widen8AVX512(SB), $0-56
 	MOVQ         src_base+24(FP), CX
 	MOVQ         planes+48(FP), DX
 	MOVQ         dst_len+8(FP), BX
-	VPMOVZXBD    table8<>+0(SB), Z0
-	VPBROADCASTD table9<>+0(SB), Z1
-	VPBROADCASTD table10<>+0(SB), Z2
-	VPBROADCASTD table4<>+0(SB), Z3
+	VPMOVZXBD    table7<>+0(SB), Z0
+	VPBROADCASTD table8<>+0(SB), Z1
+	VPBROADCASTD table9<>+0(SB), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
 	MOVQ         BX, SI
 	SUBQ         $0x00000040, SI
 	JL           done18
@@ -556,8 +550,8 @@ TEXT ·widen8AVX512(SB), $0-56
 loop17:
 	PREFETCHT0      1536(CX)
 	VPERMD          (CX), Z0, Z4
-	VPBROADCASTD    table4<>+0(SB), Z5
-	VPBROADCASTD    table4<>+0(SB), Z6
+	VPBROADCASTD    table3<>+0(SB), Z5
+	VPBROADCASTD    table3<>+0(SB), Z6
 	VPXORD          Z2, Z4, Z7
 	VPSUBSB         Z1, Z4, Z8
 	VBROADCASTI32X4 (DX), Z9
@@ -676,8 +670,8 @@ done18:
 loop19:
 	VBROADCASTI64X4 (CX), Z4
 	VPERMD          Z4, Z0, Z4
-	VPBROADCASTD    table4<>+0(SB), Z5
-	VPBROADCASTD    table4<>+0(SB), Z6
+	VPBROADCASTD    table3<>+0(SB), Z5
+	VPBROADCASTD    table3<>+0(SB), Z6
 	VPXORD          Z2, Z4, Z7
 	VPSUBSB         Z1, Z4, Z8
 	VBROADCASTI32X4 (DX), Z9
@@ -785,35 +779,35 @@ done20:
 	VZEROUPPER
 	RET
 
-DATA table8<>+0(SB)/4, $0x0c080400
-DATA table8<>+4(SB)/4, $0x0d090501
-DATA table8<>+8(SB)/4, $0x0e0a0602
-DATA table8<>+12(SB)/4, $0x0f0b0703
-DATA table8<>+16(SB)/4, $0x00000000
-DATA table8<>+20(SB)/4, $0x00000000
-DATA table8<>+24(SB)/4, $0x00000000
-DATA table8<>+28(SB)/4, $0x00000000
+DATA table7<>+0(SB)/4, $0x0c080400
+DATA table7<>+4(SB)/4, $0x0d090501
+DATA table7<>+8(SB)/4, $0x0e0a0602
+DATA table7<>+12(SB)/4, $0x0f0b0703
+DATA table7<>+16(SB)/4, $0x00000000
+DATA table7<>+20(SB)/4, $0x00000000
+DATA table7<>+24(SB)/4, $0x00000000
+DATA table7<>+28(SB)/4, $0x00000000
+GLOBL table7<>(SB), RODATA|NOPTR, $32
+
+DATA table8<>+0(SB)/4, $0x10101010
+DATA table8<>+4(SB)/4, $0x10101010
+DATA table8<>+8(SB)/4, $0x10101010
+DATA table8<>+12(SB)/4, $0x10101010
+DATA table8<>+16(SB)/4, $0x10101010
+DATA table8<>+20(SB)/4, $0x10101010
+DATA table8<>+24(SB)/4, $0x10101010
+DATA table8<>+28(SB)/4, $0x10101010
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
-DATA table9<>+0(SB)/4, $0x10101010
-DATA table9<>+4(SB)/4, $0x10101010
-DATA table9<>+8(SB)/4, $0x10101010
-DATA table9<>+12(SB)/4, $0x10101010
-DATA table9<>+16(SB)/4, $0x10101010
-DATA table9<>+20(SB)/4, $0x10101010
-DATA table9<>+24(SB)/4, $0x10101010
-DATA table9<>+28(SB)/4, $0x10101010
+DATA table9<>+0(SB)/4, $0x80808080
+DATA table9<>+4(SB)/4, $0x80808080
+DATA table9<>+8(SB)/4, $0x80808080
+DATA table9<>+12(SB)/4, $0x80808080
+DATA table9<>+16(SB)/4, $0x80808080
+DATA table9<>+20(SB)/4, $0x80808080
+DATA table9<>+24(SB)/4, $0x80808080
+DATA table9<>+28(SB)/4, $0x80808080
 GLOBL table9<>(SB), RODATA|NOPTR, $32
-
-DATA table10<>+0(SB)/4, $0x80808080
-DATA table10<>+4(SB)/4, $0x80808080
-DATA table10<>+8(SB)/4, $0x80808080
-DATA table10<>+12(SB)/4, $0x80808080
-DATA table10<>+16(SB)/4, $0x80808080
-DATA table10<>+20(SB)/4, $0x80808080
-DATA table10<>+24(SB)/4, $0x80808080
-DATA table10<>+28(SB)/4, $0x80808080
-GLOBL table10<>(SB), RODATA|NOPTR, $32
 
 // func widen4AVX512(dst []float32, src []byte, planes *[16][2][32]byte)
 // Requires: AVX, AVX512F, MMX+
@@ -856,8 +850,8 @@ done22:
 TEXT ·widenBF16AVX512(SB), $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VPBROADCASTD table11<>+0(SB), Z0
-	VPBROADCASTD table12<>+0(SB), Z1
+	VPBROADCASTD table10<>+0(SB), Z0
+	VPBROADCASTD table11<>+0(SB), Z1
 	MOVQ         dst_len+8(FP), DX
 	SUBQ         $0x00000020, DX
 	JL           done24
@@ -883,33 +877,33 @@ done24:
 	VZEROUPPER
 	RET
 
-DATA table11<>+0(SB)/4, $0x80000000
-DATA table11<>+4(SB)/4, $0x80000000
-DATA table11<>+8(SB)/4, $0x80000000
-DATA table11<>+12(SB)/4, $0x80000000
-DATA table11<>+16(SB)/4, $0x80000000
-DATA table11<>+20(SB)/4, $0x80000000
-DATA table11<>+24(SB)/4, $0x80000000
-DATA table11<>+28(SB)/4, $0x80000000
-GLOBL table11<>(SB), RODATA|NOPTR, $32
+DATA table10<>+0(SB)/4, $0x80000000
+DATA table10<>+4(SB)/4, $0x80000000
+DATA table10<>+8(SB)/4, $0x80000000
+DATA table10<>+12(SB)/4, $0x80000000
+DATA table10<>+16(SB)/4, $0x80000000
+DATA table10<>+20(SB)/4, $0x80000000
+DATA table10<>+24(SB)/4, $0x80000000
+DATA table10<>+28(SB)/4, $0x80000000
+GLOBL table10<>(SB), RODATA|NOPTR, $32
 
-DATA table12<>+0(SB)/4, $0x7fc00000
-DATA table12<>+4(SB)/4, $0x7fc00000
-DATA table12<>+8(SB)/4, $0x7fc00000
-DATA table12<>+12(SB)/4, $0x7fc00000
-DATA table12<>+16(SB)/4, $0x7fc00000
-DATA table12<>+20(SB)/4, $0x7fc00000
-DATA table12<>+24(SB)/4, $0x7fc00000
-DATA table12<>+28(SB)/4, $0x7fc00000
-GLOBL table12<>(SB), RODATA|NOPTR, $32
+DATA table11<>+0(SB)/4, $0x7fc00000
+DATA table11<>+4(SB)/4, $0x7fc00000
+DATA table11<>+8(SB)/4, $0x7fc00000
+DATA table11<>+12(SB)/4, $0x7fc00000
+DATA table11<>+16(SB)/4, $0x7fc00000
+DATA table11<>+20(SB)/4, $0x7fc00000
+DATA table11<>+24(SB)/4, $0x7fc00000
+DATA table11<>+28(SB)/4, $0x7fc00000
+GLOBL table11<>(SB), RODATA|NOPTR, $32
 
 // func widenF16AVX512(dst []float32, src []uint16)
 // Requires: AVX, AVX512F, MMX+
 TEXT ·widenF16AVX512(SB), $0-48
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), CX
-	VPBROADCASTD table11<>+0(SB), Z0
-	VPBROADCASTD table12<>+0(SB), Z1
+	VPBROADCASTD table10<>+0(SB), Z0
+	VPBROADCASTD table11<>+0(SB), Z1
 	MOVQ         dst_len+8(FP), DX
 	SUBQ         $0x00000020, DX
 	JL           done26
@@ -968,7 +962,7 @@ TEXT ·largestAVX512(SB), $0-56
 	JL           done30
 
 loop29:
-	VPBROADCASTD table4<>+0(SB), Z1
+	VPBROADCASTD table3<>+0(SB), Z1
 	MOVQ         DX, SI
 	SUBQ         $0x00000010, SI
 	JL           done32
@@ -1017,30 +1011,30 @@ panels33:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table4<>+0(SB), Z0
-	VPBROADCASTQ table4<>+0(SB), Z1
-	VPBROADCASTQ table4<>+0(SB), Z2
-	VPBROADCASTQ table4<>+0(SB), Z3
-	VPBROADCASTQ table4<>+0(SB), Z4
-	VPBROADCASTQ table4<>+0(SB), Z5
-	VPBROADCASTQ table4<>+0(SB), Z6
-	VPBROADCASTQ table4<>+0(SB), Z7
-	VPBROADCASTQ table4<>+0(SB), Z8
-	VPBROADCASTQ table4<>+0(SB), Z9
-	VPBROADCASTQ table4<>+0(SB), Z10
-	VPBROADCASTQ table4<>+0(SB), Z11
-	VPBROADCASTQ table4<>+0(SB), Z12
-	VPBROADCASTQ table4<>+0(SB), Z13
-	VPBROADCASTQ table4<>+0(SB), Z14
-	VPBROADCASTQ table4<>+0(SB), Z15
-	VPBROADCASTQ table4<>+0(SB), Z16
-	VPBROADCASTQ table4<>+0(SB), Z17
-	VPBROADCASTQ table4<>+0(SB), Z18
-	VPBROADCASTQ table4<>+0(SB), Z19
-	VPBROADCASTQ table4<>+0(SB), Z20
-	VPBROADCASTQ table4<>+0(SB), Z21
-	VPBROADCASTQ table4<>+0(SB), Z22
-	VPBROADCASTQ table4<>+0(SB), Z23
+	VPBROADCASTQ table3<>+0(SB), Z0
+	VPBROADCASTQ table3<>+0(SB), Z1
+	VPBROADCASTQ table3<>+0(SB), Z2
+	VPBROADCASTQ table3<>+0(SB), Z3
+	VPBROADCASTQ table3<>+0(SB), Z4
+	VPBROADCASTQ table3<>+0(SB), Z5
+	VPBROADCASTQ table3<>+0(SB), Z6
+	VPBROADCASTQ table3<>+0(SB), Z7
+	VPBROADCASTQ table3<>+0(SB), Z8
+	VPBROADCASTQ table3<>+0(SB), Z9
+	VPBROADCASTQ table3<>+0(SB), Z10
+	VPBROADCASTQ table3<>+0(SB), Z11
+	VPBROADCASTQ table3<>+0(SB), Z12
+	VPBROADCASTQ table3<>+0(SB), Z13
+	VPBROADCASTQ table3<>+0(SB), Z14
+	VPBROADCASTQ table3<>+0(SB), Z15
+	VPBROADCASTQ table3<>+0(SB), Z16
+	VPBROADCASTQ table3<>+0(SB), Z17
+	VPBROADCASTQ table3<>+0(SB), Z18
+	VPBROADCASTQ table3<>+0(SB), Z19
+	VPBROADCASTQ table3<>+0(SB), Z20
+	VPBROADCASTQ table3<>+0(SB), Z21
+	VPBROADCASTQ table3<>+0(SB), Z22
+	VPBROADCASTQ table3<>+0(SB), Z23
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   128(AX)
@@ -1353,24 +1347,24 @@ panels40:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table4<>+0(SB), Z0
-	VPBROADCASTQ table4<>+0(SB), Z1
-	VPBROADCASTQ table4<>+0(SB), Z2
-	VPBROADCASTQ table4<>+0(SB), Z3
-	VPBROADCASTQ table4<>+0(SB), Z4
-	VPBROADCASTQ table4<>+0(SB), Z5
-	VPBROADCASTQ table4<>+0(SB), Z6
-	VPBROADCASTQ table4<>+0(SB), Z7
-	VPBROADCASTQ table4<>+0(SB), Z8
-	VPBROADCASTQ table4<>+0(SB), Z9
-	VPBROADCASTQ table4<>+0(SB), Z10
-	VPBROADCASTQ table4<>+0(SB), Z11
-	VPBROADCASTQ table4<>+0(SB), Z12
-	VPBROADCASTQ table4<>+0(SB), Z13
-	VPBROADCASTQ table4<>+0(SB), Z14
-	VPBROADCASTQ table4<>+0(SB), Z15
-	VPBROADCASTQ table4<>+0(SB), Z16
-	VPBROADCASTQ table4<>+0(SB), Z17
+	VPBROADCASTQ table3<>+0(SB), Z0
+	VPBROADCASTQ table3<>+0(SB), Z1
+	VPBROADCASTQ table3<>+0(SB), Z2
+	VPBROADCASTQ table3<>+0(SB), Z3
+	VPBROADCASTQ table3<>+0(SB), Z4
+	VPBROADCASTQ table3<>+0(SB), Z5
+	VPBROADCASTQ table3<>+0(SB), Z6
+	VPBROADCASTQ table3<>+0(SB), Z7
+	VPBROADCASTQ table3<>+0(SB), Z8
+	VPBROADCASTQ table3<>+0(SB), Z9
+	VPBROADCASTQ table3<>+0(SB), Z10
+	VPBROADCASTQ table3<>+0(SB), Z11
+	VPBROADCASTQ table3<>+0(SB), Z12
+	VPBROADCASTQ table3<>+0(SB), Z13
+	VPBROADCASTQ table3<>+0(SB), Z14
+	VPBROADCASTQ table3<>+0(SB), Z15
+	VPBROADCASTQ table3<>+0(SB), Z16
+	VPBROADCASTQ table3<>+0(SB), Z17
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   128(AX)
@@ -1625,18 +1619,18 @@ panels47:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table4<>+0(SB), Z0
-	VPBROADCASTQ table4<>+0(SB), Z1
-	VPBROADCASTQ table4<>+0(SB), Z2
-	VPBROADCASTQ table4<>+0(SB), Z3
-	VPBROADCASTQ table4<>+0(SB), Z4
-	VPBROADCASTQ table4<>+0(SB), Z5
-	VPBROADCASTQ table4<>+0(SB), Z6
-	VPBROADCASTQ table4<>+0(SB), Z7
-	VPBROADCASTQ table4<>+0(SB), Z8
-	VPBROADCASTQ table4<>+0(SB), Z9
-	VPBROADCASTQ table4<>+0(SB), Z10
-	VPBROADCASTQ table4<>+0(SB), Z11
+	VPBROADCASTQ table3<>+0(SB), Z0
+	VPBROADCASTQ table3<>+0(SB), Z1
+	VPBROADCASTQ table3<>+0(SB), Z2
+	VPBROADCASTQ table3<>+0(SB), Z3
+	VPBROADCASTQ table3<>+0(SB), Z4
+	VPBROADCASTQ table3<>+0(SB), Z5
+	VPBROADCASTQ table3<>+0(SB), Z6
+	VPBROADCASTQ table3<>+0(SB), Z7
+	VPBROADCASTQ table3<>+0(SB), Z8
+	VPBROADCASTQ table3<>+0(SB), Z9
+	VPBROADCASTQ table3<>+0(SB), Z10
+	VPBROADCASTQ table3<>+0(SB), Z11
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   (AX)(BX*1)
@@ -1833,12 +1827,12 @@ panels54:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
-	VPBROADCASTQ table4<>+0(SB), Z0
-	VPBROADCASTQ table4<>+0(SB), Z1
-	VPBROADCASTQ table4<>+0(SB), Z2
-	VPBROADCASTQ table4<>+0(SB), Z3
-	VPBROADCASTQ table4<>+0(SB), Z4
-	VPBROADCASTQ table4<>+0(SB), Z5
+	VPBROADCASTQ table3<>+0(SB), Z0
+	VPBROADCASTQ table3<>+0(SB), Z1
+	VPBROADCASTQ table3<>+0(SB), Z2
+	VPBROADCASTQ table3<>+0(SB), Z3
+	VPBROADCASTQ table3<>+0(SB), Z4
+	VPBROADCASTQ table3<>+0(SB), Z5
 	PREFETCHT1   (AX)
 	PREFETCHT1   (AX)(BX*1)
 	PREFETCHT1   (AX)(BX*2)
@@ -2019,30 +2013,30 @@ panels65:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table13<>+0(SB), Z0
-	VPBROADCASTQ table13<>+0(SB), Z1
-	VPBROADCASTQ table13<>+0(SB), Z2
-	VPBROADCASTQ table13<>+0(SB), Z3
-	VPBROADCASTQ table13<>+0(SB), Z4
-	VPBROADCASTQ table13<>+0(SB), Z5
-	VPBROADCASTQ table13<>+0(SB), Z6
-	VPBROADCASTQ table13<>+0(SB), Z7
-	VPBROADCASTQ table13<>+0(SB), Z8
-	VPBROADCASTQ table13<>+0(SB), Z9
-	VPBROADCASTQ table13<>+0(SB), Z10
-	VPBROADCASTQ table13<>+0(SB), Z11
-	VPBROADCASTQ table13<>+0(SB), Z12
-	VPBROADCASTQ table13<>+0(SB), Z13
-	VPBROADCASTQ table13<>+0(SB), Z14
-	VPBROADCASTQ table13<>+0(SB), Z15
-	VPBROADCASTQ table13<>+0(SB), Z16
-	VPBROADCASTQ table13<>+0(SB), Z17
-	VPBROADCASTQ table13<>+0(SB), Z18
-	VPBROADCASTQ table13<>+0(SB), Z19
-	VPBROADCASTQ table13<>+0(SB), Z20
-	VPBROADCASTQ table13<>+0(SB), Z21
-	VPBROADCASTQ table13<>+0(SB), Z22
-	VPBROADCASTQ table13<>+0(SB), Z23
+	VPBROADCASTQ table12<>+0(SB), Z0
+	VPBROADCASTQ table12<>+0(SB), Z1
+	VPBROADCASTQ table12<>+0(SB), Z2
+	VPBROADCASTQ table12<>+0(SB), Z3
+	VPBROADCASTQ table12<>+0(SB), Z4
+	VPBROADCASTQ table12<>+0(SB), Z5
+	VPBROADCASTQ table12<>+0(SB), Z6
+	VPBROADCASTQ table12<>+0(SB), Z7
+	VPBROADCASTQ table12<>+0(SB), Z8
+	VPBROADCASTQ table12<>+0(SB), Z9
+	VPBROADCASTQ table12<>+0(SB), Z10
+	VPBROADCASTQ table12<>+0(SB), Z11
+	VPBROADCASTQ table12<>+0(SB), Z12
+	VPBROADCASTQ table12<>+0(SB), Z13
+	VPBROADCASTQ table12<>+0(SB), Z14
+	VPBROADCASTQ table12<>+0(SB), Z15
+	VPBROADCASTQ table12<>+0(SB), Z16
+	VPBROADCASTQ table12<>+0(SB), Z17
+	VPBROADCASTQ table12<>+0(SB), Z18
+	VPBROADCASTQ table12<>+0(SB), Z19
+	VPBROADCASTQ table12<>+0(SB), Z20
+	VPBROADCASTQ table12<>+0(SB), Z21
+	VPBROADCASTQ table12<>+0(SB), Z22
+	VPBROADCASTQ table12<>+0(SB), Z23
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   128(AX)
@@ -2357,24 +2351,24 @@ panels72:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table13<>+0(SB), Z0
-	VPBROADCASTQ table13<>+0(SB), Z1
-	VPBROADCASTQ table13<>+0(SB), Z2
-	VPBROADCASTQ table13<>+0(SB), Z3
-	VPBROADCASTQ table13<>+0(SB), Z4
-	VPBROADCASTQ table13<>+0(SB), Z5
-	VPBROADCASTQ table13<>+0(SB), Z6
-	VPBROADCASTQ table13<>+0(SB), Z7
-	VPBROADCASTQ table13<>+0(SB), Z8
-	VPBROADCASTQ table13<>+0(SB), Z9
-	VPBROADCASTQ table13<>+0(SB), Z10
-	VPBROADCASTQ table13<>+0(SB), Z11
-	VPBROADCASTQ table13<>+0(SB), Z12
-	VPBROADCASTQ table13<>+0(SB), Z13
-	VPBROADCASTQ table13<>+0(SB), Z14
-	VPBROADCASTQ table13<>+0(SB), Z15
-	VPBROADCASTQ table13<>+0(SB), Z16
-	VPBROADCASTQ table13<>+0(SB), Z17
+	VPBROADCASTQ table12<>+0(SB), Z0
+	VPBROADCASTQ table12<>+0(SB), Z1
+	VPBROADCASTQ table12<>+0(SB), Z2
+	VPBROADCASTQ table12<>+0(SB), Z3
+	VPBROADCASTQ table12<>+0(SB), Z4
+	VPBROADCASTQ table12<>+0(SB), Z5
+	VPBROADCASTQ table12<>+0(SB), Z6
+	VPBROADCASTQ table12<>+0(SB), Z7
+	VPBROADCASTQ table12<>+0(SB), Z8
+	VPBROADCASTQ table12<>+0(SB), Z9
+	VPBROADCASTQ table12<>+0(SB), Z10
+	VPBROADCASTQ table12<>+0(SB), Z11
+	VPBROADCASTQ table12<>+0(SB), Z12
+	VPBROADCASTQ table12<>+0(SB), Z13
+	VPBROADCASTQ table12<>+0(SB), Z14
+	VPBROADCASTQ table12<>+0(SB), Z15
+	VPBROADCASTQ table12<>+0(SB), Z16
+	VPBROADCASTQ table12<>+0(SB), Z17
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   128(AX)
@@ -2631,18 +2625,18 @@ panels79:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
-	VPBROADCASTQ table13<>+0(SB), Z0
-	VPBROADCASTQ table13<>+0(SB), Z1
-	VPBROADCASTQ table13<>+0(SB), Z2
-	VPBROADCASTQ table13<>+0(SB), Z3
-	VPBROADCASTQ table13<>+0(SB), Z4
-	VPBROADCASTQ table13<>+0(SB), Z5
-	VPBROADCASTQ table13<>+0(SB), Z6
-	VPBROADCASTQ table13<>+0(SB), Z7
-	VPBROADCASTQ table13<>+0(SB), Z8
-	VPBROADCASTQ table13<>+0(SB), Z9
-	VPBROADCASTQ table13<>+0(SB), Z10
-	VPBROADCASTQ table13<>+0(SB), Z11
+	VPBROADCASTQ table12<>+0(SB), Z0
+	VPBROADCASTQ table12<>+0(SB), Z1
+	VPBROADCASTQ table12<>+0(SB), Z2
+	VPBROADCASTQ table12<>+0(SB), Z3
+	VPBROADCASTQ table12<>+0(SB), Z4
+	VPBROADCASTQ table12<>+0(SB), Z5
+	VPBROADCASTQ table12<>+0(SB), Z6
+	VPBROADCASTQ table12<>+0(SB), Z7
+	VPBROADCASTQ table12<>+0(SB), Z8
+	VPBROADCASTQ table12<>+0(SB), Z9
+	VPBROADCASTQ table12<>+0(SB), Z10
+	VPBROADCASTQ table12<>+0(SB), Z11
 	PREFETCHT1   (AX)
 	PREFETCHT1   64(AX)
 	PREFETCHT1   (AX)(BX*1)
@@ -2841,12 +2835,12 @@ panels86:
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
-	VPBROADCASTQ table13<>+0(SB), Z0
-	VPBROADCASTQ table13<>+0(SB), Z1
-	VPBROADCASTQ table13<>+0(SB), Z2
-	VPBROADCASTQ table13<>+0(SB), Z3
-	VPBROADCASTQ table13<>+0(SB), Z4
-	VPBROADCASTQ table13<>+0(SB), Z5
+	VPBROADCASTQ table12<>+0(SB), Z0
+	VPBROADCASTQ table12<>+0(SB), Z1
+	VPBROADCASTQ table12<>+0(SB), Z2
+	VPBROADCASTQ table12<>+0(SB), Z3
+	VPBROADCASTQ table12<>+0(SB), Z4
+	VPBROADCASTQ table12<>+0(SB), Z5
 	PREFETCHT1   (AX)
 	PREFETCHT1   (AX)(BX*1)
 	PREFETCHT1   (AX)(BX*2)
@@ -2979,15 +2973,15 @@ done87:
 	VZEROUPPER
 	RET
 
-DATA table13<>+0(SB)/4, $0x00000000
-DATA table13<>+4(SB)/4, $0x80000000
-DATA table13<>+8(SB)/4, $0x00000000
-DATA table13<>+12(SB)/4, $0x80000000
-DATA table13<>+16(SB)/4, $0x00000000
-DATA table13<>+20(SB)/4, $0x80000000
-DATA table13<>+24(SB)/4, $0x00000000
-DATA table13<>+28(SB)/4, $0x80000000
-GLOBL table13<>(SB), RODATA|NOPTR, $32
+DATA table12<>+0(SB)/4, $0x00000000
+DATA table12<>+4(SB)/4, $0x80000000
+DATA table12<>+8(SB)/4, $0x00000000
+DATA table12<>+12(SB)/4, $0x80000000
+DATA table12<>+16(SB)/4, $0x00000000
+DATA table12<>+20(SB)/4, $0x80000000
+DATA table12<>+24(SB)/4, $0x00000000
+DATA table12<>+28(SB)/4, $0x80000000
+GLOBL table12<>(SB), RODATA|NOPTR, $32
 
 // func scaleRuns64AVX512(x []float64, factors []float64, run int)
 // Requires: AVX, AVX512F

@@ -7,7 +7,7 @@ import (
 )
 
 // Census counts what rounding did, from values and what a [Snapper] with no
-// ceiling made of them. It does not serve E8M0.
+// ceiling made of them.
 type Census struct{ words [4]uint32 }
 
 // The words of a Census.
@@ -26,7 +26,12 @@ const (
 	CountNaN
 )
 
-// NewCensus is told whether an infinity counts as an overflow.
+// Counts reports whether a Census serves a format: an integer, or a float that has
+// a sign and overflows only among its normal numbers.
+func Counts(f *format.Format) bool { return f.Integer() || f.Signed && f.Emax >= f.Emin }
+
+// NewCensus makes the counter for a format. Where infinityOverflows is set, an
+// infinite value counts as an overflow.
 func NewCensus(f *format.Format, infinityOverflows bool) Census {
 	limits := reach(f)
 	c := Census{[4]uint32{limits[0], limits[1], maxFloat32}}

@@ -11,7 +11,7 @@ func narrow8AVX2(dst []byte, src []float32, p *[8]uint32)
 func narrowScaled8AVX2(dst []byte, src []float32, factors []float32, p *[8]uint32)
 
 //go:noescape
-func lookup8AVX2(dst []byte, src []float32, table *byte)
+func lookup8AVX2(dst []byte, src []float32, table *byte, p *[2]uint32)
 
 //go:noescape
 func narrow4AVX2(dst []byte, src []float32, p *[8]uint32)
@@ -20,7 +20,7 @@ func narrow4AVX2(dst []byte, src []float32, p *[8]uint32)
 func narrowScaled4AVX2(dst []byte, src []float32, factors []float32, p *[8]uint32)
 
 //go:noescape
-func lookup4AVX2(dst []byte, src []float32, table *byte)
+func lookup4AVX2(dst []byte, src []float32, table *byte, p *[2]uint32)
 
 //go:noescape
 func narrowBF16AVX2(dst []uint16, src []float32, p *[7]uint32)

@@ -268,62 +268,70 @@ done4:
 	VZEROUPPER
 	RET
 
-// func lookup8AVX2(dst []byte, src []float32, table *byte)
+// func lookup8AVX2(dst []byte, src []float32, table *byte, p *[2]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·lookup8AVX2(SB), $0-56
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    src_base+24(FP), CX
-	MOVQ    table+48(FP), DX
-	VMOVUPS table4<>+0(SB), Y0
-	MOVQ    src_len+32(FP), BX
-	SUBQ    $0x00000020, BX
-	JL      done6
+TEXT ·lookup8AVX2(SB), $128-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         table+48(FP), DX
+	MOVQ         p+56(FP), BX
+	LEAQ         63(SP), SI
+	ANDQ         $-64, SI
+	VPBROADCASTD (BX), Y0
+	VMOVDQU      Y0, (SI)
+	VPBROADCASTD 4(BX), Y0
+	VMOVDQU      Y0, 32(SI)
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	MOVQ         src_len+32(FP), BX
+	SUBQ         $0x00000020, BX
+	JL           done6
 
 loop5:
 	PREFETCHT0 1536(CX)
 	PREFETCHT0 1600(CX)
-	VMOVUPS    (CX), Y1
-	VPAND      Y0, Y1, Y2
-	VPADDD     Y0, Y2, Y2
-	VPOR       Y1, Y2, Y1
-	VPSRLD     $0x12, Y1, Y1
-	VPXOR      Y2, Y2, Y2
-	VPCMPEQD   Y0, Y0, Y3
-	VPGATHERDD Y3, (DX)(Y1*1), Y2
-	VMOVUPS    32(CX), Y1
-	VPAND      Y0, Y1, Y3
-	VPADDD     Y0, Y3, Y3
-	VPOR       Y1, Y3, Y1
-	VPSRLD     $0x12, Y1, Y1
+	VMOVUPS    (CX), Y2
+	VPAND      Y1, Y2, Y3
+	VPADDD     Y1, Y3, Y3
+	VPOR       Y2, Y3, Y2
+	VPSRLVD    Y0, Y2, Y2
 	VPXOR      Y3, Y3, Y3
-	VPCMPEQD   Y0, Y0, Y4
-	VPGATHERDD Y4, (DX)(Y1*1), Y3
-	VMOVUPS    64(CX), Y1
-	VPAND      Y0, Y1, Y4
-	VPADDD     Y0, Y4, Y4
-	VPOR       Y1, Y4, Y1
-	VPSRLD     $0x12, Y1, Y1
+	VPCMPEQD   Y1, Y1, Y4
+	VPGATHERDD Y4, (DX)(Y2*1), Y3
+	VMOVUPS    32(CX), Y2
+	VPAND      Y1, Y2, Y4
+	VPADDD     Y1, Y4, Y4
+	VPOR       Y2, Y4, Y2
+	VPSRLVD    Y0, Y2, Y2
 	VPXOR      Y4, Y4, Y4
-	VPCMPEQD   Y0, Y0, Y5
-	VPGATHERDD Y5, (DX)(Y1*1), Y4
-	VMOVUPS    96(CX), Y1
-	VPAND      Y0, Y1, Y5
-	VPADDD     Y0, Y5, Y5
-	VPOR       Y1, Y5, Y1
-	VPSRLD     $0x12, Y1, Y1
+	VPCMPEQD   Y1, Y1, Y5
+	VPGATHERDD Y5, (DX)(Y2*1), Y4
+	VMOVUPS    64(CX), Y2
+	VPAND      Y1, Y2, Y5
+	VPADDD     Y1, Y5, Y5
+	VPOR       Y2, Y5, Y2
+	VPSRLVD    Y0, Y2, Y2
 	VPXOR      Y5, Y5, Y5
-	VPCMPEQD   Y0, Y0, Y6
-	VPGATHERDD Y6, (DX)(Y1*1), Y5
-	VPAND      table2<>+0(SB), Y2, Y1
+	VPCMPEQD   Y1, Y1, Y6
+	VPGATHERDD Y6, (DX)(Y2*1), Y5
+	VMOVUPS    96(CX), Y2
+	VPAND      Y1, Y2, Y6
+	VPADDD     Y1, Y6, Y6
+	VPOR       Y2, Y6, Y2
+	VPSRLVD    Y0, Y2, Y2
+	VPXOR      Y6, Y6, Y6
+	VPCMPEQD   Y1, Y1, Y7
+	VPGATHERDD Y7, (DX)(Y2*1), Y6
 	VPAND      table2<>+0(SB), Y3, Y2
 	VPAND      table2<>+0(SB), Y4, Y3
 	VPAND      table2<>+0(SB), Y5, Y4
-	VPACKUSDW  Y4, Y3, Y3
-	VPACKUSDW  Y2, Y1, Y1
-	VPACKUSWB  Y3, Y1, Y1
-	VMOVUPS    table3<>+0(SB), Y2
-	VPERMD     Y1, Y2, Y1
-	VMOVDQU    Y1, (AX)
+	VPAND      table2<>+0(SB), Y6, Y5
+	VPACKUSDW  Y5, Y4, Y4
+	VPACKUSDW  Y3, Y2, Y2
+	VPACKUSWB  Y4, Y2, Y2
+	VMOVUPS    table3<>+0(SB), Y3
+	VPERMD     Y2, Y3, Y2
+	VMOVDQU    Y2, (AX)
 	ADDQ       $0x00000020, AX
 	ADDQ       $0x00000080, CX
 	SUBQ       $0x00000020, BX
@@ -332,16 +340,6 @@ loop5:
 done6:
 	VZEROUPPER
 	RET
-
-DATA table4<>+0(SB)/4, $0x0003ffff
-DATA table4<>+4(SB)/4, $0x0003ffff
-DATA table4<>+8(SB)/4, $0x0003ffff
-DATA table4<>+12(SB)/4, $0x0003ffff
-DATA table4<>+16(SB)/4, $0x0003ffff
-DATA table4<>+20(SB)/4, $0x0003ffff
-DATA table4<>+24(SB)/4, $0x0003ffff
-DATA table4<>+28(SB)/4, $0x0003ffff
-GLOBL table4<>(SB), RODATA|NOPTR, $32
 
 // func narrow4AVX2(dst []byte, src []float32, p *[8]uint32)
 // Requires: AVX, AVX2, MMX+
@@ -442,7 +440,7 @@ loop7:
 	VPBLENDVB    Y6, Y4, Y5, Y4
 	VMOVUPS      table3<>+0(SB), Y5
 	VPERMD       Y4, Y5, Y4
-	VPMADDUBSW   table5<>+0(SB), Y4, Y4
+	VPMADDUBSW   table4<>+0(SB), Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSWB    X5, X4, X5
 	VMOVDQU      X5, (AX)
@@ -455,15 +453,15 @@ done8:
 	VZEROUPPER
 	RET
 
-DATA table5<>+0(SB)/4, $0x10011001
-DATA table5<>+4(SB)/4, $0x10011001
-DATA table5<>+8(SB)/4, $0x10011001
-DATA table5<>+12(SB)/4, $0x10011001
-DATA table5<>+16(SB)/4, $0x10011001
-DATA table5<>+20(SB)/4, $0x10011001
-DATA table5<>+24(SB)/4, $0x10011001
-DATA table5<>+28(SB)/4, $0x10011001
-GLOBL table5<>(SB), RODATA|NOPTR, $32
+DATA table4<>+0(SB)/4, $0x10011001
+DATA table4<>+4(SB)/4, $0x10011001
+DATA table4<>+8(SB)/4, $0x10011001
+DATA table4<>+12(SB)/4, $0x10011001
+DATA table4<>+16(SB)/4, $0x10011001
+DATA table4<>+20(SB)/4, $0x10011001
+DATA table4<>+24(SB)/4, $0x10011001
+DATA table4<>+28(SB)/4, $0x10011001
+GLOBL table4<>(SB), RODATA|NOPTR, $32
 
 // func narrowScaled4AVX2(dst []byte, src []float32, factors []float32, p *[8]uint32)
 // Requires: AVX, AVX2, MMX+
@@ -569,7 +567,7 @@ loop9:
 	VPBLENDVB    Y6, Y4, Y5, Y4
 	VMOVUPS      table3<>+0(SB), Y5
 	VPERMD       Y4, Y5, Y4
-	VPMADDUBSW   table5<>+0(SB), Y4, Y4
+	VPMADDUBSW   table4<>+0(SB), Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VPACKUSWB    X5, X4, X5
 	VMOVDQU      X5, (AX)
@@ -583,65 +581,73 @@ done10:
 	VZEROUPPER
 	RET
 
-// func lookup4AVX2(dst []byte, src []float32, table *byte)
+// func lookup4AVX2(dst []byte, src []float32, table *byte, p *[2]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·lookup4AVX2(SB), $0-56
-	MOVQ    dst_base+0(FP), AX
-	MOVQ    src_base+24(FP), CX
-	MOVQ    table+48(FP), DX
-	VMOVUPS table4<>+0(SB), Y0
-	MOVQ    src_len+32(FP), BX
-	SUBQ    $0x00000020, BX
-	JL      done12
+TEXT ·lookup4AVX2(SB), $128-64
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), CX
+	MOVQ         table+48(FP), DX
+	MOVQ         p+56(FP), BX
+	LEAQ         63(SP), SI
+	ANDQ         $-64, SI
+	VPBROADCASTD (BX), Y0
+	VMOVDQU      Y0, (SI)
+	VPBROADCASTD 4(BX), Y0
+	VMOVDQU      Y0, 32(SI)
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	MOVQ         src_len+32(FP), BX
+	SUBQ         $0x00000020, BX
+	JL           done12
 
 loop11:
 	PREFETCHT0   1536(CX)
 	PREFETCHT0   1600(CX)
-	VMOVUPS      (CX), Y1
-	VPAND        Y0, Y1, Y2
-	VPADDD       Y0, Y2, Y2
-	VPOR         Y1, Y2, Y1
-	VPSRLD       $0x12, Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPEQD     Y0, Y0, Y3
-	VPGATHERDD   Y3, (DX)(Y1*1), Y2
-	VMOVUPS      32(CX), Y1
-	VPAND        Y0, Y1, Y3
-	VPADDD       Y0, Y3, Y3
-	VPOR         Y1, Y3, Y1
-	VPSRLD       $0x12, Y1, Y1
+	VMOVUPS      (CX), Y2
+	VPAND        Y1, Y2, Y3
+	VPADDD       Y1, Y3, Y3
+	VPOR         Y2, Y3, Y2
+	VPSRLVD      Y0, Y2, Y2
 	VPXOR        Y3, Y3, Y3
-	VPCMPEQD     Y0, Y0, Y4
-	VPGATHERDD   Y4, (DX)(Y1*1), Y3
-	VMOVUPS      64(CX), Y1
-	VPAND        Y0, Y1, Y4
-	VPADDD       Y0, Y4, Y4
-	VPOR         Y1, Y4, Y1
-	VPSRLD       $0x12, Y1, Y1
+	VPCMPEQD     Y1, Y1, Y4
+	VPGATHERDD   Y4, (DX)(Y2*1), Y3
+	VMOVUPS      32(CX), Y2
+	VPAND        Y1, Y2, Y4
+	VPADDD       Y1, Y4, Y4
+	VPOR         Y2, Y4, Y2
+	VPSRLVD      Y0, Y2, Y2
 	VPXOR        Y4, Y4, Y4
-	VPCMPEQD     Y0, Y0, Y5
-	VPGATHERDD   Y5, (DX)(Y1*1), Y4
-	VMOVUPS      96(CX), Y1
-	VPAND        Y0, Y1, Y5
-	VPADDD       Y0, Y5, Y5
-	VPOR         Y1, Y5, Y1
-	VPSRLD       $0x12, Y1, Y1
+	VPCMPEQD     Y1, Y1, Y5
+	VPGATHERDD   Y5, (DX)(Y2*1), Y4
+	VMOVUPS      64(CX), Y2
+	VPAND        Y1, Y2, Y5
+	VPADDD       Y1, Y5, Y5
+	VPOR         Y2, Y5, Y2
+	VPSRLVD      Y0, Y2, Y2
 	VPXOR        Y5, Y5, Y5
-	VPCMPEQD     Y0, Y0, Y6
-	VPGATHERDD   Y6, (DX)(Y1*1), Y5
-	VPAND        table2<>+0(SB), Y2, Y1
+	VPCMPEQD     Y1, Y1, Y6
+	VPGATHERDD   Y6, (DX)(Y2*1), Y5
+	VMOVUPS      96(CX), Y2
+	VPAND        Y1, Y2, Y6
+	VPADDD       Y1, Y6, Y6
+	VPOR         Y2, Y6, Y2
+	VPSRLVD      Y0, Y2, Y2
+	VPXOR        Y6, Y6, Y6
+	VPCMPEQD     Y1, Y1, Y7
+	VPGATHERDD   Y7, (DX)(Y2*1), Y6
 	VPAND        table2<>+0(SB), Y3, Y2
 	VPAND        table2<>+0(SB), Y4, Y3
 	VPAND        table2<>+0(SB), Y5, Y4
-	VPACKUSDW    Y4, Y3, Y3
-	VPACKUSDW    Y2, Y1, Y1
-	VPACKUSWB    Y3, Y1, Y1
-	VMOVUPS      table3<>+0(SB), Y2
-	VPERMD       Y1, Y2, Y1
-	VPMADDUBSW   table5<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
+	VPAND        table2<>+0(SB), Y6, Y5
+	VPACKUSDW    Y5, Y4, Y4
+	VPACKUSDW    Y3, Y2, Y2
+	VPACKUSWB    Y4, Y2, Y2
+	VMOVUPS      table3<>+0(SB), Y3
+	VPERMD       Y2, Y3, Y2
+	VPMADDUBSW   table4<>+0(SB), Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VPACKUSWB    X3, X2, X3
+	VMOVDQU      X3, (AX)
 	ADDQ         $0x00000010, AX
 	ADDQ         $0x00000080, CX
 	SUBQ         $0x00000020, BX
@@ -700,7 +706,7 @@ loop15:
 	VPACKUSDW  Y4, Y1, Y1
 	VPACKSSDW  Y3, Y0, Y0
 	VPACKSSDW  Y5, Y2, Y2
-	VPAND      table6<>+0(SB), Y0, Y3
+	VPAND      table5<>+0(SB), Y0, Y3
 	VPMINUW    (CX), Y1, Y1
 	VPOR       Y3, Y1, Y1
 	VPSRAW     $0x0f, Y0, Y0
@@ -731,8 +737,8 @@ loop17:
 	VPCMPGTD   table1<>+0(SB), Y1, Y2
 	VMOVUPS    96(CX), Y3
 	VBLENDVPS  Y0, 128(CX), Y3, Y3
-	VPAND      table7<>+0(SB), Y1, Y4
-	VPADDD     table7<>+0(SB), Y4, Y4
+	VPAND      table6<>+0(SB), Y1, Y4
+	VPADDD     table6<>+0(SB), Y4, Y4
 	VPAND      192(CX), Y4, Y4
 	VPADDD     Y3, Y1, Y1
 	VPOR       Y4, Y1, Y1
@@ -742,8 +748,8 @@ loop17:
 	VPCMPGTD   table1<>+0(SB), Y4, Y5
 	VMOVUPS    96(CX), Y6
 	VBLENDVPS  Y3, 128(CX), Y6, Y6
-	VPAND      table7<>+0(SB), Y4, Y7
-	VPADDD     table7<>+0(SB), Y7, Y7
+	VPAND      table6<>+0(SB), Y4, Y7
+	VPADDD     table6<>+0(SB), Y7, Y7
 	VPAND      192(CX), Y7, Y7
 	VPADDD     Y6, Y4, Y4
 	VPOR       Y7, Y4, Y4
@@ -751,7 +757,7 @@ loop17:
 	VPACKUSDW  Y4, Y1, Y1
 	VPACKSSDW  Y3, Y0, Y0
 	VPACKSSDW  Y5, Y2, Y2
-	VPAND      table6<>+0(SB), Y0, Y3
+	VPAND      table5<>+0(SB), Y0, Y3
 	VPMINUW    (CX), Y1, Y1
 	VPOR       Y3, Y1, Y1
 	VPSRAW     $0x0f, Y0, Y0
@@ -770,25 +776,25 @@ done14:
 	VZEROUPPER
 	RET
 
-DATA table6<>+0(SB)/4, $0x80008000
-DATA table6<>+4(SB)/4, $0x80008000
-DATA table6<>+8(SB)/4, $0x80008000
-DATA table6<>+12(SB)/4, $0x80008000
-DATA table6<>+16(SB)/4, $0x80008000
-DATA table6<>+20(SB)/4, $0x80008000
-DATA table6<>+24(SB)/4, $0x80008000
-DATA table6<>+28(SB)/4, $0x80008000
-GLOBL table6<>(SB), RODATA|NOPTR, $32
+DATA table5<>+0(SB)/4, $0x80008000
+DATA table5<>+4(SB)/4, $0x80008000
+DATA table5<>+8(SB)/4, $0x80008000
+DATA table5<>+12(SB)/4, $0x80008000
+DATA table5<>+16(SB)/4, $0x80008000
+DATA table5<>+20(SB)/4, $0x80008000
+DATA table5<>+24(SB)/4, $0x80008000
+DATA table5<>+28(SB)/4, $0x80008000
+GLOBL table5<>(SB), RODATA|NOPTR, $32
 
-DATA table7<>+0(SB)/4, $0x0000ffff
-DATA table7<>+4(SB)/4, $0x0000ffff
-DATA table7<>+8(SB)/4, $0x0000ffff
-DATA table7<>+12(SB)/4, $0x0000ffff
-DATA table7<>+16(SB)/4, $0x0000ffff
-DATA table7<>+20(SB)/4, $0x0000ffff
-DATA table7<>+24(SB)/4, $0x0000ffff
-DATA table7<>+28(SB)/4, $0x0000ffff
-GLOBL table7<>(SB), RODATA|NOPTR, $32
+DATA table6<>+0(SB)/4, $0x0000ffff
+DATA table6<>+4(SB)/4, $0x0000ffff
+DATA table6<>+8(SB)/4, $0x0000ffff
+DATA table6<>+12(SB)/4, $0x0000ffff
+DATA table6<>+16(SB)/4, $0x0000ffff
+DATA table6<>+20(SB)/4, $0x0000ffff
+DATA table6<>+24(SB)/4, $0x0000ffff
+DATA table6<>+28(SB)/4, $0x0000ffff
+GLOBL table6<>(SB), RODATA|NOPTR, $32
 
 // func narrowF16AVX2(dst []uint16, src []float32, p *[7]uint32)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -823,9 +829,9 @@ loop19:
 	VMOVUPS     32(DX), Y0
 	VCVTPS2PH   $0x00, Y0, X0
 	VINSERTI128 $0x01, X0, Y1, Y1
-	VPAND       table8<>+0(SB), Y1, Y0
-	VPCMPGTW    table9<>+0(SB), Y0, Y2
-	VPAND       table6<>+0(SB), Y1, Y3
+	VPAND       table7<>+0(SB), Y1, Y0
+	VPCMPGTW    table8<>+0(SB), Y0, Y2
+	VPAND       table5<>+0(SB), Y1, Y3
 	VPMINUW     (CX), Y0, Y0
 	VPOR        Y3, Y0, Y0
 	VPSRAW      $0x0f, Y1, Y3
@@ -842,25 +848,25 @@ done20:
 	VZEROUPPER
 	RET
 
-DATA table8<>+0(SB)/4, $0x7fff7fff
-DATA table8<>+4(SB)/4, $0x7fff7fff
-DATA table8<>+8(SB)/4, $0x7fff7fff
-DATA table8<>+12(SB)/4, $0x7fff7fff
-DATA table8<>+16(SB)/4, $0x7fff7fff
-DATA table8<>+20(SB)/4, $0x7fff7fff
-DATA table8<>+24(SB)/4, $0x7fff7fff
-DATA table8<>+28(SB)/4, $0x7fff7fff
-GLOBL table8<>(SB), RODATA|NOPTR, $32
+DATA table7<>+0(SB)/4, $0x7fff7fff
+DATA table7<>+4(SB)/4, $0x7fff7fff
+DATA table7<>+8(SB)/4, $0x7fff7fff
+DATA table7<>+12(SB)/4, $0x7fff7fff
+DATA table7<>+16(SB)/4, $0x7fff7fff
+DATA table7<>+20(SB)/4, $0x7fff7fff
+DATA table7<>+24(SB)/4, $0x7fff7fff
+DATA table7<>+28(SB)/4, $0x7fff7fff
+GLOBL table7<>(SB), RODATA|NOPTR, $32
 
-DATA table9<>+0(SB)/4, $0x7c007c00
-DATA table9<>+4(SB)/4, $0x7c007c00
-DATA table9<>+8(SB)/4, $0x7c007c00
-DATA table9<>+12(SB)/4, $0x7c007c00
-DATA table9<>+16(SB)/4, $0x7c007c00
-DATA table9<>+20(SB)/4, $0x7c007c00
-DATA table9<>+24(SB)/4, $0x7c007c00
-DATA table9<>+28(SB)/4, $0x7c007c00
-GLOBL table9<>(SB), RODATA|NOPTR, $32
+DATA table8<>+0(SB)/4, $0x7c007c00
+DATA table8<>+4(SB)/4, $0x7c007c00
+DATA table8<>+8(SB)/4, $0x7c007c00
+DATA table8<>+12(SB)/4, $0x7c007c00
+DATA table8<>+16(SB)/4, $0x7c007c00
+DATA table8<>+20(SB)/4, $0x7c007c00
+DATA table8<>+24(SB)/4, $0x7c007c00
+DATA table8<>+28(SB)/4, $0x7c007c00
+GLOBL table8<>(SB), RODATA|NOPTR, $32
 
 // func narrowInt8AVX2(dst []byte, src []float32, factor float32)
 // Requires: AVX, AVX2, MMX+, SSE
@@ -879,22 +885,22 @@ loop21:
 	VMULPS     (CX), Y0, Y1
 	VCMPPS     $0x07, Y1, Y1, Y2
 	VPAND      Y1, Y2, Y1
-	VMINPS     table10<>+0(SB), Y1, Y1
+	VMINPS     table9<>+0(SB), Y1, Y1
 	VCVTPS2DQ  Y1, Y1
 	VMULPS     32(CX), Y0, Y2
 	VCMPPS     $0x07, Y2, Y2, Y3
 	VPAND      Y2, Y3, Y2
-	VMINPS     table10<>+0(SB), Y2, Y2
+	VMINPS     table9<>+0(SB), Y2, Y2
 	VCVTPS2DQ  Y2, Y2
 	VMULPS     64(CX), Y0, Y3
 	VCMPPS     $0x07, Y3, Y3, Y4
 	VPAND      Y3, Y4, Y3
-	VMINPS     table10<>+0(SB), Y3, Y3
+	VMINPS     table9<>+0(SB), Y3, Y3
 	VCVTPS2DQ  Y3, Y3
 	VMULPS     96(CX), Y0, Y4
 	VCMPPS     $0x07, Y4, Y4, Y5
 	VPAND      Y4, Y5, Y4
-	VMINPS     table10<>+0(SB), Y4, Y4
+	VMINPS     table9<>+0(SB), Y4, Y4
 	VCVTPS2DQ  Y4, Y4
 	VPACKSSDW  Y4, Y3, Y3
 	VPACKSSDW  Y2, Y1, Y1
@@ -911,15 +917,15 @@ done22:
 	VZEROUPPER
 	RET
 
-DATA table10<>+0(SB)/4, $0x43000000
-DATA table10<>+4(SB)/4, $0x43000000
-DATA table10<>+8(SB)/4, $0x43000000
-DATA table10<>+12(SB)/4, $0x43000000
-DATA table10<>+16(SB)/4, $0x43000000
-DATA table10<>+20(SB)/4, $0x43000000
-DATA table10<>+24(SB)/4, $0x43000000
-DATA table10<>+28(SB)/4, $0x43000000
-GLOBL table10<>(SB), RODATA|NOPTR, $32
+DATA table9<>+0(SB)/4, $0x43000000
+DATA table9<>+4(SB)/4, $0x43000000
+DATA table9<>+8(SB)/4, $0x43000000
+DATA table9<>+12(SB)/4, $0x43000000
+DATA table9<>+16(SB)/4, $0x43000000
+DATA table9<>+20(SB)/4, $0x43000000
+DATA table9<>+24(SB)/4, $0x43000000
+DATA table9<>+28(SB)/4, $0x43000000
+GLOBL table9<>(SB), RODATA|NOPTR, $32
 
 // func widen8AVX2(dst []float32, src []byte, planes *[16][2][32]byte)
 // Requires: AVX, AVX2, MMX+
@@ -927,8 +933,8 @@ TEXT ·widen8AVX2(SB), $0-56
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
 	MOVQ    planes+48(FP), DX
-	VMOVUPS table11<>+0(SB), Y0
-	VMOVUPS table12<>+0(SB), Y1
+	VMOVUPS table10<>+0(SB), Y0
+	VMOVUPS table11<>+0(SB), Y1
 	VPXOR   Y2, Y2, Y2
 	MOVQ    dst_len+8(FP), BX
 	SUBQ    $0x00000020, BX
@@ -990,7 +996,7 @@ loop23:
 	VMOVUPS    480(DX), Y5
 	VPSHUFB    Y4, Y5, Y4
 	VPXOR      Y6, Y4, Y4
-	VPXOR      table13<>+0(SB), Y3, Y3
+	VPXOR      table12<>+0(SB), Y3, Y3
 	VMOVUPS    512(DX), Y5
 	VPSHUFB    Y3, Y5, Y5
 	VPXOR      Y7, Y5, Y5
@@ -1065,35 +1071,35 @@ done24:
 	VZEROUPPER
 	RET
 
-DATA table11<>+0(SB)/4, $0x00000000
-DATA table11<>+4(SB)/4, $0x00000002
-DATA table11<>+8(SB)/4, $0x00000004
-DATA table11<>+12(SB)/4, $0x00000006
-DATA table11<>+16(SB)/4, $0x00000001
-DATA table11<>+20(SB)/4, $0x00000003
-DATA table11<>+24(SB)/4, $0x00000005
-DATA table11<>+28(SB)/4, $0x00000007
+DATA table10<>+0(SB)/4, $0x00000000
+DATA table10<>+4(SB)/4, $0x00000002
+DATA table10<>+8(SB)/4, $0x00000004
+DATA table10<>+12(SB)/4, $0x00000006
+DATA table10<>+16(SB)/4, $0x00000001
+DATA table10<>+20(SB)/4, $0x00000003
+DATA table10<>+24(SB)/4, $0x00000005
+DATA table10<>+28(SB)/4, $0x00000007
+GLOBL table10<>(SB), RODATA|NOPTR, $32
+
+DATA table11<>+0(SB)/4, $0x10101010
+DATA table11<>+4(SB)/4, $0x10101010
+DATA table11<>+8(SB)/4, $0x10101010
+DATA table11<>+12(SB)/4, $0x10101010
+DATA table11<>+16(SB)/4, $0x10101010
+DATA table11<>+20(SB)/4, $0x10101010
+DATA table11<>+24(SB)/4, $0x10101010
+DATA table11<>+28(SB)/4, $0x10101010
 GLOBL table11<>(SB), RODATA|NOPTR, $32
 
-DATA table12<>+0(SB)/4, $0x10101010
-DATA table12<>+4(SB)/4, $0x10101010
-DATA table12<>+8(SB)/4, $0x10101010
-DATA table12<>+12(SB)/4, $0x10101010
-DATA table12<>+16(SB)/4, $0x10101010
-DATA table12<>+20(SB)/4, $0x10101010
-DATA table12<>+24(SB)/4, $0x10101010
-DATA table12<>+28(SB)/4, $0x10101010
+DATA table12<>+0(SB)/4, $0x80808080
+DATA table12<>+4(SB)/4, $0x80808080
+DATA table12<>+8(SB)/4, $0x80808080
+DATA table12<>+12(SB)/4, $0x80808080
+DATA table12<>+16(SB)/4, $0x80808080
+DATA table12<>+20(SB)/4, $0x80808080
+DATA table12<>+24(SB)/4, $0x80808080
+DATA table12<>+28(SB)/4, $0x80808080
 GLOBL table12<>(SB), RODATA|NOPTR, $32
-
-DATA table13<>+0(SB)/4, $0x80808080
-DATA table13<>+4(SB)/4, $0x80808080
-DATA table13<>+8(SB)/4, $0x80808080
-DATA table13<>+12(SB)/4, $0x80808080
-DATA table13<>+16(SB)/4, $0x80808080
-DATA table13<>+20(SB)/4, $0x80808080
-DATA table13<>+24(SB)/4, $0x80808080
-DATA table13<>+28(SB)/4, $0x80808080
-GLOBL table13<>(SB), RODATA|NOPTR, $32
 
 // func widen4AVX2(dst []float32, src []byte, planes *[16][2][32]byte)
 // Requires: AVX, AVX2, MMX+
@@ -1101,8 +1107,8 @@ TEXT ·widen4AVX2(SB), $0-56
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
 	MOVQ    planes+48(FP), DX
-	VMOVUPS table11<>+0(SB), Y0
-	VMOVUPS table12<>+0(SB), Y1
+	VMOVUPS table10<>+0(SB), Y0
+	VMOVUPS table11<>+0(SB), Y1
 	VPXOR   Y1, Y1, Y1
 	MOVQ    dst_len+8(FP), BX
 	SUBQ    $0x00000020, BX
@@ -1113,7 +1119,7 @@ loop25:
 	VPMOVZXBW  (CX), Y2
 	VPSLLW     $0x04, Y2, Y3
 	VPOR       Y2, Y3, Y2
-	VPAND      table14<>+0(SB), Y2, Y2
+	VPAND      table13<>+0(SB), Y2, Y2
 	VPERMD     Y2, Y0, Y2
 	VMOVUPS    (DX), Y3
 	VPSHUFB    Y2, Y3, Y3
@@ -1138,23 +1144,23 @@ done26:
 	VZEROUPPER
 	RET
 
-DATA table14<>+0(SB)/4, $0x0f0f0f0f
-DATA table14<>+4(SB)/4, $0x0f0f0f0f
-DATA table14<>+8(SB)/4, $0x0f0f0f0f
-DATA table14<>+12(SB)/4, $0x0f0f0f0f
-DATA table14<>+16(SB)/4, $0x0f0f0f0f
-DATA table14<>+20(SB)/4, $0x0f0f0f0f
-DATA table14<>+24(SB)/4, $0x0f0f0f0f
-DATA table14<>+28(SB)/4, $0x0f0f0f0f
-GLOBL table14<>(SB), RODATA|NOPTR, $32
+DATA table13<>+0(SB)/4, $0x0f0f0f0f
+DATA table13<>+4(SB)/4, $0x0f0f0f0f
+DATA table13<>+8(SB)/4, $0x0f0f0f0f
+DATA table13<>+12(SB)/4, $0x0f0f0f0f
+DATA table13<>+16(SB)/4, $0x0f0f0f0f
+DATA table13<>+20(SB)/4, $0x0f0f0f0f
+DATA table13<>+24(SB)/4, $0x0f0f0f0f
+DATA table13<>+28(SB)/4, $0x0f0f0f0f
+GLOBL table13<>(SB), RODATA|NOPTR, $32
 
 // func widenBF16AVX2(dst []float32, src []uint16)
 // Requires: AVX, AVX2, MMX+
 TEXT ·widenBF16AVX2(SB), $0-48
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
-	VMOVUPS table15<>+0(SB), Y0
-	VMOVUPS table16<>+0(SB), Y1
+	VMOVUPS table14<>+0(SB), Y0
+	VMOVUPS table15<>+0(SB), Y1
 	MOVQ    dst_len+8(FP), DX
 	SUBQ    $0x00000020, DX
 	JL      done28
@@ -1202,33 +1208,33 @@ done28:
 	VZEROUPPER
 	RET
 
-DATA table15<>+0(SB)/4, $0x003fffff
-DATA table15<>+4(SB)/4, $0x003fffff
-DATA table15<>+8(SB)/4, $0x003fffff
-DATA table15<>+12(SB)/4, $0x003fffff
-DATA table15<>+16(SB)/4, $0x003fffff
-DATA table15<>+20(SB)/4, $0x003fffff
-DATA table15<>+24(SB)/4, $0x003fffff
-DATA table15<>+28(SB)/4, $0x003fffff
-GLOBL table15<>(SB), RODATA|NOPTR, $32
+DATA table14<>+0(SB)/4, $0x003fffff
+DATA table14<>+4(SB)/4, $0x003fffff
+DATA table14<>+8(SB)/4, $0x003fffff
+DATA table14<>+12(SB)/4, $0x003fffff
+DATA table14<>+16(SB)/4, $0x003fffff
+DATA table14<>+20(SB)/4, $0x003fffff
+DATA table14<>+24(SB)/4, $0x003fffff
+DATA table14<>+28(SB)/4, $0x003fffff
+GLOBL table14<>(SB), RODATA|NOPTR, $32
 
-DATA table16<>+0(SB)/4, $0x00400000
-DATA table16<>+4(SB)/4, $0x00400000
-DATA table16<>+8(SB)/4, $0x00400000
-DATA table16<>+12(SB)/4, $0x00400000
-DATA table16<>+16(SB)/4, $0x00400000
-DATA table16<>+20(SB)/4, $0x00400000
-DATA table16<>+24(SB)/4, $0x00400000
-DATA table16<>+28(SB)/4, $0x00400000
-GLOBL table16<>(SB), RODATA|NOPTR, $32
+DATA table15<>+0(SB)/4, $0x00400000
+DATA table15<>+4(SB)/4, $0x00400000
+DATA table15<>+8(SB)/4, $0x00400000
+DATA table15<>+12(SB)/4, $0x00400000
+DATA table15<>+16(SB)/4, $0x00400000
+DATA table15<>+20(SB)/4, $0x00400000
+DATA table15<>+24(SB)/4, $0x00400000
+DATA table15<>+28(SB)/4, $0x00400000
+GLOBL table15<>(SB), RODATA|NOPTR, $32
 
 // func widenF16AVX2(dst []float32, src []uint16)
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·widenF16AVX2(SB), $0-48
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
-	VMOVUPS table15<>+0(SB), Y0
-	VMOVUPS table16<>+0(SB), Y1
+	VMOVUPS table14<>+0(SB), Y0
+	VMOVUPS table15<>+0(SB), Y1
 	MOVQ    dst_len+8(FP), DX
 	SUBQ    $0x00000020, DX
 	JL      done30
@@ -1457,8 +1463,8 @@ TEXT ·errorsAVX2(SB), $0-80
 	VMOVUPS (AX), Y0
 	VMOVUPS 32(AX), Y1
 	VMOVUPS 64(AX), Y2
-	VMOVUPS table17<>+0(SB), Y3
-	VMOVUPS table18<>+0(SB), Y4
+	VMOVUPS table16<>+0(SB), Y3
+	VMOVUPS table17<>+0(SB), Y4
 	MOVQ    x_len+16(FP), SI
 	SUBQ    $0x00000004, SI
 	JL      done46
@@ -1489,25 +1495,25 @@ done46:
 	VZEROUPPER
 	RET
 
-DATA table17<>+0(SB)/4, $0x00000000
-DATA table17<>+4(SB)/4, $0x3ff00000
-DATA table17<>+8(SB)/4, $0x00000000
-DATA table17<>+12(SB)/4, $0x3ff00000
-DATA table17<>+16(SB)/4, $0x00000000
-DATA table17<>+20(SB)/4, $0x3ff00000
-DATA table17<>+24(SB)/4, $0x00000000
-DATA table17<>+28(SB)/4, $0x3ff00000
-GLOBL table17<>(SB), RODATA|NOPTR, $32
+DATA table16<>+0(SB)/4, $0x00000000
+DATA table16<>+4(SB)/4, $0x3ff00000
+DATA table16<>+8(SB)/4, $0x00000000
+DATA table16<>+12(SB)/4, $0x3ff00000
+DATA table16<>+16(SB)/4, $0x00000000
+DATA table16<>+20(SB)/4, $0x3ff00000
+DATA table16<>+24(SB)/4, $0x00000000
+DATA table16<>+28(SB)/4, $0x3ff00000
+GLOBL table16<>(SB), RODATA|NOPTR, $32
 
-DATA table18<>+0(SB)/4, $0xffffffff
-DATA table18<>+4(SB)/4, $0x7fffffff
-DATA table18<>+8(SB)/4, $0xffffffff
-DATA table18<>+12(SB)/4, $0x7fffffff
-DATA table18<>+16(SB)/4, $0xffffffff
-DATA table18<>+20(SB)/4, $0x7fffffff
-DATA table18<>+24(SB)/4, $0xffffffff
-DATA table18<>+28(SB)/4, $0x7fffffff
-GLOBL table18<>(SB), RODATA|NOPTR, $32
+DATA table17<>+0(SB)/4, $0xffffffff
+DATA table17<>+4(SB)/4, $0x7fffffff
+DATA table17<>+8(SB)/4, $0xffffffff
+DATA table17<>+12(SB)/4, $0x7fffffff
+DATA table17<>+16(SB)/4, $0xffffffff
+DATA table17<>+20(SB)/4, $0x7fffffff
+DATA table17<>+24(SB)/4, $0xffffffff
+DATA table17<>+28(SB)/4, $0x7fffffff
+GLOBL table17<>(SB), RODATA|NOPTR, $32
 
 // func strip32AVX2(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -1843,23 +1849,23 @@ loop60:
 	LEAQ       (AX)(CX*4), DX
 	MOVQ       SI, R13
 	PREFETCHT0 (AX)
-	VMOVUPS    table19<>+0(SB), Y0
-	VMOVUPS    table19<>+0(SB), Y1
+	VMOVUPS    table18<>+0(SB), Y0
+	VMOVUPS    table18<>+0(SB), Y1
 	PREFETCHT0 (AX)(CX*1)
-	VMOVUPS    table19<>+0(SB), Y2
-	VMOVUPS    table19<>+0(SB), Y3
+	VMOVUPS    table18<>+0(SB), Y2
+	VMOVUPS    table18<>+0(SB), Y3
 	PREFETCHT0 (AX)(CX*2)
-	VMOVUPS    table19<>+0(SB), Y4
-	VMOVUPS    table19<>+0(SB), Y5
+	VMOVUPS    table18<>+0(SB), Y4
+	VMOVUPS    table18<>+0(SB), Y5
 	PREFETCHT0 (AX)(BX*1)
-	VMOVUPS    table19<>+0(SB), Y6
-	VMOVUPS    table19<>+0(SB), Y7
+	VMOVUPS    table18<>+0(SB), Y6
+	VMOVUPS    table18<>+0(SB), Y7
 	PREFETCHT0 (DX)
-	VMOVUPS    table19<>+0(SB), Y8
-	VMOVUPS    table19<>+0(SB), Y9
+	VMOVUPS    table18<>+0(SB), Y8
+	VMOVUPS    table18<>+0(SB), Y9
 	PREFETCHT0 (DX)(CX*1)
-	VMOVUPS    table19<>+0(SB), Y10
-	VMOVUPS    table19<>+0(SB), Y11
+	VMOVUPS    table18<>+0(SB), Y10
+	VMOVUPS    table18<>+0(SB), Y11
 	MOVQ       R8, R14
 	SUBQ       $0x00000004, R14
 	JL         done63
@@ -2025,15 +2031,15 @@ done61:
 	VZEROUPPER
 	RET
 
-DATA table19<>+0(SB)/4, $0x00000000
-DATA table19<>+4(SB)/4, $0x80000000
-DATA table19<>+8(SB)/4, $0x00000000
-DATA table19<>+12(SB)/4, $0x80000000
-DATA table19<>+16(SB)/4, $0x00000000
-DATA table19<>+20(SB)/4, $0x80000000
-DATA table19<>+24(SB)/4, $0x00000000
-DATA table19<>+28(SB)/4, $0x80000000
-GLOBL table19<>(SB), RODATA|NOPTR, $32
+DATA table18<>+0(SB)/4, $0x00000000
+DATA table18<>+4(SB)/4, $0x80000000
+DATA table18<>+8(SB)/4, $0x00000000
+DATA table18<>+12(SB)/4, $0x80000000
+DATA table18<>+16(SB)/4, $0x00000000
+DATA table18<>+20(SB)/4, $0x80000000
+DATA table18<>+24(SB)/4, $0x00000000
+DATA table18<>+28(SB)/4, $0x80000000
+GLOBL table18<>(SB), RODATA|NOPTR, $32
 
 // func transpose64AVX2(dst []float64, ldd int, src []float64, lds int, cols int)
 // Requires: AVX, AVX2
@@ -2124,8 +2130,8 @@ done70:
 TEXT ·surveyAVX2(SB), $0-32
 	MOVQ    s+0(FP), AX
 	MOVQ    x_base+8(FP), CX
-	VMOVUPS table20<>+0(SB), Y0
-	VMOVUPS table18<>+0(SB), Y1
+	VMOVUPS table19<>+0(SB), Y0
+	VMOVUPS table17<>+0(SB), Y1
 	VMOVUPS (AX), Y2
 	VMOVUPS 32(AX), Y3
 	VMOVUPS 64(AX), Y4
@@ -2163,12 +2169,12 @@ done74:
 	VZEROUPPER
 	RET
 
-DATA table20<>+0(SB)/4, $0x00000001
-DATA table20<>+4(SB)/4, $0x00000000
-DATA table20<>+8(SB)/4, $0x00000001
-DATA table20<>+12(SB)/4, $0x00000000
-DATA table20<>+16(SB)/4, $0x00000001
-DATA table20<>+20(SB)/4, $0x00000000
-DATA table20<>+24(SB)/4, $0x00000001
-DATA table20<>+28(SB)/4, $0x00000000
-GLOBL table20<>(SB), RODATA|NOPTR, $32
+DATA table19<>+0(SB)/4, $0x00000001
+DATA table19<>+4(SB)/4, $0x00000000
+DATA table19<>+8(SB)/4, $0x00000001
+DATA table19<>+12(SB)/4, $0x00000000
+DATA table19<>+16(SB)/4, $0x00000001
+DATA table19<>+20(SB)/4, $0x00000000
+DATA table19<>+24(SB)/4, $0x00000001
+DATA table19<>+28(SB)/4, $0x00000000
+GLOBL table19<>(SB), RODATA|NOPTR, $32

@@ -11,7 +11,7 @@ func narrow8Vector(dst []byte, src []float32, p *[8]uint32)
 func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32)
 
 //go:noescape
-func lookup8Vector(dst []byte, src []float32, table *byte)
+func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32)
 
 //go:noescape
 func narrow4Vector(dst []byte, src []float32, p *[8]uint32)
@@ -20,7 +20,7 @@ func narrow4Vector(dst []byte, src []float32, p *[8]uint32)
 func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32)
 
 //go:noescape
-func lookup4Vector(dst []byte, src []float32, table *byte)
+func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32)
 
 //go:noescape
 func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32)

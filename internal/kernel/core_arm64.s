@@ -185,91 +185,93 @@ loop1:
 done2:
 	RET
 
-// func lookup8Vector(dst []byte, src []float32, table *byte)
-TEXT ·lookup8Vector(SB), NOSPLIT, $0-56
+// func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32)
+TEXT ·lookup8Vector(SB), NOSPLIT, $0-64
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD table+48(FP), R2
-	MOVD $0x3ffff, R3
-	VDUP R3, V0.S4
-	MOVD src_len+32(FP), R3
-	AND $-32, R3
-	SUBS $16, R3, R4
+	MOVD p+56(FP), R3
+	VLD1R.P 4(R3), [V0.S4]
+	VLD1R.P 4(R3), [V1.S4]
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	MOVD src_len+32(FP), R4
+	AND $-32, R4
+	SUBS $16, R4, R5
 	BLT done2
 
 loop1:
-	FMOVQ 0(R1), F2
-	WORD $0x4e201c43 // and v3.16b, v2.16b, v0.16b
-	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x6f2e0442 // ushr v2.4s, v2.4s, #18
-	VMOV V2.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[0]
-	VMOV V2.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[1]
-	VMOV V2.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[2]
-	VMOV V2.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[3]
-	FMOVQ 16(R1), F4
-	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
-	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
-	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
-	WORD $0x6f2e0484 // ushr v4.4s, v4.4s, #18
-	VMOV V4.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[4]
-	VMOV V4.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[5]
-	VMOV V4.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[6]
-	VMOV V4.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[7]
-	FMOVQ 32(R1), F6
-	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
-	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x6f2e04c6 // ushr v6.4s, v6.4s, #18
-	VMOV V6.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[8]
-	VMOV V6.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[9]
-	VMOV V6.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[10]
-	VMOV V6.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[11]
-	FMOVQ 48(R1), F8
-	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
-	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x6f2e0508 // ushr v8.4s, v8.4s, #18
-	VMOV V8.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[12]
-	VMOV V8.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[13]
-	VMOV V8.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[14]
-	VMOV V8.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[15]
-	FMOVQ F1, 0(R0)
+	FMOVQ 0(R1), F3
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6ea04463 // ushl v3.4s, v3.4s, v0.4s
+	VMOV V3.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[0]
+	VMOV V3.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[1]
+	VMOV V3.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[2]
+	VMOV V3.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[3]
+	FMOVQ 16(R1), F5
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x6ea044a5 // ushl v5.4s, v5.4s, v0.4s
+	VMOV V5.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[4]
+	VMOV V5.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[5]
+	VMOV V5.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[6]
+	VMOV V5.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[7]
+	FMOVQ 32(R1), F7
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4ea18508 // add v8.4s, v8.4s, v1.4s
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x6ea044e7 // ushl v7.4s, v7.4s, v0.4s
+	VMOV V7.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[8]
+	VMOV V7.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[9]
+	VMOV V7.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[10]
+	VMOV V7.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[11]
+	FMOVQ 48(R1), F9
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4ea1854a // add v10.4s, v10.4s, v1.4s
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x6ea04529 // ushl v9.4s, v9.4s, v0.4s
+	VMOV V9.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[12]
+	VMOV V9.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[13]
+	VMOV V9.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[14]
+	VMOV V9.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[15]
+	FMOVQ F2, 0(R0)
 	ADD $16, R0
 	ADD $64, R1
-	SUBS $16, R4
+	SUBS $16, R5
 	BGE loop1
 
 done2:
@@ -462,94 +464,96 @@ loop1:
 done2:
 	RET
 
-// func lookup4Vector(dst []byte, src []float32, table *byte)
-TEXT ·lookup4Vector(SB), NOSPLIT, $0-56
+// func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32)
+TEXT ·lookup4Vector(SB), NOSPLIT, $0-64
 	MOVD dst_base+0(FP), R0
 	MOVD src_base+24(FP), R1
 	MOVD table+48(FP), R2
-	MOVD $0x3ffff, R3
-	VDUP R3, V0.S4
-	MOVD src_len+32(FP), R3
-	AND $-32, R3
-	SUBS $16, R3, R4
+	MOVD p+56(FP), R3
+	VLD1R.P 4(R3), [V0.S4]
+	VLD1R.P 4(R3), [V1.S4]
+	WORD $0x6ea0b800 // neg v0.4s, v0.4s
+	MOVD src_len+32(FP), R4
+	AND $-32, R4
+	SUBS $16, R4, R5
 	BLT done2
 
 loop1:
-	FMOVQ 0(R1), F2
-	WORD $0x4e201c43 // and v3.16b, v2.16b, v0.16b
-	WORD $0x4ea08463 // add v3.4s, v3.4s, v0.4s
-	WORD $0x4ea31c42 // orr v2.16b, v2.16b, v3.16b
-	WORD $0x6f2e0442 // ushr v2.4s, v2.4s, #18
-	VMOV V2.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[0]
-	VMOV V2.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[1]
-	VMOV V2.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[2]
-	VMOV V2.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[3]
-	FMOVQ 16(R1), F4
-	WORD $0x4e201c85 // and v5.16b, v4.16b, v0.16b
-	WORD $0x4ea084a5 // add v5.4s, v5.4s, v0.4s
-	WORD $0x4ea51c84 // orr v4.16b, v4.16b, v5.16b
-	WORD $0x6f2e0484 // ushr v4.4s, v4.4s, #18
-	VMOV V4.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[4]
-	VMOV V4.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[5]
-	VMOV V4.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[6]
-	VMOV V4.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[7]
-	FMOVQ 32(R1), F6
-	WORD $0x4e201cc7 // and v7.16b, v6.16b, v0.16b
-	WORD $0x4ea084e7 // add v7.4s, v7.4s, v0.4s
-	WORD $0x4ea71cc6 // orr v6.16b, v6.16b, v7.16b
-	WORD $0x6f2e04c6 // ushr v6.4s, v6.4s, #18
-	VMOV V6.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[8]
-	VMOV V6.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[9]
-	VMOV V6.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[10]
-	VMOV V6.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[11]
-	FMOVQ 48(R1), F8
-	WORD $0x4e201d09 // and v9.16b, v8.16b, v0.16b
-	WORD $0x4ea08529 // add v9.4s, v9.4s, v0.4s
-	WORD $0x4ea91d08 // orr v8.16b, v8.16b, v9.16b
-	WORD $0x6f2e0508 // ushr v8.4s, v8.4s, #18
-	VMOV V8.S[0], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[12]
-	VMOV V8.S[1], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[13]
-	VMOV V8.S[2], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[14]
-	VMOV V8.S[3], R5
-	MOVBU (R2)(R5), R5
-	VMOV R5, V1.B[15]
-	WORD $0x6f1c042a // ushr v10.8h, v1.8h, #4
-	WORD $0x4eaa1c21 // orr v1.16b, v1.16b, v10.16b
-	WORD $0x4e011821 // uzp1 v1.16b, v1.16b, v1.16b
-	FMOVD F1, (R0)
+	FMOVQ 0(R1), F3
+	WORD $0x4e211c64 // and v4.16b, v3.16b, v1.16b
+	WORD $0x4ea18484 // add v4.4s, v4.4s, v1.4s
+	WORD $0x4ea41c63 // orr v3.16b, v3.16b, v4.16b
+	WORD $0x6ea04463 // ushl v3.4s, v3.4s, v0.4s
+	VMOV V3.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[0]
+	VMOV V3.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[1]
+	VMOV V3.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[2]
+	VMOV V3.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[3]
+	FMOVQ 16(R1), F5
+	WORD $0x4e211ca6 // and v6.16b, v5.16b, v1.16b
+	WORD $0x4ea184c6 // add v6.4s, v6.4s, v1.4s
+	WORD $0x4ea61ca5 // orr v5.16b, v5.16b, v6.16b
+	WORD $0x6ea044a5 // ushl v5.4s, v5.4s, v0.4s
+	VMOV V5.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[4]
+	VMOV V5.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[5]
+	VMOV V5.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[6]
+	VMOV V5.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[7]
+	FMOVQ 32(R1), F7
+	WORD $0x4e211ce8 // and v8.16b, v7.16b, v1.16b
+	WORD $0x4ea18508 // add v8.4s, v8.4s, v1.4s
+	WORD $0x4ea81ce7 // orr v7.16b, v7.16b, v8.16b
+	WORD $0x6ea044e7 // ushl v7.4s, v7.4s, v0.4s
+	VMOV V7.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[8]
+	VMOV V7.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[9]
+	VMOV V7.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[10]
+	VMOV V7.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[11]
+	FMOVQ 48(R1), F9
+	WORD $0x4e211d2a // and v10.16b, v9.16b, v1.16b
+	WORD $0x4ea1854a // add v10.4s, v10.4s, v1.4s
+	WORD $0x4eaa1d29 // orr v9.16b, v9.16b, v10.16b
+	WORD $0x6ea04529 // ushl v9.4s, v9.4s, v0.4s
+	VMOV V9.S[0], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[12]
+	VMOV V9.S[1], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[13]
+	VMOV V9.S[2], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[14]
+	VMOV V9.S[3], R6
+	MOVBU (R2)(R6), R6
+	VMOV R6, V2.B[15]
+	WORD $0x6f1c044b // ushr v11.8h, v2.8h, #4
+	WORD $0x4eab1c42 // orr v2.16b, v2.16b, v11.16b
+	WORD $0x4e021842 // uzp1 v2.16b, v2.16b, v2.16b
+	FMOVD F2, (R0)
 	ADD $8, R0
 	ADD $64, R1
-	SUBS $16, R4
+	SUBS $16, R5
 	BGE loop1
 
 done2:

@@ -8,13 +8,13 @@ func narrow8Vector(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
 func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) { panic(noKernel) }
 
-func lookup8Vector(dst []byte, src []float32, table *byte) { panic(noKernel) }
+func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32) { panic(noKernel) }
 
 func narrow4Vector(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
 
 func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) { panic(noKernel) }
 
-func lookup4Vector(dst []byte, src []float32, table *byte) { panic(noKernel) }
+func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32) { panic(noKernel) }
 
 func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) { panic(noKernel) }
 

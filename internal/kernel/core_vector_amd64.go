@@ -20,12 +20,12 @@ func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uin
 	narrowScaled8AVX2(dst, src, factors, p)
 }
 
-func lookup8Vector(dst []byte, src []float32, table *byte) {
+func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
 	if Has(AVX512) {
-		lookup8AVX512(dst, src, table)
+		lookup8AVX512(dst, src, table, p)
 		return
 	}
-	lookup8AVX2(dst, src, table)
+	lookup8AVX2(dst, src, table, p)
 }
 
 func narrow4Vector(dst []byte, src []float32, p *[8]uint32) {
@@ -44,12 +44,12 @@ func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uin
 	narrowScaled4AVX2(dst, src, factors, p)
 }
 
-func lookup4Vector(dst []byte, src []float32, table *byte) {
+func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
 	if Has(AVX512) {
-		lookup4AVX512(dst, src, table)
+		lookup4AVX512(dst, src, table, p)
 		return
 	}
-	lookup4AVX2(dst, src, table)
+	lookup4AVX2(dst, src, table, p)
 }
 
 func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) {

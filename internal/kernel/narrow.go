@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/lowp/lowp/internal/format"
@@ -38,23 +39,32 @@ const (
 	nanNegative
 )
 
-// NewNarrower takes the codes that a positive and a negative NaN become.
-func NewNarrower(f *format.Format, saturate bool, nan [2]uint64) Narrower {
-	shift := uint32(fractionBits - f.Mant)
+// NewNarrower takes the codes that a positive and a negative NaN become. It
+// reports false unless the format has a sign and subnormals, its addends are
+// normal float32 numbers, and an overflow gives the largest code or the next.
+func NewNarrower(f *format.Format, saturate bool, nan [2]uint64) (Narrower, bool) {
+	shift, top := uint32(fractionBits-f.Mant), f.Max
+	if !saturate {
+		top = cmp.Or(f.Inf, f.NaN, f.Max)
+	}
+	addendsFit := f.Emin > -exponentBias && max(f.Emax+1, f.Emin)+int(shift) <= exponentBias
+	if !f.IEEELike() || !f.Signed || f.Bits > 8 || !addendsFit || top > f.Max+1 {
+		return Narrower{}, false
+	}
 	n := Narrower{packed: f.Packed}
 	w := &n.words
 	w[least] = uint32(f.Emin+exponentBias) << fractionBits
-	w[limit] = w[least] + uint32(f.Max-1<<f.Mant)<<shift
-	if !saturate && f.Kind != format.Finite {
-		w[limit] += 1 << shift // the code after the largest is Inf or NaN
+	w[limit] = w[least] + uint32(top-1<<f.Mant)<<shift
+	if top < 1<<f.Mant { // a subnormal
+		w[limit] = math.Float32bits(float32(math.Ldexp(float64(top), f.Least())))
 	}
 	w[dropped], w[magic] = shift, shift<<fractionBits-w[least]>>shift
 	w[signBit] = uint32(f.Sign) * everyByte
-	if f.NegativeZero() {
+	if f.HasNegZero {
 		w[unsigned] = math.MaxUint32 // none
 	}
 	w[nanPositive], w[nanNegative] = uint32(nan[0])*everyByte, uint32(nan[1])*everyByte
-	return n
+	return n, true
 }
 
 // Narrow writes the code of each element of src.

@@ -28,9 +28,12 @@ const (
 	keepStick // that bit, if it is to be set by any dropped one
 )
 
-// NewNarrower16 takes the codes that a positive and a negative NaN become. It
-// reports false for a rounding that it lacks. ToOdd stops at the largest value.
+// NewNarrower16 takes the codes that a positive and a negative NaN become. It reports
+// false for any other type, and for a rounding that it lacks. ToOdd stops at the largest value.
 func NewNarrower16(to lowp.Type, rounding lowp.Rounding, saturate bool, nan [2]uint64) (Narrower16, bool) {
+	if to != lowp.BF16 && to != lowp.F16 {
+		return Narrower16{}, false
+	}
 	n := Narrower16{half: to == lowp.F16}
 	w, f := &n.words, format.Of(to)
 	w[limit16] = uint32(f.Inf) * everyHalf

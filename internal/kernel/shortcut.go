@@ -59,7 +59,7 @@ func (w *Widener) wholeBytes(dst []float32, src []byte) {
 
 // narrowShortcut is how a Lookup's codes can be had without a gather.
 type narrowShortcut struct {
-	kind   format.Kind // zero if there is no way
+	coding format.Coding // zero if there is no way
 	words  [4]uint32
 	tables [3][3][32]byte
 }
@@ -68,13 +68,13 @@ type narrowShortcut struct {
 // both NaNs, and with no quirks. That has a shortcut for HiFloat8 and E8M0.
 func (l *Lookup) IsNearestAway(f *format.Format) {
 	s := &l.shortcut
-	code := func(bits uint32) uint32 { return uint32(l.codes[bits>>lookupShift]) * everyByte }
-	switch f.Kind {
-	case format.Exponent:
-		s.kind, s.words = f.Kind, [4]uint32{3<<(fractionBits-2) - 1, code(infinity), code(0), code(quietNaN)}
-	case format.Tapered:
+	code := func(bits uint32) uint32 { return uint32(l.code(bits)) * everyByte }
+	switch f {
+	case format.Of(format.E8M0):
+		s.coding, s.words = f.Coding, [4]uint32{3<<(fractionBits-2) - 1, code(infinity), code(0), code(quietNaN)}
+	case format.Of(format.HiF8):
 		below, last := f.Least()-2, f.Emax+1 // the exponents that stand for all beyond them
-		s.kind = f.Kind
+		s.coding = f.Coding
 		s.words = [4]uint32{
 			uint32(below+exponentBias) * everyByte, uint32(last-below) * everyByte, code(infinity) ^ uint32(f.Inf)*everyByte, code(quietNaN),
 		}
@@ -106,11 +106,11 @@ func telescope(entries [48]byte) (segments [3][32]byte) {
 
 func (l *Lookup) wholeBytes(dst []byte, src []float32) {
 	switch s := &l.shortcut; {
-	case takesShortcuts() && s.kind == format.Exponent:
+	case takesShortcuts() && s.coding == format.Powers:
 		narrowPowersAVX2(dst, src, &s.words)
-	case takesShortcuts() && s.kind == format.Tapered:
+	case takesShortcuts() && s.coding == format.Tapered:
 		narrowTaperedAVX2(dst, src, &s.words, &s.tables)
 	default:
-		lookup8Vector(dst, src, &l.codes[0])
+		lookup8Vector(dst, src, &l.codes[0], &l.words)
 	}
 }

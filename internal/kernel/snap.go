@@ -58,8 +58,21 @@ const (
 	snapSpan // how far above the floor Inf is
 )
 
-// NewSnapper takes a mode whose rounding has been resolved. The grid of an
-// integer type is all whole numbers. That of E8M0 serves stochastic rounding only.
+// Snaps reports whether a [Snapper] has a format's grid, for a resolved rounding.
+func Snaps(f *format.Format, rounding lowp.Rounding) bool {
+	switch f.Coding {
+	case format.Fields:
+		// Its normal numbers are float32's too, and a code's parity is its significand's.
+		byParity := rounding == lowp.NearestEven || rounding == lowp.ToOdd
+		return (f.Emin > -exponentBias || f.Mant >= fractionBits) && (f.Mant > 0 || !byParity)
+	case format.Powers:
+		return f.Emin >= -exponentBias && rounding == lowp.Stochastic
+	}
+	return f.Coding == format.Tapered || f.Integer()
+}
+
+// NewSnapper takes a type and a mode that [Snaps] accepts. The grid of an integer
+// type is all whole numbers.
 func NewSnapper(to, from lowp.Type, mode lowp.Mode) Snapper {
 	s := Snapper{rounding: mode.Rounding}
 	if s.rounding == lowp.Hybrid && to != lowp.HiF8 {
@@ -96,15 +109,17 @@ func (s *Snapper) setGrid(f *format.Format, quirks lowp.Quirks) {
 	switch {
 	case f.Integer():
 		step = 0
-	case f.Kind == format.Tapered:
+	case f.Coding == format.Tapered:
 		w[snapCentre], s.drops = exponentBias, [8]uint32{20, 21, 22, 22, 23, 23, 23, 23}
-	case f.Kind == format.Exponent:
-		// The least binade is made of float32 subnormals, which have a bit less to
+	case f.Coding == format.Powers:
+		// A binade at 2^-127 is made of float32 subnormals, which have a bit less to
 		// lose. A centre of -3 gives their exponent field an index of its own.
 		w[snapCentre], s.drops = -3&math.MaxUint32, [8]uint32{22, 23, 23, 23, 23, 23, 23, 23}
-		if w[snapFloor] = hiddenBit / 2; quirks&lowp.E8M0SubnormalUp != 0 {
-			w[snapFloor] = hiddenBit
+		floor := f.Emin
+		if quirks&lowp.E8M0SubnormalUp != 0 {
+			floor++
 		}
+		w[snapFloor] = max(uint32(floor+exponentBias)<<fractionBits, hiddenBit/2)
 	default:
 		for i := range s.drops {
 			s.drops[i] = uint32(max(fractionBits-f.Mant, 0))

@@ -70,7 +70,7 @@ func floatKernels[T Float](c *trial, n int) {
 var twinCases = map[string]func(c *trial, n int){
 	"narrow": func(c *trial, n int) {
 		for _, t := range []lowp.Type{lowp.E4M3, lowp.E5M2FNUZ, lowp.E3M2, lowp.E1M2x2} {
-			k := NewNarrower(format.Of(t), n%2 == 0, [2]uint64{3, 5})
+			k, _ := NewNarrower(format.Of(t), n%2 == 0, [2]uint64{3, 5})
 			k.Narrow(anyBits[byte](c, t.RowBytes(n)), anyBits[float32](c, n))
 			k.Scaled(anyBits[byte](c, t.RowBytes(n)), numbers[float32](c, n), numbers[float32](c, (n+ScaleRun-1)/ScaleRun))
 		}
@@ -93,7 +93,7 @@ var twinCases = map[string]func(c *trial, n int){
 		}
 	},
 	"lookup": func(c *trial, n int) {
-		l := NewLookup(func(bits uint32) byte { return byte(bits * 2654435761 >> 28) })
+		l := NewLookup(format.Of([]lowp.Type{lowp.E2M1, lowp.E3M4}[n%2]), func(bits uint32) byte { return byte(bits * 2654435761 >> 28) })
 		l.Narrow(anyBits[byte](c, n), false, anyBits[float32](c, n))
 		l.Narrow(anyBits[byte](c, (n+1)/2), true, anyBits[float32](c, n))
 	},
@@ -110,10 +110,10 @@ var twinCases = map[string]func(c *trial, n int){
 		}
 	},
 	"whole": func(c *trial, n int) {
-		for _, t := range []lowp.Type{lowp.I8, lowp.U8, lowp.I16, lowp.U16, lowp.I32, lowp.U32, lowp.I64, lowp.U64} {
+		for _, t := range []lowp.Type{lowp.I4, lowp.U4x2, lowp.I8, lowp.U8, lowp.I16, lowp.U16, lowp.I32, lowp.U32, lowp.I64, lowp.U64} {
 			f := format.Of(t)
-			wrapping := NewIntegerCoder(f, false, [2]uint64{c.rng.Uint64(), c.rng.Uint64()})
-			for _, k := range []IntegerCoder{wrapping, NewIntegerCoder(f, true, [2]uint64{f.Max, f.Sign})} {
+			wrapping := NewIntegerCoder(f, false, [2]uint64{c.rng.Uint64(), c.rng.Uint64()}, 1<<(f.Bits-1))
+			for _, k := range []IntegerCoder{wrapping, NewIntegerCoder(f, true, [2]uint64{f.Max, f.Sign}, 0)} {
 				k.Narrow(anyBits[byte](c, t.RowBytes(n)), anyBits[float32](c, n))
 				small := numbers[float32](c, n) // which int32 holds, with ties among them
 				Scale(small, 1<<20)
@@ -134,7 +134,7 @@ var twinCases = map[string]func(c *trial, n int){
 			w.Bytes(anyBits[float32](c, n), anyBits[byte](c, n))
 			if !f.IEEELike() && !f.Integer() {
 				r := round.New(t, lowp.F32, lowp.Mode{Saturate: n%2 == 0})
-				l := NewLookup(func(bits uint32) byte {
+				l := NewLookup(f, func(bits uint32) byte {
 					code, _ := r.Round(format.Of(lowp.F32).Decode(uint64(bits)), 0)
 					return byte(code)
 				})

@@ -15,16 +15,19 @@ import (
 func reach(f *format.Format) [2]uint32 {
 	if !f.Integer() {
 		top := math.Float32bits(float32(min(f.Float64(f.Max), math.MaxFloat32)))
+		if !f.Signed {
+			return [2]uint32{top, 0}
+		}
 		return [2]uint32{top, top}
 	}
 	spare := max(bits.Len64(f.Max)-fractionBits-1, 0)
 	return [2]uint32{math.Float32bits(float32(f.Max >> spare << spare)), math.Float32bits(float32(f.Sign))}
 }
 
-// IntegerCoder rounds float32 to integers of any width, to nearest even. NaN gives zero.
+// IntegerCoder rounds float32 to integers of any width, to nearest even.
 type IntegerCoder struct {
-	words [8]uint32
-	bits  int
+	words [10]uint32
+	bits  int // of storage
 }
 
 // The words of an IntegerCoder, in pairs: for a positive value, then for a negative one.
@@ -35,10 +38,18 @@ const (
 	integerClamp              // the limits of a result that int32 holds
 )
 
+// The words that follow those.
+const (
+	integerNaN  = integerClamp + 2 + iota // the code of NaN, or the high half of a 64-bit one
+	integerMask                           // the bits of a code that has at most 8
+)
+
 // NewIntegerCoder takes the codes that +Inf and -Inf become. If it saturates, so
-// does every number out of range; if not, those keep their low bits.
-func NewIntegerCoder(f *format.Format, saturate bool, ends [2]uint64) IntegerCoder {
-	n := IntegerCoder{bits: f.Bits}
+// does every number out of range; if not, those keep their low bits. NaN's code
+// may be anything, but in 64 bits its low half is zero.
+func NewIntegerCoder(f *format.Format, saturate bool, ends [2]uint64, nan uint64) IntegerCoder {
+	n := IntegerCoder{bits: f.StorageBits()}
+	n.words[integerNaN], n.words[integerMask] = uint32(nan>>max(f.Bits-32, 0)), uint32(f.Mask())
 	limits, clamps := [2]uint32{maxFloat32, maxFloat32}, [2]uint64{math.MaxInt32, signMask}
 	if saturate {
 		limits, clamps = reach(f), [2]uint64{min(f.Max, clamps[0]), -min(f.Sign, clamps[1])}
@@ -54,8 +65,10 @@ func NewIntegerCoder(f *format.Format, saturate bool, ends [2]uint64) IntegerCod
 // Narrow writes the code of each element of src.
 func (n *IntegerCoder) Narrow(dst []byte, src []float32) {
 	done := wholeAVX2(len(src), 32)
-	switch out := dst[:done*(n.bits/8)]; {
+	switch out := dst[:done/8*n.bits]; {
 	case done == 0:
+	case n.bits == 4:
+		codeInt4AVX2(out, src, &n.words)
 	case n.bits == 8:
 		codeInt8AVX2(out, src, &n.words)
 	case n.bits == 16:
@@ -66,7 +79,7 @@ func (n *IntegerCoder) Narrow(dst []byte, src []float32) {
 		codeInt64AVX2(out, src, &n.words)
 	}
 	for i := done; i < len(src); i++ {
-		native.Store(dst, n.bits, i, n.code(src[i]))
+		native.Store(dst, n.bits, i, n.code(src[i])&^uint64(^n.words[integerMask]))
 	}
 }
 
@@ -75,7 +88,7 @@ func (n *IntegerCoder) code(value float32) uint64 {
 	w, a, sign := &n.words, x&magnitudeMask, x>>31
 	switch {
 	case a > infinity:
-		return 0
+		return uint64(w[integerNaN]) << max(n.bits-32, 0)
 	case a > w[integerReach+sign]:
 		return uint64(w[integerEndHigh+sign])<<32 | uint64(w[integerEndLow+sign])
 	}

@@ -5,16 +5,19 @@
 package kernel
 
 //go:noescape
-func codeInt8AVX2(dst []byte, src []float32, p *[8]uint32)
+func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func codeInt16AVX2(dst []byte, src []float32, p *[8]uint32)
+func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func codeInt32AVX2(dst []byte, src []float32, p *[8]uint32)
+func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func codeInt64AVX2(dst []byte, src []float32, p *[8]uint32)
+func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32)
+
+//go:noescape
+func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
 func widenInt8AVX2(dst []float32, src []byte)

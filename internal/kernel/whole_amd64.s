@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func codeInt8AVX2(dst []byte, src []float32, p *[8]uint32)
+// func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·codeInt8AVX2(SB), $320-56
+TEXT ·codeInt4AVX2(SB), $384-56
 	MOVQ         p+48(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -26,6 +26,10 @@ TEXT ·codeInt8AVX2(SB), $320-56
 	VMOVDQU      Y0, 192(CX)
 	VPBROADCASTD 28(AX), Y0
 	VMOVDQU      Y0, 224(CX)
+	VPBROADCASTD 32(AX), Y0
+	VMOVDQU      Y0, 256(CX)
+	VPBROADCASTD 36(AX), Y0
+	VMOVDQU      Y0, 288(CX)
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), DX
 	MOVQ         src_len+32(FP), BX
@@ -74,7 +78,7 @@ loop1:
 	VMOVUPS    64(CX), Y3
 	VBLENDVPS  Y0, 96(CX), Y3, Y0
 	VPBLENDVB  Y4, Y0, Y2, Y0
-	VPANDN     Y0, Y1, Y0
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VMOVDQU    Y0, Y0
 	VROUNDPS   $0x08, 32(DX), Y1
 	VPAND      table1<>+0(SB), Y1, Y2
@@ -97,7 +101,7 @@ loop1:
 	VMOVUPS    64(CX), Y4
 	VBLENDVPS  Y1, 96(CX), Y4, Y1
 	VPBLENDVB  Y5, Y1, Y3, Y1
-	VPANDN     Y1, Y2, Y1
+	VPBLENDVB  Y2, 256(CX), Y1, Y1
 	VMOVDQU    Y1, Y1
 	VROUNDPS   $0x08, 64(DX), Y2
 	VPAND      table1<>+0(SB), Y2, Y3
@@ -120,7 +124,7 @@ loop1:
 	VMOVUPS    64(CX), Y5
 	VBLENDVPS  Y2, 96(CX), Y5, Y2
 	VPBLENDVB  Y6, Y2, Y4, Y2
-	VPANDN     Y2, Y3, Y2
+	VPBLENDVB  Y3, 256(CX), Y2, Y2
 	VMOVDQU    Y2, Y2
 	VROUNDPS   $0x08, 96(DX), Y3
 	VPAND      table1<>+0(SB), Y3, Y4
@@ -143,24 +147,27 @@ loop1:
 	VMOVUPS    64(CX), Y6
 	VBLENDVPS  Y3, 96(CX), Y6, Y3
 	VPBLENDVB  Y7, Y3, Y5, Y3
-	VPANDN     Y3, Y4, Y3
+	VPBLENDVB  Y4, 256(CX), Y3, Y3
 	VMOVDQU    Y3, Y3
 
 converted3:
-	VPAND     table7<>+0(SB), Y0, Y0
-	VPAND     table7<>+0(SB), Y1, Y1
-	VPAND     table7<>+0(SB), Y2, Y2
-	VPAND     table7<>+0(SB), Y3, Y3
-	VPACKUSDW Y3, Y2, Y2
-	VPACKUSDW Y1, Y0, Y0
-	VPACKUSWB Y2, Y0, Y0
-	VMOVUPS   table8<>+0(SB), Y1
-	VPERMD    Y0, Y1, Y0
-	VMOVDQU   Y0, (AX)
-	ADDQ      $0x00000020, AX
-	ADDQ      $0x00000080, DX
-	SUBQ      $0x00000020, BX
-	JGE       loop1
+	VPAND        288(CX), Y0, Y0
+	VPAND        288(CX), Y1, Y1
+	VPAND        288(CX), Y2, Y2
+	VPAND        288(CX), Y3, Y3
+	VPACKUSDW    Y3, Y2, Y2
+	VPACKUSDW    Y1, Y0, Y0
+	VPACKUSWB    Y2, Y0, Y0
+	VMOVUPS      table7<>+0(SB), Y1
+	VPERMD       Y0, Y1, Y0
+	VPMADDUBSW   table8<>+0(SB), Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VPACKUSWB    X1, X0, X1
+	VMOVDQU      X1, (AX)
+	ADDQ         $0x00000010, AX
+	ADDQ         $0x00000080, DX
+	SUBQ         $0x00000020, BX
+	JGE          loop1
 
 done2:
 	VZEROUPPER
@@ -236,29 +243,29 @@ DATA table6<>+24(SB)/4, $0x00000096
 DATA table6<>+28(SB)/4, $0x00000096
 GLOBL table6<>(SB), RODATA|NOPTR, $32
 
-DATA table7<>+0(SB)/4, $0x000000ff
-DATA table7<>+4(SB)/4, $0x000000ff
-DATA table7<>+8(SB)/4, $0x000000ff
-DATA table7<>+12(SB)/4, $0x000000ff
-DATA table7<>+16(SB)/4, $0x000000ff
-DATA table7<>+20(SB)/4, $0x000000ff
-DATA table7<>+24(SB)/4, $0x000000ff
-DATA table7<>+28(SB)/4, $0x000000ff
+DATA table7<>+0(SB)/4, $0x00000000
+DATA table7<>+4(SB)/4, $0x00000004
+DATA table7<>+8(SB)/4, $0x00000001
+DATA table7<>+12(SB)/4, $0x00000005
+DATA table7<>+16(SB)/4, $0x00000002
+DATA table7<>+20(SB)/4, $0x00000006
+DATA table7<>+24(SB)/4, $0x00000003
+DATA table7<>+28(SB)/4, $0x00000007
 GLOBL table7<>(SB), RODATA|NOPTR, $32
 
-DATA table8<>+0(SB)/4, $0x00000000
-DATA table8<>+4(SB)/4, $0x00000004
-DATA table8<>+8(SB)/4, $0x00000001
-DATA table8<>+12(SB)/4, $0x00000005
-DATA table8<>+16(SB)/4, $0x00000002
-DATA table8<>+20(SB)/4, $0x00000006
-DATA table8<>+24(SB)/4, $0x00000003
-DATA table8<>+28(SB)/4, $0x00000007
+DATA table8<>+0(SB)/4, $0x10011001
+DATA table8<>+4(SB)/4, $0x10011001
+DATA table8<>+8(SB)/4, $0x10011001
+DATA table8<>+12(SB)/4, $0x10011001
+DATA table8<>+16(SB)/4, $0x10011001
+DATA table8<>+20(SB)/4, $0x10011001
+DATA table8<>+24(SB)/4, $0x10011001
+DATA table8<>+28(SB)/4, $0x10011001
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
-// func codeInt16AVX2(dst []byte, src []float32, p *[8]uint32)
+// func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·codeInt16AVX2(SB), $320-56
+TEXT ·codeInt8AVX2(SB), $384-56
 	MOVQ         p+48(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -278,6 +285,10 @@ TEXT ·codeInt16AVX2(SB), $320-56
 	VMOVDQU      Y0, 192(CX)
 	VPBROADCASTD 28(AX), Y0
 	VMOVDQU      Y0, 224(CX)
+	VPBROADCASTD 32(AX), Y0
+	VMOVDQU      Y0, 256(CX)
+	VPBROADCASTD 36(AX), Y0
+	VMOVDQU      Y0, 288(CX)
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), DX
 	MOVQ         src_len+32(FP), BX
@@ -326,7 +337,7 @@ loop4:
 	VMOVUPS    64(CX), Y3
 	VBLENDVPS  Y0, 96(CX), Y3, Y0
 	VPBLENDVB  Y4, Y0, Y2, Y0
-	VPANDN     Y0, Y1, Y0
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VMOVDQU    Y0, Y0
 	VROUNDPS   $0x08, 32(DX), Y1
 	VPAND      table1<>+0(SB), Y1, Y2
@@ -349,7 +360,7 @@ loop4:
 	VMOVUPS    64(CX), Y4
 	VBLENDVPS  Y1, 96(CX), Y4, Y1
 	VPBLENDVB  Y5, Y1, Y3, Y1
-	VPANDN     Y1, Y2, Y1
+	VPBLENDVB  Y2, 256(CX), Y1, Y1
 	VMOVDQU    Y1, Y1
 	VROUNDPS   $0x08, 64(DX), Y2
 	VPAND      table1<>+0(SB), Y2, Y3
@@ -372,7 +383,7 @@ loop4:
 	VMOVUPS    64(CX), Y5
 	VBLENDVPS  Y2, 96(CX), Y5, Y2
 	VPBLENDVB  Y6, Y2, Y4, Y2
-	VPANDN     Y2, Y3, Y2
+	VPBLENDVB  Y3, 256(CX), Y2, Y2
 	VMOVDQU    Y2, Y2
 	VROUNDPS   $0x08, 96(DX), Y3
 	VPAND      table1<>+0(SB), Y3, Y4
@@ -395,21 +406,21 @@ loop4:
 	VMOVUPS    64(CX), Y6
 	VBLENDVPS  Y3, 96(CX), Y6, Y3
 	VPBLENDVB  Y7, Y3, Y5, Y3
-	VPANDN     Y3, Y4, Y3
+	VPBLENDVB  Y4, 256(CX), Y3, Y3
 	VMOVDQU    Y3, Y3
 
 converted6:
-	VPAND     table9<>+0(SB), Y0, Y0
-	VPAND     table9<>+0(SB), Y1, Y1
+	VPAND     288(CX), Y0, Y0
+	VPAND     288(CX), Y1, Y1
+	VPAND     288(CX), Y2, Y2
+	VPAND     288(CX), Y3, Y3
+	VPACKUSDW Y3, Y2, Y2
 	VPACKUSDW Y1, Y0, Y0
-	VPERMQ    $0xd8, Y0, Y0
+	VPACKUSWB Y2, Y0, Y0
+	VMOVUPS   table7<>+0(SB), Y1
+	VPERMD    Y0, Y1, Y0
 	VMOVDQU   Y0, (AX)
-	VPAND     table9<>+0(SB), Y2, Y0
-	VPAND     table9<>+0(SB), Y3, Y1
-	VPACKUSDW Y1, Y0, Y0
-	VPERMQ    $0xd8, Y0, Y0
-	VMOVDQU   Y0, 32(AX)
-	ADDQ      $0x00000040, AX
+	ADDQ      $0x00000020, AX
 	ADDQ      $0x00000080, DX
 	SUBQ      $0x00000020, BX
 	JGE       loop4
@@ -418,19 +429,9 @@ done5:
 	VZEROUPPER
 	RET
 
-DATA table9<>+0(SB)/4, $0x0000ffff
-DATA table9<>+4(SB)/4, $0x0000ffff
-DATA table9<>+8(SB)/4, $0x0000ffff
-DATA table9<>+12(SB)/4, $0x0000ffff
-DATA table9<>+16(SB)/4, $0x0000ffff
-DATA table9<>+20(SB)/4, $0x0000ffff
-DATA table9<>+24(SB)/4, $0x0000ffff
-DATA table9<>+28(SB)/4, $0x0000ffff
-GLOBL table9<>(SB), RODATA|NOPTR, $32
-
-// func codeInt32AVX2(dst []byte, src []float32, p *[8]uint32)
+// func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·codeInt32AVX2(SB), $320-56
+TEXT ·codeInt16AVX2(SB), $384-56
 	MOVQ         p+48(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -450,6 +451,10 @@ TEXT ·codeInt32AVX2(SB), $320-56
 	VMOVDQU      Y0, 192(CX)
 	VPBROADCASTD 28(AX), Y0
 	VMOVDQU      Y0, 224(CX)
+	VPBROADCASTD 32(AX), Y0
+	VMOVDQU      Y0, 256(CX)
+	VPBROADCASTD 36(AX), Y0
+	VMOVDQU      Y0, 288(CX)
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), DX
 	MOVQ         src_len+32(FP), BX
@@ -498,7 +503,7 @@ loop7:
 	VMOVUPS    64(CX), Y3
 	VBLENDVPS  Y0, 96(CX), Y3, Y0
 	VPBLENDVB  Y4, Y0, Y2, Y0
-	VPANDN     Y0, Y1, Y0
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VMOVDQU    Y0, Y0
 	VROUNDPS   $0x08, 32(DX), Y1
 	VPAND      table1<>+0(SB), Y1, Y2
@@ -521,7 +526,7 @@ loop7:
 	VMOVUPS    64(CX), Y4
 	VBLENDVPS  Y1, 96(CX), Y4, Y1
 	VPBLENDVB  Y5, Y1, Y3, Y1
-	VPANDN     Y1, Y2, Y1
+	VPBLENDVB  Y2, 256(CX), Y1, Y1
 	VMOVDQU    Y1, Y1
 	VROUNDPS   $0x08, 64(DX), Y2
 	VPAND      table1<>+0(SB), Y2, Y3
@@ -544,7 +549,7 @@ loop7:
 	VMOVUPS    64(CX), Y5
 	VBLENDVPS  Y2, 96(CX), Y5, Y2
 	VPBLENDVB  Y6, Y2, Y4, Y2
-	VPANDN     Y2, Y3, Y2
+	VPBLENDVB  Y3, 256(CX), Y2, Y2
 	VMOVDQU    Y2, Y2
 	VROUNDPS   $0x08, 96(DX), Y3
 	VPAND      table1<>+0(SB), Y3, Y4
@@ -567,26 +572,42 @@ loop7:
 	VMOVUPS    64(CX), Y6
 	VBLENDVPS  Y3, 96(CX), Y6, Y3
 	VPBLENDVB  Y7, Y3, Y5, Y3
-	VPANDN     Y3, Y4, Y3
+	VPBLENDVB  Y4, 256(CX), Y3, Y3
 	VMOVDQU    Y3, Y3
 
 converted9:
-	VMOVDQU Y0, (AX)
-	VMOVDQU Y1, 32(AX)
-	VMOVDQU Y2, 64(AX)
-	VMOVDQU Y3, 96(AX)
-	ADDQ    $0x00000080, AX
-	ADDQ    $0x00000080, DX
-	SUBQ    $0x00000020, BX
-	JGE     loop7
+	VPAND     table9<>+0(SB), Y0, Y0
+	VPAND     table9<>+0(SB), Y1, Y1
+	VPACKUSDW Y1, Y0, Y0
+	VPERMQ    $0xd8, Y0, Y0
+	VMOVDQU   Y0, (AX)
+	VPAND     table9<>+0(SB), Y2, Y0
+	VPAND     table9<>+0(SB), Y3, Y1
+	VPACKUSDW Y1, Y0, Y0
+	VPERMQ    $0xd8, Y0, Y0
+	VMOVDQU   Y0, 32(AX)
+	ADDQ      $0x00000040, AX
+	ADDQ      $0x00000080, DX
+	SUBQ      $0x00000020, BX
+	JGE       loop7
 
 done8:
 	VZEROUPPER
 	RET
 
-// func codeInt64AVX2(dst []byte, src []float32, p *[8]uint32)
+DATA table9<>+0(SB)/4, $0x0000ffff
+DATA table9<>+4(SB)/4, $0x0000ffff
+DATA table9<>+8(SB)/4, $0x0000ffff
+DATA table9<>+12(SB)/4, $0x0000ffff
+DATA table9<>+16(SB)/4, $0x0000ffff
+DATA table9<>+20(SB)/4, $0x0000ffff
+DATA table9<>+24(SB)/4, $0x0000ffff
+DATA table9<>+28(SB)/4, $0x0000ffff
+GLOBL table9<>(SB), RODATA|NOPTR, $32
+
+// func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32)
 // Requires: AVX, AVX2, MMX+
-TEXT ·codeInt64AVX2(SB), $320-56
+TEXT ·codeInt32AVX2(SB), $384-56
 	MOVQ         p+48(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -606,6 +627,10 @@ TEXT ·codeInt64AVX2(SB), $320-56
 	VMOVDQU      Y0, 192(CX)
 	VPBROADCASTD 28(AX), Y0
 	VMOVDQU      Y0, 224(CX)
+	VPBROADCASTD 32(AX), Y0
+	VMOVDQU      Y0, 256(CX)
+	VPBROADCASTD 36(AX), Y0
+	VMOVDQU      Y0, 288(CX)
 	MOVQ         dst_base+0(FP), AX
 	MOVQ         src_base+24(FP), DX
 	MOVQ         src_len+32(FP), BX
@@ -613,6 +638,166 @@ TEXT ·codeInt64AVX2(SB), $320-56
 	JL           done11
 
 loop10:
+	PREFETCHT0 1536(DX)
+	PREFETCHT0 1600(DX)
+	VCVTPS2DQ  (DX), Y0
+	VCVTPS2DQ  32(DX), Y1
+	VCVTPS2DQ  64(DX), Y2
+	VCVTPS2DQ  96(DX), Y3
+	VPMINSD    Y0, Y1, Y4
+	VPMINSD    Y2, Y3, Y5
+	VPMINSD    Y4, Y5, Y4
+	VPCMPEQD   table0<>+0(SB), Y4, Y4
+	VPMAXSD    224(CX), Y0, Y0
+	VPMINSD    192(CX), Y0, Y0
+	VPMAXSD    224(CX), Y1, Y1
+	VPMINSD    192(CX), Y1, Y1
+	VPMAXSD    224(CX), Y2, Y2
+	VPMINSD    192(CX), Y2, Y2
+	VPMAXSD    224(CX), Y3, Y3
+	VPMINSD    192(CX), Y3, Y3
+	VPTEST     Y4, Y4
+	JZ         converted12
+	VROUNDPS   $0x08, (DX), Y0
+	VPAND      table1<>+0(SB), Y0, Y1
+	VPSRLD     $0x17, Y1, Y2
+	VPAND      table3<>+0(SB), Y0, Y3
+	VPOR       table2<>+0(SB), Y3, Y3
+	VPMINUD    Y1, Y3, Y3
+	VPMAXUD    table4<>+0(SB), Y2, Y2
+	VMOVUPS    (CX), Y4
+	VBLENDVPS  Y0, 32(CX), Y4, Y4
+	VPCMPGTD   Y4, Y1, Y4
+	VPCMPGTD   table5<>+0(SB), Y1, Y1
+	VPSUBD     table6<>+0(SB), Y2, Y2
+	VPSLLVD    Y2, Y3, Y5
+	VPXOR      Y6, Y6, Y6
+	VPSUBD     Y2, Y6, Y2
+	VPSRLVD    Y2, Y3, Y2
+	VPOR       Y5, Y2, Y2
+	VPSIGND    Y0, Y2, Y2
+	VMOVUPS    64(CX), Y3
+	VBLENDVPS  Y0, 96(CX), Y3, Y0
+	VPBLENDVB  Y4, Y0, Y2, Y0
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
+	VMOVDQU    Y0, Y0
+	VROUNDPS   $0x08, 32(DX), Y1
+	VPAND      table1<>+0(SB), Y1, Y2
+	VPSRLD     $0x17, Y2, Y3
+	VPAND      table3<>+0(SB), Y1, Y4
+	VPOR       table2<>+0(SB), Y4, Y4
+	VPMINUD    Y2, Y4, Y4
+	VPMAXUD    table4<>+0(SB), Y3, Y3
+	VMOVUPS    (CX), Y5
+	VBLENDVPS  Y1, 32(CX), Y5, Y5
+	VPCMPGTD   Y5, Y2, Y5
+	VPCMPGTD   table5<>+0(SB), Y2, Y2
+	VPSUBD     table6<>+0(SB), Y3, Y3
+	VPSLLVD    Y3, Y4, Y6
+	VPXOR      Y7, Y7, Y7
+	VPSUBD     Y3, Y7, Y3
+	VPSRLVD    Y3, Y4, Y3
+	VPOR       Y6, Y3, Y3
+	VPSIGND    Y1, Y3, Y3
+	VMOVUPS    64(CX), Y4
+	VBLENDVPS  Y1, 96(CX), Y4, Y1
+	VPBLENDVB  Y5, Y1, Y3, Y1
+	VPBLENDVB  Y2, 256(CX), Y1, Y1
+	VMOVDQU    Y1, Y1
+	VROUNDPS   $0x08, 64(DX), Y2
+	VPAND      table1<>+0(SB), Y2, Y3
+	VPSRLD     $0x17, Y3, Y4
+	VPAND      table3<>+0(SB), Y2, Y5
+	VPOR       table2<>+0(SB), Y5, Y5
+	VPMINUD    Y3, Y5, Y5
+	VPMAXUD    table4<>+0(SB), Y4, Y4
+	VMOVUPS    (CX), Y6
+	VBLENDVPS  Y2, 32(CX), Y6, Y6
+	VPCMPGTD   Y6, Y3, Y6
+	VPCMPGTD   table5<>+0(SB), Y3, Y3
+	VPSUBD     table6<>+0(SB), Y4, Y4
+	VPSLLVD    Y4, Y5, Y7
+	VPXOR      Y8, Y8, Y8
+	VPSUBD     Y4, Y8, Y4
+	VPSRLVD    Y4, Y5, Y4
+	VPOR       Y7, Y4, Y4
+	VPSIGND    Y2, Y4, Y4
+	VMOVUPS    64(CX), Y5
+	VBLENDVPS  Y2, 96(CX), Y5, Y2
+	VPBLENDVB  Y6, Y2, Y4, Y2
+	VPBLENDVB  Y3, 256(CX), Y2, Y2
+	VMOVDQU    Y2, Y2
+	VROUNDPS   $0x08, 96(DX), Y3
+	VPAND      table1<>+0(SB), Y3, Y4
+	VPSRLD     $0x17, Y4, Y5
+	VPAND      table3<>+0(SB), Y3, Y6
+	VPOR       table2<>+0(SB), Y6, Y6
+	VPMINUD    Y4, Y6, Y6
+	VPMAXUD    table4<>+0(SB), Y5, Y5
+	VMOVUPS    (CX), Y7
+	VBLENDVPS  Y3, 32(CX), Y7, Y7
+	VPCMPGTD   Y7, Y4, Y7
+	VPCMPGTD   table5<>+0(SB), Y4, Y4
+	VPSUBD     table6<>+0(SB), Y5, Y5
+	VPSLLVD    Y5, Y6, Y8
+	VPXOR      Y9, Y9, Y9
+	VPSUBD     Y5, Y9, Y5
+	VPSRLVD    Y5, Y6, Y5
+	VPOR       Y8, Y5, Y5
+	VPSIGND    Y3, Y5, Y5
+	VMOVUPS    64(CX), Y6
+	VBLENDVPS  Y3, 96(CX), Y6, Y3
+	VPBLENDVB  Y7, Y3, Y5, Y3
+	VPBLENDVB  Y4, 256(CX), Y3, Y3
+	VMOVDQU    Y3, Y3
+
+converted12:
+	VMOVDQU Y0, (AX)
+	VMOVDQU Y1, 32(AX)
+	VMOVDQU Y2, 64(AX)
+	VMOVDQU Y3, 96(AX)
+	ADDQ    $0x00000080, AX
+	ADDQ    $0x00000080, DX
+	SUBQ    $0x00000020, BX
+	JGE     loop10
+
+done11:
+	VZEROUPPER
+	RET
+
+// func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32)
+// Requires: AVX, AVX2, MMX+
+TEXT ·codeInt64AVX2(SB), $384-56
+	MOVQ         p+48(FP), AX
+	LEAQ         63(SP), CX
+	ANDQ         $-64, CX
+	VPBROADCASTD (AX), Y0
+	VMOVDQU      Y0, (CX)
+	VPBROADCASTD 4(AX), Y0
+	VMOVDQU      Y0, 32(CX)
+	VPBROADCASTD 8(AX), Y0
+	VMOVDQU      Y0, 64(CX)
+	VPBROADCASTD 12(AX), Y0
+	VMOVDQU      Y0, 96(CX)
+	VPBROADCASTD 16(AX), Y0
+	VMOVDQU      Y0, 128(CX)
+	VPBROADCASTD 20(AX), Y0
+	VMOVDQU      Y0, 160(CX)
+	VPBROADCASTD 24(AX), Y0
+	VMOVDQU      Y0, 192(CX)
+	VPBROADCASTD 28(AX), Y0
+	VMOVDQU      Y0, 224(CX)
+	VPBROADCASTD 32(AX), Y0
+	VMOVDQU      Y0, 256(CX)
+	VPBROADCASTD 36(AX), Y0
+	VMOVDQU      Y0, 288(CX)
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+24(FP), DX
+	MOVQ         src_len+32(FP), BX
+	SUBQ         $0x00000020, BX
+	JL           done14
+
+loop13:
 	PREFETCHT0 1536(DX)
 	PREFETCHT0 1600(DX)
 	VROUNDPS   $0x08, (DX), Y0
@@ -632,31 +817,31 @@ loop10:
 	VPSUBD     Y5, Y7, Y5
 	VPSRLVD    Y5, Y3, Y5
 	VPOR       Y6, Y5, Y5
-	VPSRAD     $0x1f, Y0, Y6
-	VPCMPEQD   table10<>+0(SB), Y5, Y7
-	VPAND      Y6, Y7, Y7
+	VPSIGND    Y0, Y5, Y6
+	VMOVUPS    64(CX), Y7
+	VBLENDVPS  Y0, 96(CX), Y7, Y7
+	VPBLENDVB  Y4, Y7, Y6, Y6
+	VPSRAD     $0x1f, Y0, Y7
+	VPCMPEQD   table10<>+0(SB), Y5, Y5
+	VPAND      Y7, Y5, Y5
 	VPSUBD     table11<>+0(SB), Y2, Y2
 	VPSLLVD    Y2, Y3, Y8
 	VPXOR      Y9, Y9, Y9
 	VPSUBD     Y2, Y9, Y2
 	VPSRLVD    Y2, Y3, Y2
 	VPOR       Y8, Y2, Y2
-	VPXOR      Y6, Y2, Y2
-	VPSUBD     Y7, Y2, Y2
+	VPXOR      Y7, Y2, Y2
+	VPSUBD     Y5, Y2, Y2
 	VMOVUPS    128(CX), Y3
-	VBLENDVPS  Y0, 160(CX), Y3, Y3
-	VPBLENDVB  Y4, Y3, Y2, Y2
-	VPANDN     Y2, Y1, Y2
-	VPSIGND    Y0, Y5, Y3
-	VMOVUPS    64(CX), Y5
-	VBLENDVPS  Y0, 96(CX), Y5, Y0
-	VPBLENDVB  Y4, Y0, Y3, Y0
-	VPANDN     Y0, Y1, Y0
-	VPERMQ     $0xd8, Y0, Y0
+	VBLENDVPS  Y0, 160(CX), Y3, Y0
+	VPBLENDVB  Y4, Y0, Y2, Y0
+	VPANDN     Y6, Y1, Y2
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VPERMQ     $0xd8, Y2, Y1
-	VPUNPCKLDQ Y1, Y0, Y2
+	VPERMQ     $0xd8, Y0, Y0
+	VPUNPCKLDQ Y0, Y1, Y2
 	VMOVDQU    Y2, (AX)
-	VPUNPCKHDQ Y1, Y0, Y0
+	VPUNPCKHDQ Y0, Y1, Y0
 	VMOVDQU    Y0, 32(AX)
 	VROUNDPS   $0x08, 32(DX), Y0
 	VPAND      table1<>+0(SB), Y0, Y1
@@ -675,31 +860,31 @@ loop10:
 	VPSUBD     Y5, Y7, Y5
 	VPSRLVD    Y5, Y3, Y5
 	VPOR       Y6, Y5, Y5
-	VPSRAD     $0x1f, Y0, Y6
-	VPCMPEQD   table10<>+0(SB), Y5, Y7
-	VPAND      Y6, Y7, Y7
+	VPSIGND    Y0, Y5, Y6
+	VMOVUPS    64(CX), Y7
+	VBLENDVPS  Y0, 96(CX), Y7, Y7
+	VPBLENDVB  Y4, Y7, Y6, Y6
+	VPSRAD     $0x1f, Y0, Y7
+	VPCMPEQD   table10<>+0(SB), Y5, Y5
+	VPAND      Y7, Y5, Y5
 	VPSUBD     table11<>+0(SB), Y2, Y2
 	VPSLLVD    Y2, Y3, Y8
 	VPXOR      Y9, Y9, Y9
 	VPSUBD     Y2, Y9, Y2
 	VPSRLVD    Y2, Y3, Y2
 	VPOR       Y8, Y2, Y2
-	VPXOR      Y6, Y2, Y2
-	VPSUBD     Y7, Y2, Y2
+	VPXOR      Y7, Y2, Y2
+	VPSUBD     Y5, Y2, Y2
 	VMOVUPS    128(CX), Y3
-	VBLENDVPS  Y0, 160(CX), Y3, Y3
-	VPBLENDVB  Y4, Y3, Y2, Y2
-	VPANDN     Y2, Y1, Y2
-	VPSIGND    Y0, Y5, Y3
-	VMOVUPS    64(CX), Y5
-	VBLENDVPS  Y0, 96(CX), Y5, Y0
-	VPBLENDVB  Y4, Y0, Y3, Y0
-	VPANDN     Y0, Y1, Y0
-	VPERMQ     $0xd8, Y0, Y0
+	VBLENDVPS  Y0, 160(CX), Y3, Y0
+	VPBLENDVB  Y4, Y0, Y2, Y0
+	VPANDN     Y6, Y1, Y2
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VPERMQ     $0xd8, Y2, Y1
-	VPUNPCKLDQ Y1, Y0, Y2
+	VPERMQ     $0xd8, Y0, Y0
+	VPUNPCKLDQ Y0, Y1, Y2
 	VMOVDQU    Y2, 64(AX)
-	VPUNPCKHDQ Y1, Y0, Y0
+	VPUNPCKHDQ Y0, Y1, Y0
 	VMOVDQU    Y0, 96(AX)
 	VROUNDPS   $0x08, 64(DX), Y0
 	VPAND      table1<>+0(SB), Y0, Y1
@@ -718,31 +903,31 @@ loop10:
 	VPSUBD     Y5, Y7, Y5
 	VPSRLVD    Y5, Y3, Y5
 	VPOR       Y6, Y5, Y5
-	VPSRAD     $0x1f, Y0, Y6
-	VPCMPEQD   table10<>+0(SB), Y5, Y7
-	VPAND      Y6, Y7, Y7
+	VPSIGND    Y0, Y5, Y6
+	VMOVUPS    64(CX), Y7
+	VBLENDVPS  Y0, 96(CX), Y7, Y7
+	VPBLENDVB  Y4, Y7, Y6, Y6
+	VPSRAD     $0x1f, Y0, Y7
+	VPCMPEQD   table10<>+0(SB), Y5, Y5
+	VPAND      Y7, Y5, Y5
 	VPSUBD     table11<>+0(SB), Y2, Y2
 	VPSLLVD    Y2, Y3, Y8
 	VPXOR      Y9, Y9, Y9
 	VPSUBD     Y2, Y9, Y2
 	VPSRLVD    Y2, Y3, Y2
 	VPOR       Y8, Y2, Y2
-	VPXOR      Y6, Y2, Y2
-	VPSUBD     Y7, Y2, Y2
+	VPXOR      Y7, Y2, Y2
+	VPSUBD     Y5, Y2, Y2
 	VMOVUPS    128(CX), Y3
-	VBLENDVPS  Y0, 160(CX), Y3, Y3
-	VPBLENDVB  Y4, Y3, Y2, Y2
-	VPANDN     Y2, Y1, Y2
-	VPSIGND    Y0, Y5, Y3
-	VMOVUPS    64(CX), Y5
-	VBLENDVPS  Y0, 96(CX), Y5, Y0
-	VPBLENDVB  Y4, Y0, Y3, Y0
-	VPANDN     Y0, Y1, Y0
-	VPERMQ     $0xd8, Y0, Y0
+	VBLENDVPS  Y0, 160(CX), Y3, Y0
+	VPBLENDVB  Y4, Y0, Y2, Y0
+	VPANDN     Y6, Y1, Y2
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VPERMQ     $0xd8, Y2, Y1
-	VPUNPCKLDQ Y1, Y0, Y2
+	VPERMQ     $0xd8, Y0, Y0
+	VPUNPCKLDQ Y0, Y1, Y2
 	VMOVDQU    Y2, 128(AX)
-	VPUNPCKHDQ Y1, Y0, Y0
+	VPUNPCKHDQ Y0, Y1, Y0
 	VMOVDQU    Y0, 160(AX)
 	VROUNDPS   $0x08, 96(DX), Y0
 	VPAND      table1<>+0(SB), Y0, Y1
@@ -761,38 +946,38 @@ loop10:
 	VPSUBD     Y5, Y7, Y5
 	VPSRLVD    Y5, Y3, Y5
 	VPOR       Y6, Y5, Y5
-	VPSRAD     $0x1f, Y0, Y6
-	VPCMPEQD   table10<>+0(SB), Y5, Y7
-	VPAND      Y6, Y7, Y7
+	VPSIGND    Y0, Y5, Y6
+	VMOVUPS    64(CX), Y7
+	VBLENDVPS  Y0, 96(CX), Y7, Y7
+	VPBLENDVB  Y4, Y7, Y6, Y6
+	VPSRAD     $0x1f, Y0, Y7
+	VPCMPEQD   table10<>+0(SB), Y5, Y5
+	VPAND      Y7, Y5, Y5
 	VPSUBD     table11<>+0(SB), Y2, Y2
 	VPSLLVD    Y2, Y3, Y8
 	VPXOR      Y9, Y9, Y9
 	VPSUBD     Y2, Y9, Y2
 	VPSRLVD    Y2, Y3, Y2
 	VPOR       Y8, Y2, Y2
-	VPXOR      Y6, Y2, Y2
-	VPSUBD     Y7, Y2, Y2
+	VPXOR      Y7, Y2, Y2
+	VPSUBD     Y5, Y2, Y2
 	VMOVUPS    128(CX), Y3
-	VBLENDVPS  Y0, 160(CX), Y3, Y3
-	VPBLENDVB  Y4, Y3, Y2, Y2
-	VPANDN     Y2, Y1, Y2
-	VPSIGND    Y0, Y5, Y3
-	VMOVUPS    64(CX), Y5
-	VBLENDVPS  Y0, 96(CX), Y5, Y0
-	VPBLENDVB  Y4, Y0, Y3, Y0
-	VPANDN     Y0, Y1, Y0
-	VPERMQ     $0xd8, Y0, Y0
+	VBLENDVPS  Y0, 160(CX), Y3, Y0
+	VPBLENDVB  Y4, Y0, Y2, Y0
+	VPANDN     Y6, Y1, Y2
+	VPBLENDVB  Y1, 256(CX), Y0, Y0
 	VPERMQ     $0xd8, Y2, Y1
-	VPUNPCKLDQ Y1, Y0, Y2
+	VPERMQ     $0xd8, Y0, Y0
+	VPUNPCKLDQ Y0, Y1, Y2
 	VMOVDQU    Y2, 192(AX)
-	VPUNPCKHDQ Y1, Y0, Y0
+	VPUNPCKHDQ Y0, Y1, Y0
 	VMOVDQU    Y0, 224(AX)
 	ADDQ       $0x00000100, AX
 	ADDQ       $0x00000080, DX
 	SUBQ       $0x00000020, BX
-	JGE        loop10
+	JGE        loop13
 
-done11:
+done14:
 	VZEROUPPER
 	RET
 
@@ -823,9 +1008,9 @@ TEXT ·widenInt8AVX2(SB), $0-48
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
 	SUBQ $0x00000020, DX
-	JL   done13
+	JL   done16
 
-loop12:
+loop15:
 	PREFETCHT0 1536(CX)
 	VPMOVSXBD  (CX), Y0
 	VCVTDQ2PS  Y0, Y0
@@ -842,9 +1027,9 @@ loop12:
 	ADDQ       $0x00000080, AX
 	ADDQ       $0x00000020, CX
 	SUBQ       $0x00000020, DX
-	JGE        loop12
+	JGE        loop15
 
-done13:
+done16:
 	VZEROUPPER
 	RET
 
@@ -855,9 +1040,9 @@ TEXT ·widenUint8AVX2(SB), $0-48
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
 	SUBQ $0x00000020, DX
-	JL   done15
+	JL   done18
 
-loop14:
+loop17:
 	PREFETCHT0 1536(CX)
 	VPMOVZXBD  (CX), Y0
 	VCVTDQ2PS  Y0, Y0
@@ -874,9 +1059,9 @@ loop14:
 	ADDQ       $0x00000080, AX
 	ADDQ       $0x00000020, CX
 	SUBQ       $0x00000020, DX
-	JGE        loop14
+	JGE        loop17
 
-done15:
+done18:
 	VZEROUPPER
 	RET
 
@@ -887,9 +1072,9 @@ TEXT ·widenInt16AVX2(SB), $0-48
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
 	SUBQ $0x00000020, DX
-	JL   done17
+	JL   done20
 
-loop16:
+loop19:
 	PREFETCHT0 1536(CX)
 	VPMOVSXWD  (CX), Y0
 	VCVTDQ2PS  Y0, Y0
@@ -906,9 +1091,9 @@ loop16:
 	ADDQ       $0x00000080, AX
 	ADDQ       $0x00000040, CX
 	SUBQ       $0x00000020, DX
-	JGE        loop16
+	JGE        loop19
 
-done17:
+done20:
 	VZEROUPPER
 	RET
 
@@ -919,9 +1104,9 @@ TEXT ·widenUint16AVX2(SB), $0-48
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
 	SUBQ $0x00000020, DX
-	JL   done19
+	JL   done22
 
-loop18:
+loop21:
 	PREFETCHT0 1536(CX)
 	VPMOVZXWD  (CX), Y0
 	VCVTDQ2PS  Y0, Y0
@@ -938,8 +1123,8 @@ loop18:
 	ADDQ       $0x00000080, AX
 	ADDQ       $0x00000040, CX
 	SUBQ       $0x00000020, DX
-	JGE        loop18
+	JGE        loop21
 
-done19:
+done22:
 	VZEROUPPER
 	RET

@@ -4,13 +4,15 @@
 
 package kernel
 
-func codeInt8AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
 
-func codeInt16AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
 
-func codeInt32AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
 
-func codeInt64AVX2(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+
+func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
 
 func widenInt8AVX2(dst []float32, src []byte) { panic(noKernel) }
 

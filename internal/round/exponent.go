@@ -5,7 +5,7 @@ import (
 	"github.com/lowp/lowp/internal/format"
 )
 
-// exponent rounds anything but NaN to E8M0, which has no sign and no zero.
+// exponent rounds anything but NaN to a format of powers of two with no sign and no zero, such as E8M0.
 func (r *Rounder) exponent(x format.Number, noise Noise) (uint64, Flags) {
 	f := r.to
 	magnitude := r.mode.Quirks&lowp.E8M0Magnitude != 0
@@ -32,7 +32,7 @@ func (r *Rounder) exponent(x format.Number, noise Noise) (uint64, Flags) {
 	return f.NaN, flags
 }
 
-// power rounds a value that is at least E8M0's least.
+// power rounds a value that is at least the format's least.
 func (r *Rounder) power(x format.Number, noise Noise) (uint64, Flags) {
 	f, exp := r.to, int(x.Exp)
 	code, flags := r.quantize(x, exp, uint64(exp+f.Bias-1), noise)

@@ -11,10 +11,7 @@ import (
 func (r *Rounder) integer(x format.Number, noise Noise) (uint64, Flags) {
 	f := r.to
 	// The magnitude at x's end of the range is also the code of that end.
-	limit := f.Max
-	if x.Neg {
-		limit = f.Sign
-	}
+	limit := r.end(x.Neg)
 	switch x.Class {
 	case format.Zero:
 		return 0, 0

@@ -36,12 +36,12 @@ func New(to, from lowp.Type, mode lowp.Mode) Rounder {
 // Resolve returns the rounding that applies to a pair of types when r is asked
 // for. An unknown one is taken as the default.
 func Resolve(to, from lowp.Type, r lowp.Rounding) lowp.Rounding {
-	switch {
-	case r == lowp.Hybrid && (to != lowp.HiF8 || from != lowp.F32 && from != lowp.F16):
+	switch coding := format.Of(to).Coding; {
+	case r == lowp.Hybrid && (coding != format.Tapered || from != lowp.F32 && from != lowp.F16):
 		return lowp.NearestAway
 	case r != lowp.DefaultRounding && r <= lowp.Stochastic:
 		return r
-	case to == lowp.HiF8 || to == lowp.E8M0:
+	case coding == format.Tapered || coding == format.Powers:
 		return lowp.NearestAway
 	}
 	return lowp.NearestEven
@@ -84,13 +84,13 @@ func (r *Rounder) round(x format.Number, noise Noise) (uint64, Flags) {
 		return r.nan(x.Neg), NaN
 	case r.to.Integer():
 		return r.integer(x, noise)
-	case r.to.Kind == format.Exponent:
+	case r.to.Coding == format.Powers:
 		return r.exponent(x, noise)
 	case x.Class == format.Zero:
 		return r.signed(0, x.Neg), 0
 	case x.Class == format.Inf:
 		return r.infinity(x.Neg)
-	case r.to.Kind == format.Tapered:
+	case r.to.Coding == format.Tapered:
 		return r.tapered(x, noise)
 	}
 	return r.ieee(x, noise)
@@ -106,7 +106,7 @@ func (r *Rounder) ieee(x format.Number, noise Noise) (uint64, Flags) {
 	}
 	exp := max(int(x.Exp), f.Emin)
 	mag, flags := r.quantize(x, exp-f.Mant, uint64(exp-f.Emin)<<(f.Mant&63), noise)
-	if mag > f.Max {
+	if mag > f.Max || !f.Signed && x.Neg && mag != 0 {
 		return r.overflow(x.Neg)
 	}
 	return r.signed(mag, x.Neg), r.tiny(x, flags)
@@ -122,7 +122,7 @@ func (r *Rounder) tiny(x format.Number, flags Flags) Flags {
 
 // signed attaches a sign, unless that would make a -0 that the format lacks.
 func (r *Rounder) signed(mag uint64, neg bool) uint64 {
-	if neg && (mag != 0 || r.to.NegativeZero()) {
+	if neg && (mag != 0 || r.to.HasNegZero) {
 		return mag | r.to.Sign
 	}
 	return mag

@@ -1,6 +1,7 @@
 package scalar
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -25,7 +27,7 @@ func Parse[T Value](s string) (T, error) {
 		return 0, fmt.Errorf("%w: parsing %v: the text has %d bytes, over the limit of %d", lowp.ErrValue, t, len(s), maxText)
 	}
 	var x T
-	v, err := parseToOdd(s)
+	v, err := ParseNumber(s, format.Of(t).Precision())
 	if err == nil {
 		x, err = inRange[T](v)
 	}
@@ -45,44 +47,45 @@ func Unmarshal[T Value](x *T, text []byte) error {
 }
 
 // inRange rounds v, and returns strconv.ErrRange too if the type has nothing like it.
-func inRange[T Value](v float64) (T, error) {
+func inRange[T Value](v format.Number) (T, error) {
 	rounder := round.New(T(0).Type(), 0, lowp.Mode{})
-	code, flags := rounder.Round(format.FromFloat64(v), 0)
-	if flags&round.Overflow != 0 || math.IsNaN(v) != math.IsNaN(T(code).Float64()) {
+	code, flags := rounder.Round(v, 0)
+	if flags&round.Overflow != 0 || (v.Class == format.NaN) != math.IsNaN(T(code).Float64()) {
 		return T(code), strconv.ErrRange
 	}
 	return T(code), nil
 }
 
-// parseToOdd returns a float64 that rounds to each value type as the number in s does.
-func parseToOdd(s string) (float64, error) {
-	const belowTies = 1<<40 - 1 // fraction bits that are zero in every tie of every value type
+// ParseNumber returns a number that rounds as the one in s does, to any type with
+// at most so many significant bits. It takes what strconv.ParseFloat takes.
+func ParseNumber(s string, precision int) (format.Number, error) {
+	const farExponent = 2000                         // beyond the range of every type
+	belowTies := uint64(1)<<max(52-precision, 0) - 1 // the fraction bits that are zero in every value and tie
 	v, err := strconv.ParseFloat(s, 64)
 	switch {
 	case errors.Is(err, strconv.ErrRange):
-		return math.Copysign(math.MaxFloat64, v), nil
+		return format.Scaled(v < 0, 1, farExponent), nil
 	case err != nil:
-		return 0, strconv.ErrSyntax
+		return format.Number{}, strconv.ErrSyntax
 	case v == 0 && !spellsZero(s):
-		return math.Copysign(math.SmallestNonzeroFloat64, v), nil
-	case v == 0 || math.IsInf(v, 0) || math.IsNaN(v) || math.Float64bits(v)&belowTies != 0:
-		return v, nil
+		return format.Scaled(math.Signbit(v), 1, -farExponent), nil
+	case v == 0 || !ieee.Finite(v) || math.Float64bits(v)&belowTies != 0:
+		return format.FromFloat64(v), nil
 	}
 	exact, ok := new(big.Rat).SetString(s)
 	if !ok {
-		return 0, strconv.ErrSyntax
+		return format.Number{}, strconv.ErrSyntax
 	}
-	return toOdd(v, exact.Cmp(new(big.Rat).SetFloat64(v))), nil
-}
-
-// toOdd turns the nearest float64 to a value on the given side of it into the
-// neighbour of that value whose last bit is set. That one rounds to any
-// narrower type as the value itself does.
-func toOdd(nearest float64, side int) float64 {
-	if side == 0 || math.Float64bits(nearest)&1 != 0 {
-		return nearest
+	// Keep 128 bits, and in the last whether any more were set.
+	cut := new(big.Float).SetPrec(128).SetMode(big.ToZero).SetRat(exact.Abs(exact))
+	inexact, exp := cut.Acc() != big.Exact, cut.MantExp(nil)
+	mant, _ := cut.SetMantExp(cut, 128-exp).Int(nil)
+	words := mant.FillBytes(make([]byte, 16))
+	x := format.Number{Exp: int32(exp - 1), Class: format.Nonzero, Neg: v < 0}
+	if x.Hi, x.Lo = binary.BigEndian.Uint64(words), binary.BigEndian.Uint64(words[8:]); inexact {
+		x.Lo |= 1
 	}
-	return math.Nextafter(nearest, math.Inf(side))
+	return x, nil
 }
 
 // spellsZero reports whether a well-formed number has only zeros before its exponent.

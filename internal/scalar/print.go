@@ -5,6 +5,8 @@ import (
 	"math"
 	"strconv"
 	"strings"
+
+	"github.com/lowp/lowp/internal/format"
 )
 
 // String returns the shortest decimal that parses back to x.
@@ -21,8 +23,9 @@ func shortest[T Value](x T) float64 {
 	}
 	for digits := 1; ; digits++ {
 		for _, text := range decimalsAround(math.Abs(v), digits) {
-			candidate, _ := parseToOdd(text) // text is well formed
-			if back, err := inRange[T](math.Copysign(candidate, v)); err == nil && back == clean(x) {
+			candidate, _ := ParseNumber(text, format.Of(x.Type()).Precision()) // text is well formed
+			candidate.Neg = v < 0
+			if back, err := inRange[T](candidate); err == nil && back == clean(x) {
 				decimal, _ := strconv.ParseFloat(text, 64)
 				return math.Copysign(decimal, v)
 			}

@@ -72,17 +72,12 @@ func WithSign[T Value](x T, negative bool) T {
 }
 
 // NextUp returns the least value above x, or x if there is none.
-func NextUp[T Value](x T) T { return next(x, math.Inf(1), lowp.Up) }
+func NextUp[T Value](x T) T { return next(x, true) }
 
 // NextDown returns the greatest value below x, or x if there is none.
-func NextDown[T Value](x T) T { return next(x, math.Inf(-1), lowp.Down) }
+func NextDown[T Value](x T) T { return next(x, false) }
 
-// next nudges x off its value and rounds on in the same direction, which needs
-// no knowledge of how a format orders its codes.
-func next[T Value](x T, toward float64, direction lowp.Rounding) T {
-	v := x.Float64()
-	if math.IsNaN(v) {
-		return x
-	}
-	return rounded[T](math.Nextafter(v, toward), lowp.Mode{Rounding: direction, Saturate: format.Of(x.Type()).Inf == 0})
+func next[T Value](x T, up bool) T {
+	code, _ := format.Of(x.Type()).Next(uint64(clean(x)), up)
+	return T(code)
 }

@@ -21,24 +21,33 @@ func must[T any](x T, err error) T {
 	return x
 }
 
-// checkVersion checks every sample in dir, and that it has them all and no others. When a
-// later version gains a sample, exempt the earlier ones here.
-func checkVersion(t *testing.T, dir string) {
+// checkVersion checks everything in dir, and returns the names of the samples that it lacks.
+func checkVersion(t *testing.T, dir string) (lacking []string) {
 	samples := maps.Clone(tensorSamples)
 	maps.Copy(samples, goldenSamples)
-	for _, name := range slices.Sorted(maps.Keys(samples)) {
-		t.Run(name, func(t *testing.T) { samples[name](t, filepath.Join(dir, name)) })
-	}
 	for _, entry := range must(os.ReadDir(dir)) {
-		if samples[entry.Name()] == nil {
+		if check := samples[entry.Name()]; check == nil {
 			t.Errorf("nothing checks %s", entry.Name())
+		} else {
+			t.Run(entry.Name(), func(t *testing.T) { check(t, filepath.Join(dir, entry.Name())) })
 		}
+		delete(samples, entry.Name())
 	}
+	return slices.Sorted(maps.Keys(samples))
 }
 
+// A later version need keep only the samples that are new in it.
 func TestStoredSamplesStillOpen(t *testing.T) {
+	var lacking []string
 	for _, version := range must(os.ReadDir("testdata")) {
-		t.Run(version.Name(), func(t *testing.T) { checkVersion(t, filepath.Join("testdata", version.Name())) })
+		t.Run(version.Name(), func(t *testing.T) {
+			lacking = append(lacking, checkVersion(t, filepath.Join("testdata", version.Name()))...)
+		})
+	}
+	for _, name := range lacking {
+		if len(must(filepath.Glob(filepath.Join("testdata", "*", name)))) == 0 {
+			t.Errorf("no version has %s", name)
+		}
 	}
 }
 
@@ -50,5 +59,5 @@ func TestANewVersionIsRightAndWrittenOnce(t *testing.T) {
 	if err := writeVersion(t.Context(), dir); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("writing it again gave %v", err)
 	}
-	checkVersion(t, dir)
+	same(t, checkVersion(t, dir), nil)
 }

@@ -35,6 +35,8 @@ func plain(t lowp.Type, rows, cols int) lowp.Matrix {
 		values = []float64{0.5, 1, 2, 4, 8, 0.25}
 	} else if t.IsFloat() {
 		values = []float64{0.5, -1, 1.5, 0, 1, -0.5}
+	} else if t.Bits() == 4 {
+		values = []float64{1, 2, 3, 0, 6, 7}
 	}
 	return matrix(t, rows, cols, func(row, col int) float64 { return values[row*cols+col] })
 }
@@ -97,18 +99,26 @@ func writePlain(dir string) (err error) {
 		Entries:  []tensorio.Entry{{Name: "e2m1", Shape: []int{3, 2}, Type: lowp.E2M1x2}},
 		Metadata: map[string]string{"format": "pt"},
 	}
-	var others tensorio.Contents
-	for _, t := range lowp.Types() {
+	var others, later tensorio.Contents
+	types := lowp.Types()
+	for _, text := range []string{"e6m9_ieee", "e4m7b-1_nan2", "binary8p4se", "e1m2b0_inf_uzx2"} {
+		t, _ := lowp.ParseType(text) // writing a zero Type fails
+		types = append(types, t)
+	}
+	for _, t := range types {
 		e := tensorio.Entry{Name: t.Unpacked().String(), Shape: []int{2, 3}, Type: t}
 		switch {
 		case t != t.Packed():
+		case t > lowp.U64:
+			later.Entries = append(later.Entries, e)
 		case t.Bits() < 8 || t == lowp.HiF8:
 			others.Entries = append(others.Entries, e)
 		default:
 			dtypes.Entries = append(dtypes.Entries, e)
 		}
 	}
-	return errors.Join(err, write(filepath.Join(dir, "dtypes.safetensors"), dtypes), write(filepath.Join(dir, "metadata.safetensors"), others))
+	return errors.Join(err, write(filepath.Join(dir, "dtypes.safetensors"), dtypes), write(filepath.Join(dir, "metadata.safetensors"), others),
+		write(filepath.Join(dir, "types.safetensors"), later))
 }
 
 func entry(f mx.Format, blockRows, blockCols int, shape ...int) tensorio.Entry {

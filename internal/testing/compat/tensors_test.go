@@ -81,6 +81,8 @@ var tensorSamples = map[string]sample{
 		plains(floats, "f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz"), plains(powers, "e8m0"),
 		plains(integers, "i8 u8 i16 u16 i32 u32 i64 u64"), map[string]content{"e2m1": {"e2m1", []int{3, 2}, floats}}),
 	"metadata.safetensors": tensors("native", plains(floats, "hif8 e2m3 e3m2 e2m1 e1m2")),
+	"types.safetensors": tensors("native", plains([]float64{1, 2, 3, 0, 6, 7}, "i4 u4"),
+		plains(floats, "e3m4 e4m3b11fnuz float8_e4m3 e6m9_ieee e4m7b-1_nan2 binary8p4se e1m2_inf_uz")),
 	"native.safetensors": tensors("native", weights(
 		blocks("mxfp8 1x32", 1, 32, 1, 2, 35), blocks("mxfp8-e5m2 1x32", 1, 32, 1, 2, 35),
 		blocks("mxfp6-e2m3 1x32", 1, 32, 1, 2, 35), blocks("mxfp6-e3m2 1x32", 1, 32, 1, 2, 35),

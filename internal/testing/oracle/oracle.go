@@ -71,17 +71,57 @@ var floats = map[lowp.Type]float{
 	lowp.E2M1:     {1, 1, 0x8, 0x7, 0, 0},
 	lowp.E1M2:     {2, 1, 0x8, 0x7, 0, 0},
 	lowp.E8M0:     {0, 127, 0, 0xFE, 0, 0xFF},
+
+	lowp.E3M4:        {4, 3, 0x80, 0x6F, 0x70, 0x78},
+	lowp.E4M3B11FNUZ: {3, 11, 0x80, 0x7F, 0, 0x80},
+	lowp.E4M3IEEE:    {3, 7, 0x80, 0x77, 0x78, 0x7C},
+}
+
+// floatOf returns the row of a named type, and makes one from the definition of any other.
+func floatOf(t lowp.Type) float {
+	if f, ok := floats[t]; ok {
+		return f
+	}
+	spec, _ := t.Spec()
+	magnitudes := uint64(1) << (spec.ExponentBits + spec.FractionBits)
+	f := float{mant: spec.FractionBits, bias: spec.Bias, top: magnitudes - 1 - uint64(spec.NaNs)}
+	if !spec.Unsigned {
+		f.sign = magnitudes
+	}
+	if spec.Inf {
+		f.inf = f.top
+		f.top--
+	}
+	switch {
+	case spec.NaNs > 0 && spec.Inf && magnitudes-f.inf == 1<<f.mant: // IEEE 754's quiet NaN
+		f.nan = (f.inf + magnitudes) / 2
+	case spec.NaNs > 0:
+		f.nan = magnitudes - 1
+	case spec.NoNegativeZero:
+		f.nan = f.sign
+	}
+	return f
+}
+
+func lacksZero(t lowp.Type) bool {
+	spec, _ := t.Spec()
+	return spec.NoZero
+}
+
+func lacksNegativeZero(t lowp.Type) bool {
+	spec, _ := t.Spec()
+	return spec.NoNegativeZero || t == lowp.HiF8
 }
 
 // magnitude returns the value of a code with no sign, reading the one after the
 // largest as if it were a number too.
 func magnitude(t lowp.Type, code uint64) *big.Rat {
-	f := floats[t]
+	f := floatOf(t)
 	units, exp := code&(1<<f.mant-1), int(code>>f.mant)
 	switch {
 	case t == lowp.HiF8:
 		return new(big.Rat).SetFloat64(hiFloat(int(code)))
-	case exp > 0 || t == lowp.E8M0:
+	case exp > 0 || lacksZero(t):
 		units += 1 << f.mant
 	default:
 		exp = 1
@@ -133,10 +173,10 @@ func Decode(t lowp.Type, code uint64) Value {
 		}
 		return OfRat(n)
 	}
-	f := floats[t]
+	f := floatOf(t)
 	neg, mag := code&f.sign != 0, code&^f.sign
 	switch {
-	case code == f.nan && code != 0:
+	case code == f.nan && code != 0, code == f.sign && lacksNegativeZero(t):
 		return Value{NaN: true}
 	case mag == f.inf && mag != 0:
 		return Value{Neg: neg, Inf: true}

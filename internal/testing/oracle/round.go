@@ -3,6 +3,7 @@ package oracle
 import (
 	"math"
 	"math/big"
+	"slices"
 
 	"github.com/lowp/lowp"
 )
@@ -16,49 +17,59 @@ var Roundings = []lowp.Rounding{
 func Round(t lowp.Type, v Value, mode lowp.Mode) uint64 {
 	t = t.Unpacked()
 	if mode.Rounding == lowp.DefaultRounding {
-		if mode.Rounding = lowp.NearestEven; t == lowp.HiF8 || t == lowp.E8M0 {
+		if mode.Rounding = lowp.NearestEven; t == lowp.HiF8 || lacksZero(t) {
 			mode.Rounding = lowp.NearestAway
 		}
 	}
 	if !t.IsFloat() {
 		return roundInteger(t, v, mode)
 	}
-	f := floats[t]
+	f := floatOf(t)
 	signed := func(mag uint64) uint64 {
-		if v.Neg && (mag != 0 || f.nan != f.sign) {
+		if v.Neg && (mag != 0 || !lacksNegativeZero(t)) {
 			return mag | f.sign
 		}
 		return mag
 	}
-	beyond := signed(f.top)
-	if !mode.Saturate && f.nan != 0 {
-		if beyond = signed(f.inf); f.inf == 0 {
-			beyond = signed(f.nan)
-		}
+	belowRange := v.Neg && f.sign == 0
+	end := signed(f.top)
+	if belowRange {
+		end = 0
+	}
+	beyond := end
+	switch {
+	case mode.Saturate:
+	case f.inf != 0 && !belowRange:
+		beyond = signed(f.inf)
+	case f.nan != 0:
+		beyond = signed(f.nan)
 	}
 	switch {
 	case v.NaN && f.nan == 0:
 		return 0
 	case v.NaN:
 		return signed(f.nan)
-	case t == lowp.E8M0 && (v.Neg || v.IsZero()) && mode.Saturate:
+	case lacksZero(t) && (v.Neg || v.IsZero()) && mode.Saturate:
 		return 0
-	case t == lowp.E8M0 && (v.Neg || v.IsZero()):
+	case lacksZero(t) && (v.Neg || v.IsZero()):
 		return f.nan
 	case v.Inf:
 		return beyond
 	}
 	code, past := nearby(t, v, mode.Rounding)
-	if past && !towardZero(mode.Rounding, v.Neg) {
-		return beyond
+	switch {
+	case !past && (!belowRange || code == 0):
+		return signed(code)
+	case towardZero(mode.Rounding, v.Neg):
+		return end
 	}
-	return signed(code)
+	return beyond
 }
 
 // nearby returns the code of v's rounded magnitude, or the largest and true if
 // that lies past it.
 func nearby(t lowp.Type, v Value, r lowp.Rounding) (code uint64, past bool) {
-	f := floats[t]
+	f := floatOf(t)
 	nth, last := func(i uint64) uint64 { return i }, f.top
 	if t == lowp.HiF8 {
 		nth, last = func(i uint64) uint64 { return hiFloatOrder()[i] }, 126
@@ -110,7 +121,7 @@ func goesUp(r lowp.Rounding, v Value, below, above *big.Rat, belowIsOdd bool) bo
 
 func integerRange(t lowp.Type) (least, greatest *big.Int) {
 	least, count := new(big.Int), Pow2(t.Bits()).Num()
-	if t.String()[0] == 'i' {
+	if slices.Contains([]lowp.Type{lowp.I4, lowp.I8, lowp.I16, lowp.I32, lowp.I64}, t) {
 		least.Neg(Pow2(t.Bits() - 1).Num())
 	}
 	return least, count.Add(count, least).Sub(count, big.NewInt(1))

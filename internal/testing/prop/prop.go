@@ -29,7 +29,10 @@ func Check(t *testing.T, property func(*rapid.T)) {
 // Long skips a slow test unless the environment has LOWP_LONG=1.
 func Long(t testing.TB) {
 	t.Helper()
-	if os.Getenv("LOWP_LONG") != "1" {
+	if !IsLong() {
 		t.Skip("slow: set LOWP_LONG=1 to run")
 	}
 }
+
+// IsLong reports whether slow tests are asked for.
+func IsLong() bool { return os.Getenv("LOWP_LONG") == "1" }

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/bf16"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/fp4"
@@ -8,6 +9,7 @@ import (
 )
 
 func init() {
+	functions = append(functions, lowp.DefineFloat)
 	recipes = append(recipes, []struct {
 		recipe    recipe
 		functions []any

@@ -12,7 +12,7 @@ func narrowKernels512() {
 		name := strconv.Itoa(bits)
 		kernel512("narrow"+name, "dst []byte, src []float32, p *[8]uint32", func() { narrow512(bits, false) })
 		kernel512("narrowScaled"+name, "dst []byte, src, factors []float32, p *[8]uint32", func() { narrow512(bits, true) })
-		kernel512("lookup"+name, "dst []byte, src []float32, table *byte", func() { lookup512(bits) })
+		kernel512("lookup"+name, "dst []byte, src []float32, table *byte, p *[2]uint32", func() { lookup512(bits) })
 	}
 	kernel512("narrowBF16", "dst []uint16, src []float32, p *[7]uint32", narrowBF16x512)
 	kernel512("narrowInt8", "dst []byte, src []float32, factor float32", narrowInt8x512)
@@ -57,14 +57,14 @@ func narrow512(bits int, scaled bool) {
 }
 
 func lookup512(bits int) {
-	const dropped = 18
 	dst, src, codes := walk("dst", bits), walk("src", 32), integer("table")
-	low := splat512(1<<dropped - 1)
+	p := words512("p", 2)
+	shift, low := p[0], p[1]
 	loop(length("src"), 32, func() {
 		src.prefetch(32)
 		for i := range 2 {
 			x, found := op512(VMOVUPS, src.line(i)), zero512()
-			index := op512(VPSRLD, U8(dropped), op512(VPORD, x, op512(VPADDD, low, op512(VPANDD, low, x))))
+			index := op512(VPSRLVD, shift, op512(VPORD, x, op512(VPADDD, low, op512(VPANDD, low, x))))
 			VPGATHERDD(Mem{Base: codes, Index: index, Scale: 1}, mask512(VPCMPEQD, low, low), found)
 			storeCodes512(dst, i, found)
 		}

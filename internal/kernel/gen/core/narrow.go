@@ -18,7 +18,7 @@ func narrowKernels() {
 	}{{"8", 8}, {"4", 4}} {
 		kernel("narrow"+out.name, "dst []byte, src []float32, p *[8]uint32", func() { narrow(out.bits, false) })
 		kernel("narrowScaled"+out.name, "dst []byte, src, factors []float32, p *[8]uint32", func() { narrow(out.bits, true) })
-		kernel("lookup"+out.name, "dst []byte, src []float32, table *byte", func() { lookup(out.bits) })
+		kernel("lookup"+out.name, "dst []byte, src []float32, table *byte, p *[2]uint32", func() { lookup(out.bits) })
 	}
 	kernel("narrowBF16", "dst []uint16, src []float32, p *[7]uint32", narrowBF16)
 	kernel("narrowF16", "dst []uint16, src []float32, p *[7]uint32", func() { narrow16(words("p", 7), roundF16) })
@@ -33,10 +33,10 @@ func packBytes(v [4]Op) reg.VecVirtual {
 	return op(VPACKSSWB, op(VPACKSSDW, v[3], v[2]), op(VPACKSSDW, v[1], v[0]))
 }
 
-// packCodes is packBytes for words that hold a code in their low byte.
-func packCodes(v [4]Op) reg.VecVirtual {
+// packCodes is packBytes for words that hold a code in those bits of their low byte that a mask has.
+func packCodes(v [4]Op, mask Op) reg.VecVirtual {
 	for i := range v {
-		v[i] = op3(VPAND, splat(0xFF), v[i])
+		v[i] = op3(VPAND, mask, v[i])
 	}
 	return op(VPACKUSWB, op(VPACKUSDW, v[3], v[2]), op(VPACKUSDW, v[1], v[0]))
 }
@@ -93,19 +93,19 @@ func narrow(bits int, scaled bool) {
 }
 
 func lookup(bits int) {
-	const dropped = 18
 	dst, src, codes := walk("dst", bits), walk("src", 32), integer("table")
-	low := load(splat(1<<dropped - 1))
+	p := words("p", 2)
+	shift, low := load(p[0]), load(p[1])
 	loop(length("src"), 32, func() {
 		src.prefetch(32)
 		var found [4]Op
 		for i := range found {
 			x := load(src.vector(i))
-			index := op(VPSRLD, U8(dropped), op3(VPOR, x, op(VPADDD, low, op3(VPAND, low, x))))
+			index := op(VPSRLVD, shift, op3(VPOR, x, op(VPADDD, low, op3(VPAND, low, x))))
 			found[i] = zero()
 			VPGATHERDD(op(VPCMPEQD, low, low), Mem{Base: codes, Index: index, Scale: 1}, found[i])
 		}
-		storeBytes(dst, packCodes(found))
+		storeBytes(dst, packCodes(found, splat(0xFF)))
 	}, dst, src)
 }
 

@@ -11,8 +11,8 @@ import (
 // IntegerCoder and WidenIntegers in package kernel.
 func init() {
 	sets["whole"] = func() {
-		for bits := 8; bits <= 64; bits *= 2 {
-			kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[8]uint32", func() { codeIntegers(bits) })
+		for bits := 4; bits <= 64; bits *= 2 {
+			kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[10]uint32", func() { codeIntegers(bits) })
 		}
 		const parameters = "dst []float32, src []byte"
 		kernel("widenInt8", parameters, func() { widenIntegers(8, VPMOVSXBD) })
@@ -40,22 +40,24 @@ func integerWords(m Mem, p []Mem, wide bool) (low, high Op) {
 	v := takeApart(rounded)
 	beyond, nan := op(VPCMPGTD, bySign(v.x, p[0:2]), v.magnitude), op(VPCMPGTD, splat(infinity), v.magnitude)
 	word := func(i uint32) Op { return shiftBy(op(VPSUBD, splat(127+23+32*i), v.scale), v.significand) }
-	finish := func(n Op, ends []Mem) Op { return op3(VPANDN, blend(beyond, bySign(v.x, ends), n), nan) }
+	clamp := func(n Op, ends []Mem) Op { return blend(beyond, bySign(v.x, ends), n) }
 	first := word(0)
-	if wide {
-		negative := op(VPSRAD, U8(31), v.x)
-		carry := op3(VPAND, negative, op(VPCMPEQD, splat(0), first))
-		high = finish(op(VPSUBD, carry, op3(VPXOR, negative, word(1))), p[4:6])
+	low = clamp(op3(VPSIGND, v.x, first), p[2:4])
+	if !wide {
+		return blend(nan, p[8], low), nil
 	}
-	return finish(op3(VPSIGND, v.x, first), p[2:4]), high
+	negative := op(VPSRAD, U8(31), v.x)
+	carry := op3(VPAND, negative, op(VPCMPEQD, splat(0), first))
+	high = clamp(op(VPSUBD, carry, op3(VPXOR, negative, word(1))), p[4:6])
+	return op3(VPANDN, low, nan), blend(nan, p[8], high)
 }
 
 func codeIntegers(bits int) {
-	p, dst, src := words("p", 8), walk("dst", bits), walk("src", 32)
+	p, dst, src := words("p", 10), walk("dst", bits), walk("src", 32)
 	loop(length("src"), 32, func() {
 		src.prefetch(32)
 		if bits <= 32 {
-			storeLowBits(dst, lowWords(src, p))
+			storeLowBits(dst, lowWords(src, p), p[9])
 			return
 		}
 		for i := range 4 {
@@ -88,10 +90,10 @@ func lowWords(src cursor, p []Mem) (n [4]Op) {
 	return n
 }
 
-func storeLowBits(dst cursor, n [4]Op) {
+func storeLowBits(dst cursor, n [4]Op, mask Mem) {
 	switch dst.bits {
-	case 8:
-		storeBytes(dst, packCodes(n))
+	case 4, 8:
+		storeBytes(dst, packCodes(n, mask))
 	case 16:
 		for i := range 2 {
 			first, second := op3(VPAND, splat(0xFFFF), n[2*i]), op3(VPAND, splat(0xFFFF), n[2*i+1])

@@ -58,14 +58,14 @@ func narrow(bits int, scaled bool) {
 
 // lookup makes the indices in vectors but, with no gather, reads the table a byte at a time.
 func lookup(bits int) {
-	const dropped = 18
 	dst, src, table := walk("dst", bits), walk("src", 32), integer("table")
-	low := splat(s4, 1<<dropped-1)
+	p := words("p", 2)
+	right, low := neg32.on(p[0]), p[1]
 	loop(length("src", 32), 16, func() {
 		codes, r := newVec(), newGP()
 		for i := range 4 {
 			x := src.load(i)
-			index := ushr(s4, dropped).on(orr.on(x, add(s4).on(and.of(x, low), low)))
+			index := ushl(s4).on(orr.on(x, add(s4).on(and.of(x, low), low)), right)
 			for lane := range 4 {
 				emit("VMOV %v.S[%d], %v", index, lane, r)
 				emit("MOVBU (%v)(%v), %[2]v", table, r)
