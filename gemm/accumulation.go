@@ -5,13 +5,14 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/matmul"
 )
 
 // Accumulation is a way of summing products: a [Method] or a [Chip], by value.
 // Only this package can implement it, and a later release may add other kinds.
 type Accumulation interface {
 	fmt.Stringer
-	multiply(ctx context.Context, p *product) error
+	routes(ctx context.Context, p matmul.Problem) ([]matmul.Route, error)
 }
 
 // Method is an accumulation that models no chip.
@@ -62,9 +63,9 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	return chip, nil
 }
 
-func (m Method) multiply(ctx context.Context, p *product) error {
+func (m Method) routes(ctx context.Context, _ matmul.Problem) ([]matmul.Route, error) {
 	if m == Exact {
-		return p.exact(ctx)
+		return matmul.Exact, nil
 	}
-	return p.fast(ctx)
+	return matmul.Fast(ctx), nil
 }

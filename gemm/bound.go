@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/matmul"
+	"github.com/lowp/lowp/internal/matmul/bound"
 )
 
 // Accumulator says what is known about a kernel whose order of summation is not.
@@ -46,8 +48,8 @@ func (a Accumulator) bits() int { return cmp.Or(a.Bits, 24) }
 // An end is infinite if a partial sum may overflow that way. An interval from −Inf to +Inf also admits NaN, and ends
 // that are NaN demand one. Subnormals must not be flushed. [CShuffle] with a C or a bias gives [lowp.ErrUnsupported].
 func Bound(ctx context.Context, a, b lowp.Operand, opt Options, acc Accumulator) (lo, hi lowp.Matrix, err error) {
-	sa, errA := storedOf(a)
-	sb, errB := storedOf(b)
+	sa, errA := argumentOf(a)
+	sb, errB := argumentOf(b)
 	var m, n int // an operand that has no shape is left for BoundInto to report
 	if errA == nil && errB == nil {
 		m, _ = sa.shape(opt.TransA)
@@ -57,7 +59,7 @@ func Bound(ctx context.Context, a, b lowp.Operand, opt Options, acc Accumulator)
 		hi, err = lowp.NewMatrix(lowp.F64, m, n)
 	}
 	if err != nil {
-		return lowp.Matrix{}, lowp.Matrix{}, fmt.Errorf("gemm: %w", err)
+		return lowp.Matrix{}, lowp.Matrix{}, wrap(err)
 	}
 	if err := BoundInto(ctx, lo, hi, a, b, opt, acc); err != nil {
 		return lowp.Matrix{}, lowp.Matrix{}, err
@@ -67,12 +69,12 @@ func Bound(ctx context.Context, a, b lowp.Operand, opt Options, acc Accumulator)
 
 // BoundInto is [Bound] for the caller's float64 matrices.
 func BoundInto(ctx context.Context, lo, hi lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) error {
-	var p *product
+	var p matmul.Problem
 	var ends [2][]float64
 	for i, m := range []lowp.Matrix{lo, hi} {
 		var err error
-		if p, err = newProduct(ctx, m, a, b, opt); err != nil {
-			return fmt.Errorf("gemm: %w", err)
+		if p, err = newProblem(ctx, m, a, b, opt); err != nil {
+			return wrap(err)
 		}
 		if ends[i], err = lowp.Elements[float64](m); err != nil {
 			return fmt.Errorf("gemm: the ends of a bound are float64: %w", err)
@@ -81,12 +83,22 @@ func BoundInto(ctx context.Context, lo, hi lowp.Matrix, a, b lowp.Operand, opt O
 	if lo.Overlaps(hi) {
 		return fmt.Errorf("gemm: %w: lo shares memory with hi", lowp.ErrOverlap)
 	}
-	err := p.eachInterval(ctx, acc, func(r *intervalRow) {
-		copy(ends[0][r.row*lo.Stride()+r.cols.start:], r.lo[:r.cols.len])
-		copy(ends[1][r.row*hi.Stride()+r.cols.start:], r.hi[:r.cols.len])
-	})
-	if err != nil {
-		return fmt.Errorf("gemm: %w", err)
+	return wrap(acc.eachInterval(ctx, p, func(r *matmul.Intervals) {
+		copy(ends[0][r.Row*lo.Stride()+r.Cols.Start:], r.Lo[:r.Cols.Len])
+		copy(ends[1][r.Row*hi.Stride()+r.Cols.Start:], r.Hi[:r.Cols.Len])
+	}))
+}
+
+// eachInterval passes every row of every tile to visit, on several goroutines.
+func (a Accumulator) eachInterval(ctx context.Context, p matmul.Problem, visit func(*matmul.Intervals)) error {
+	switch {
+	case a.bits() < 2 || a.bits() > 24:
+		return fmt.Errorf("%w: the accumulator's Bits is %d, not from 2 to 24", lowp.ErrOption, a.Bits)
+	case a.Promote < 0:
+		return fmt.Errorf("%w: the accumulator's Promote is %d", lowp.ErrOption, a.Promote)
+	case p.RoundsTwice():
+		return fmt.Errorf("%w: there is no bound for the %v epilogue with a C or a bias", lowp.ErrUnsupported, CShuffle)
 	}
-	return nil
+	p.Routes = matmul.Bounding(bound.Model{K: p.K, Run: min(cmp.Or(a.Promote, p.K), p.K), Bits: a.bits(), Truncates: a.Truncates, TF32: a.TF32}, visit)
+	return matmul.Run(ctx, &p)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/matmul/bound"
 )
 
@@ -35,57 +36,56 @@ type BoundedOutput struct {
 // in opt.Mode, or outward if that is stochastic. Outputs that fall outside are counted, and are not an error.
 // If the product was made in place, opt.C must be a copy of what d held before.
 func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, acc Accumulator) (BoundReport, error) {
-	p, err := newComputedProduct(ctx, d, a, b, opt)
+	p, err := newComputedProblem(ctx, d, a, b, opt)
 	if err != nil {
-		return BoundReport{}, fmt.Errorf("gemm: %w", err)
+		return BoundReport{}, wrap(err)
 	}
-	report, err := p.checkBound(ctx, acc)
+	report, err := acc.compare(ctx, &p)
 	if err != nil {
-		return BoundReport{}, fmt.Errorf("gemm: %w", err)
+		return BoundReport{}, wrap(err)
 	}
 	return report, nil
 }
 
-// newComputedProduct is newProduct for a d that holds the result already, and so cannot also hold C.
-func newComputedProduct(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (*product, error) {
-	p, err := newProduct(ctx, d, a, b, opt)
-	if err == nil && p.c.present() && d.Overlaps(opt.C) {
-		return nil, fmt.Errorf("%w: C is D, which the product has overwritten; pass a copy of C from before it", lowp.ErrOverlap)
+// newComputedProblem is newProblem for a d that holds the result already, and so cannot also hold C.
+func newComputedProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (matmul.Problem, error) {
+	p, err := newProblem(ctx, d, a, b, opt)
+	if err == nil && p.C.Present() && d.Overlaps(opt.C) {
+		err = fmt.Errorf("%w: C is D, which the product has overwritten; pass a copy of C from before it", lowp.ErrOverlap)
 	}
 	return p, err
 }
 
-func (p *product) checkBound(ctx context.Context, acc Accumulator) (BoundReport, error) {
-	modes := [2]lowp.Mode{p.mode, p.mode}
-	if r := p.mode.Rounding; r == lowp.Stochastic || r == lowp.Hybrid && p.d.Type == lowp.HiF8 { // neither is monotone
+// compare checks p's D against the accumulator's bound.
+func (a Accumulator) compare(ctx context.Context, p *matmul.Problem) (BoundReport, error) {
+	modes := [2]lowp.Mode{p.Mode, p.Mode}
+	if r := p.Mode.Rounding; r == lowp.Stochastic || r == lowp.Hybrid && p.D.Type == lowp.HiF8 { // neither is monotone
 		modes[0].Rounding, modes[1].Rounding = lowp.Down, lowp.Up
 	}
 	var mu sync.Mutex
-	var total BoundReport
-	err := p.eachInterval(ctx, acc, func(r *intervalRow) {
-		n := r.cols.len
-		p.roundToD(r.rounded[0][:n], r.lo[:n], modes[0])
-		p.roundToD(r.rounded[1][:n], r.hi[:n], modes[1])
+	total := BoundReport{Accumulator: a}
+	err := a.eachInterval(ctx, *p, func(r *matmul.Intervals) {
+		lo, hi := roundedTo(p.D.Type, r.Lo[:r.Cols.Len], modes[0]), roundedTo(p.D.Type, r.Hi[:r.Cols.Len], modes[1])
 		var part BoundReport
-		for j := range n {
-			out := BoundedOutput{Row: r.row, Col: r.cols.start + j, Want: r.value[j], Lo: r.rounded[0][j], Hi: r.rounded[1][j]}
-			out.Got = valueAt(&p.d, out.Row, out.Col)
-			part.add(out.judge(r.lo[j], r.hi[j]))
+		for j := range r.Cols.Len {
+			out := BoundedOutput{Row: r.Row, Col: r.Cols.Start + j, Want: r.Value[j], Lo: lo[j], Hi: hi[j]}
+			out.Got = matmul.ValueAt(&p.D, out.Row, out.Col)
+			part.add(out.judge(r.Lo[j], r.Hi[j]))
 		}
 		mu.Lock()
 		defer mu.Unlock()
 		total.add(part)
 	})
-	total.Accumulator = acc
 	return total, err
 }
 
-// roundToD sets dst to the values that src has in D's type.
-func (p *product) roundToD(dst, src []float64, mode lowp.Mode) {
+// roundedTo returns the values that some ends of intervals have in a type.
+func roundedTo(t lowp.Type, ends []float64, mode lowp.Mode) (values [bound.TileCols]float64) {
 	var codes [bound.TileCols]float64
-	narrow, widen := convert.NewPlan(p.d.Type, lowp.F64, mode), convert.NewPlan(lowp.F64, p.d.Type, lowp.Mode{})
-	narrow.Run(native.Bytes(codes[:]), native.Bytes(src), len(src), 0)
-	widen.Run(native.Bytes(dst), native.Bytes(codes[:]), len(src), 0)
+	narrow, widen := convert.NewPlan(t, lowp.F64, mode), convert.NewPlan(lowp.F64, t, lowp.Mode{})
+	narrow.Run(native.Bytes(codes[:]), native.Bytes(ends), len(ends), 0)
+	widen.Run(native.Bytes(values[:]), native.Bytes(codes[:]), len(ends), 0)
+	return values
 }
 
 // judge returns the report of one output, given the ends of its interval before they were rounded.

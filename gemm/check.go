@@ -16,10 +16,7 @@ import (
 // [Chip] has an instruction for the operands.
 func CheckMul(d lowp.Matrix, a, b lowp.Operand, opt Options) error {
 	_, err := check(d, a, b, &opt)
-	if err = cmp.Or(checkAccumulation(opt.Accumulate), err); err != nil {
-		return fmt.Errorf("gemm: %w", err)
-	}
-	return nil
+	return wrap(cmp.Or(checkAccumulation(opt.Accumulate), err))
 }
 
 // input is a matrix that a product reads, by the name that errors give it.
@@ -30,7 +27,7 @@ type input struct {
 
 // arguments are those of a product, once they have been checked.
 type arguments struct {
-	a, b    stored
+	a, b    argument
 	m, n, k int
 	inputs  [8]input // absent ones are zero
 }
@@ -39,10 +36,10 @@ func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err 
 	if err := checkFloats("D", d); err != nil {
 		return args, err
 	}
-	if args.a, err = storedOf(a); err != nil {
+	if args.a, err = argumentOf(a); err != nil {
 		return args, fmt.Errorf("operand A: %w", err)
 	}
-	if args.b, err = storedOf(b); err != nil {
+	if args.b, err = argumentOf(b); err != nil {
 		return args, fmt.Errorf("operand B: %w", err)
 	}
 	var kB int

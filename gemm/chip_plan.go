@@ -2,13 +2,17 @@ package gemm
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/matmul/chip"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
+	"github.com/lowp/lowp/mx"
 )
 
 // chipInput is what decides how a chip takes an operand.
@@ -16,6 +20,15 @@ type chipInput struct {
 	element lowp.Type // unpacked
 	scale   lowp.Type // zero if there are no scales
 	block   int       // elements along K that share a scale; 0 if all do
+}
+
+func chipInputOf(o *operand.Operand) chipInput {
+	in := chipInput{o.Codes.Type.Unpacked(), o.Scales.Type, o.Block}
+	// An MX block that happens to cover a short K is still a block; a wide scale that covers K is a row's.
+	if in.block == mx.Whole || in.block >= o.K && in.scale.Bits() > 8 {
+		in.block = 0
+	}
+	return in
 }
 
 // fits reports whether a block-scaled instruction can take the scales of a and b.
@@ -59,16 +72,23 @@ func (c Chip) model(a, b chipInput) (ChipModel, error) {
 	return ChipModel{}, fmt.Errorf("%w: %s needs %s", lowp.ErrUnsupported, rows[0].Name, want)
 }
 
-// plan returns the product that a checked c makes of two operands, but for its sources.
-func (c Chip) plan(a, b chipInput, k int) (chip.Product, error) {
+func (c Chip) routes(_ context.Context, p matmul.Problem) ([]matmul.Route, error) {
+	a, b := chipInputOf(&p.A), chipInputOf(&p.B)
 	m, err := c.model(a, b)
 	if err != nil {
-		return chip.Product{}, err
+		return nil, err
 	}
-	return c.planOn(m, a, b, k)
+	kernel, err := c.planOn(m, a, b, p.K)
+	return matmul.OnChip(kernel, c.startsFromC(&p, kernel)), err
 }
 
-// planOn is plan once the row has been found.
+// startsFromC reports whether C is the first accumulator.
+func (c Chip) startsFromC(p *matmul.Problem, kernel chip.Product) bool {
+	onlySum := p.Alpha == 1 && p.Factor() == 1 && !p.RowScale.Present() && !p.ColScale.Present() && kernel.Scaling != chip.AtEnd
+	return onlySum && p.Beta == 1 && !p.CShuffle && kernel.Order == chip.Order{} && !c.CAfter
+}
+
+// planOn returns the kernel that a checked c makes of a row of the table, but for its sources.
 func (c Chip) planOn(m ChipModel, a, b chipInput, k int) (p chip.Product, err error) {
 	p = chip.Product{Unit: m.Unit.arithmetic(), K: k}
 	if p.Scaling, err = c.scaling(m, a, b); err != nil {

@@ -444,3 +444,16 @@ func BenchmarkChip(b *testing.B) {
 		})
 	}
 }
+
+// Blackwell's instructions take UE4M3 scales, and so ignore a scale's top bit.
+func TestInstructionsReadE4M3ScalesAsUnsigned(t *testing.T) {
+	const one, minusTwo = 0x22, 0xC0 // two E2M1 ones, and an E4M3
+	operand := func(scale byte) mx.Matrix {
+		return mx.Wrap(lowp.MatrixOfBytes(lowp.E2M1x2, 1, 16, slices.Repeat([]byte{one}, 8)), lowp.MatrixOfBytes(lowp.E4M3, 1, 1, []byte{scale}), mx.NVFP4.Block())
+	}
+	for acc, want := range map[gemm.Accumulation]float32{gemm.Chip{Name: "b200"}: 64, gemm.Exact: -64} {
+		if got := chipProduct(operand(minusTwo), operand(minusTwo&^0x80), gemm.Options{Accumulate: acc}); got[0] != want {
+			t.Errorf("%v gives %v, want %v", acc, got[0], want)
+		}
+	}
+}

@@ -9,11 +9,9 @@ package gemm
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
-	"github.com/lowp/lowp/internal/matmul/engine"
 )
 
 // Options holds everything about a product but D, A and B. The zero value is
@@ -90,23 +88,11 @@ func (e *Epilogue) UnmarshalText(text []byte) error { return enum.Unmarshal(e, t
 // cancelled, Mul soon returns its error, with d partly written.
 func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) error {
 	if err := checkAccumulation(opt.Accumulate); err != nil {
-		return fmt.Errorf("gemm: %w", err)
+		return wrap(err)
 	}
-	p, err := newProduct(ctx, d, a, b, opt)
+	p, err := newProblem(ctx, d, a, b, opt)
 	if err != nil {
-		return fmt.Errorf("gemm: %w", err)
+		return wrap(err)
 	}
-	defer p.release()
-	if opt.Accumulate == nil {
-		opt.Accumulate = Fast
-	}
-	if e, ok := opt.Accumulate.(engine.Engine); ok {
-		err = p.onEngine(ctx, e)
-	} else {
-		err = opt.Accumulate.multiply(ctx, p)
-	}
-	if err != nil {
-		return fmt.Errorf("gemm: %w", err)
-	}
-	return nil
+	return wrap(multiply(ctx, p, opt.Accumulate))
 }

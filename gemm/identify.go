@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -57,37 +59,46 @@ const (
 // If the product was made in place, opt.C must be a copy of what d held before. A later release may try more.
 func Identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, search IdentifyOptions) (Identification, error) {
 	found, err := identify(ctx, d, a, b, opt, search)
-	if err != nil {
-		return Identification{}, fmt.Errorf("gemm: %w", err)
-	}
-	return found, nil
+	return found, wrap(err)
+}
+
+// A trial is a product whose D is known.
+type trial struct {
+	matmul.Problem
+	inputs [2]chipInput
 }
 
 func identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, search IdentifyOptions) (Identification, error) {
-	if search.Samples < 0 {
+	p, err := newComputedProblem(ctx, d, a, b, opt)
+	switch {
+	case search.Samples < 0:
 		return Identification{}, fmt.Errorf("%w: Samples is %d", lowp.ErrOption, search.Samples)
-	}
-	t, err := newTrial(ctx, d, a, b, opt, cmp.Or(search.Samples, defaultSamples))
-	if err != nil {
+	case err != nil:
 		return Identification{}, err
+	case p.M == 0 || p.N == 0:
+		return Identification{}, fmt.Errorf("%w: D is %v, which has no outputs to compare", lowp.ErrShape, d)
+	case opt.Mode.Rounding == lowp.Stochastic:
+		return Identification{}, fmt.Errorf("%w: a device's stochastic rounding cannot be reproduced; use CompareBound", lowp.ErrOption)
 	}
+	t := &trial{p, [2]chipInput{chipInputOf(&p.A), chipInputOf(&p.B)}}
+	tiles := sampleTiles(p.M, p.N, cmp.Or(search.Samples, defaultSamples))
 	candidates := t.candidates()
 	result := Identification{Outputs: d.Rows() * d.Cols(), Tried: len(candidates)}
-	for _, tile := range t.tiles {
-		result.Sampled += tile.rows * tile.cols
+	for _, tile := range tiles {
+		result.Sampled += tile.Rows.Len * tile.Cols.Len
 	}
 
 	// One tile rules out most candidates. It is the first, and only the rest of the sample is spent on the survivors.
-	if err := t.score(ctx, candidates, t.tiles[:1]); err != nil {
+	if err := t.score(ctx, candidates, tiles[:1]); err != nil {
 		return Identification{}, err
 	}
-	candidates = candidates[:min(countMatching(candidates, t.tiles[0].rows*t.tiles[0].cols)+finalists, len(candidates))]
-	if err := t.score(ctx, candidates, t.tiles[1:]); err != nil {
+	candidates = candidates[:min(countMatching(candidates, tiles[0].Rows.Len*tiles[0].Cols.Len)+finalists, len(candidates))]
+	if err := t.score(ctx, candidates, tiles[1:]); err != nil {
 		return Identification{}, err
 	}
 	n := countMatching(candidates, result.Sampled)
 	result.Matches, result.Nearest = candidates[:n:n], candidates[n:min(n+nearestShown, countMatching(candidates, 1))]
-	if n == 0 && !t.roundsTwice() {
+	if n == 0 && !t.RoundsTwice() {
 		if result.Bounds, err = t.bounds(ctx); err != nil {
 			return Identification{}, err
 		}
@@ -104,35 +115,38 @@ func countMatching(candidates []Candidate, n int) int {
 }
 
 // score adds each candidate's matches on some tiles, and sorts the best to the front.
-func (t *trial) score(ctx context.Context, candidates []Candidate, tiles []sampleTile) error {
-	counts, errs := make([]int, len(candidates)*len(tiles)), make([]error, t.workers)
-	parallel.Do(t.workers, len(counts), func(worker, i int) {
+func (t *trial) score(ctx context.Context, candidates []Candidate, tiles []matmul.Tile) error {
+	counts, errs := make([]int, len(candidates)*len(tiles)), make([]error, t.Workers)
+	unwatched := parallel.Watch(ctx, nil)
+	err := parallel.Run(ctx, t.Workers, len(counts), func(worker, i int) {
 		if errs[worker] == nil {
-			counts[i], errs[worker] = t.matches(ctx, candidates[i/len(tiles)].Accumulation, tiles[i%len(tiles)])
+			counts[i], errs[worker] = t.matches(unwatched, candidates[i/len(tiles)].Accumulation, tiles[i%len(tiles)])
 		}
 	})
 	for i, n := range counts {
 		candidates[i/len(tiles)].Matched += n
 	}
 	slices.SortStableFunc(candidates, func(x, y Candidate) int { return y.Matched - x.Matched })
-	return cmp.Or(errs...)
+	return cmp.Or(err, cmp.Or(errs...))
 }
 
 // matches counts the outputs of a tile that an accumulation reproduces.
-func (t *trial) matches(ctx context.Context, acc Accumulation, tile sampleTile) (int, error) {
-	got, err := t.compute(ctx, acc, tile)
+func (t *trial) matches(ctx context.Context, acc Accumulation, tile matmul.Tile) (n int, err error) {
+	sample := t.Window(tile)
+	d, err := lowp.NewMatrix(t.D.Type, sample.M, sample.N)
 	if err != nil {
 		return 0, err
 	}
-	n := 0
-	for i := range tile.rows {
-		for j := range tile.cols {
-			if x, y := valueAt(&got, i, j), valueAt(&t.d, tile.row+i, tile.col+j); x == y || math.IsNaN(x) && math.IsNaN(y) {
-				n++
-			}
+	given := sample.D
+	sample.D, sample.Workers, sample.Share = convert.GridOf(d), 1, 1
+	err = multiply(ctx, sample, acc)
+	for i := range sample.M * sample.N {
+		row, col := i/sample.N, i%sample.N
+		if x, y := matmul.ValueAt(&sample.D, row, col), matmul.ValueAt(&given, row, col); x == y || math.IsNaN(x) && math.IsNaN(y) {
+			n++
 		}
 	}
-	return n, nil
+	return n, err
 }
 
 // bounds checks D against ever wider bounds, until one holds.
@@ -143,13 +157,13 @@ func (t *trial) bounds(ctx context.Context) ([]BoundReport, error) {
 		accumulators = append(accumulators, Accumulator{Truncates: true, TF32: true})
 	case a.Bits() == 8 && b.Bits() == 8:
 		accumulators = append(accumulators, Accumulator{Bits: 14, Truncates: true, Promote: 128})
-		if t.k > 128 {
+		if t.K > 128 {
 			accumulators = append(accumulators, Accumulator{Bits: 14, Truncates: true})
 		}
 	}
 	var reports []BoundReport
 	for _, acc := range accumulators {
-		r, err := t.checkBound(ctx, acc)
+		r, err := acc.compare(ctx, &t.Problem)
 		if err != nil {
 			return nil, err
 		}

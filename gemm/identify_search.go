@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/matmul/chip"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -43,19 +44,19 @@ type schedule struct {
 
 func (t *trial) schedule(c Chip, m ChipModel, p chip.Product) schedule {
 	order := p.Order
-	if order.Part >= t.k {
+	if order.Part >= t.K {
 		order.Part = 0
 	}
 	if order.Run == 0 || order.Run == order.Part { // parts of one run each are a promotion
 		order = chip.Order{Run: order.Part}
 	}
-	if order.Run >= t.k {
+	if order.Run >= t.K {
 		order.Run = 0
 	}
 	if t.inputs[0].element == lowp.F16 { // no term reaches any chip's floor
 		m.Unit.MinExponent = 0
 	}
-	return schedule{m.Unit, order, c.startsFromC(t.product, p)}
+	return schedule{m.Unit, order, c.startsFromC(&t.Problem, p)}
 }
 
 // candidates returns one accumulation for each distinct way to compute the product, simplest first.
@@ -71,7 +72,7 @@ func (t *trial) candidates() []Candidate {
 	for _, c := range searchedOrders() {
 		for _, m := range models {
 			c.Name = m.Name
-			p, err := c.planOn(m, t.inputs[0], t.inputs[1], t.k)
+			p, err := c.planOn(m, t.inputs[0], t.inputs[1], t.K)
 			if err != nil {
 				continue // the order does not suit this chip's step, or the blocks
 			}
@@ -89,16 +90,13 @@ func (t *trial) candidates() []Candidate {
 	return append([]Candidate{{Accumulation: Exact}, {Accumulation: Fast}}, list...)
 }
 
-// sampleTile is a rectangle of outputs.
-type sampleTile struct{ row, col, rows, cols int }
-
 // sampleTiles spreads small tiles over an output of rows × cols until they hold about the given number of samples.
-// Their corners are multiples of rowGrain and colGrain.
-func sampleTiles(rows, cols, rowGrain, colGrain, samples int) []sampleTile {
+// Their corners are even, and so on a byte of FP4.
+func sampleTiles(rows, cols, samples int) []matmul.Tile {
 	const area = 128
 	width := min(cols, area/min(rows, 8))
-	height := parallel.RoundUp(min(rows, area/width), rowGrain)
-	width = parallel.RoundUp(width, colGrain)
+	height := parallel.RoundUp(min(rows, area/width), 2)
+	width = parallel.RoundUp(width, 2)
 	down, across := (rows-1)/height+1, (cols-1)/width+1
 	// Steps near the golden section of the grid, and coprime to it, reach every cell and spread evenly on the way.
 	cells := down * across
@@ -106,12 +104,11 @@ func sampleTiles(rows, cols, rowGrain, colGrain, samples int) []sampleTile {
 	for gcd(step, cells) != 1 {
 		step++
 	}
-	var tiles []sampleTile
+	var tiles []matmul.Tile
 	for cell := 0; samples > 0 && len(tiles) < cells; cell = (cell + step) % cells {
-		row, col := cell/across*height, cell%across*width
-		tile := sampleTile{row, col, min(height, rows-row), min(width, cols-col)}
+		tile := matmul.Tile{Rows: matmul.Span{Len: rows}.Part(cell/across*height, height), Cols: matmul.Span{Len: cols}.Part(cell%across*width, width)}
 		tiles = append(tiles, tile)
-		samples -= tile.rows * tile.cols
+		samples -= tile.Rows.Len * tile.Cols.Len
 	}
 	return tiles
 }

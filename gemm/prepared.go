@@ -1,73 +1,83 @@
 package gemm
 
 import (
-	"cmp"
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Prepared is a private copy of a right-hand operand, made ready for many
-// products on the CPU. It is a K×N [lowp.Operand], whichever way
-// b was stored, so the product needs no TransB. It never changes, and any
+// products on the CPU: its codes and scales are in the order that products with
+// few rows read fastest, and the scales' range is known. It gains most for
+// weights that are stored K×N. It is a [lowp.Operand]. It never changes, and any
 // number of products may use it at once.
-type Prepared struct{ stored stored }
+type Prepared struct{ argument argument }
 
-// Prepare copies op(b), with its codes and scales as they are, into the order
-// that products with few rows read fastest, and surveys its scales once. It
-// gains most when b is stored K×N.
-func Prepare(b lowp.Operand, transB bool) (*Prepared, error) {
-	s, err := storedOf(b)
+// Pack prepares b for products whose TransB is transB. The result has b's shape,
+// so it takes b's place in those products with no other change.
+func Pack(ctx context.Context, b lowp.Operand, transB bool) (*Prepared, error) {
+	if ctx == nil {
+		return nil, wrap(errNilContext)
+	}
+	w, err := argumentOf(b)
 	if err == nil {
-		err = s.checkHost()
+		err = w.checkHost()
 	}
 	if err != nil {
 		return nil, fmt.Errorf("gemm: operand B: %w", err)
 	}
-	flip := transB == s.flipped // whether K runs down the stored columns
+	flip := transB == w.flipped // whether K runs down the stored columns
 	if flip {
-		s.block.Rows, s.block.Cols = s.block.Cols, s.block.Rows
+		w.block.Rows, w.block.Cols = w.block.Cols, w.block.Rows
 	}
-	var scalesErr error
-	if s.codes, err = clone(s.codes, flip); !s.scales.IsZero() {
-		s.scales, scalesErr = clone(s.scales, flip)
+	if w.codes, err = clone(ctx, w.codes, flip); err == nil && !w.scales.IsZero() {
+		w.scales, err = clone(ctx, w.scales, flip)
 	}
-	if err = cmp.Or(err, scalesErr); err != nil {
-		return nil, fmt.Errorf("gemm: %w", err)
+	if err != nil {
+		return nil, wrap(err)
 	}
-	s.flipped = true
-	if o := s.operand(false); o.view.IsScaled() {
-		s.extent = o.extent()
-	}
-	return &Prepared{s}, nil
+	w.flipped = !transB
+	w.extent = w.surveyed(transB).Range
+	return &Prepared{w}, nil
 }
 
-// Rows returns K.
-func (p *Prepared) Rows() int { return p.content().codes.Cols() }
+// Prepare is [Pack] for op(b): the result is K×N whichever way b was stored, so the
+// product must not set TransB. Prefer Pack, which can be cancelled and needs no such care.
+func Prepare(b lowp.Operand, transB bool) (*Prepared, error) {
+	p, err := Pack(context.Background(), b, transB)
+	if err == nil {
+		p.argument.flipped = true
+	}
+	return p, err
+}
 
-// Cols returns N.
-func (p *Prepared) Cols() int { return p.content().codes.Rows() }
+// Rows returns the number of rows: b's after [Pack], and K after [Prepare].
+func (p *Prepared) Rows() int {
+	rows, _ := p.content().shape(false)
+	return rows
+}
 
-// Check returns an error unless p came from [Prepare].
+// Cols returns the number of columns: b's after [Pack], and N after [Prepare].
+func (p *Prepared) Cols() int {
+	_, cols := p.content().shape(false)
+	return cols
+}
+
+// Check returns an error unless p came from [Pack] or [Prepare].
 func (p *Prepared) Check() error { return p.content().codes.Check() }
 
-func (p *Prepared) content() stored {
+func (p *Prepared) content() *argument {
 	if p == nil {
-		return stored{}
+		return new(argument)
 	}
-	return p.stored
+	return &p.argument
 }
 
-func (s *stored) checkHost() error {
-	if s.scales.IsZero() {
-		return s.codes.CheckHost()
-	}
-	return cmp.Or(s.codes.CheckHost(), s.scales.CheckHost())
-}
-
-// clone returns a copy of m or of its transpose, with FP4 packed.
-func clone(m lowp.Matrix, transpose bool) (lowp.Matrix, error) {
+// clone returns a copy of m or of its transpose, with 4-bit codes packed.
+func clone(ctx context.Context, m lowp.Matrix, transpose bool) (lowp.Matrix, error) {
 	rows, cols := m.Rows(), m.Cols()
 	if transpose {
 		rows, cols = cols, rows
@@ -76,11 +86,11 @@ func clone(m lowp.Matrix, transpose bool) (lowp.Matrix, error) {
 	if err != nil {
 		return out, err
 	}
-	const band = 64 // columns at a time, so that a transposition stays in the cache
+	const side = 128 // of a square, whose transposition stays in the cache
 	from, to := convert.GridOf(m), convert.GridOf(out)
-	for first := 0; first < cols && rows > 0; first += band {
-		for i := range rows {
-			for j := first; j < min(first+band, cols); j++ {
+	return out, parallel.Rectangles(ctx, 1, rows, cols, side, side, func(_ int, r parallel.Rectangle) {
+		for i := r.Row; i < r.Row+r.Rows; i++ {
+			for j := r.Col; j < r.Col+r.Cols; j++ {
 				if transpose {
 					to.SetCode(i, j, from.Code(j, i))
 				} else {
@@ -88,6 +98,5 @@ func clone(m lowp.Matrix, transpose bool) (lowp.Matrix, error) {
 				}
 			}
 		}
-	}
-	return out, nil
+	})
 }

@@ -49,3 +49,19 @@ func TestBoundAllowsOverflowBeforeAGlobalScale(t *testing.T) {
 		}
 	}
 }
+
+func TestBetaBringsAFloat64CIntoRange(t *testing.T) {
+	zero := lowp.MatrixOf(1, 1, []float32{0})
+	for _, acc := range []gemm.Accumulation{gemm.Fast, gemm.Exact, gemm.Chip{Name: "h100"}} {
+		for _, c := range []struct {
+			c          float64
+			beta, want float32
+		}{{0x3p140, 0x1p-40, 0x3p100}, {-0x3p-200, 0x1p100, -0x3p-100}, {0x1.8p-149, 0x1p100, 0x1.8p-49}, {0x1p140, 0.5, float32(math.Inf(1))}} {
+			got := make([]float32, 1)
+			multiply(t, lowp.MatrixOf(1, 1, got), zero, zero, gemm.Options{C: lowp.MatrixOf(1, 1, []float64{c.c}), Beta: c.beta, Accumulate: acc})
+			if got[0] != c.want {
+				t.Errorf("%v: %x times %x is %x, want %x", acc, c.beta, c.c, got[0], c.want)
+			}
+		}
+	}
+}

@@ -88,12 +88,13 @@ func TestEveryRoute(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
+			packed := noError(gemm.Pack(t.Context(), b, opt.TransB))
 			kernel.Each(func(level *kernel.CPU) {
 				for _, c := range []struct {
 					b   lowp.Operand
 					opt gemm.Options
 				}{
-					{b, opt}, {prepared, gemm.Options{TransA: opt.TransA}},
+					{b, opt}, {packed, opt}, {prepared, gemm.Options{TransA: opt.TransA}},
 					{b, gemm.Options{TransA: opt.TransA, TransB: opt.TransB, Accumulate: gemm.Exact}},
 				} {
 					got := make([]float32, m*n)

@@ -3,7 +3,6 @@
 package amx
 
 import (
-	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -14,7 +13,7 @@ import (
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/accel/acceltest"
 	"github.com/lowp/lowp/gemm"
-	"github.com/lowp/lowp/internal/matmul/engine"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/testing/prop"
 )
 
@@ -40,22 +39,10 @@ func TestThoroughConformance(t *testing.T) {
 	eachUnit(t, func(t *testing.T, b *backend) { acceltest.Run(t, b, acceltest.Options{Thorough: true}) })
 }
 
-// watched is gemm.Fast on a back end, and notes whether the unit took the product.
-type watched struct {
-	accumulation
-	taken *bool
-}
-
-func (w watched) Prepare(ctx context.Context, p engine.Product) (engine.Sums, error) {
-	sums, err := w.accumulation.Prepare(ctx, p)
-	*w.taken = sums != nil
-	return sums, err
-}
-
 func multiply(t *testing.T, on *backend, m, n int, a, b lowp.Matrix, opt gemm.Options) (d []float32, taken bool) {
 	t.Helper()
-	d, opt.Accumulate = make([]float32, m*n), watched{accumulation{gemm.Fast, on}, &taken}
-	if err := gemm.Mul(t.Context(), lowp.MatrixOf(m, n, d), a, b, opt); err != nil {
+	d, ctx := make([]float32, m*n), matmul.Trace(t.Context(), func(route string) { taken = route == "amx" })
+	if err := on.Mul(ctx, lowp.MatrixOf(m, n, d), a, b, opt); err != nil {
 		t.Fatal(err)
 	}
 	return d, taken

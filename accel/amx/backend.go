@@ -13,6 +13,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/matmul"
 )
 
 // backend is the CPU's, with other sums.
@@ -41,15 +42,15 @@ func (*backend) Name() string { return "amx" }
 
 func (b *backend) Device() string { return b.Backend.Device() + ", AMX" }
 
-// accumulation is gemm.Fast with an engine of its own.
-type accumulation struct {
-	gemm.Method
-	*backend
+func (b *backend) Mul(ctx context.Context, d lowp.Matrix, x, y lowp.Operand, opt gemm.Options) error {
+	return gemm.Mul(b.withTiles(ctx), d, x, y, opt)
 }
 
-func (b *backend) Mul(ctx context.Context, d lowp.Matrix, x, y lowp.Operand, opt gemm.Options) error {
-	if opt.Accumulate == nil || opt.Accumulate == gemm.Fast || opt.Accumulate == gemm.Fastest {
-		opt.Accumulate = accumulation{gemm.Fast, b}
+// withTiles adds the tiles to the routes of gemm.Fast. A nil context is left for gemm to refuse.
+func (b *backend) withTiles(ctx context.Context) context.Context {
+	if ctx == nil {
+		return nil
 	}
-	return gemm.Mul(ctx, d, x, y, opt)
+	suits := func(p *matmul.Problem) bool { return min(p.M, p.N, p.K) >= max(b.leastSide, 1) }
+	return matmul.WithMatrixUnit(ctx, matmul.Route{Name: "amx", Suits: suits, Plan: b.plan})
 }

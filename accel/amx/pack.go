@@ -3,7 +3,6 @@
 package amx
 
 import (
-	"github.com/lowp/lowp/internal/matmul/engine"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -25,17 +24,17 @@ const runSteps = 16
 // packed is an operand as BF16 tiles, padded with zeros to whole blocks and
 // steps. It holds one run of K after another, and in each, one panel after another.
 type packed struct {
-	engine.Operand
+	*operand.Operand
 	words         []uint32
 	panels, steps int
 	// linesAcross says that a tile's columns are lines, as B's must be. A's rows are.
 	linesAcross bool
 }
 
-func newPacked(o engine.Operand, depth int, linesAcross bool) packed {
+func newPacked(o *operand.Operand, linesAcross bool) packed {
 	return packed{
 		Operand: o, linesAcross: linesAcross,
-		panels: 2 * parallel.Parts(o.Lines, blockSide), steps: parallel.Parts(depth, stepDepth),
+		panels: 2 * parallel.Parts(o.Lines, blockSide), steps: parallel.Parts(o.K, stepDepth),
 	}
 }
 
@@ -50,7 +49,7 @@ func (p *packed) from(panel, step int) []uint32 {
 
 // bands returns the number of calls of packBands that the operand takes.
 func (p *packed) bands() int {
-	if p.LinesAreRows {
+	if p.KMajor {
 		return p.panels
 	}
 	return p.steps
@@ -65,29 +64,31 @@ type packer struct {
 // packBands packs the stored rows of one panel or of one step, whichever they make up.
 func (w *packer) packBands(u unit, p *packed, i int) survey {
 	s := emptySurvey
-	if p.LinesAreRows {
+	if p.KMajor {
 		for step, count := 0, 0; step < p.steps; step += count {
 			count = min(bandWidth/stepDepth, p.runLength(step)-step%runSteps)
-			w.decode(p.View, parallel.Rectangle{Row: i * panelLines, Col: step * stepDepth, Rows: panelLines, Cols: count * stepDepth})
+			w.decode(p.Operand, operand.Span{Start: i * panelLines, Len: panelLines}, operand.Span{Start: step * stepDepth, Len: count * stepDepth})
 			u.pack(p.from(i, step), tileWords, w.band[:], bandPitch, count, true, p.linesAcross, &s)
 		}
 		return s
 	}
 	for panel := 0; panel < p.panels; panel += bandWidth / panelLines {
 		count := min(bandWidth/panelLines, p.panels-panel)
-		w.decode(p.View, parallel.Rectangle{Row: i * stepDepth, Col: panel * panelLines, Rows: stepDepth, Cols: count * panelLines})
+		w.decode(p.Operand, operand.Span{Start: panel * panelLines, Len: count * panelLines}, operand.Span{Start: i * stepDepth, Len: stepDepth})
 		u.pack(p.from(panel, i), p.runLength(i)*tileWords, w.band[:], bandPitch, count, false, !p.linesAcross, &s)
 	}
 	return s
 }
 
-// decode fills the band with a stored rectangle, and with zeros where that lies outside the matrix.
-func (w *packer) decode(v *operand.View, r parallel.Rectangle) {
+// decode fills the band with a part of o as it is stored, and with zeros where that lies outside o.
+func (w *packer) decode(o *operand.Operand, lines, k operand.Span) {
+	r := o.Stored(lines, k)
+	inside := o.Stored(operand.Span{Len: o.Lines}.Part(lines.Start, lines.Len), operand.Span{Len: o.K}.Part(k.Start, k.Len))
 	for i := range r.Rows {
 		row := w.band[i*bandPitch:][:r.Cols]
-		if inside := min(r.Cols, v.Codes.Cols-r.Col); inside > 0 && r.Row+i < v.Codes.Rows {
-			operand.Row(v, row[:inside], r.Row+i, r.Col, &w.Scratch)
-			row = row[inside:]
+		if inside.Cols > 0 && i < inside.Rows {
+			operand.Row(&o.View, row[:inside.Cols], r.Row+i, r.Col, &w.Scratch)
+			row = row[inside.Cols:]
 		}
 		clear(row)
 	}

@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/matmul/engine"
+	"github.com/lowp/lowp/internal/host"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -17,11 +18,13 @@ import (
 const (
 	mostRows = 512
 	mostCols = 256
+	sumPitch = mostCols + 16 // no power of two
 )
 
-// product is a pair of packed operands. Both are packed whole before any sum,
+// product is a [matmul.Plan] with a pair of packed operands. Both are packed whole before any sum,
 // so that one that does not suit the tiles is found while D, which may be C, is untouched.
 type product struct {
+	matmul.Tiling
 	unit    unit
 	a, b    packed
 	workers int
@@ -30,35 +33,45 @@ type product struct {
 
 var (
 	products = sync.Pool{New: func() any { return new(product) }}
+	tileSums = sync.Pool{New: func() any { return new([mostRows * sumPitch]float32) }}
 	packers  = sync.Pool{New: func() any { return new(packer) }}
 )
 
-// Prepare implements [engine.Engine].
-func (b *backend) Prepare(ctx context.Context, of engine.Product) (engine.Sums, error) {
-	if min(of.A.Lines, of.B.Lines, of.K) < b.leastSide {
-		return nil, nil
-	}
+// plan returns nil for operands that do not suit the tiles, or that are too large to pack.
+func (b *backend) plan(ctx context.Context, of *matmul.Problem) matmul.Plan {
 	p := products.Get().(*product)
-	p.unit, p.a, p.b = b.unit, newPacked(of.A, of.K, false), newPacked(of.B, of.K, true)
+	p.unit, p.a, p.b = b.unit, newPacked(&of.A, false), newPacked(&of.B, true)
 	// A goroutine is worth waking for a few thousand tile products.
-	p.workers = min(of.Workers, 1+p.a.panels*p.b.panels*p.a.steps/2048)
-	p.allocate()
-	if !p.pack(ctx) {
+	p.workers = min(of.Share, 1+p.a.panels*p.b.panels*p.a.steps/2048)
+	if !p.allocate() || !p.pack(ctx) {
 		p.Release()
-		return nil, ctx.Err()
+		return nil
 	}
-	return p, nil
+	// The tiles are halved until each worker has a few.
+	p.Tiling = matmul.Tiling{Problem: of, TileRows: mostRows, TileCols: mostCols}
+	for p.TileCols > 2*blockSide && p.Tasks() < 4*p.workers-3 {
+		if p.TileRows > p.TileCols {
+			p.TileRows /= 2
+		} else {
+			p.TileCols /= 2
+		}
+	}
+	return p
 }
 
-// allocate gives the operands memory that starts on a cache line.
-func (p *product) allocate() {
+// allocate gives the operands memory that starts on a cache line, if there is enough.
+func (p *product) allocate() bool {
 	const line = 64
 	sizeA, sizeB := p.a.panels*p.a.steps*tileWords, p.b.panels*p.b.steps*tileWords
 	if size := sizeA + sizeB + line/4; len(p.memory) < size {
-		p.memory = make([]uint32, size)
+		var err error
+		if p.memory, err = host.Make[uint32](size); err != nil {
+			return false
+		}
 	}
 	words := p.memory[-native.Address(native.Bytes(p.memory))%line/4:]
 	p.a.words, p.b.words = words[:sizeA], words[sizeA:][:sizeB]
+	return true
 }
 
 // pack reports whether it finished, with operands that suit the tiles.
@@ -86,39 +99,23 @@ func (p *product) pack(ctx context.Context) bool {
 	return !stop.Load()
 }
 
-// TileShape implements [engine.Sums]. It halves the tiles until each worker has a few.
-func (p *product) TileShape() (rows, cols int) {
-	rows, cols = mostRows, mostCols
-	for cols > 2*blockSide && parallel.Parts(p.a.Lines, rows)*parallel.Parts(p.b.Lines, cols) < 4*p.workers-3 {
-		if rows > cols {
-			rows /= 2
-		} else {
-			cols /= 2
-		}
-	}
-	return rows, cols
-}
-
-// Sum implements [engine.Sums].
-func (p *product) Sum(ctx context.Context, dst []float32, pitch int, tile parallel.Rectangle) error {
-	row, col := tile.Row/panelLines, tile.Col/panelLines
-	down, across := parallel.Parts(tile.Rows, blockSide), parallel.Parts(tile.Cols, blockSide)
+func (p *product) Do(ctx context.Context, task int) {
+	sums, t := tileSums.Get().(*[mostRows * sumPitch]float32), p.Tile(task)
+	defer tileSums.Put(sums)
+	row, col := t.Rows.Start/panelLines, t.Cols.Start/panelLines
+	down, across := parallel.Parts(t.Rows.Len, blockSide), parallel.Parts(t.Cols.Len, blockSide)
 	for step := 0; step < p.a.steps; step += runSteps {
-		if err := ctx.Err(); err != nil {
-			return err
+		if ctx.Err() != nil {
+			return
 		}
 		next := step
 		if step+runSteps < p.a.steps {
 			next += runSteps
 		}
-		p.unit.multiply(dst, pitch, p.a.from(row, step), p.b.from(col, step), p.a.from(row, next), p.b.from(col, next),
+		p.unit.multiply(sums[:], sumPitch, p.a.from(row, step), p.b.from(col, step), p.a.from(row, next), p.b.from(col, next),
 			down, across, p.a.runLength(step), step > 0)
 	}
-	return nil
+	matmul.Finish(p.Problem, t, sums[:], sumPitch, float32(p.Factor()))
 }
 
-// Release implements [engine.Sums]. It lets go of the caller's matrices.
-func (p *product) Release() {
-	p.a, p.b = packed{}, packed{}
-	products.Put(p)
-}
+func (p *product) Release() { products.Put(p) }

@@ -59,6 +59,13 @@ func (g *Grid) ClearSpare(row, end int) {
 	}
 }
 
+// Sub returns a part of g that is not empty. In a packed grid col is even.
+func (g *Grid) Sub(row, col, rows, cols int) Grid {
+	part := *g
+	part.Rows, part.Cols, part.data, part.spare = rows, cols, g.From(row, col), g.spare && col+cols == g.Cols
+	return part
+}
+
 // Number returns the value of an element.
 func (g *Grid) Number(row, col int) format.Number { return format.Of(g.Type).Decode(g.Code(row, col)) }
 

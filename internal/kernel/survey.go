@@ -5,7 +5,7 @@ import "math"
 // SurveyLanes is the number of interleaved sequences that a Survey follows.
 const SurveyLanes = 8
 
-// Survey learns how large and how finely grained sequences of normal float64
+// Survey learns how large and how finely divided sequences of normal float64
 // values are, which bounds the rounding error of their dot products.
 type Survey struct {
 	// The first half has sums of squares. The second has the least value of any
@@ -40,7 +40,7 @@ func (s *Survey) Add(x []float64) {
 // Lane returns a sequence's sum of squares, as rounded on the way, and a power
 // of two that divides every element: +Inf if all are zero. The second means
 // nothing unless the first is finite.
-func (s *Survey) Lane(lane int) (squares, grain float64) {
+func (s *Survey) Lane(lane int) (squares, quantum float64) {
 	const exponent = 0x7FF << 52
 	return s.state[lane], math.Float64frombits((math.Float64bits(s.state[SurveyLanes+lane]) + 1) & exponent)
 }

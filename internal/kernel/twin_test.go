@@ -321,14 +321,14 @@ func TestInt32KernelsEqualTwins(t *testing.T) {
 	})
 }
 
-func TestSurveyGrainDividesEveryElement(t *testing.T) {
+func TestSurveyQuantumDividesEveryElement(t *testing.T) {
 	Each(func(l *CPU) {
 		var s Survey
 		s.Reset()
 		s.Add([]float64{3, -0.75, 0, 4, 8, 0x1p-170, 0, 0, 6, 48, 0, 6, 0, 1, 0, 0})
 		for lane, want := range []float64{1, 0.25, math.Inf(1), 2, 8, 0x1p-170} {
-			if _, grain := s.Lane(lane); grain != want && grain != want/2 {
-				t.Errorf("%v: lane %d has grain %v, want %v or half of it", l, lane, grain, want)
+			if _, quantum := s.Lane(lane); quantum != want && quantum != want/2 {
+				t.Errorf("%v: lane %d has quantum %v, want %v or half of it", l, lane, quantum, want)
 			}
 		}
 	})

@@ -10,7 +10,7 @@ import (
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// Extent bounds the magnitudes of a scaled matrix's finite values other than zero.
+// Extent bounds the magnitudes of a matrix's finite values other than zero.
 // An infinite scale makes Greatest infinite.
 type Extent struct {
 	Least, Greatest float64
@@ -20,6 +20,10 @@ type Extent struct {
 // Extent reads the scales, and no elements. Its bounds need not be tight: for
 // 8-bit scales of a usual size they hardly depend on the data.
 func (v *View) Extent() Extent {
+	low, high := v.ElementRange()
+	if !v.IsScaled() {
+		return Extent{low, high, true}
+	}
 	grid := v.Scales
 	if grid.Dense() {
 		grid = grid.Flat()
@@ -31,7 +35,6 @@ func (v *View) Extent() Extent {
 	case grid.Type != lowp.E8M0 || anyHuge(&grid):
 		least, greatest = scaleRange(&grid)
 	}
-	low, high := v.ElementRange()
 	return Extent{low * least, high * greatest, grid.Type == lowp.E8M0}
 }
 

@@ -1,5 +1,5 @@
-// Package operand decodes the rows of block-scaled and plain matrices, for
-// dequantisation and for the packing of a product's operands.
+// Package operand decodes block-scaled and plain matrices. A [View] is one as it is
+// stored, which serves for dequantising, and an [Operand] is one as a product sees it.
 package operand
 
 import (

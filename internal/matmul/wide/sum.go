@@ -11,33 +11,40 @@ import (
 // LineLength is the most values in a Line.
 const LineLength = 256
 
-// Line holds values as mant × 16^(place+leastPlace). That fits any element of a
-// product's operand times its block scale, which has at most 28 significant bits
-// and lies between 2^-176 and 2^148.
+// Line holds any float64 values. Most have at most 28 significant bits and lie between
+// 2^-176 and 2^148, as those of the standard formats times their scales all do. Such a value
+// is held as mant × 16^(place+leastPlace), which is quick to multiply. The others are listed apart.
 type Line struct {
 	mants  [LineLength]int32
 	places [LineLength]uint8
+	values [LineLength]float64 // all of them, with zero for NaN and infinity
+	others []uint8             // the indices of the others, whose mants are zero
 }
 
 const (
 	digitBits  = 28
 	leastPlace = -51
-	places     = 2*(148/4-digitBits/4-leastPlace) + 3 // that a product of two can have
+	mostPlace  = 148/4 - digitBits/4
+	places     = 2*(mostPlace-leastPlace) + 3 // that a product of two can have
 )
 
-// Set takes such values. It turns NaN and infinity into zero.
+// Set takes the values. It turns NaN and infinity into zero.
 func (l *Line) Set(values []float64) {
+	l.others = l.others[:0]
 	for i, x := range values[:min(len(values), LineLength)] {
 		raw := math.Float64bits(x)
 		field := int(raw >> 52 & 0x7FF)
-		if field == 0 || field == 0x7FF {
-			l.mants[i], l.places[i] = 0, 0
-			continue
-		}
 		last := field - 1023 - (digitBits - 1)
-		mant := int32((raw&(1<<52-1)|1<<52)>>(53-digitBits)) << (last & 3)
-		sign := int32(int64(raw) >> 63)
-		l.mants[i], l.places[i] = (mant^sign)-sign, uint8(last>>2-leastPlace)
+		switch place := last >> 2; {
+		case raw<<(11+digitBits) == 0 && place >= leastPlace && place <= mostPlace:
+			mant := int32((raw&(1<<52-1)|1<<52)>>(53-digitBits)) << (last & 3)
+			sign := int32(int64(raw) >> 63)
+			l.mants[i], l.places[i], l.values[i] = (mant^sign)-sign, uint8(place-leastPlace), x
+		case x == 0 || field == 0x7FF:
+			l.mants[i], l.places[i], l.values[i] = 0, 0, 0
+		default:
+			l.mants[i], l.places[i], l.values[i], l.others = 0, 0, x, append(l.others, uint8(i))
+		}
 	}
 }
 
@@ -45,13 +52,31 @@ func (l *Line) Set(values []float64) {
 // adding needs no shift and no carry beyond the total.
 type Sum struct {
 	lo, hi [256]uint64 // any uint8 is an index
+	others *longSum    // of products with one of a line's other values; allocated when first needed
 }
 
 // AddProducts adds the products of the first n values of a and b.
-// It is not inlined, since its loop needs the registers.
+func (s *Sum) AddProducts(a, b *Line, n int) {
+	if len(a.others) < n && len(b.others) < n {
+		s.addShort(a, b, n)
+	}
+	if s.others == nil && len(a.others)+len(b.others) > 0 {
+		s.others = new(longSum)
+	}
+	for _, i := range a.others {
+		s.others.add(a.values[i], b.values[i])
+	}
+	for _, i := range b.others {
+		if a.mants[i] != 0 { // or else it is zero, or has just been added
+			s.others.add(a.values[i], b.values[i])
+		}
+	}
+}
+
+// addShort is not inlined, since its loop needs the registers.
 //
 //go:noinline
-func (s *Sum) AddProducts(a, b *Line, n int) {
+func (s *Sum) addShort(a, b *Line, n int) {
 	_, _ = s.lo[0], b.mants[0] // so that the loop checks no pointer
 	for i, mant := range a.mants[:n] {
 		product, place := int64(mant)*int64(b.mants[i]), a.places[i]+b.places[i]
@@ -86,4 +111,7 @@ func (s *Sum) Take(z *Number) {
 		z.mant.Neg(&z.mant)
 	}
 	z.exp = 2 * 4 * leastPlace
+	if s.others != nil && s.others.used {
+		s.others.moveTo(z)
+	}
 }

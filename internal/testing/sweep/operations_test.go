@@ -61,7 +61,7 @@ var functions = list(
 	layout.Orders, layout.ParseOrder, layout.ParsePadding, layout.ParseSwizzle,
 	bank.MMA, bank.ParseTarget, bank.Suite,
 	mx.Formats, mx.ParseFormat, mx.ParseRecipe, mx.ParseRule, mx.ParseBlock, mx.Amax, mx.New, mx.Wrap,
-	gemm.ChipModels, gemm.Prepare, gemm.ParseAccumulation, gemm.ParseEpilogue, gemm.ParseMethod, gemm.ParseStep, gemm.ParseChip,
+	gemm.ChipModels, gemm.Prepare, gemm.Pack, gemm.ParseAccumulation, gemm.ParseEpilogue, gemm.ParseMethod, gemm.ParseStep, gemm.ParseChip,
 	tensorio.ParseConvention,
 	accel.CPU, accel.WithFallback, accel.EncodingOf, accel.Release, accel.ParseOp,
 	accel.Upload[lowp.Operand], accel.Upload[lowp.Matrix], accel.Download[lowp.Operand], accel.Download[mx.Matrix],

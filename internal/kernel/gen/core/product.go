@@ -181,11 +181,11 @@ func survey() {
 	}
 	loop(length("x"), 8, func() {
 		for i := range 2 {
-			squares, grain := state[i], state[2+i]
+			squares, quantum := state[i], state[2+i]
 			a := op3(VPAND, x.vector(i), abs)
 			VADDPD(op(VMULPD, a, a), squares, squares)
 			last := op(VSUBPD, op3(VPAND, a, op(VPSUBQ, one, a)), a)
-			VMINPD(grain, op(VPSUBQ, one, last), grain) // a NaN in the second place loses
+			VMINPD(quantum, op(VPSUBQ, one, last), quantum) // a NaN in the second place loses
 		}
 	}, x)
 	for i := range state {

@@ -1,4 +1,4 @@
-package gemm
+package matmul
 
 import (
 	"math"
@@ -25,21 +25,15 @@ func unit(x float64) float64 {
 }
 
 // result returns the true value of an output. If its sum is finite that is in
-// s.total, and the float64 gives only its sign.
-func (s *settler) result(e *exactPlan, sum float64, row, col int) format.Number {
-	factors := [5]float64{float64(e.alpha), float64(e.a.global), float64(e.b.global), 1, 1}
-	if e.rowScale.present() {
-		factors[3] = e.rowScale.element(row)
-	}
-	if e.colScale.present() {
-		factors[4] = e.colScale.element(col)
-	}
+// r.total, and the float64 gives only its sign.
+func (r *resummer) result(e *exactPlan, sum float64, row, col int) format.Number {
+	factors := [5]float64{float64(e.Alpha), float64(e.A.Global), float64(e.B.Global), e.RowScale.element(row, 1), e.ColScale.element(col, 1)}
 	addends := make([][2]float64, 0, 2)
-	if e.c.present() {
-		addends = append(addends, [2]float64{float64(e.beta), valueAt(&e.c.Grid, row, col)})
+	if e.C.Present() {
+		addends = append(addends, [2]float64{float64(e.Beta), ValueAt(&e.C.Grid, row, col)})
 	}
-	if e.bias.present() {
-		addends = append(addends, [2]float64{1, e.bias.element(col)})
+	if e.Bias.Present() {
+		addends = append(addends, [2]float64{1, e.Bias.element(col, 0)})
 	}
 
 	sketch := unit(sum)
@@ -60,21 +54,21 @@ func (s *settler) result(e *exactPlan, sum float64, row, col int) format.Number 
 		return format.FromFloat64(sketch)
 	}
 
-	divisor := float64(e.a.divisor) * float64(e.b.divisor) // 48 bits, so exact
+	divisor := float64(e.A.Divisor) * float64(e.B.Divisor) // 48 bits, so exact
 	for _, factor := range factors {
-		s.total.Mul(factor)
+		r.total.Mul(factor)
 	}
-	anyTerm := s.total.Sign() != 0
+	anyTerm := r.total.Sign() != 0
 	for _, addend := range addends {
-		s.term.Set(addend[0])
-		s.term.Mul(addend[1])
-		s.term.Mul(divisor)
-		s.total.Add(&s.term)
-		anyTerm = anyTerm || s.term.Sign() != 0
+		r.term.Set(addend[0])
+		r.term.Mul(addend[1])
+		r.term.Mul(divisor)
+		r.total.Add(&r.term)
+		anyTerm = anyTerm || r.term.Sign() != 0
 	}
 	switch {
-	case s.total.Sign() != 0:
-		return s.total.Over(divisor)
+	case r.total.Sign() != 0:
+		return r.total.Over(divisor)
 	case anyTerm:
 		return format.FromFloat64(e.cancelled())
 	}

@@ -1,4 +1,4 @@
-package gemm
+package matmul
 
 import (
 	"math"
@@ -23,12 +23,12 @@ type lineSurvey struct {
 
 // lineSize describes a line's elements.
 type lineSize struct {
-	norm   float64 // at least the square root of the sum of their squares
-	grain  float64 // a power of two that divides them all
-	grains float64 // the norm in units of that
+	norm    float64 // at least the square root of the sum of their squares
+	quantum float64 // a power of two that divides them all
+	quanta  float64 // the norm in units of that
 }
 
-func (l *lineSurvey) begin(t tile, negate bool) {
+func (l *lineSurvey) begin(t Tile, negate bool) {
 	reset := func(surveys []kernel.Survey, n int) []kernel.Survey {
 		surveys = slices.Grow(surveys[:0], n)[:n]
 		for i := range surveys {
@@ -36,40 +36,40 @@ func (l *lineSurvey) begin(t tile, negate bool) {
 		}
 		return surveys
 	}
-	l.rowSurveys = reset(l.rowSurveys, t.rows.len)
-	l.panelSurveys = reset(l.panelSurveys, parallel.Parts(t.cols.len, kernel.SurveyLanes))
+	l.rowSurveys = reset(l.rowSurveys, t.Rows.Len)
+	l.panelSurveys = reset(l.panelSurveys, parallel.Parts(t.Cols.Len, kernel.SurveyLanes))
 	l.negate = negate
 }
 
-func (l *lineSurvey) packedRows(a []float64, rows, depth int) {
+func (l *lineSurvey) packedRows(a []float64, rows, kc int) {
 	for i := range rows {
-		row := a[i*kernel.RowPitch:][:depth]
+		row := a[i*kernel.RowPitch:][:kc]
 		if l.rowSurveys[i].Add(row); l.negate {
 			kernel.Scale(row, -1)
 		}
 	}
 }
 
-func (l *lineSurvey) packedPanels(b []float64, firstCol, cols, depth int) {
+func (l *lineSurvey) packedPanels(b []float64, firstCol, cols, kc int) {
 	for j := 0; j < cols; j += kernel.SurveyLanes {
-		l.panelSurveys[(firstCol+j)/kernel.SurveyLanes].Add(b[j*depth:][:kernel.SurveyLanes*depth])
+		l.panelSurveys[(firstCol+j)/kernel.SurveyLanes].Add(b[j*kc:][:kernel.SurveyLanes*kc])
 	}
 }
 
 // end works out the lines' sizes once all k elements of each have been seen.
 func (l *lineSurvey) end(k int) {
-	size := func(squares, grain float64) lineSize {
+	size := func(squares, quantum float64) lineSize {
 		norm := math.Sqrt(squares) * (1 + float64(k+32)*0x1p-52) // more than the roundings lost
-		return lineSize{norm, grain, norm / grain}
+		return lineSize{norm, quantum, norm / quantum}
 	}
 	l.rows, l.cols = l.rows[:0], l.cols[:0]
 	for i := range l.rowSurveys {
-		squares, grain := 0.0, math.Inf(1)
+		squares, quantum := 0.0, math.Inf(1)
 		for lane := range kernel.SurveyLanes {
 			s, g := l.rowSurveys[i].Lane(lane)
-			squares, grain = squares+s, min(grain, g)
+			squares, quantum = squares+s, min(quantum, g)
 		}
-		l.rows = append(l.rows, size(squares, grain))
+		l.rows = append(l.rows, size(squares, quantum))
 	}
 	for j := range len(l.panelSurveys) * kernel.SurveyLanes {
 		l.cols = append(l.cols, size(l.panelSurveys[j/kernel.SurveyLanes].Lane(j%kernel.SurveyLanes)))
@@ -79,13 +79,13 @@ func (l *lineSurvey) end(k int) {
 // errors writes a bound on the error of each finite sum in row i.
 //
 // By Cauchy and Schwarz, the product of two lines' norms bounds every partial
-// sum. All of those are multiples of the product of the grains, so they are
+// sum. All of those are multiples of the product of the quanta, so they are
 // exact if that bound is under 2^53 of it.
 func (l *lineSurvey) errors(dst []float64, i int, share float64) {
 	row := l.rows[i]
-	exactBelow, scale := 0x1p53/row.grains, row.norm*share
+	exactBelow, scale := 0x1p53/row.quanta, row.norm*share
 	for j, col := range l.cols[:len(dst)] {
-		if dst[j] = scale * col.norm; col.grains < exactBelow {
+		if dst[j] = scale * col.norm; col.quanta < exactBelow {
 			dst[j] = 0
 		}
 	}
@@ -95,12 +95,12 @@ func (l *lineSurvey) errors(dst []float64, i int, share float64) {
 // tile is a normal float32 or zero. A NaN anywhere makes it false.
 func (l *lineSurvey) exactInFloat32() bool {
 	worst := func(lines []lineSize) lineSize {
-		w := lineSize{grain: math.Inf(1)}
+		w := lineSize{quantum: math.Inf(1)}
 		for _, line := range lines {
-			w = lineSize{max(w.norm, line.norm), min(w.grain, line.grain), max(w.grains, line.grains)}
+			w = lineSize{max(w.norm, line.norm), min(w.quantum, line.quantum), max(w.quanta, line.quanta)}
 		}
 		return w
 	}
 	a, b := worst(l.rows), worst(l.cols)
-	return a.grains*b.grains < 0x1p24 && a.norm*b.norm < 0x1p127 && a.grain*b.grain >= 0x1p-126
+	return a.quanta*b.quanta < 0x1p24 && a.norm*b.norm < 0x1p127 && a.quantum*b.quantum >= 0x1p-126
 }

@@ -1,0 +1,73 @@
+package matmul
+
+import (
+	"context"
+
+	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
+)
+
+// A worker is one goroutine's memory on the routes that end in float32 sums.
+type worker struct {
+	macroKernel[float32]
+	blockInt blockIntMacroKernel
+	epilogue
+}
+
+var workers pool[worker]
+
+// float32Plan decodes the operands to float32 as it packs them.
+type float32Plan struct{ Tiling }
+
+var float32Plans pool[float32Plan]
+
+func planFloat32(p *Problem) packingPlan {
+	f := float32Plans.get()
+	f.Tiling = p.tiling(4)
+	return f
+}
+
+func (f *float32Plan) Release() { float32Plans.Put(f) }
+
+func (f *float32Plan) Do(ctx context.Context, task int) { f.multiply(ctx, f.Tile(task), nil) }
+
+func (f *float32Plan) multiply(ctx context.Context, t Tile, packedB *slab) {
+	w := workers.get()
+	defer workers.Put(w)
+	if w.sum(ctx, f.Problem, t, pass[float32]{packedB: packedB}) {
+		w.finish(f.Problem, t, &w.tileSums, float32(f.Factor()))
+	}
+}
+
+func (f *float32Plan) packB(w *worker, dst []byte, cols, k Span) {
+	w.Panels(native.Slice[float32](dst), kernel.Current().Float32.NR, &f.B, cols, k)
+}
+
+func (f *float32Plan) panelShape() panelShape { return float32Panels() }
+
+func float32Panels() panelShape {
+	kc := kernel.Current().Float32.KC
+	return panelShape{kc, 4 * kc * colAlignment}
+}
+
+func suitsFloat32Slabs(p *Problem) bool { return p.slabCols(float32Panels()) > 0 }
+
+// float64Plan is float32Plan for scales that could leave float32's range.
+type float64Plan struct{ Tiling }
+
+var float64Kernels pool[macroKernel[float64]]
+
+func planFloat64(_ context.Context, p *Problem) Plan { return &float64Plan{p.tiling(8)} }
+
+func (f *float64Plan) Do(ctx context.Context, task int) {
+	m, t, factor := float64Kernels.get(), f.Tile(task), f.Factor()
+	defer float64Kernels.Put(m)
+	if !m.sum(ctx, f.Problem, t, pass[float64]{}) {
+		return
+	}
+	narrow := native.Slice[float32](native.Bytes(m.sums)) // each overwrites only sums already read
+	for i, sum := range m.sums {
+		narrow[i] = float32((sum + 0) * factor) // adding zero makes the sum start from +0
+	}
+	Finish(f.Problem, t, narrow, m.pitch, 1)
+}

@@ -1,0 +1,82 @@
+package matmul
+
+import (
+	"context"
+	"slices"
+)
+
+// A Route is a way to sum a product.
+type Route struct {
+	Name string
+	// Suits looks at the problem's shapes, types and ranges, and at the CPU. Nil suits all.
+	// Routes whose bits differ must not be told apart by the number of workers.
+	Suits func(*Problem) bool
+	// Plan may still return nil, if it has to read the elements to know. It writes nothing to D.
+	Plan func(context.Context, *Problem) Plan
+}
+
+// A Plan is a problem cut into tasks, which are mostly tiles of D. It owns what they share.
+type Plan interface {
+	Tasks() int
+	// Do runs a task, and may give up once ctx has ended. Tasks start in rising order, on any goroutine.
+	Do(ctx context.Context, task int)
+	// Release ends the plan's use, and lets go of the caller's matrices.
+	Release()
+}
+
+// fast has the routes of gemm.Fast.
+var fast = []Route{
+	{"float64", needsFloat64, planFloat64},
+	{"gemv", suitsGEMV, planGEMV},
+	{"block-int-shared", suitsBlockIntSlabs, sharingB(planBlockInt)},
+	{"block-int", suitsBlockInt, alone(planBlockInt)},
+	{"float32-shared", suitsFloat32Slabs, sharingB(planFloat32)},
+	{"float32", nil, alone(planFloat32)},
+}
+
+// Exact has the route of gemm.Exact.
+var Exact = []Route{{"exact", nil, planExact}}
+
+type (
+	fastKey  struct{}
+	traceKey struct{}
+)
+
+// WithMatrixUnit returns a context under which [Fast] has a back end's route,
+// before all the others that sum in float32.
+func WithMatrixUnit(ctx context.Context, r Route) context.Context {
+	return context.WithValue(ctx, fastKey{}, slices.Concat(fast[:1], []Route{r}, fast[1:]))
+}
+
+// Fast returns the routes of gemm.Fast.
+func Fast(ctx context.Context) []Route {
+	if routes, ok := ctx.Value(fastKey{}).([]Route); ok {
+		return routes
+	}
+	return fast
+}
+
+// Trace returns a context under which each product tells a test the name of its route, from any goroutine.
+func Trace(ctx context.Context, taken func(route string)) context.Context {
+	return context.WithValue(ctx, traceKey{}, taken)
+}
+
+func trace(ctx context.Context, route string) {
+	if taken, ok := ctx.Value(traceKey{}).(func(string)); ok {
+		taken(route)
+	}
+}
+
+// plan returns the plan of the first route that takes p, or nil if D is empty.
+func (p *Problem) plan(ctx context.Context) Plan {
+	for _, r := range p.Routes {
+		if p.M == 0 || p.N == 0 || r.Suits != nil && !r.Suits(p) {
+			continue
+		}
+		if plan := r.Plan(ctx, p); plan != nil {
+			trace(ctx, r.Name)
+			return plan
+		}
+	}
+	return nil
+}

@@ -1,0 +1,162 @@
+package matmul
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// With many workers, tiles that fit the budget are so small that decoding B for
+// each takes a fifth of the time. So the workers pack a slab of B's columns
+// once, and multiply it by low bands of A while they pack the next. Each sum is
+// made in the same order either way.
+const (
+	leastSharers = 8   // workers
+	leastSlab    = 512 // columns that the budget must allow, or decoding A for each slab would cost as much
+	mostBand     = 126 // rows, whose sums stay in the second-level cache
+	leastBand    = 24
+)
+
+// A packingPlan packs B in panels. It can do that for each tile, or leave it to a slabPlan.
+type packingPlan interface {
+	Plan
+	panelShape() panelShape
+	packB(w *worker, dst []byte, cols, k Span)
+	multiply(ctx context.Context, t Tile, packedB *slab)
+}
+
+// panelShape is the length along K of a packed panel of 16 columns, and its size.
+type panelShape struct{ kc, bytes int }
+
+func alone(plan func(*Problem) packingPlan) func(context.Context, *Problem) Plan {
+	return func(_ context.Context, p *Problem) Plan { return plan(p) }
+}
+
+func sharingB(plan func(*Problem) packingPlan) func(context.Context, *Problem) Plan {
+	return func(_ context.Context, p *Problem) Plan { return planSlabs(p, plan(p)) }
+}
+
+// slabCols returns the width of a slab, or zero if tiles serve better.
+func (p *Problem) slabCols(panel panelShape) int {
+	if p.Share < max(leastSharers, p.Workers) || p.M < 4*leastBand*p.Workers || min(p.N, p.K) < leastTile {
+		return 0
+	}
+	most := min(tileBudget/2/panel.bytes/parallel.Parts(p.K, panel.kc)*colAlignment, tileCols)
+	if most < leastSlab {
+		return 0
+	}
+	return parallel.RoundUp(parallel.Parts(p.N, parallel.Parts(p.N, most)), colAlignment)
+}
+
+// A slab is some columns of op(B), packed for one run of K after another.
+type slab struct {
+	cols           Span
+	memory         []byte
+	kc, runBytes   int
+	packed, summed latch
+	previous       *slab // whose memory this takes over
+}
+
+// run returns the panels of a run.
+func (s *slab) run(k Span) []byte { return s.memory[k.Start/s.kc*s.runBytes:][:s.runBytes] }
+
+// A latch opens when some tasks have ended. Unlike a sync.WaitGroup it can be
+// waited for until a context ends, after which those tasks may never start.
+type latch struct {
+	left atomic.Int32
+	open chan struct{}
+}
+
+func (l *latch) countDown() {
+	if l.left.Add(-1) == 0 {
+		close(l.open)
+	}
+}
+
+func (l *latch) wait(ctx context.Context) (opened bool) {
+	select {
+	case <-l.open:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// slabPlan lists its tasks in an order in which each waits only for earlier ones.
+type slabPlan struct {
+	packingPlan
+	tasks  []slabTask
+	memory []float32
+}
+
+// A slabTask packs a run of a slab, or else multiplies the slab by a band of A.
+type slabTask struct {
+	*slab
+	k, band Span
+}
+
+var slabPlans pool[slabPlan]
+
+func planSlabs(p *Problem, inner packingPlan) Plan {
+	s, panel := slabPlans.get(), inner.panelShape()
+	cols := p.slabCols(panel)
+	slabs, runBytes := make([]slab, parallel.Parts(p.N, cols)), cols/colAlignment*panel.bytes
+	size := parallel.Parts(p.K, panel.kc) * runBytes
+	s.packingPlan, s.memory = inner, aligned(s.memory, min(len(slabs), 2)*size/4)
+	pack := func(i int) {
+		b := &slabs[i]
+		b.cols, b.memory, b.kc, b.runBytes = span(0, p.N).Part(i*cols, cols), native.Bytes(s.memory)[i%2*size:][:size], panel.kc, runBytes
+		b.packed.open, b.summed.open = make(chan struct{}), make(chan struct{})
+		if i >= 2 {
+			b.previous = &slabs[i-2]
+		}
+		for k := range span(0, p.K).Parts(panel.kc) {
+			b.packed.left.Add(1)
+			s.tasks = append(s.tasks, slabTask{slab: b, k: k})
+		}
+	}
+	pack(0)
+	for i := range slabs {
+		last := i == len(slabs)-1
+		for row, rows := 0, 0; row < p.M; row += rows {
+			rows = p.M / (2 * p.Workers)
+			if last { // the bands shrink, so that all workers end together
+				rows = min(rows, (p.M-row)/3*2/p.Workers)
+			}
+			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), kernel.Current().Float32.MR), p.M-row)
+			if late := p.M / 4 * 3; !last && row <= late && late < row+rows {
+				pack(i + 1)
+			}
+			slabs[i].summed.left.Add(1)
+			s.tasks = append(s.tasks, slabTask{slab: &slabs[i], band: span(row, rows)})
+		}
+	}
+	return s
+}
+
+func (s *slabPlan) Tasks() int { return len(s.tasks) }
+
+func (s *slabPlan) Do(ctx context.Context, task int) {
+	t := s.tasks[task]
+	if t.band.Len > 0 {
+		defer t.summed.countDown()
+		if t.packed.wait(ctx) {
+			s.multiply(ctx, Tile{t.band, t.cols}, t.slab)
+		}
+		return
+	}
+	defer t.packed.countDown()
+	if t.previous == nil || t.previous.summed.wait(ctx) {
+		w := workers.get()
+		defer workers.Put(w)
+		s.packB(w, t.run(t.k), t.cols, t.k)
+	}
+}
+
+func (s *slabPlan) Release() {
+	s.packingPlan.Release()
+	*s = slabPlan{memory: s.memory}
+	slabPlans.Put(s)
+}

@@ -1,0 +1,75 @@
+package operand
+
+import (
+	"iter"
+
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// Span is a range of lines, or of K.
+type Span struct{ Start, Len int }
+
+// Part returns at most n of s, from its element i on.
+func (s Span) Part(i, n int) Span { return Span{s.Start + i, min(n, s.Len-i)} }
+
+// Parts yields s in parts of n, of which the last may be shorter.
+func (s Span) Parts(n int) iter.Seq[Span] {
+	return func(yield func(Span) bool) {
+		for i := 0; i < s.Len && yield(s.Part(i, n)); i += n {
+		}
+	}
+}
+
+// An Operand is A or B of a product, seen as lines that run along K: the rows of
+// op(A), or the columns of op(B). It never changes, so workers share it freely.
+type Operand struct {
+	View
+	KMajor   bool // whether a line is a stored row, and not a stored column
+	Lines, K int
+	First    int // the stored row or column that is line 0
+
+	// Block is the number of elements along K that share a scale, as the caller
+	// gave it. The View's blocks are clipped to the matrix.
+	Block int
+	// Global and Divisor multiply and divide every value. Decoding leaves them out.
+	Global, Divisor float32
+	// Range bounds the decoded values.
+	Range Extent
+}
+
+// Window returns the operand that some of o's lines make. It keeps o's Range.
+func (o Operand) Window(lines Span) Operand {
+	o.First, o.Lines = o.First+lines.Start, lines.Len
+	return o
+}
+
+// Surveyed returns o with the Range of its own lines, for which it reads their scales.
+func (o Operand) Surveyed() Operand {
+	own := o.View
+	if own.IsScaled() && o.Lines > 0 && o.K > 0 {
+		r := o.Stored(Span{0, o.Lines}, Span{0, o.K})
+		row, col := r.Row/o.BlockRows, r.Col/o.BlockCols
+		own.Scales = own.Scales.Sub(row, col, parallel.Parts(r.Row+r.Rows, o.BlockRows)-row, parallel.Parts(r.Col+r.Cols, o.BlockCols)-col)
+	}
+	o.Range = own.Extent()
+	return o
+}
+
+// Unscaled returns o without its scales. MXINT8's elements are then integers.
+func (o *Operand) Unscaled() *Operand {
+	return &Operand{View: View{Codes: o.Codes, Unit: 1}, KMajor: o.KMajor, Lines: o.Lines, K: o.K, First: o.First}
+}
+
+// Stored returns where a part of the operand lies in its matrix.
+func (o *Operand) Stored(lines, k Span) parallel.Rectangle {
+	if o.KMajor {
+		return parallel.Rectangle{Row: o.First + lines.Start, Col: k.Start, Rows: lines.Len, Cols: k.Len}
+	}
+	return parallel.Rectangle{Row: k.Start, Col: o.First + lines.Start, Rows: k.Len, Cols: lines.Len}
+}
+
+// ScaleCode returns the code of the scale of element k of a line.
+func (o *Operand) ScaleCode(line, k int) uint64 {
+	at := o.Stored(Span{Start: line}, Span{Start: k})
+	return o.Scales.Code(at.Row/o.BlockRows, at.Col/o.BlockCols)
+}
