@@ -1,16 +1,14 @@
 package tensorio
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
 	"math"
 	"slices"
-	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/host"
 )
 
 // The limits on what a header may claim. The largest published checkpoints have
@@ -28,21 +26,27 @@ const (
 // itself or passes one of the limits.
 var ErrMalformed = errors.New("malformed file")
 
-// A malformedError matches ErrMalformed without repeating its words.
-type malformedError struct{ error }
+// A causedError matches its causes without repeating their words.
+type causedError struct {
+	error
+	causes []error
+}
 
-func (e malformedError) Unwrap() []error { return []error{ErrMalformed, e.error} }
+func (e causedError) Unwrap() []error { return append([]error{e.error}, e.causes...) }
+
+func causedBy(err error, causes ...error) error { return &causedError{err, causes} }
 
 func malformed(format string, args ...any) error {
-	return malformedError{fmt.Errorf(format, args...)}
+	return causedBy(fmt.Errorf(format, args...), ErrMalformed)
 }
 
 // An array is one tensor as a container stores it.
 type array struct {
-	name, path   string
-	container    container.Kind
+	name         string
+	header       *header   // of its file
 	dtype        string    // the container's name for the type
 	typ          lowp.Type // zero if lowp cannot decode it, or if the file does not say
+	ggmlID       uint32    // the number of that type, in GGUF
 	itemSize     int       // bytes an element, in a .npy file
 	shape        []int
 	offset, size int64
@@ -106,12 +110,21 @@ func (a *array) cols() int {
 	return cols
 }
 
+// count returns the number of elements.
+func (a *array) count() int64 {
+	rows, cols := flatten(a.shape)
+	return int64(rows) * int64(cols)
+}
+
 // readRange reads part of a header, allocating only what the file holds.
 func readRange(r *io.SectionReader, offset, n int64, what string) ([]byte, error) {
 	if n > r.Size()-offset {
 		return nil, malformed("truncated: %s ends at byte %d, but the file has %d bytes", what, offset+n, r.Size())
 	}
-	p := make([]byte, n)
+	p, err := host.Make[byte](int(n))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", what, err)
+	}
 	return p, readFull(r, p, offset)
 }
 
@@ -127,64 +140,4 @@ func readFull(r io.ReaderAt, p []byte, offset int64) error {
 		return malformed("truncated: the data ends %d bytes early", len(p)-n)
 	}
 	return err
-}
-
-// lazyBytes is data that must be rearranged as a whole before any is read.
-type lazyBytes func() ([]byte, error)
-
-func inMemory(load func() ([]byte, error)) io.ReaderAt { return lazyBytes(sync.OnceValues(load)) }
-
-func (load lazyBytes) ReadAt(p []byte, off int64) (int, error) {
-	data, err := load()
-	if err != nil {
-		return 0, err
-	}
-	return bytes.NewReader(data).ReadAt(p, off)
-}
-
-func (a *array) readStored() ([]byte, error) {
-	if a.size > math.MaxInt/2 {
-		return nil, fmt.Errorf("%d bytes do not fit in memory: %w", a.size, lowp.ErrUnsupported)
-	}
-	p := make([]byte, a.size)
-	return p, readFull(a.stored, p, 0)
-}
-
-// fromFortran returns in row-major order an array whose first index varies fastest.
-func (a *array) fromFortran() ([]byte, error) {
-	src, err := a.readStored()
-	if err != nil || len(src) == 0 {
-		return nil, err
-	}
-	rows, cols := flatten(a.shape)
-	size := a.itemSize
-	dst := make([]byte, len(src))
-	const strip = 64 // columns at a time, so that their cache lines serve the next rows too
-	for first := 0; first < cols; first += strip {
-		for i := range rows {
-			start, rest := 0, i // row i's place in a stored column: its index, reversed
-			for _, d := range slices.Backward(a.shape[:len(a.shape)-1]) {
-				start, rest = start*d+rest%d, rest/d
-			}
-			for j := first; j < min(first+strip, cols); j++ {
-				copy(dst[(i*cols+j)*size:][:size], src[(j*rows+start)*size:])
-			}
-		}
-	}
-	return dst, nil
-}
-
-// padRows returns one flat run of nibbles as rows that each start on a byte.
-func (a *array) padRows() ([]byte, error) {
-	src, err := a.readStored()
-	if err != nil {
-		return nil, err
-	}
-	rows, cols := flatten(a.shape)
-	dst := make([]byte, rows*(cols+1)/2)
-	for from := range rows * cols {
-		to := from + from/cols
-		dst[to/2] |= src[from/2] >> (from % 2 * 4) & 0xF << (to % 2 * 4)
-	}
-	return dst, nil
 }

@@ -1,31 +1,13 @@
 package tensorio
 
 import (
+	"context"
+
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
-
-// eachPiece visits the tensor in bands of a few megabytes that can each be read
-// as one matrix.
-func (t Tensor) eachPiece(visit func(row int, piece Tensor) error) error {
-	const elements = 1 << 21
-	for row := 0; row < t.Rows() && t.Cols() > 0; {
-		rows := min(max(elements/t.Cols(), 1), t.Rows()-row)
-		if t.scaling != nil {
-			rows = min(rows, t.reach(row))
-		}
-		piece, err := t.Band(row, rows)
-		if err == nil {
-			err = visit(row, piece)
-		}
-		if err != nil {
-			return err
-		}
-		row += rows
-	}
-	return nil
-}
 
 // Decode returns the tensor's values as the given type, with any scales applied.
 // It reads a band at a time, so it needs little memory beyond the result.
@@ -42,22 +24,23 @@ func (t Tensor) Decode(typ lowp.Type, opt mx.DequantizeOptions) (lowp.Matrix, er
 
 // DecodeInto is [Tensor.Decode] into a matrix of the tensor's size.
 func (t Tensor) DecodeInto(dst lowp.Matrix, opt mx.DequantizeOptions) error {
-	if err := t.Err(); err != nil {
+	return t.DecodeIntoContext(context.Background(), dst, opt)
+}
+
+// DecodeIntoContext is [Tensor.DecodeInto] that stops when ctx ends, with part of dst written.
+func (t Tensor) DecodeIntoContext(ctx context.Context, dst lowp.Matrix, opt mx.DequantizeOptions) error {
+	if err := t.checkDecode(ctx, dst, t.Rows()); err != nil {
 		return err
 	}
-	if err := dst.CheckHost(); err != nil {
-		return t.errorf("dst: %w", err)
-	}
-	if dst.Rows() != t.Rows() || dst.Cols() != t.Cols() {
-		return t.errorf("%w: dst is %v, not %dx%d", lowp.ErrShape, dst, t.Rows(), t.Cols())
-	}
-	return t.eachPiece(func(row int, piece Tensor) error {
-		src, err := piece.ReadOperand()
+	ctx, progress := parallel.Begin(ctx, int64(t.Rows())*int64(t.Cols()))
+	return t.eachPart(true, func(row, col int, part Tensor) error {
+		defer progress.Add(int64(part.Rows()) * int64(part.Cols()))
+		src, err := part.ReadOperandContext(ctx)
 		if err != nil {
 			return err
 		}
-		band, mode := dst.Sub(row, 0, piece.Rows(), t.Cols()), opt.Mode
-		mode.Offset += uint64(row) * uint64(t.Cols())
+		band, mode := dst.Sub(row, col, part.Rows(), part.Cols()), opt.Mode
+		mode.Offset += uint64(row)*uint64(t.Cols()) + uint64(col)
 		if q, ok := src.(mx.Matrix); ok {
 			err = mx.DequantizeInto(band, q, mx.DequantizeOptions{Mode: mode, Workers: opt.Workers})
 		} else {
@@ -68,4 +51,47 @@ func (t Tensor) DecodeInto(dst lowp.Matrix, opt mx.DequantizeOptions) error {
 		}
 		return nil
 	})
+}
+
+// Gather decodes the rows with the given numbers into those of dst, in order, as
+// a table of embeddings is looked up. It reads nothing else of the tensor. A
+// number may be repeated, and one that is out of range is an error before
+// anything is written.
+func (t Tensor) Gather(ctx context.Context, dst lowp.Matrix, rows []int, opt mx.DequantizeOptions) error {
+	if err := t.checkDecode(ctx, dst, len(rows)); err != nil {
+		return err
+	}
+	for _, row := range rows {
+		if row < 0 || row >= t.Rows() {
+			return t.errorf("%w: row %d is outside shape %v", lowp.ErrShape, row, t.shape)
+		}
+	}
+	ctx, progress := parallel.Begin(ctx, int64(len(rows)))
+	for i, run := 0, 0; i < len(rows); i += run {
+		for run = 1; i+run < len(rows) && rows[i+run] == rows[i]+run; { // neighbours are read together
+			run++
+		}
+		if err := t.band(rows[i], run).DecodeIntoContext(ctx, dst.Sub(i, 0, run, t.Cols()), opt); err != nil {
+			return err
+		}
+		opt.Mode.Offset += uint64(run) * uint64(t.Cols())
+		progress.Add(int64(run))
+	}
+	return nil
+}
+
+func (t Tensor) checkDecode(ctx context.Context, dst lowp.Matrix, rows int) error {
+	if err := t.Err(); err != nil {
+		return err
+	}
+	if err := dst.CheckHost(); err != nil {
+		return t.errorf("dst: %w", err)
+	}
+	if dst.Rows() != rows || dst.Cols() != t.Cols() {
+		return t.errorf("%w: dst is %v, not %dx%d", lowp.ErrShape, dst, rows, t.Cols())
+	}
+	if err := parallel.CheckContext(ctx); err != nil {
+		return t.errorf("%w", err)
+	}
+	return nil
 }

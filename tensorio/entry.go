@@ -3,6 +3,7 @@ package tensorio
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/lowp/lowp"
@@ -12,7 +13,7 @@ import (
 // An Entry declares a tensor that a [Writer] will be given. It has either a
 // Type, or a Format and the fields that follow.
 type Entry struct {
-	Name  string // kept by safetensors only
+	Name  string // kept by safetensors and GGUF
 	Shape []int  // in elements
 	Type  lowp.Type
 
@@ -23,6 +24,8 @@ type Entry struct {
 	Convention Convention
 	// GlobalDivides says that NVFP4's global scale is a divisor.
 	GlobalDivides bool
+	// SingleLevel says that NVFP4 has no global scale, which only [GGML] allows.
+	SingleLevel bool
 }
 
 func (e Entry) scaled() bool { return e.Format != 0 }
@@ -45,23 +48,47 @@ func (e Entry) Check() error {
 	if _, err := mx.New(e.Format, 0, 0, e.block()); err != nil {
 		return err
 	}
-	if err := e.Convention.checkFormat(e.Format, e.Block); err != nil || e.Convention == Native {
+	if e.SingleLevel && e.Convention != GGML {
+		return fmt.Errorf("%w: only the convention %v can leave out a global scale", lowp.ErrOption, GGML)
+	}
+	f, err := e.Convention.formFor(e.Format, e.Block, e.GlobalDivides)
+	if err != nil || e.Convention == Native {
 		return err
 	}
-	if e.Format == mx.NVFP4 && e.GlobalDivides != (e.Convention == CompressedTensors) {
-		return fmt.Errorf("%w: NVFP4's global scale divides in compressed-tensors and multiplies in modelopt, so the recipe must match the convention", lowp.ErrOption)
+	if e.Format == mx.NVFP4 && e.GlobalDivides != f.divides {
+		return fmt.Errorf("%w: NVFP4's global scale divides in compressed-tensors and multiplies elsewhere, so the recipe must match the convention", lowp.ErrOption)
 	}
 	_, cols := flatten(e.Shape)
 	if len(e.Shape) < 2 {
 		return fmt.Errorf("%w: the convention %v needs two dimensions or more, not %v", lowp.ErrUnsupported, e.Convention, e.Shape)
 	}
-	if b := e.block(); b.Rows == 1 && b.Cols != mx.Whole && cols%b.Cols != 0 && e.Convention != DeepSeek {
-		return fmt.Errorf("%w: the convention %v needs rows of whole blocks of %d, not of %d elements", lowp.ErrUnsupported, e.Convention, b.Cols, cols)
+	if b := e.block(); b.Rows == 1 && b.Cols != mx.Whole && !f.raggedRows && cols%e.storedBlock() != 0 {
+		return fmt.Errorf("%w: the convention %v needs rows of whole blocks of %d, not of %d elements", lowp.ErrUnsupported, e.Convention, e.storedBlock(), cols)
+	}
+	if e.hasGlobal() && e.Convention == GGML && !strings.HasSuffix(e.Name, ".weight") {
+		return fmt.Errorf("%w: in GGUF only a tensor named P.weight can have a global scale", lowp.ErrUnsupported)
 	}
 	return nil
 }
 
-// Size returns the bytes that the tensor takes in safetensors, scales included.
+// form returns how a scaled entry that has been checked is stored.
+func (e Entry) form() *form {
+	f, _ := e.Convention.formFor(e.Format, e.Block, e.GlobalDivides)
+	return f
+}
+
+// storedBlock returns the elements of a row that are stored as one. GGUF keeps several blocks of NVFP4 together.
+func (e Entry) storedBlock() int {
+	if e.Convention == GGML {
+		id, _ := ggmlTypeOf(0, e.Format)
+		return ggmlTypes[id].elements
+	}
+	return e.block().Cols
+}
+
+func (e Entry) hasGlobal() bool { return e.Format == mx.NVFP4 && !e.SingleLevel }
+
+// Size returns the bytes that the tensor takes in safetensors or GGUF, scales included.
 // It is zero if the entry cannot be written.
 func (e Entry) Size() int64 {
 	if e.Check() != nil {
@@ -71,7 +98,7 @@ func (e Entry) Size() int64 {
 	if e.scaled() {
 		size += e.scalesPart().size
 	}
-	if e.Format == mx.NVFP4 {
+	if e.hasGlobal() {
 		size += e.globalPart().size
 	}
 	return size
@@ -125,33 +152,33 @@ func (e Entry) codesPart() *part {
 	if !e.scaled() {
 		return newPart(e.Name, t, e.Shape, false)
 	}
-	name, _ := e.Convention.partNames(e.Name, t.IsPacked())
-	p := newPart(name, t, e.Shape, t.IsPacked())
-	if e.Convention.isGPTOSS() {
+	p := newPart(e.form().codes.of(e.Name), t, e.Shape, t.IsPacked())
+	if e.form().packing == inBlocks {
 		p.shape = append(scaleShape(e.Shape, e.block()), gptossBlockBytes)
 	}
 	return p
 }
 
 func (e Entry) scalesPart() *part {
-	shape := scaleShape(e.Shape, e.block())
+	f, shape := e.form(), scaleShape(e.Shape, e.block())
 	switch {
-	case e.block() == wholeTensor && e.Convention == CompressedTensors:
-		shape = []int{1}
 	case e.block() == wholeTensor:
-		shape = nil
-	case e.Convention == ModelOpt && e.block().Cols == mx.Whole && shape[len(shape)-1] == 1:
+		shape = f.scalarShape
+	case f.flatRowScales && e.block().Cols == mx.Whole && shape[len(shape)-1] == 1:
 		shape = shape[:len(shape)-1]
 	}
-	_, name := e.Convention.partNames(e.Name, e.codeType().IsPacked())
-	return newPart(name, e.Format.Scale(), shape, e.Format.Scale() == lowp.E8M0)
+	return newPart(f.scales.of(e.Name), e.Format.Scale(), shape, e.Format.Scale() == lowp.E8M0)
 }
 
 func (e Entry) globalPart() *part {
-	if e.GlobalDivides {
-		return newPart(e.Name+divisorSuffix, lowp.F32, []int{1}, false)
+	var shape []int
+	switch {
+	case e.Convention == GGML && len(e.Shape) > 2: // llama.cpp wants one for each expert
+		shape = e.Shape[:1]
+	case e.Convention == GGML || e.GlobalDivides:
+		shape = []int{1}
 	}
-	return newPart(e.Name+multiplierSuffix, lowp.F32, nil, false)
+	return newPart(e.form().global.of(e.Name), lowp.F32, shape, false)
 }
 
 // record returns what the metadata must say of the entry, if anything.
@@ -186,7 +213,7 @@ func (t Tensor) entry() Entry {
 	}
 	e := Entry{Name: t.name, Shape: t.shape, Format: s.format, Block: s.grid.block, GlobalDivides: s.divides}
 	if t.recorded {
-		e.Convention = s.convention
+		e.Convention = t.Convention()
 	}
 	return e
 }

@@ -3,7 +3,6 @@ package tensorio
 import (
 	"archive/zip"
 	"bytes"
-	"io"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -35,8 +34,7 @@ var extensions = map[container.Kind]string{
 }
 
 func openBytes(c container.Kind, data []byte) (*File, error) {
-	f := newFile("memory" + extensions[c])
-	return f.finish(f.addParsed(f.path, c, io.NewSectionReader(bytes.NewReader(data), 0, int64(len(data))), parserOf(c)))
+	return OpenReader("memory"+extensions[c], bytes.NewReader(data), int64(len(data)))
 }
 
 // fuzzContainer requires that a file is refused by name or that each of its

@@ -2,6 +2,7 @@ package tensorio
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -9,42 +10,33 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/host"
 )
-
-// A ggmlType is a GGUF tensor type: blocks of so many elements in so many bytes.
-type ggmlType struct {
-	name            string
-	elements, bytes int
-	typ             lowp.Type // zero unless it is a plain type
-}
-
-const (
-	ggmlMXFP4 = "MXFP4"
-	ggmlNVFP4 = "NVFP4"
-)
-
-// ggmlTypes holds the sizes of types that lowp cannot decode too, so that a
-// truncated file is noticed whatever its last tensor is.
-var ggmlTypes = map[uint32]ggmlType{
-	0: {"F32", 1, 4, lowp.F32}, 1: {"F16", 1, 2, lowp.F16}, 28: {"F64", 1, 8, lowp.F64}, 30: {"BF16", 1, 2, lowp.BF16},
-	24: {"I8", 1, 1, lowp.I8}, 25: {"I16", 1, 2, lowp.I16}, 26: {"I32", 1, 4, lowp.I32}, 27: {"I64", 1, 8, lowp.I64},
-	39: {ggmlMXFP4, 32, 17, 0}, 40: {ggmlNVFP4, 64, 36, 0},
-	2: {"Q4_0", 32, 18, 0}, 3: {"Q4_1", 32, 20, 0}, 6: {"Q5_0", 32, 22, 0}, 7: {"Q5_1", 32, 24, 0},
-	8: {"Q8_0", 32, 34, 0}, 9: {"Q8_1", 32, 36, 0},
-	10: {"Q2_K", 256, 84, 0}, 11: {"Q3_K", 256, 110, 0}, 12: {"Q4_K", 256, 144, 0},
-	13: {"Q5_K", 256, 176, 0}, 14: {"Q6_K", 256, 210, 0}, 15: {"Q8_K", 256, 292, 0},
-	16: {"IQ2_XXS", 256, 66, 0}, 17: {"IQ2_XS", 256, 74, 0}, 18: {"IQ3_XXS", 256, 98, 0},
-	19: {"IQ1_S", 256, 50, 0}, 20: {"IQ4_NL", 32, 18, 0}, 21: {"IQ3_S", 256, 110, 0},
-	22: {"IQ2_S", 256, 82, 0}, 23: {"IQ4_XS", 256, 136, 0}, 29: {"IQ1_M", 256, 56, 0},
-	34: {"TQ1_0", 256, 54, 0}, 35: {"TQ2_0", 256, 66, 0},
-}
 
 // The types of GGUF's values that need more than skipping.
 const (
+	ggufUint16 = 2
 	ggufUint32 = 4
+	ggufInt32  = 5
 	ggufString = 8
 	ggufArray  = 9
 )
+
+const alignmentKey = "general.alignment"
+
+// ggufKeys is what a GGUF header has beside its strings and its tensors.
+type ggufKeys struct {
+	spans   []keySpan        // every key, in order
+	numbers map[string]int64 // the values of the small integer types that lowp needs
+	align   int64
+}
+
+// A keySpan is the bytes of a header that hold one key with its type and value.
+type keySpan struct {
+	name       string
+	start, end int64
+}
 
 // ggufValueBytes is the size of each type of value; for a string, its least.
 var ggufValueBytes = [...]int64{1, 1, 2, 2, 4, 4, 4, 1, ggufString: 8, 10: 8, 8, 8}
@@ -58,7 +50,7 @@ type ggufReader struct {
 
 // parseGGUF reads the header of a GGUF file. Its metadata is the keys whose
 // values are strings.
-func parseGGUF(r *io.SectionReader) ([]*array, map[string]string, error) {
+func parseGGUF(r *io.SectionReader) (*header, error) {
 	g := &ggufReader{r: bufio.NewReaderSize(io.NewSectionReader(r, 0, r.Size()), 1<<16), size: r.Size()}
 	if magic := g.bytes(4); string(magic) != "GGUF" {
 		g.fail("not a GGUF file: it starts with %q", magic)
@@ -71,34 +63,36 @@ func parseGGUF(r *io.SectionReader) ([]*array, map[string]string, error) {
 	}
 	const leastTensor, leastKey = 24, 13 // bytes
 	tensors, keys := g.count("tensors", leastTensor, maxTensors), g.count("keys", leastKey, maxTensors)
-	metadata, align := g.keys(keys)
-	var arrays []*array
+	h := &header{kind: container.GGUF}
+	h.metadata, h.gguf = g.keys(keys)
 	for i := int64(0); i < tensors && g.err == nil; i++ {
-		arrays = append(arrays, g.tensor())
+		h.arrays = append(h.arrays, g.tensor())
 	}
 	if g.err != nil {
-		return nil, nil, g.err
+		return nil, g.err
 	}
-	if err := placeGGUF(arrays, r, g.pos, align); err != nil {
-		return nil, nil, err
-	}
-	return arrays, metadata, nil
+	return h, placeGGUF(h.arrays, r, g.pos, h.gguf.align)
 }
 
-func (g *ggufReader) keys(n int64) (metadata map[string]string, align int64) {
-	metadata, align = map[string]string{}, 32
+func (g *ggufReader) keys(n int64) (map[string]string, ggufKeys) {
+	metadata, keys := map[string]string{}, ggufKeys{numbers: map[string]int64{}, align: 32}
 	seen := map[string]bool{}
 	for ; n > 0 && g.err == nil; n-- {
+		start := g.pos
 		key, typ := g.string(), g.uint32()
 		if key == "" || seen[key] {
 			g.fail("empty or duplicate key %.80q", key)
 		}
 		seen[key] = true
 		switch {
-		case key == "general.alignment":
-			if align = int64(g.uint32()); typ != ggufUint32 || bits.OnesCount64(uint64(align)) != 1 {
-				g.fail("general.alignment is not a power of two of type u32")
+		case key == alignmentKey:
+			if keys.align = int64(g.uint32()); typ != ggufUint32 || bits.OnesCount64(uint64(keys.align)) != 1 {
+				g.fail("%s is not a power of two of type u32", alignmentKey)
 			}
+		case typ == ggufUint16:
+			keys.numbers[key] = int64(binary.LittleEndian.Uint16(g.bytes(2)))
+		case typ == ggufUint32 || typ == ggufInt32:
+			keys.numbers[key] = int64(g.uint32())
 		case typ == ggufString:
 			metadata[key] = g.string()
 		case typ == ggufArray:
@@ -107,8 +101,9 @@ func (g *ggufReader) keys(n int64) (metadata map[string]string, align int64) {
 		default:
 			g.skipValues(key, typ, 1)
 		}
+		keys.spans = append(keys.spans, keySpan{key, start, g.pos})
 	}
-	return metadata, align
+	return metadata, keys
 }
 
 func (g *ggufReader) skipValues(key string, typ uint32, n int64) {
@@ -128,11 +123,10 @@ func (g *ggufReader) skipValues(key string, typ uint32, n int64) {
 
 // tensor reads one tensor's description. The size of an unknown type is -1.
 func (g *ggufReader) tensor() *array {
-	const ggmlMaxDims = 4
 	a := &array{name: g.string(), size: -1}
 	rank := g.uint32()
-	if rank > ggmlMaxDims {
-		g.fail("tensor %.80q has %d dimensions; the limit is %d", a.name, rank, ggmlMaxDims)
+	if rank > maxDims {
+		g.fail("tensor %.80q has %d dimensions; the limit is %d", a.name, rank, maxDims)
 		return nil
 	}
 	dims := make([]int64, rank)
@@ -140,15 +134,15 @@ func (g *ggufReader) tensor() *array {
 		dims[i] = int64(g.uint64())
 	}
 	slices.Reverse(dims)
-	id := g.uint32()
+	a.ggmlID = g.uint32()
 	a.offset = int64(g.uint64())
 	count, err := a.setShape(dims)
-	t, known := ggmlTypes[id]
+	t := ggmlTypes[a.ggmlID]
 	switch {
 	case err != nil:
 		g.fail("tensor %.80q: %w", a.name, err)
-	case !known:
-		a.dtype = fmt.Sprintf("ggml type %d", id)
+	case t.elements == 0:
+		a.dtype = cmp.Or(t.name, fmt.Sprintf("ggml type %d", a.ggmlID))
 	case a.cols()%t.elements != 0:
 		g.fail("tensor %.80q has rows of %d elements, not whole %s blocks of %d", a.name, a.cols(), t.name, t.elements)
 	default:
@@ -209,7 +203,10 @@ func (g *ggufReader) bytes(n int64) []byte {
 	if !g.advance(n) {
 		return make([]byte, min(n, 8))
 	}
-	p := make([]byte, n)
+	p, err := host.Make[byte](int(n))
+	if g.err = err; err != nil {
+		return nil // only a string is so long
+	}
 	_, g.err = io.ReadFull(g.r, p)
 	return p
 }
@@ -232,29 +229,4 @@ func (g *ggufReader) count(things string, least, limit int64) int64 {
 		return 0
 	}
 	return int64(n)
-}
-
-// splitGGML separates GGUF's FP4 blocks into scale bytes and packed codes. A
-// block is so many scales, then as many runs of bytes; byte j of a run of n
-// holds elements j and j+n, where everyone else packs neighbours.
-func splitGGML(codes, scales, blocks []byte, runs, runBytes int) {
-	for ; len(blocks) > 0; blocks = blocks[runs*(1+runBytes):] {
-		scales = scales[copy(scales, blocks[:runs]):]
-		for run := range slices.Chunk(blocks[runs:runs*(1+runBytes)], runBytes) {
-			for j := 0; j < runBytes; j += 8 {
-				word := binary.LittleEndian.Uint64(run[j:])
-				binary.LittleEndian.PutUint32(codes[j/2:], packNibbles(word))
-				binary.LittleEndian.PutUint32(codes[(runBytes+j)/2:], packNibbles(word>>4))
-			}
-			codes = codes[runBytes:]
-		}
-	}
-}
-
-// packNibbles gathers the low nibbles of eight bytes.
-func packNibbles(w uint64) uint32 {
-	w &= 0x0F0F0F0F0F0F0F0F
-	w = (w | w>>4) & 0x00FF00FF00FF00FF
-	w = (w | w>>8) & 0x0000FFFF0000FFFF
-	return uint32(w | w>>16)
 }

@@ -21,16 +21,16 @@ func (w *Writer) start(c Contents) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", w.path, err)
 	}
-	if err := w.addFile(w.path, outputs, c.Metadata); err != nil || c.ScalesPath == "" {
+	if err := w.addFile(w.path, outputs, c); err != nil || c.ScalesPath == "" {
 		return err
 	}
 	only := outputs[0]
-	scales := &output{Entry: Entry{Name: only.Name + scaleSuffix, Type: only.Format.Scale(), Shape: scaleShape(only.Shape, only.block())}}
+	scales := &output{Entry: Entry{Name: only.Name + "_scale", Type: only.Format.Scale(), Shape: scaleShape(only.Shape, only.block())}}
 	if only.block() == wholeTensor {
 		scales.Shape = []int{1, 1}
 	}
 	sizes := maps.Clone(w.sizes)
-	err = w.addFile(c.ScalesPath, []*output{scales}, nil)
+	err = w.addFile(c.ScalesPath, []*output{scales}, Contents{})
 	w.sizes, only.scales = sizes, append(only.scales, scales.codes...)
 	return err
 }
@@ -42,18 +42,28 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 		outputs = append(outputs, &output{Entry: e})
 	}
 	kind := container.Of(w.path)
+	holdsMany := kind == container.Safetensors || kind == container.GGUF
+	if kind == container.GGUF && c.KeysOf.Container() != kind.String() {
+		return nil, fmt.Errorf("%w: lowp writes raw, .npy and .safetensors files, and GGUF only from a GGUF model, whose keys it keeps", lowp.ErrUnsupported)
+	}
 	for _, t := range c.Copies {
 		outputs = append(outputs, &output{Entry: t.entry(), source: t})
-		if t.codes != nil && t.codes.container == container.Safetensors && kind == container.Safetensors && !t.narrowed && !t.misfit {
-			outputs[len(outputs)-1].verbatim = []region{}
+		o := outputs[len(outputs)-1]
+		if t.codes != nil && t.codes.header.kind == kind && holdsMany && !t.narrowed && !t.misfit {
+			o.verbatim = []region{}
 		} else if err := t.Err(); err != nil {
 			return nil, fmt.Errorf("cannot copy %w", err)
+		} else if kind == container.GGUF && o.scaled() {
+			o.Convention = GGML
 		}
 	}
 	for _, o := range outputs {
 		if o.verbatim == nil {
 			if err := o.Check(); err != nil {
 				return nil, fmt.Errorf("entry %q: %w", o.Name, err)
+			}
+			if o.scaled() && (o.Convention == GGML) != (kind == container.GGUF) {
+				return nil, fmt.Errorf("entry %q: %w: the convention %v is that of .gguf files, and they have no other", o.Name, lowp.ErrUnsupported, GGML)
 			}
 		}
 		if w.tensors[o.Name] != nil {
@@ -63,11 +73,11 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 	}
 	oneScaled := len(outputs) == 1 && outputs[0].scaled()
 	switch {
-	case kind != container.Safetensors && len(outputs) != 1:
+	case !holdsMany && len(outputs) != 1:
 		return nil, fmt.Errorf("%w: only safetensors can hold %d tensors", lowp.ErrOption, len(outputs))
-	case kind != container.Safetensors && oneScaled && c.ScalesPath == "":
+	case !holdsMany && oneScaled && c.ScalesPath == "":
 		return nil, fmt.Errorf("%w: only safetensors can hold codes and scales together; name a file for the scales", lowp.ErrOption)
-	case c.ScalesPath != "" && (!oneScaled || outputs[0].verbatim != nil):
+	case c.ScalesPath != "" && (!oneScaled || outputs[0].verbatim != nil || kind == container.GGUF):
 		return nil, fmt.Errorf("%w: a file of scales needs exactly one scaled entry", lowp.ErrOption)
 	case c.ScalesPath != "" && outfile.Same(w.path, c.ScalesPath):
 		return nil, fmt.Errorf("%w: the codes and the scales would go to the same file", lowp.ErrOption)
@@ -76,9 +86,9 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 }
 
 // addFile creates one file and points the outputs' regions into it.
-func (w *Writer) addFile(path string, outputs []*output, metadata map[string]string) error {
+func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	kind := container.Of(path)
-	if kind != container.Raw && kind != container.NPY && kind != container.Safetensors {
+	if kind == container.NPZ || kind == container.Index || kind == container.GGUF && c.KeysOf == nil {
 		return fmt.Errorf("%s: %w: lowp writes raw, .npy and .safetensors files only", path, lowp.ErrUnsupported)
 	}
 	file, err := outfile.Create(path)
@@ -87,15 +97,13 @@ func (w *Writer) addFile(path string, outputs []*output, metadata map[string]str
 	}
 	w.files = append(w.files, file)
 	var header []byte
-	if kind == container.Safetensors {
-		parts, records := placeParts(file, outputs)
-		if header, err = formatSafetensorsHeader(parts, records, metadata); err != nil {
-			return fmt.Errorf("%s: %w", path, err)
-		}
-		for _, p := range parts {
-			w.sizes[p.name] = p.size
-		}
-	} else {
+	var parts []*part
+	switch kind {
+	case container.Safetensors:
+		header, parts, err = placeSafetensors(file, outputs, c.Metadata)
+	case container.GGUF:
+		header, parts, err = placeInGGUF(file, outputs, c)
+	default:
 		o := outputs[0]
 		t := o.codeType()
 		if kind == container.NPY {
@@ -103,15 +111,53 @@ func (w *Writer) addFile(path string, outputs []*output, metadata map[string]str
 			header = formatNPYHeader(t, o.Shape)
 		}
 		p := newPart(o.Name, t, o.Shape, false)
-		p.offset, w.sizes[p.name], o.codes = int64(len(header)), p.size, []region{{p, file, t}}
+		p.offset, parts, o.codes = int64(len(header)), []*part{p}, []region{{p, file, t}}
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	for _, p := range parts {
+		w.sizes[p.name] = p.size
 	}
 	_, err = file.WriteAt(header, 0)
 	return err
 }
 
+func placeSafetensors(file *outfile.File, outputs []*output, metadata map[string]string) ([]byte, []*part, error) {
+	parts, table := placeParts(file, outputs)
+	metadata, err := withMarkers(metadata, outputs)
+	if err != nil {
+		return nil, nil, err
+	}
+	header, err := formatSafetensorsHeader(parts, table, metadata)
+	return header, parts, err
+}
+
+// withMarkers returns the metadata with the keys that the copies' conventions need.
+func withMarkers(given map[string]string, outputs []*output) (map[string]string, error) {
+	metadata, copies := map[string]string{}, map[Convention][]Tensor{}
+	maps.Copy(metadata, given)
+	var plain []string
+	for _, o := range outputs {
+		if o.verbatim != nil && o.source.origin != nil {
+			copies[o.source.Convention()] = append(copies[o.source.Convention()], o.source)
+		} else if !o.scaled() {
+			plain = append(plain, o.Name)
+		}
+	}
+	for id, row := range conventions {
+		if tensors := copies[Convention(id)]; row.metadata.describe != nil && len(tensors) > 0 {
+			if err := row.metadata.describe(metadata, tensors, plain); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return metadata, nil
+}
+
 // placeParts gives each output its regions of a safetensors file.
-func placeParts(file *outfile.File, outputs []*output) (parts []*part, records map[string]record) {
-	records = map[string]record{}
+func placeParts(file *outfile.File, outputs []*output) (parts []*part, table recordTable) {
+	table = recordTable{recordVersion, map[string]record{}, map[string]settings{}}
 	add := func(p *part, t lowp.Type) []region {
 		parts = append(parts, p)
 		return []region{{p, file, t}}
@@ -119,10 +165,13 @@ func placeParts(file *outfile.File, outputs []*output) (parts []*part, records m
 	for _, o := range outputs {
 		if o.verbatim == nil || o.source.recorded {
 			if r, needed := o.record(); needed {
-				records[o.Name] = r
+				table.Tensors[o.Name] = r
 			}
 		}
 		if o.verbatim != nil {
+			if s := o.source.carried; s != nil {
+				table.Settings[o.source.codes.name] = *s
+			}
 			for _, a := range o.source.arrays() {
 				d, _ := dtypeNamed(a.dtype)
 				o.verbatim = append(o.verbatim, add(&part{name: a.name, dtype: d, shape: a.shape, size: a.size}, 0)...)
@@ -136,12 +185,12 @@ func placeParts(file *outfile.File, outputs []*output) (parts []*part, records m
 			o.global = add(o.globalPart(), lowp.F32)
 		}
 	}
-	return parts, records
+	return parts, table
 }
 
 // formatSafetensorsHeader sets each part's offset and returns all that precedes
 // the data. The widest types come first, which keeps every array aligned.
-func formatSafetensorsHeader(parts []*part, records map[string]record, metadata map[string]string) ([]byte, error) {
+func formatSafetensorsHeader(parts []*part, table recordTable, metadata map[string]string) ([]byte, error) {
 	type member struct {
 		Dtype   string   `json:"dtype"`
 		Shape   []int    `json:"shape"`
@@ -162,11 +211,12 @@ func formatSafetensorsHeader(parts []*part, records map[string]record, metadata 
 	if _, taken := metadata[recordKey]; taken {
 		return nil, fmt.Errorf("%w: the metadata key %q is reserved", lowp.ErrOption, recordKey)
 	}
-	if len(metadata)+len(records) > 0 {
+	recorded := len(table.Tensors)+len(table.Settings) > 0
+	if len(metadata) > 0 || recorded {
 		all := map[string]string{"format": "pt"} // transformers refuses metadata that names no framework
 		maps.Copy(all, metadata)
-		if members[metadataKey] = all; len(records) > 0 {
-			text, err := json.Marshal(recordTable{recordVersion, records})
+		if members[metadataKey] = all; recorded {
+			text, err := json.Marshal(table)
 			if err != nil {
 				return nil, err
 			}

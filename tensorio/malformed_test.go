@@ -82,7 +82,7 @@ func badFiles() map[string][]badFile {
 			{"trailing", le(vector, vector)},
 		},
 		".npz": {
-			{"not a .npz", vector},
+			{"not a .npz", npzOf(zip.Store, vector, "a.npy")[:100]},
 			{"duplicate tensor name", npzOf(zip.Deflate, vector, "a.npy", "a.npy")},
 			{`member "a.npy": truncated`, npzOf(zip.Store, vector[:len(vector)-1], "a.npy")},
 		},
@@ -100,7 +100,7 @@ func badFiles() map[string][]badFile {
 			{"unknown type 13", key("k", uint32(13))},
 			{"power of two", key("general.alignment", uint32(4), uint32(0))},
 			{"duplicate key", ggufOf([][]byte{le("k", uint32(0), uint8(1)), le("k", uint32(0), uint8(1))}, nil, nil)},
-			{"5 dimensions", tensors(ggufTensor("a", 0, 0, 1, 1, 1, 1, 1))},
+			{"65 dimensions", tensors(ggufTensor("a", 0, 0, make([]uint64, 65)...))},
 			{"overflows", tensors(ggufTensor("a", 0, 0, 1<<32, 1<<32))},
 			{"overflows", tensors(ggufTensor("a", 0, 0, 1<<63))},
 			{"not whole MXFP4 blocks", tensors(ggufTensor("a", 39, 0, 48))},
@@ -175,9 +175,8 @@ func TestShards(t *testing.T) {
 		"shard " + first + " is missing":  {second: b},
 		"a shard is missing":              {first: a, container.IndexName: index},
 		"duplicate tensor name":           {first: a, second: a},
-		`"b" is missing from its shard`:   {first: a, second: safetensorsOf(""), container.IndexName: index},
 		"Git LFS":                         {first: a, second: []byte(lfsPointer), container.IndexName: index},
-		"no .safetensors file":            {"._" + first: a},
+		"no .safetensors or .gguf file":   {"._" + first: a},
 		"several indexes":                 {"a.safetensors.index.json": index, "b.safetensors.index.json": index},
 	} {
 		dir := folderOf(t, files)

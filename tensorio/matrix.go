@@ -1,6 +1,7 @@
 package tensorio
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -12,35 +13,50 @@ import (
 // [Open], [File.Tensor] and [Tensor.Read] in one call, so the empty name asks for
 // the file's only tensor. To read several, open the file once instead.
 func Load(path, name string) (lowp.Matrix, error) {
+	return LoadContext(context.Background(), path, name)
+}
+
+// LoadContext is [Load] that stops when ctx ends.
+func LoadContext(ctx context.Context, path, name string) (lowp.Matrix, error) {
 	f, err := Open(path)
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	return readAndClose(f, name, Tensor.Read)
+	return readAndClose(ctx, f, name, Tensor.read)
 }
 
 // LoadScaled is [Load] for a tensor of codes and scales; see [Tensor.ReadScaled].
 func LoadScaled(path, name string) (mx.Matrix, error) {
+	return LoadScaledContext(context.Background(), path, name)
+}
+
+// LoadScaledContext is [LoadScaled] that stops when ctx ends.
+func LoadScaledContext(ctx context.Context, path, name string) (mx.Matrix, error) {
 	f, err := Open(path)
 	if err != nil {
 		return mx.Matrix{}, err
 	}
-	return readAndClose(f, name, Tensor.ReadScaled)
+	return readAndClose(ctx, f, name, Tensor.readScaled)
 }
 
 // LoadRaw is [Load] for a file with no header; see [OpenRaw].
 func LoadRaw(path string, t lowp.Type, shape ...int) (lowp.Matrix, error) {
+	return LoadRawContext(context.Background(), path, t, shape...)
+}
+
+// LoadRawContext is [LoadRaw] that stops when ctx ends.
+func LoadRawContext(ctx context.Context, path string, t lowp.Type, shape ...int) (lowp.Matrix, error) {
 	f, err := OpenRaw(path, t, shape...)
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	return readAndClose(f, "", Tensor.Read)
+	return readAndClose(ctx, f, "", Tensor.read)
 }
 
-func readAndClose[M lowp.Matrix | mx.Matrix](f *File, name string, read func(Tensor) (M, error)) (m M, err error) {
+func readAndClose[M lowp.Matrix | mx.Matrix](ctx context.Context, f *File, name string, read func(Tensor, context.Context) (M, error)) (m M, err error) {
 	t, err := f.Tensor(name)
 	if err == nil {
-		m, err = read(t)
+		m, err = read(t, ctx)
 	}
 	return m, errors.Join(err, f.Close())
 }
@@ -50,6 +66,11 @@ func readAndClose[M lowp.Matrix | mx.Matrix](f *File, name string, read func(Ten
 // can hold a scaled matrix. A nil shape stands for the matrix's own. [Load] and
 // [LoadScaled] read it back.
 func Save(path, name string, m lowp.Operand, shape []int) error {
+	return SaveContext(context.Background(), path, name, m, shape)
+}
+
+// SaveContext is [Save] that stops when ctx ends, and then leaves whatever was under the path.
+func SaveContext(ctx context.Context, path, name string, m lowp.Operand, shape []int) error {
 	e := Entry{Name: name, Shape: shape}
 	switch m := m.(type) {
 	case lowp.Matrix:
@@ -73,8 +94,8 @@ func Save(path, name string, m lowp.Operand, shape []int) error {
 	if err != nil {
 		return err
 	}
-	if err := w.Write(name, 0, m); err != nil {
+	if err := w.WriteContext(ctx, name, 0, m); err != nil {
 		return errors.Join(err, w.Close())
 	}
-	return w.Commit()
+	return w.CommitContext(ctx)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 const npyMagic = "\x93NUMPY"
@@ -27,7 +28,14 @@ var npyTypes = map[string]lowp.Type{
 var npyMember = regexp.MustCompile(`^\s*u?['"](\w+)['"]\s*:\s*(u?'[^']*'|u?"[^"]*"|True|False|\([^()]*\)|\[.*)\s*(?:,\s*|$)`)
 
 // parseNPY reads the header of a .npy file.
-func parseNPY(r *io.SectionReader) (*array, error) {
+func parseNPY(r *io.SectionReader) (*header, error) {
+	a, err := parseArray(r, r)
+	return &header{kind: container.NPY, arrays: []*array{a}}, err
+}
+
+// parseArray reads the header of a .npy file from r. The elements will come from
+// data, which has the same bytes.
+func parseArray(r *io.SectionReader, data io.ReaderAt) (*array, error) {
 	header, start, err := npyHeader(r)
 	if err != nil {
 		return nil, err
@@ -59,7 +67,7 @@ func parseNPY(r *io.SectionReader) (*array, error) {
 	} else if have > a.size {
 		return nil, malformed("%d trailing bytes follow the array %s %v; were several arrays saved to one file?", have-a.size, a.dtype, dims)
 	}
-	a.attach(r, start)
+	a.attach(data, start)
 	if fields["fortran_order"] == "True" && len(dims) > 1 {
 		a.data = inMemory(a.fromFortran)
 	}

@@ -180,7 +180,7 @@ func TestOpeningReadsOnlyHeaders(t *testing.T) {
 		container.Safetensors: le(`{"w":` + entryOf("U8", "1048576,1048576", "0,1099511627776") + `}`),
 		container.NPY:         npyOf(npyDict("|u1", "True", "(1048576, 1048576)"), nil),
 	} {
-		if _, _, err := parserOf(c)(io.NewSectionReader(headerOnly{t, header}, 0, int64(len(header))+size)); err != nil {
+		if _, err := parsers[c](io.NewSectionReader(headerOnly{t, header}, 0, int64(len(header))+size)); err != nil {
 			t.Error(err)
 		}
 	}

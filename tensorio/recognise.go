@@ -3,279 +3,256 @@ package tensorio
 import (
 	"cmp"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/mx"
 )
 
-// A joiner turns a file's arrays into tensors.
-type joiner struct {
-	*File
-	config func() (quantConfig, error)
-	index  func() (map[string]string, error) // of the checkpoint that a lone file may be a shard of
+// A claim is a form's attempt to explain an array as a tensor's codes. The
+// form is a copy, which its hooks may amend.
+type claim struct {
+	form
+	*joiner
+	convention Convention
+	name       string // of the tensor
+	settings   func() settings
+
+	codeArray, scaleArray, globalArray *array   // the last two are nil if they are missing
+	more                               []*array // further parts, such as a marker
+	shape                              []int    // replaces the shape that the codes imply
+	marker                             string   // what the file's metadata says of the tensor
+	refusal                            error
 }
 
-// join fills f.tensors. A fault in one tensor's scales is that tensor's error,
-// so that the others stay usable.
-func (f *File) join() error {
-	dir := f.dir()
-	j := joiner{
-		File:   f,
-		config: sync.OnceValues(func() (quantConfig, error) { return readConfig(filepath.Join(dir, container.ConfigName)) }),
-		index:  sync.OnceValues(func() (map[string]string, error) { return readIndex(filepath.Join(dir, container.IndexName)) }),
-	}
-	recorded := map[string]string{} // the tensor of each array of codes
-	for name, r := range f.records {
-		codes, _ := r.Convention.partNames(name, r.Type.IsPacked())
-		recorded[codes] = name
-	}
-	used := map[*array]bool{}
-	for _, a := range f.arrays {
-		t := plainTensor(a)
-		if name, ok := recorded[a.name]; ok {
-			t = j.fromRecord(a, name, f.records[name])
-		} else if a.container == container.Safetensors {
-			t = j.recognise(a)
-		} else if a.container == container.GGUF {
-			t = j.fromGGML(a)
+// recognise returns the tensor whose codes a is, under the given settings.
+func (j *joiner) recognise(a *array, settings func() settings) Tensor {
+	for id := len(conventions) - 1; id >= 0; id-- {
+		for i := range conventions[id].forms {
+			f := &conventions[id].forms[i]
+			if f.recordedOnly || f.dtypes != nil && !slices.Contains(f.dtypes, a.dtype) {
+				continue
+			}
+			name, ok := f.codes.owner(a.name)
+			if !ok || f.alone == nil && j.part(f.scales, name) == nil && j.part(f.global, name) == nil {
+				continue
+			}
+			c := j.newClaim(Convention(id), f, a, name)
+			c.settings = settings
+			if (c.scaleArray != nil || c.globalArray != nil || c.alone(c)) && (f.match == nil || f.match(c)) {
+				return c.tensor()
+			}
 		}
-		if t.scaling != nil {
-			used[t.scaling.scales], used[t.scaling.global] = true, true
-		}
-		f.tensors = append(f.tensors, t)
 	}
-	f.tensors = slices.DeleteFunc(f.tensors, func(t Tensor) bool { return used[t.codes] })
-	for i, t := range f.tensors {
-		if _, taken := f.byName[t.name]; taken {
-			return malformed("%s: duplicate tensor name %q, once codes and scales are joined", f.path, t.name)
-		}
-		f.byName[t.name] = i
+	return plainTensor(a)
+}
+
+func (j *joiner) newClaim(id Convention, f *form, codes *array, name string) *claim {
+	return &claim{form: *f, joiner: j, convention: id, name: name, codeArray: codes, scaleArray: j.part(f.scales, name), globalArray: j.part(f.global, name)}
+}
+
+// part returns the array that is the given part of a tensor, or nil.
+func (j *joiner) part(p pattern, tensor string) *array {
+	if name := p.of(tensor); name != "" {
+		return j.stored[name]
 	}
 	return nil
 }
 
-// recognise returns the tensor whose codes a is, going by names and dtypes.
-func (j joiner) recognise(a *array) Tensor {
-	has := func(suffix string) bool { return j.stored[a.name+suffix] != nil }
-	bytes, fp8 := a.dtype == "U8", a.typ.IsFloat() && a.typ.Bits() == 8 && a.typ != lowp.E8M0
-	for _, c := range []Convention{GPTOSS, GPTOSSOriginal} {
-		codes, scales := c.partNames("", true)
-		name, ok := strings.CutSuffix(a.name, codes)
-		if ok && (j.stored[name+scales] != nil || bytes && len(a.shape) > 2 && a.cols() == gptossBlockBytes) {
-			return j.gptoss(a, name, c)
-		}
-	}
-	if name, ok := strings.CutSuffix(a.name, packedSuffix); ok && strings.HasSuffix(name, "weight") && !bytes {
-		t := plainTensor(a)
-		t.err = t.errorf("cannot decode integer quantisation: %w", lowp.ErrUnsupported)
-		return t
-	} else if ok && bytes && (strings.HasSuffix(name, "weight") || j.stored[name+scaleSuffix] != nil) {
-		return j.fp4(a, name, CompressedTensors)
-	}
-	weight := strings.HasSuffix(a.name, "weight")
-	renamed := strings.TrimSuffix(a.name, "weight") + "scale" // by DeepSeek's own converter
-	switch {
-	case has(tileScaleSuffix) && (fp8 || weight):
-		return j.fp8(a, a.name+tileScaleSuffix, DeepSeek)
-	case fp8 && has(scaleSuffix):
-		return j.fp8(a, a.name+scaleSuffix, ModelOpt)
-	case fp8 && weight && j.stored[renamed] != nil:
-		return j.fp8(a, renamed, DeepSeek)
-	case (bytes && weight || a.dtype == "F4") && (has(scaleSuffix) || has(multiplierSuffix)):
-		return j.fp4(a, a.name, ModelOpt)
-	}
-	t := plainTensor(a)
-	switch {
-	case weight && has(scaleSuffix) && !a.typ.IsFloat():
-		t.err = t.errorf("cannot decode integer quantisation: %w", lowp.ErrUnsupported)
-	case weight && (fp8 || bytes):
-		t.err = j.strayScales(t, a.name+tileScaleSuffix, a.name+scaleSuffix)
-		if config, _ := j.config(); t.err == nil && j.sharded && fp8 && config.Method != "" {
-			t.err = broken(t, "its scales are missing, though "+container.ConfigName+" says that the checkpoint is quantised")
+// refuse makes the tensor one that lowp does not decode. It returns true, as a
+// match does that has recognised the tensor.
+func (c *claim) refuse(format string, args ...any) bool {
+	c.refusal = cmp.Or(c.refusal, fmt.Errorf("%s: %w", fmt.Sprintf(format, args...), lowp.ErrUnsupported))
+	return true
+}
+
+// bare returns the tensor with its parts gathered, and nothing yet known of its format.
+func (c *claim) bare() Tensor {
+	t := plainTensor(c.codeArray)
+	t.name, t.err, t.origin = c.name, nil, &origin{convention: c.convention, marker: c.marker}
+	for _, a := range append([]*array{c.scaleArray, c.globalArray}, c.more...) {
+		if a != nil {
+			t.origin.parts = append(t.origin.parts, c.stored[a.name]) // as stored, whatever shape a hook gave it
 		}
 	}
 	return t
 }
 
-// strayScales notices that a file is one shard, and that a part is in another.
-func (j joiner) strayScales(t Tensor, names ...string) error {
-	if j.sharded {
-		return nil
+func (c *claim) tensor() Tensor {
+	if c.unserved != "" {
+		c.refuse("cannot decode %s", c.unserved)
 	}
-	shardOf, _ := j.index() // a lone file needs none
-	for _, name := range names {
-		if shard, own := shardOf[name], filepath.Base(t.Path()); shard != "" && shard != own && shardOf[t.codes.name] == own {
-			return t.errorf("%w", notFound(fmt.Sprintf("its scales are missing from this shard; %q is in %s, so open the folder", name, shard)))
-		}
+	t := c.bare()
+	if c.refusal != nil {
+		t.err = t.errorf("%w", c.refusal)
+		return t
 	}
-	return nil
-}
-
-func broken(t Tensor, what string) error { return t.errorf("%w", malformed("%s", what)) }
-
-// start returns a scaled tensor whose shape and blocks are still to be found.
-func (j joiner) start(a *array, name, scales string, c Convention) Tensor {
-	t := Tensor{name: name, codes: a, typ: a.typ, shape: a.shape, scaling: &scaling{convention: c, scales: j.stored[scales]}}
-	if t.scaling.scales == nil {
-		t.err = cmp.Or(j.strayScales(t, scales), broken(t, fmt.Sprintf("its scales, %q, are missing", scales)))
+	if len(c.formats) > 0 {
+		t = c.firstFit(t)
+	}
+	if t.err == nil && c.finish != nil {
+		t = c.finish(c, t)
 	}
 	return t
 }
 
-const gptossBlockBytes = 16
-
-func (j joiner) gptoss(a *array, name string, c Convention) Tensor {
-	_, scales := c.partNames(name, true)
-	t := j.start(a, name, scales, c)
-	n := len(a.shape)
-	if a.dtype != "U8" || n < 2 || a.cols() != gptossBlockBytes {
-		t.err = broken(t, fmt.Sprintf("its blocks are %s %v, not U8 [... %d]", a.dtype, a.shape, gptossBlockBytes))
-		return t
-	}
-	t.typ, t.shape = lowp.E2M1x2, append(slices.Clone(a.shape[:n-2]), 2*gptossBlockBytes*a.shape[n-2])
-	return t.fit(mx.FP4, mx.FP4.Block())
-}
-
-func (j joiner) fp4(a *array, name string, c Convention) Tensor {
-	t := j.start(a, name, name+scaleSuffix, c)
-	t.typ = lowp.E2M1x2
-	if n := len(a.shape); n > 0 && !a.typ.IsPacked() {
-		t.shape = append(slices.Clone(a.shape[:n-1]), 2*a.cols())
-	}
-	global := name + multiplierSuffix
-	if t.scaling.divides = c == CompressedTensors; t.scaling.divides {
-		global = name + divisorSuffix
-	}
-	if j.stored[global] == nil && (t.err != nil || t.scaling.scales.typ != lowp.E4M3) {
-		return t.fit(mx.FP4, mx.FP4.Block())
-	}
-	return j.withGlobal(t, global).fit(mx.NVFP4, mx.NVFP4.Block())
-}
-
-func (j joiner) fp8(a *array, scales string, c Convention) Tensor {
-	t := j.start(a, a.name, scales, c)
-	stored := t.scaling.scales
-	formats := map[lowp.Type][2]mx.Format{lowp.E4M3: {mx.FP8, mx.ScaledE4M3}, lowp.E5M2: {mx.FP8E5M2, mx.ScaledE5M2}}
-	format, ok := formats[a.typ]
-	switch {
-	case !ok && a.typ.Bits() == 8:
-		t.err = t.errorf("cannot decode %s with scales: %w", a.dtype, lowp.ErrUnsupported)
-		return t
-	case !ok:
-		t.err = broken(t, fmt.Sprintf("it has the scales %q, but is %s and not FP8", scales, a.dtype))
-		return t
-	case stored.typ == lowp.U8 || stored.typ == lowp.E8M0:
-		// DeepSeek's tiles too can have powers of two for scales.
-		if microscaled := t.fit(format[0], format[0].Block()); microscaled.err == nil || c != DeepSeek {
-			return microscaled
+// firstFit returns the tensor in the first of the form's formats that fits. If
+// none does, the error is that of the likeliest.
+func (c *claim) firstFit(bare Tensor) Tensor {
+	var likeliest Tensor
+	var typed bool // the likeliest has scales of the right type
+	for _, format := range c.formats {
+		if !c.packing.holds(c.codeArray, format.Element()) && c.packing != inBlocks || c.globalArray != nil && format != mx.NVFP4 {
+			continue
+		}
+		t := c.fit(bare, format)
+		if t.err == nil {
+			return t
+		}
+		if _, ok := c.scaleType(format); likeliest.codes == nil || ok && !typed {
+			likeliest, typed = t, ok
 		}
 	}
-	config, err := j.config()
-	if err != nil {
-		t.err = t.errorf("its block size is unknown: %w", err)
-		return t
-	}
-	tile := mx.Block{Rows: 128, Cols: 128}
-	switch {
-	case c != DeepSeek || len(stored.shape) == 0: // a scalar is per tensor under any name
-	case len(config.blocks()) > 0:
-		return t.fit(format[1], config.blocks()...).noteBlock(config)
+	switch a := c.codeArray; {
+	case likeliest.codes != nil:
+		return likeliest
+	case slices.Contains(fp8Dtypes, a.dtype):
+		bare.err = bare.errorf("cannot decode %s with scales: %w", a.dtype, lowp.ErrUnsupported)
 	default:
-		return t.fit(format[1], tile)
+		bare.err = broken(bare, "it has the scales %q, but is %s and not FP8", c.scales.of(c.name), a.dtype)
 	}
-	candidates := append(config.blocks(), wholeTensor, mx.Block{Rows: 1, Cols: mx.Whole}, tile)
-	if groups := stored.cols(); groups > 0 && a.cols() >= groups && a.cols()%groups == 0 {
-		candidates = append(candidates, mx.Block{Rows: 1, Cols: a.cols() / groups})
-	}
-	if len(stored.shape) >= len(a.shape) || config.Method == CompressedTensors.String() {
-		t.scaling.convention = CompressedTensors
-	}
-	return t.fit(format[1], candidates...).noteBlock(config)
+	return bare
 }
 
-// noteBlock makes a copy of t record a block that came from the configuration,
-// which need not travel with the copy.
-func (t Tensor) noteBlock(config quantConfig) Tensor {
-	_, scales := t.Convention().partNames(t.name, false)
-	t.recorded = t.err == nil && slices.Contains(config.blocks(), t.Block()) && scales == t.scaling.scales.name
-	t.recorded = t.recorded && t.entry().Check() == nil
-	return t
-}
-
-// withGlobal attaches NVFP4's global scale: one value, or one for each index of
-// the outermost dimension of a stack.
-func (j joiner) withGlobal(t Tensor, name string) Tensor {
-	global := j.stored[name]
-	if global == nil {
-		t.err = cmp.Or(t.err, j.strayScales(t, name), broken(t, fmt.Sprintf("its global scale, %q, is missing", name)))
-		return t
+// scaleType returns the type of the stored scales, and whether the format can have them.
+func (c *claim) scaleType(format mx.Format) (lowp.Type, bool) {
+	if c.scaleArray == nil {
+		return 0, false
 	}
-	rows, cols := flatten(global.shape)
-	count := int64(rows) * int64(cols)
-	perExpert := len(t.shape) > 2 && count > 1 && count == int64(t.shape[0])
-	if global.typ != lowp.F32 || count != 1 && !perExpert {
-		t.err = broken(t, fmt.Sprintf("its global scale, %q, is %s %v, not one F32 or one per expert", name, global.dtype, global.shape))
-		return t
+	typ, want := c.scaleArray.typ, format.Scale()
+	switch {
+	case typ == lowp.U8 && want == lowp.E4M3 && c.packing == inWords: // MLX has no dtype for either kind of scale
+		typ = lowp.E4M3
+	case typ == lowp.U8:
+		typ = lowp.E8M0
 	}
-	t.scaling.global, t.scaling.globalRows = global, max(t.Rows()/int(count), 1)
-	return t
+	return typ, typ == want || want == lowp.F32 && (typ == lowp.BF16 || typ == lowp.F16 || typ == lowp.E8M0 && c.e8m0Tiles)
 }
 
 // fit finishes a scaled tensor with the first block that explains the shape of its scales.
-func (t Tensor) fit(format mx.Format, candidates ...mx.Block) Tensor {
-	s := *t.scaling
-	t.scaling, s.format, s.grid = &s, format, gridOf(t.shape, candidates[0])
-	if t.err != nil {
-		return t
-	}
-	typ, want := s.scales.typ, format.Scale()
-	if typ == lowp.U8 && want != lowp.E4M3 {
-		typ = lowp.E8M0
-	}
-	if widens := want == lowp.F32 && (typ == lowp.BF16 || typ == lowp.F16 || typ == lowp.E8M0); typ != want && !widens {
-		t.err = broken(t, fmt.Sprintf("its scales, %q, are %s, but %v has scales of %v", s.scales.name, s.scales.dtype, format, want))
-		return t
-	}
-	s.scaleType = typ
-	for _, block := range candidates {
-		shape := scaleShape(t.shape, block)
-		if block == wholeTensor && !slices.ContainsFunc(s.scales.shape, func(d int) bool { return d != 1 }) {
-			s.grid = wholeGrid(t.shape)
+func (c *claim) fit(t Tensor, format mx.Format) Tensor {
+	var err error
+	if t.typ, t.shape = format.Element(), c.shape; c.shape == nil {
+		if t.shape, t.data, err = c.packing.unpack(c.codeArray, t.typ); err != nil {
+			t.shape, t.err = c.codeArray.shape, broken(t, "%v", err)
 			return t
 		}
+	}
+	blocks := c.blocksOf(format)
+	s := &scaling{format: format, grid: gridOf(t.shape, blocks[0]), divides: c.divides}
+	t.scaling = s
+	var typed bool
+	s.scaleType, typed = c.scaleType(format)
+	switch stored := c.scaleArray; {
+	case stored == nil:
+		t.err = c.missing(t, "its scales, %q, are missing", c.scales)
+	case !typed:
+		t.err = broken(t, "its scales, %q, are %s, but %v has scales of %v", stored.name, stored.dtype, format, format.Scale())
+	default:
+		if t.err = c.attachGlobal(t); t.err == nil && !slices.ContainsFunc(blocks, func(b mx.Block) bool { return c.attachScales(t, b) }) {
+			order := map[bool]string{true: ", swizzled as 128x4"}[c.swizzled]
+			t.err = broken(t, "its scales, %q, have shape %v, which does not fit %v of shape %v in blocks of %s%s",
+				stored.name, c.stored[stored.name].shape, format, t.shape, strings.Trim(fmt.Sprint(blocks), "[]"), order)
+		}
+	}
+	return t
+}
+
+// blocksOf returns the blocks to try, of which there is at least one.
+func (c *claim) blocksOf(format mx.Format) []mx.Block {
+	b := format.Block()
+	switch {
+	case c.blocks != nil && (format.Scale() == lowp.F32 || len(c.formats) == 1):
+		return c.blocks(c)
+	case c.packing == downColumns:
+		b.Rows, b.Cols = b.Cols, b.Rows
+	}
+	return []mx.Block{b}
+}
+
+// attachScales reports whether the stored scales are those of the given block, and if so gives them to t.
+func (c *claim) attachScales(t Tensor, block mx.Block) bool {
+	stored, shape, g := c.scaleArray, scaleShape(t.shape, block), gridOf(t.shape, block)
+	var fits bool
+	switch {
+	case c.packing == inWords && t.Cols()%block.Cols != 0:
+	case c.swizzled:
+		stored, fits = unswizzle(stored, shape)
+	case block == wholeTensor && stored.count() == 1:
+		g, fits = wholeGrid(t.shape), true
+	default:
 		// A dimension that one block spans may be left out.
 		for _, size := range []int{block.Cols, block.Rows} {
-			if n := len(shape); size != mx.Whole || n <= len(s.scales.shape) || shape[n-1] != 1 {
+			if n := len(shape); size != mx.Whole || n <= len(stored.shape) || shape[n-1] != 1 {
 				break
 			}
 			shape = shape[:len(shape)-1]
 		}
-		if slices.Equal(shape, s.scales.shape) {
-			s.grid = gridOf(t.shape, block)
-			return t
-		}
+		fits = slices.Equal(shape, stored.shape)
 	}
-	t.err = broken(t, fmt.Sprintf("its scales, %q, have shape %v, which does not fit %v of shape %v in blocks of %s",
-		s.scales.name, s.scales.shape, format, t.shape, strings.Trim(fmt.Sprint(candidates), "[]")))
-	return t
+	if fits {
+		t.scaling.grid, t.scaling.scales = g, stored.data
+	}
+	return fits
 }
 
-// fromGGML returns a GGUF tensor, which is scaled if it is made of FP4 blocks.
-func (j joiner) fromGGML(a *array) Tensor {
-	format, ok := map[string]mx.Format{ggmlMXFP4: mx.FP4, ggmlNVFP4: mx.NVFP4}[a.dtype]
-	if !ok {
+// attachGlobal gives t NVFP4's global scale: one value, or one for each index of
+// the outermost dimension of a stack.
+func (c *claim) attachGlobal(t Tensor) error {
+	global := c.globalArray
+	switch {
+	case t.Format() != mx.NVFP4 || global == nil && c.globalOptional:
+		return nil
+	case global == nil:
+		return c.missing(t, "its global scale, %q, is missing", c.global)
+	}
+	count := global.count()
+	perExpert := len(t.shape) > 2 && count > 1 && count == int64(t.shape[0])
+	if global.typ != lowp.F32 || count != 1 && !perExpert {
+		return broken(t, "its global scale, %q, is %s %v, not one F32 or one per expert", global.name, global.dtype, global.shape)
+	}
+	t.scaling.global, t.scaling.globalRows = global.data, max(t.Rows()/int(count), 1)
+	return nil
+}
+
+// missing returns the error about a part that is not there, which may be in another shard.
+func (c *claim) missing(t Tensor, format string, part pattern) error {
+	name := part.of(c.name)
+	return cmp.Or(c.inAnotherShard(t, name), broken(t, format, name))
+}
+
+func broken(t Tensor, format string, args ...any) error {
+	return t.errorf("%w", malformed(format, args...))
+}
+
+// fromGGML returns a GGUF tensor.
+func (j *joiner) fromGGML(a *array) Tensor {
+	kind := ggmlTypes[a.ggmlID]
+	if kind.decode == nil && kind.format == 0 {
 		return plainTensor(a)
 	}
-	t := Tensor{name: a.name, codes: a, typ: lowp.E2M1x2, shape: a.shape, scaling: &scaling{
-		convention: GGML, format: format, scaleType: format.Scale(), grid: gridOf(a.shape, format.Block()),
-	}}
-	if stem, ok := strings.CutSuffix(a.name, ".weight"); ok && format == mx.NVFP4 && j.stored[stem+".scale"] != nil {
-		return j.withGlobal(t, stem+".scale")
+	c := j.newClaim(GGML, &conventions[GGML].forms[0], a, a.name)
+	// Under another type, P.scale is a parameter of the model and no part of the weight.
+	if c.globalOptional = true; kind.format != mx.NVFP4 || !strings.HasSuffix(a.name, ".weight") {
+		c.globalArray = nil
 	}
+	t := c.bare()
+	if kind.decode != nil {
+		return t.decodedBy(kind.name, a.shape, kind.values(a.data))
+	}
+	t.typ, t.data = lowp.E2M1x2, kind.codes(a.data)
+	t.scaling = &scaling{format: kind.format, grid: gridOf(a.shape, kind.format.Block()), scales: kind.scales(a.data), scaleType: kind.format.Scale()}
+	t.err = c.attachGlobal(t)
 	return t
 }

@@ -20,6 +20,8 @@ const (
 type recordTable struct {
 	Version int               `json:"version"`
 	Tensors map[string]record `json:"tensors"`
+	// Settings stands in for the configuration that a copied array came with.
+	Settings map[string]settings `json:"settings,omitempty"`
 }
 
 // A record describes a scaled tensor, or one whose type safetensors lacks.
@@ -44,6 +46,14 @@ func (f *File) takeRecords(metadata map[string]string) error {
 		return fmt.Errorf("metadata under the key %q: %w", recordKey, err)
 	}
 	maps.Copy(f.records, table.Tensors)
+	for name, s := range table.Settings {
+		blocks := s.Blocks
+		s.Blocks = nil
+		for _, b := range blocks {
+			s.addBlock(b.Rows, b.Cols)
+		}
+		f.carried[name] = s
+	}
 	return nil
 }
 
@@ -66,30 +76,35 @@ func parseRecords(text []byte) (table recordTable, err error) {
 	return table, nil
 }
 
+// codesName returns the name of the array that holds a recorded tensor's codes.
+func (r record) codesName(tensor string) string {
+	if f, err := r.Convention.formFor(r.Format, r.Block, r.Divides); err == nil && r.Format != 0 {
+		return f.codes.of(tensor)
+	}
+	return tensor
+}
+
 // fromRecord returns the tensor that r describes, whose codes a is.
-func (j joiner) fromRecord(a *array, name string, r record) Tensor {
+func (j *joiner) fromRecord(a *array, name string, r record) Tensor {
+	t := plainTensor(a)
 	entry, err := r.entry(name)
 	if err == nil {
-		if want := entry.codesPart(); want.dtype.name != a.dtype || !slices.Equal(want.shape, a.shape) {
+		if want := entry.codesPart(); want.dtype.name != a.dtype || !slices.Equal(want.shape, a.shape) || r.Convention == GGML {
 			err = fmt.Errorf("it calls for %s %v", want.dtype.name, want.shape)
 		}
 	}
-	if err != nil {
-		t := plainTensor(a)
-		t.misfit, t.err = true, broken(t, fmt.Sprintf("lowp's metadata does not fit %s %v: %v", a.dtype, a.shape, err))
+	switch {
+	case err != nil:
+		t.misfit, t.err = true, broken(t, "lowp's metadata does not fit %s %v: %v", a.dtype, a.shape, err)
 		return t
-	}
-	t := plainTensor(a)
-	if entry.scaled() {
-		_, scales := r.Convention.partNames(name, r.Type.IsPacked())
-		t = j.start(a, name, scales, r.Convention)
+	case entry.scaled():
+		c := j.newClaim(r.Convention, entry.form(), a, name)
+		c.formats, c.blocks, c.shape, c.e8m0Tiles = []mx.Format{r.Format}, only(entry.block()), append([]int{}, r.Shape...), true
+		if r.Format != mx.NVFP4 {
+			c.globalArray = nil
+		}
+		t = c.fit(c.bare(), r.Format)
 	}
 	t.typ, t.shape, t.recorded = r.Type, r.Shape, true
-	if !entry.scaled() {
-		return t
-	}
-	if t.scaling.divides = r.Divides; entry.Format == mx.NVFP4 {
-		t = j.withGlobal(t, entry.globalPart().name)
-	}
-	return t.fit(entry.Format, entry.block())
+	return t
 }

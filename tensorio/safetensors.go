@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/container"
 )
 
 const metadataKey = "__metadata__"
@@ -44,14 +45,14 @@ func dtypeNamed(name string) (dtype, bool) {
 
 // parseSafetensors reads the header of a safetensors file and returns its
 // arrays in the order of their data.
-func parseSafetensors(r *io.SectionReader) ([]*array, map[string]string, error) {
-	header, err := safetensorsHeader(r)
+func parseSafetensors(r *io.SectionReader) (*header, error) {
+	text, err := safetensorsHeader(r)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	var arrays []*array
 	var metadata map[string]string
-	err = eachMember(header, func(name string, value json.RawMessage) error {
+	err = eachMember(text, func(name string, value json.RawMessage) error {
 		if name == metadataKey {
 			if metadata, err = stringMap(value); err != nil {
 				return fmt.Errorf("%s: %w", metadataKey, err)
@@ -66,19 +67,19 @@ func parseSafetensors(r *io.SectionReader) ([]*array, map[string]string, error) 
 		return nil
 	})
 	if err != nil {
-		return nil, nil, malformed("bad header: %w", err)
+		return nil, malformed("bad header: %w", err)
 	}
-	start := int64(8 + len(header))
+	start := int64(8 + len(text))
 	if err := checkTiling(arrays, r.Size()-start); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	for _, a := range arrays {
 		a.attach(r, start+a.offset)
 		if a.typ.IsPacked() && a.cols()%2 == 1 {
-			a.data = inMemory(a.padRows)
+			a.data = padRows(a.stored, a.cols())
 		}
 	}
-	return arrays, metadata, nil
+	return &header{kind: container.Safetensors, arrays: arrays, metadata: metadata}, nil
 }
 
 func safetensorsHeader(r *io.SectionReader) ([]byte, error) {

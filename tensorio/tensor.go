@@ -2,12 +2,10 @@ package tensorio
 
 import (
 	"fmt"
-	"slices"
+	"io"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/byteorder"
 	"github.com/lowp/lowp/internal/files/container"
-	"github.com/lowp/lowp/mx"
 )
 
 // A Tensor is a handle to a tensor in an open [File], or to some of its rows.
@@ -16,32 +14,53 @@ import (
 // dimensions together count the rows. So a vector is one row, and [E, N, K] is
 // E·N rows of K. [Tensor.Index] picks one matrix out of such a stack.
 type Tensor struct {
-	name     string
-	codes    *array
-	typ      lowp.Type
-	shape    []int
-	scaling  *scaling // nil if there are no scales
-	recorded bool     // lowp's metadata describes it
-	misfit   bool     // lowp's metadata contradicts it, which a copy would hide
-	err      error
+	name    string
+	codes   *array
+	data    io.ReaderAt // the elements in row-major order, each row starting on a byte
+	typ     lowp.Type
+	shape   []int
+	scaling *scaling // nil if there are no scales
+	origin  *origin  // nil unless a convention claims it
+	err     error
 
-	narrowed  bool // it is a part or a reinterpretation of what is stored
-	first     int  // the part's first row
-	wholeRows int  // the rows of the whole, once narrowed
+	refused   bool      // the error is about its quantisation
+	recorded  bool      // lowp's metadata describes it
+	misfit    bool      // lowp's metadata contradicts it, which a copy would hide
+	carried   *settings // what a copy needs of the configuration
+	companion bool      // it serves only a quantised weight or model
+	serves    string    // that weight
+
+	narrowed             bool // it is a part or a reinterpretation of what is stored
+	first, firstCol      int  // where the part starts; only one row can start past column 0
+	wholeRows, wholeCols int  // of the whole, once narrowed
+}
+
+// An origin is what a convention knows of a tensor beside its values.
+type origin struct {
+	convention Convention
+	parts      []*array // beside the codes, the scales first
+	marker     string   // what the file's metadata says of it
+	encoding   string   // set if its data is the values that it decodes to
 }
 
 func plainTensor(a *array) Tensor {
-	t := Tensor{name: a.name, codes: a, typ: a.typ, shape: a.shape}
+	t := Tensor{name: a.name, codes: a, data: a.data, typ: a.typ, shape: a.shape}
 	switch {
 	case a.typ != 0:
 	case a.refusal != nil:
 		t.err = t.errorf("%w", a.refusal)
 	case a.itemSize != 0:
 		t.err = t.errorf("%w: the array's %d-byte items (%s) have no type, so it must be named, as in %s:%s",
-			lowp.ErrType, a.itemSize, a.dtype, a.path, map[int]string{1: "e4m3", 2: "bf16", 4: "f32", 8: "f64"}[a.itemSize])
+			lowp.ErrType, a.itemSize, a.dtype, t.Path(), map[int]string{1: "e4m3", 2: "bf16", 4: "f32", 8: "f64"}[a.itemSize])
 	default:
 		t.err = t.errorf("cannot decode %s: %w", a.dtype, lowp.ErrUnsupported)
 	}
+	return t
+}
+
+// decodedBy returns t as a plain tensor of the little-endian float32 that values gives.
+func (t Tensor) decodedBy(encoding string, shape []int, values io.ReaderAt) Tensor {
+	t.origin.encoding, t.typ, t.shape, t.data, t.scaling = encoding, lowp.F32, shape, values, nil
 	return t
 }
 
@@ -53,7 +72,7 @@ func (t Tensor) Path() string {
 	if t.codes == nil {
 		return ""
 	}
-	return t.codes.path
+	return t.codes.header.path
 }
 
 // String returns the file and the name, as in "model.safetensors:norm.weight".
@@ -80,7 +99,8 @@ func (t Tensor) Cols() int {
 }
 
 // Type returns the type of the elements, or of a scaled tensor's codes. It is
-// zero if the type is unsupported or the file does not give it.
+// zero if the type is unsupported or the file does not give it, and float32 for
+// a tensor with an [Tensor.Encoding].
 func (t Tensor) Type() lowp.Type { return t.typ }
 
 // StoredAs returns the file's own name for the type: "F8_E4M3", "<f4" or "Q8_0".
@@ -91,9 +111,24 @@ func (t Tensor) StoredAs() string {
 	return t.codes.dtype
 }
 
+// Encoding names the quantisation of a tensor that no [mx.Format] describes, such
+// as GGUF's "Q4_K", and is empty for any other. Such a tensor is read as the
+// float32 values that it stands for.
+func (t Tensor) Encoding() string {
+	if t.origin == nil {
+		return ""
+	}
+	return t.origin.encoding
+}
+
+// CompanionOf reports whether the tensor is of use only while a weight stays
+// quantised, as the scale of its input is, and names the weight. The name is
+// empty for one that serves a quantised model as a whole, such as k_scale.
+func (t Tensor) CompanionOf() (weight string, ok bool) { return t.serves, t.companion }
+
 // Err returns why the tensor cannot be read, or nil. It wraps
-// [lowp.ErrUnsupported] for a type that lowp does not decode, [lowp.ErrType] if
-// the type must first be given with [Tensor.As], [ErrMalformed] if scales are
+// [lowp.ErrUnsupported] for a type or a quantisation that lowp does not decode,
+// [lowp.ErrType] if the type must first be given with [Tensor.As], [ErrMalformed] if scales are
 // missing or do not fit, and [io/fs.ErrNotExist] if they are in another shard.
 func (t Tensor) Err() error {
 	if t.codes == nil {
@@ -112,7 +147,7 @@ func (t Tensor) errorf(format string, args ...any) error {
 //
 // For a tensor whose scales are at fault, As gives the bare codes.
 func (t Tensor) As(typ lowp.Type) (Tensor, error) {
-	if t.err != nil && t.codes.container == container.Safetensors && !t.narrowed {
+	if t.err != nil && t.codes.header.kind == container.Safetensors && !t.narrowed {
 		t = plainTensor(t.codes)
 	}
 	if t.codes == nil || t.typ == 0 && t.codes.itemSize == 0 {
@@ -129,112 +164,9 @@ func (t Tensor) As(typ lowp.Type) (Tensor, error) {
 		return Tensor{}, t.errorf("%w: it holds %s, which cannot be taken as codes of %v", lowp.ErrType, t.StoredAs(), typ)
 	}
 	if typ.IsPacked() {
-		t.shape = t.Shape()
+		t.shape, t.firstCol, t.wholeCols = t.Shape(), 2*t.firstCol, 2*t.wholeCols
 		t.shape[len(t.shape)-1] *= 2
 	}
 	t.typ, t.err = typ, nil
 	return t.narrow(), nil
 }
-
-func (t Tensor) narrow() Tensor {
-	if !t.narrowed {
-		t.narrowed, t.wholeRows = true, t.Rows()
-	}
-	return t
-}
-
-// Index fixes the leading dimensions, as t[i, j] does in numpy.
-func (t Tensor) Index(indices ...int) (Tensor, error) {
-	if len(indices) > 0 && len(indices) >= len(t.shape) {
-		return Tensor{}, t.errorf("%w: index %v leaves no row of shape %v", lowp.ErrShape, indices, t.shape)
-	}
-	part := t.narrow()
-	for _, i := range indices {
-		if i < 0 || i >= part.shape[0] {
-			return Tensor{}, t.errorf("%w: index %v is outside shape %v", lowp.ErrShape, indices, t.shape)
-		}
-		part.shape = part.shape[1:]
-		part.first += i * part.Rows()
-	}
-	return part, nil
-}
-
-// Band returns so many rows, from the given one on, as a matrix.
-func (t Tensor) Band(row, rows int) (Tensor, error) {
-	if row < 0 || rows < 0 || rows > t.Rows()-row {
-		return Tensor{}, t.errorf("%w: %d rows from row %d are outside shape %v", lowp.ErrShape, rows, row, t.shape)
-	}
-	t = t.narrow()
-	t.first, t.shape = t.first+row, []int{rows, t.Cols()}
-	return t, nil
-}
-
-// Read returns the elements of an unscaled tensor as they are stored.
-func (t Tensor) Read() (lowp.Matrix, error) {
-	if err := t.checkPlain(); err != nil {
-		return lowp.Matrix{}, err
-	}
-	m, err := lowp.NewMatrix(t.typ, t.Rows(), t.Cols())
-	if err != nil {
-		return lowp.Matrix{}, t.errorf("%w", err)
-	}
-	return orZero(m, t.ReadInto(m))
-}
-
-// orZero keeps a matrix that was only partly read from the caller.
-func orZero[M lowp.Matrix | mx.Matrix](m M, err error) (M, error) {
-	if err != nil {
-		var zero M
-		return zero, err
-	}
-	return m, nil
-}
-
-// ReadInto is [Tensor.Read] into a matrix of the tensor's type and size with no
-// gaps between its rows.
-func (t Tensor) ReadInto(dst lowp.Matrix) error {
-	if err := t.checkPlain(); err != nil {
-		return err
-	}
-	if err := checkDense(dst, t.typ, t.Rows(), t.Cols()); err != nil {
-		return t.errorf("dst: %w", err)
-	}
-	if err := t.codes.readRows(dst, t.first); err != nil {
-		return t.errorf("%w", err)
-	}
-	if t.typ != t.typ.Packed() && slices.ContainsFunc(dst.Bytes(), func(code byte) bool { return code > 0xF }) {
-		return t.errorf("%w: some bytes are above 15; if each holds two codes, the type is %v", lowp.ErrValue, t.typ.Packed())
-	}
-	return nil
-}
-
-func (t Tensor) checkPlain() error {
-	if t.Err() == nil && t.scaling != nil {
-		return t.errorf("%w: it is %v, whose codes mean nothing without their scales; dequantise it first", lowp.ErrType, t.Format())
-	}
-	return t.Err()
-}
-
-// readRows fills a dense matrix from the given row on.
-func (a *array) readRows(dst lowp.Matrix, row int) error {
-	p := dst.Bytes()
-	if err := readFull(a.data, p, int64(row)*int64(dst.Type().RowBytes(dst.Cols()))); err != nil {
-		return err
-	}
-	byteorder.Swap(p, dst.Type().RowBytes(1), a.bigEndian)
-	return nil
-}
-
-func checkDense(m lowp.Matrix, t lowp.Type, rows, cols int) error {
-	switch err := m.CheckHost(); {
-	case err != nil:
-		return err
-	case m.Type() != t:
-		return fmt.Errorf("%w: it is %v, not %v", lowp.ErrType, m.Type(), t)
-	case m.Rows() != rows || m.Cols() != cols || !isDense(m):
-		return fmt.Errorf("%w: it is %v with stride %d, not %dx%d without gaps", lowp.ErrShape, m, m.Stride(), rows, cols)
-	}
-	return nil
-}
-
-func isDense(m lowp.Matrix) bool { return len(m.Bytes()) == m.Rows()*m.Type().RowBytes(m.Cols()) }

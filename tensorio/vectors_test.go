@@ -2,7 +2,6 @@ package tensorio
 
 import (
 	"encoding/json"
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -56,9 +55,42 @@ func TestSampleFiles(t *testing.T) {
 	}
 }
 
-func TestSampleOfUnsupportedType(t *testing.T) {
-	tensor := must(open(t, vectors.Path(t, "files/fp4.gguf")).Tensor("blk.0.attn_v.weight"))
-	if _, err := tensor.ReadOperand(); !errors.Is(err, lowp.ErrUnsupported) || !strings.Contains(err.Error(), "Q8_0") {
-		t.Errorf("got %v", err)
+func wantBits(t *testing.T, got, want []float32) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %d values, want %d", len(got), len(want))
+	}
+	for i, x := range got {
+		if y := want[i]; math.Float32bits(x) != math.Float32bits(y) && (x == x || y == y) {
+			t.Fatalf("value %d is %v, want %v", i, x, y)
+		}
+	}
+}
+
+// publishedCases returns the checkpoints in other producers' conventions, if the vectors are there.
+func publishedCases(t *testing.T) (cases []knownCase) {
+	for _, row := range vectors.Table(t, "checkpoints/cases.tsv") {
+		path, name, _ := strings.Cut(row["argument"], ":")
+		cases = append(cases, knownCase{row["name"], vectors.Path(t, "checkpoints/"+path), name, vectors.Values[float32](t, "checkpoints/"+row["expected"])})
+	}
+	return cases
+}
+
+func TestPublishedConventions(t *testing.T) {
+	for _, c := range publishedCases(t) {
+		t.Run(c.name, c.check)
+	}
+}
+
+func TestPublishedConventionsWithoutTheirRows(t *testing.T) {
+	checkWithoutEachRow(t, publishedCases(t))
+}
+
+func TestSampleOfSplitGGUF(t *testing.T) {
+	for _, path := range []string{"", "/m-00001-of-00003.gguf", "/m-00003-of-00003.gguf"} {
+		file := open(t, vectors.Path(t, "checkpoints/split-gguf"+path))
+		if len(file.Tensors()) != 5 || len(file.Paths()) != 3 || file.Metadata()["general.architecture"] != "llama" {
+			t.Errorf("%q gives %v", path, file.Tensors())
+		}
 	}
 }

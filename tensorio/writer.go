@@ -9,6 +9,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/outfile"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Contents declares all that a file will hold, so that its header can be
@@ -16,11 +17,18 @@ import (
 type Contents struct {
 	Entries  []Entry           // to be given to [Writer.Write]
 	Copies   []Tensor          // to be given to [Writer.Copy]
-	Metadata map[string]string // kept by safetensors only
+	Metadata map[string]string // kept by safetensors, and by GGUF as keys that hold strings
 	// ScalesPath names a second file for the scales of the only tensor. A raw or
 	// .npy file of scaled codes needs it, having no room for them. Nor has it
 	// room for NVFP4's global scale, which the caller must then keep.
 	ScalesPath string
+	// KeysOf is the open GGUF model that a GGUF file is made from, and which it
+	// needs. Its keys are kept, but for those that number the parts of a split
+	// model, and so is its order of tensors.
+	KeysOf *File
+	// Numbers are keys of type u32 for a GGUF file, such as general.file_type. They
+	// and the Metadata replace any of the same names.
+	Numbers map[string]uint32
 }
 
 // A Writer fills a file a band of rows at a time, from any number of goroutines.
@@ -32,8 +40,8 @@ type Writer struct {
 	sizes   map[string]int64
 }
 
-// Create starts a file whose extension picks the container: safetensors, or
-// .npy or raw, which hold one tensor. Defer [Writer.Close].
+// Create starts a file whose extension picks the container: safetensors, GGUF,
+// or .npy or raw, which hold one tensor. Defer [Writer.Close].
 //
 // A type that the container lacks is written as unsigned codes. In safetensors
 // the metadata then records it, as it does every scaled tensor's format, and
@@ -67,22 +75,35 @@ func (w *Writer) Parts() map[string]int64 { return maps.Clone(w.orEmpty().sizes)
 // from one matrix of a stack to the next unless its blocks divide them evenly,
 // and bands that split a block must agree on its scale.
 func (w *Writer) Write(name string, row int, m lowp.Operand) error {
-	w = w.orEmpty()
+	return w.WriteContext(context.Background(), name, row, m)
+}
+
+// WriteContext is [Writer.Write] that stops when ctx ends. The file can then no longer be committed.
+func (w *Writer) WriteContext(ctx context.Context, name string, row int, m lowp.Operand) error {
+	return w.orEmpty().write(ctx, name, row, 0, m, false)
+}
+
+// WritePiece stores m, which has one row, as part of the named entry's given row,
+// from the given column on. It lets a row be written that is too long to hold at
+// once. Pieces must meet on a byte and between blocks that are one row high. A
+// block as wide as the row may be cut anywhere, by pieces that agree on its scale.
+func (w *Writer) WritePiece(name string, row, col int, m lowp.Operand) error {
+	return w.orEmpty().write(context.Background(), name, row, col, m, true)
+}
+
+func (w *Writer) write(ctx context.Context, name string, row, col int, m lowp.Operand, piece bool) error {
 	out, ok := w.tensors[name]
 	if !ok || out.verbatim != nil {
 		return fmt.Errorf("%s: %w: no entry is named %q", w.path, lowp.ErrOption, name)
 	}
-	if err := out.check(row, m); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), out.check(row, col, m, piece)); err != nil {
 		return fmt.Errorf("%s: entry %q: %w", w.path, name, err)
 	}
-	codes, scales, err := out.claim(row, m)
+	codes, scales, err := out.claim(row, col, m)
 	if err != nil {
 		return fmt.Errorf("%s: entry %q: %w", w.path, name, err)
 	}
-	if err = writeRows(out.codes, row, codes); err == nil && out.scaled() {
-		err = writeRows(out.scales, out.grid().scaleRow(row), scales)
-	}
-	if err != nil {
+	if err = out.store(ctx, row, col, codes, scales); err != nil {
 		out.mu.Lock()
 		defer out.mu.Unlock()
 		out.written.failed = true
@@ -90,80 +111,78 @@ func (w *Writer) Write(name string, row int, m lowp.Operand) error {
 	return err
 }
 
-func writeRows(regions []region, row int, m lowp.Matrix) error {
-	for _, r := range regions {
-		if _, err := r.file.WriteAt(fileBytes(m, r.typ), r.offset+int64(row)*int64(r.typ.RowBytes(m.Cols()))); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Copy stores the named one of [Contents.Copies]. From safetensors to
 // safetensors its bytes, scales and names stay as they are, even if lowp cannot
-// decode it; from other containers its values do.
+// decode it, and likewise from GGUF to GGUF; between other containers its values do.
 func (w *Writer) Copy(ctx context.Context, name string) error {
 	w = w.orEmpty()
 	out, ok := w.tensors[name]
 	if !ok || out.source.codes == nil {
 		return fmt.Errorf("%s: %w: no copy is named %q", w.path, lowp.ErrOption, name)
 	}
-	if ctx == nil {
-		return fmt.Errorf("%s: %w: the context is nil", w.path, lowp.ErrOption)
+	if err := parallel.CheckContext(ctx); err != nil {
+		return fmt.Errorf("%s: %w", w.path, err)
 	}
+	t := out.source
+	ctx, progress := parallel.Begin(ctx, t.Size())
 	if out.verbatim == nil {
-		return out.source.eachPiece(func(row int, piece Tensor) error {
-			m, err := piece.ReadOperand()
-			if err = cmp.Or(err, ctx.Err()); err != nil {
+		return t.eachPart(out.canCut(pieceWidth(t.Block().Cols, t.Cols())), func(row, col int, part Tensor) error {
+			defer progress.Add(part.Size())
+			m, err := part.ReadOperandContext(ctx)
+			if err != nil {
 				return err
 			}
-			return w.Write(name, row, m)
+			return w.write(ctx, name, row, col, m, part.Cols() < t.Cols())
 		})
 	}
-	for i, a := range out.source.arrays() {
-		if err := copyArray(ctx, out.verbatim[i], a); err != nil {
+	for i, a := range t.arrays() {
+		if err := copyArray(ctx, out.verbatim[i], a, progress); err != nil {
 			return err
 		}
 	}
 	out.mu.Lock()
 	defer out.mu.Unlock()
-	out.written.add(0, out.source.Rows())
+	out.written.add(0, int64(t.Rows())*int64(t.Cols()))
 	return nil
 }
 
-func copyArray(ctx context.Context, dst region, src *array) error {
+func copyArray(ctx context.Context, dst region, src *array, progress *parallel.Progress) error {
 	buf := make([]byte, min(src.size, 1<<20))
 	for done := int64(0); done < src.size; done += int64(len(buf)) {
 		buf = buf[:min(int64(len(buf)), src.size-done)]
 		if err := cmp.Or(ctx.Err(), readFull(src.stored, buf, done)); err != nil {
-			return fmt.Errorf("%s: %w", src.path, err)
+			return fmt.Errorf("%s: %w", src.header.path, err)
 		}
 		if _, err := dst.file.WriteAt(buf, dst.offset+done); err != nil {
 			return err
 		}
+		progress.Add(int64(len(buf)))
 	}
 	return nil
 }
 
 // Commit puts the file under its name, provided that every row was written.
 // Whether or not it succeeds, it closes the Writer.
-func (w *Writer) Commit() (err error) {
+func (w *Writer) Commit() error { return w.CommitContext(context.Background()) }
+
+// CommitContext is [Writer.Commit] that discards the file instead if ctx ends
+// before the data has reached the disk.
+func (w *Writer) CommitContext(ctx context.Context) (err error) {
 	if len(w.orEmpty().files) == 0 {
 		return fmt.Errorf("%w: the Writer is not from Create", lowp.ErrOption)
 	}
 	defer func() { err = errors.Join(err, w.Close()) }()
+	if err := parallel.CheckContext(ctx); err != nil {
+		return fmt.Errorf("%s: %w", w.path, err)
+	}
 	for name, out := range w.tensors {
 		rows, cols := flatten(out.Shape)
-		if out.written.failed || cols > 0 && out.written.count() != rows {
+		if out.written.failed || out.written.count() != int64(rows)*int64(cols) {
 			return fmt.Errorf("%s: %w: not all of the %d rows of %q were written", w.path, lowp.ErrShape, rows, name)
 		}
-		global := []float32{1}
-		if out.globalValue != nil {
-			global[0] = *out.globalValue
-		}
-		if err := writeRows(out.global, 0, lowp.MatrixOf(1, 1, global)); err != nil {
+		if err := out.storeGlobals(parallel.Watch(ctx, nil)); err != nil {
 			return err
 		}
 	}
-	return outfile.Commit(w.files...)
+	return outfile.CommitContext(ctx, w.files...)
 }

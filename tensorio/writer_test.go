@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,10 +86,10 @@ func ramp(rows, cols int) lowp.Matrix {
 func TestEveryConventionReadsBack(t *testing.T) {
 	blocks := []mx.Block{{}, {Rows: 32, Cols: 1}, {Rows: 1, Cols: 128}, {Rows: 128, Cols: 128}, {Rows: 1, Cols: mx.Whole}, wholeTensor}
 	written := map[Convention]int{}
-	for convention := Native; convention <= GGML; convention++ {
+	for convention := Native; convention < GGML; convention++ {
 		for _, format := range mx.Formats() {
 			for _, block := range blocks {
-				if convention.checkFormat(format, block) != nil {
+				if _, err := convention.formFor(format, block, false); err != nil {
 					continue
 				}
 				opt, divides := mx.Options{Block: block}, format == mx.NVFP4 && convention == CompressedTensors
@@ -140,7 +141,7 @@ func TestCopy(t *testing.T) {
 		}
 	}
 	unsupported := must(open(t, fileOf(t, "m.safetensors", safetensorsOf("", stored{"a", "F6_E2M3", "4", []byte{1, 2, 3}}))).Tensor(""))
-	if got := copyOf(t, unsupported); got.StoredAs() != "F6_E2M3" || !bytes.Equal(must(got.codes.readStored()), []byte{1, 2, 3}) {
+	if got := copyOf(t, unsupported); got.StoredAs() != "F6_E2M3" || !bytes.Equal(must(io.ReadAll(io.NewSectionReader(got.codes.stored, 0, 3))), []byte{1, 2, 3}) {
 		t.Errorf("the copy is %s", got.StoredAs())
 	}
 }

@@ -75,7 +75,7 @@ func choices(kind string) []string {
 	case "RECIPE":
 		return enumNames[mx.Recipe]()
 	case "CONVENTION":
-		return enumNames[tensorio.Convention]()
+		return enumNames[tensorio.Convention]()[:tensorio.GGML+1] // the rest are only read
 	case "EPILOGUE":
 		return enumNames[gemm.Epilogue]()
 	case "REFERENCE":

@@ -176,5 +176,4 @@ func TestDequantizeSampleCheckpoints(t *testing.T) {
 			t.Errorf("%s:%s differs", done, row["tensor"])
 		}
 	}
-	mustFail(t, "Q8_0", "dequantize", vectors.Path(t, "files/fp4.gguf"), "-o", out)
 }

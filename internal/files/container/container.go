@@ -1,4 +1,4 @@
-// Package container tells the kinds of tensor file apart by their names.
+// Package container tells the kinds of tensor file apart, by their names or their content.
 package container
 
 import "strings"
@@ -38,3 +38,8 @@ func Of(path string) Kind {
 
 // Extensions lists the known extensions, for a message.
 func Extensions() string { return strings.Join(extensions[NPY:], ", ") }
+
+// String returns raw, npy, npz, safetensors, gguf or index.
+func (k Kind) String() string {
+	return [...]string{"raw", "npy", "npz", "safetensors", "gguf", "index"}[k]
+}

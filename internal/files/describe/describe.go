@@ -14,6 +14,9 @@ func Tensor(t tensorio.Tensor) string {
 	if t.Format() != 0 {
 		return Format(t.Format(), t.Block())
 	}
+	if t.Encoding() != "" {
+		return t.Encoding()
+	}
 	if t.Type() == 0 {
 		return t.StoredAs()
 	}

@@ -7,6 +7,7 @@ package outfile
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -90,7 +91,10 @@ func (f *File) Discard() { _ = f.Remove() }
 // Commit gives the files their final names, and discards them on error. All of them
 // reach the disk, and pipes have taken theirs, before the first is renamed. Two runs
 // that commit the same names leave the files of one run.
-func Commit(files ...*File) error {
+func Commit(files ...*File) error { return CommitContext(context.Background(), files...) }
+
+// CommitContext is [Commit] that discards the files if ctx ends before they have reached the disk.
+func CommitContext(ctx context.Context, files ...*File) error {
 	var regular []*File
 	for _, f := range files {
 		defer f.Discard()
@@ -99,7 +103,7 @@ func Commit(files ...*File) error {
 		}
 	}
 	for _, f := range regular {
-		if err := cmp.Or(f.temp.File.Sync(), f.temp.File.Close()); err != nil {
+		if err := cmp.Or(f.temp.File.Sync(), f.temp.File.Close(), ctx.Err()); err != nil {
 			return failure(f.name, err)
 		}
 	}

@@ -217,19 +217,12 @@ func TestEverythingWritableHasASample(t *testing.T) {
 	for _, f := range mx.Formats() {
 		wanted = append(wanted, f)
 	}
-	for c := tensorio.Native; isNamed(c); c++ {
-		if c != tensorio.GGML {
-			wanted = append(wanted, c)
-		}
+	for c := tensorio.Native; c < tensorio.GGML; c++ { // the rest are not written to safetensors
+		wanted = append(wanted, c)
 	}
 	for _, w := range wanted {
 		if !slices.Contains(seen, w.String()) {
 			t.Errorf("no sample has %v", w)
 		}
 	}
-}
-
-func isNamed(c tensorio.Convention) bool {
-	_, err := c.MarshalText()
-	return err == nil
 }

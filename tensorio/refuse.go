@@ -1,0 +1,235 @@
+package tensorio
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/container"
+)
+
+// This file keeps a convention that lowp does not know from being read as one
+// that it does. A narrow or packed weight is decoded only if a convention
+// accounts for all that stands beside it: arrays, metadata and configuration.
+
+// isNarrow reports whether a tensor's elements could be codes, or words of packed codes.
+func (t Tensor) isNarrow() bool { return slices.Contains(narrowDtypes, t.codes.dtype) || t.typ == 0 }
+
+// quantWords matches the last component of a name that belongs to some quantisation.
+var quantWords = regexp.MustCompile(`(?i)scal(e|ing)|zero|a(bs)?max|quant_|_quant|codebook|smooth|lora|g_idx|bitmask|(^|[._])(zp|sf|lut|offsets?|shift|perm|scb)$`)
+
+// markerWords matches a key of the metadata that describes some quantisation.
+var markerWords = regexp.MustCompile(`(?i)(^|[^a-z])quant(i[sz]ation|i[sz]ed)?($|_(config|meta|info|type|method|format|algo|scheme|mode|map|state|layers))|swizzl|nibble|pack(ing|ed)?_order|scale_layout`)
+
+// moduleLeaves are what a module holds beside its weight, however that is stored.
+var moduleLeaves = []string{"bias", "e_score_correction_bias", "expert_bias", "running_mean", "running_var", "num_batches_tracked"}
+
+// cacheLeaves are the scales of a quantised key-value cache.
+var cacheLeaves = []string{"k_scale", "v_scale", "q_scale", "kv_scale", "prob_scale", "k_zero_point", "v_zero_point"}
+
+// findCompanions marks the tensors that serve only a quantised weight or model.
+func (j *joiner) findCompanions() {
+	var companions, factors []pattern
+	var modelWide []string
+	for _, row := range conventions {
+		companions, factors, modelWide = append(companions, row.companions...), append(factors, row.inputFactors...), append(modelWide, row.modelWide...)
+	}
+	for i := range j.tensors {
+		t := &j.tensors[i]
+		if t.origin != nil {
+			continue
+		}
+		if weight, ok := j.weightOf(t.name, companions); ok {
+			t.companion, t.serves = true, weight
+		} else if _, leaf := splitName(t.name); slices.Contains(modelWide, leaf) {
+			t.companion = true
+		} else if slices.Contains(cacheLeaves, leaf) && t.codes.header.kind == container.Safetensors {
+			// A model can have parameters of these names too, but not as single numbers.
+			t.companion = j.config().kvCache || len(j.config().Methods) > 0 && t.codes.count() == 1
+		} else if weight, ok := j.weightOf(t.name, factors); ok {
+			j.err = cmp.Or(j.err, fmt.Errorf("%s: %q scales the input of %q, and a model in another form would lose it: %w", j.path, t.name, weight, lowp.ErrUnsupported))
+		}
+	}
+}
+
+// weightOf returns the quantised tensor of which the named array is one of the given parts.
+func (j *joiner) weightOf(name string, parts []pattern) (string, bool) {
+	for _, p := range parts {
+		weight, ok := p.owner(name)
+		if i, found := j.byName[weight]; ok && found && j.tensors[i].origin != nil {
+			return weight, true
+		}
+	}
+	return "", false
+}
+
+// A guard looks for what no convention accounts for.
+type guard struct {
+	*joiner
+	loose    []string          // sorted names of the arrays that are no part of a quantised tensor, present or only listed
+	inModule map[string]string // for a module, one such array in it that belongs to some quantisation
+	marker   string            // a key of the metadata that no convention owns
+}
+
+// refuseUnknown gives an error to each weight that is not understood, and to the file.
+func (j *joiner) refuseUnknown() {
+	if len(j.headers) == 0 || j.headers[0].kind != container.Safetensors {
+		return
+	}
+	var g *guard
+	for i := range j.tensors {
+		t := &j.tensors[i]
+		if _, ours := j.records[t.name]; !ours && !t.companion && t.mayBeQuantized() {
+			if g == nil {
+				g = j.newGuard()
+			}
+			if err := g.check(t); err != nil {
+				t.err, t.refused = err, true
+			}
+		}
+		if t.err != nil && (t.origin != nil || t.refused) {
+			j.err, t.refused = cmp.Or(j.err, t.err), true
+		}
+	}
+	if !j.sharded && g == nil {
+		return // a lone file of wide tensors need have nothing to do with the folder
+	}
+	if s := j.config(); s.objection() != "" && s.unreadable == nil {
+		j.err = cmp.Or(j.err, fmt.Errorf("%s: %s: %w", j.path, s.objection(), lowp.ErrUnsupported))
+	} else if s.transforms {
+		j.err = cmp.Or(j.err, fmt.Errorf("%s: the configuration's transform_config rotates activations, which a model in another form would not: %w", j.path, lowp.ErrUnsupported))
+	}
+}
+
+// mayBeQuantized reports whether a tensor could be a weight or its codes. An array at
+// the top level with any other name is a program's own data, and is left alone.
+func (t Tensor) mayBeQuantized() bool {
+	module, leaf := splitName(t.name)
+	switch {
+	case t.origin != nil || strings.HasSuffix(leaf, "weight"):
+		return true
+	case module == "" || len(t.shape) < 2:
+		return false
+	}
+	return t.isNarrow() && !quantWords.MatchString(leaf) && !slices.Contains(moduleLeaves, leaf)
+}
+
+func (j *joiner) newGuard() *guard {
+	g := &guard{joiner: j, inModule: map[string]string{}}
+	for _, t := range j.tensors {
+		if t.origin == nil && !t.companion {
+			g.loose = append(g.loose, t.name)
+			if module, leaf := splitName(t.name); quantWords.MatchString(leaf) && !slices.Contains(cacheLeaves, leaf) {
+				g.inModule[module] = t.name
+			}
+		}
+	}
+	for name := range j.listed() {
+		if j.stored[name] == nil {
+			g.loose = append(g.loose, name)
+		}
+	}
+	slices.Sort(g.loose)
+	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
+		if markerWords.MatchString(key) && !conventionOwns(key, j.metadata[key]) {
+			g.marker = key
+		}
+	}
+	return g
+}
+
+func conventionOwns(key, value string) bool {
+	return slices.ContainsFunc(conventions, func(row convention) bool { return row.metadata.owns != nil && row.metadata.owns(key, value) })
+}
+
+// check returns why a tensor is refused, or nil to leave it as it is.
+func (g *guard) check(t *Tensor) error {
+	if t.origin == nil && !t.isNarrow() {
+		// Some libraries pack codes into floats, and keep the rest under the weight's name.
+		if name := g.firstLoose(t.name+".", func(name string) bool { return quantWords.MatchString(name[len(t.name):]) }); name != "" {
+			return g.unclaimed(*t, name)
+		}
+		return nil
+	}
+	s := g.settingsOf(t.codes)
+	objection := s.objection()
+	if objection != "" {
+		t.carried = &s
+	}
+	if t.err != nil && t.scaling == nil { // it is refused by name already
+		return t.err
+	}
+	if name := g.sibling(*t); name != "" {
+		return g.unclaimed(*t, name)
+	}
+	switch {
+	case s.unreadable != nil:
+		return t.errorf("%s: %w", s.Doubt, s.unreadable)
+	case objection != "":
+		return t.errorf("%s: %w", objection, lowp.ErrUnsupported)
+	case g.marker != "":
+		return t.errorf("the file's metadata has the key %q, which belongs to no convention that lowp knows: %w", g.marker, lowp.ErrUnsupported)
+	case t.origin == nil && g.sharded && len(s.Methods) > 0 && (t.typ.IsFloat() || strings.HasSuffix(t.name, "weight")):
+		return broken(*t, "its scales are missing, though the configuration says that the checkpoint is quantised")
+	}
+	return nil
+}
+
+// sibling returns the name of an array beside t that no convention accounts for, or "".
+func (g *guard) sibling(t Tensor) string {
+	module, leaf := splitName(t.name)
+	if leaf == "weight" && module != "" && (len(t.shape) > 1 || t.origin != nil) {
+		// A layer's module holds the weight and little else.
+		return g.firstLoose(module, func(name string) bool { return name != t.name && !g.harmless(t, name, module) })
+	}
+	for _, prefix := range []string{t.name + "_", t.name + "."} {
+		name := g.firstLoose(prefix, func(name string) bool {
+			return (quantWords.MatchString(name[len(t.name):]) || t.origin != nil && module != "") && !g.harmless(t, name, prefix)
+		})
+		if name != "" {
+			return name
+		}
+	}
+	if t.origin == nil && (module != "" && len(t.shape) > 1 || leaf == "weight") {
+		return g.inModule[module]
+	}
+	return ""
+}
+
+// harmless reports whether the named array, which has the given prefix, leaves t's values as they are.
+func (g *guard) harmless(t Tensor, name, prefix string) bool {
+	rest := name[len(prefix):]
+	if inner, leaf := splitName(rest); inner != "" && (leaf == "weight" || leaf == "bias") { // of a module inside this one
+		return !quantWords.MatchString(inner)
+	}
+	if slices.Contains(moduleLeaves, rest) || slices.Contains(cacheLeaves, rest) {
+		return true
+	}
+	return t.origin != nil && slices.ContainsFunc(conventions, func(row convention) bool {
+		is := func(p pattern) bool { return p.of(t.name) == name }
+		return slices.ContainsFunc(row.companions, is) || slices.ContainsFunc(row.inputFactors, is)
+	})
+}
+
+// firstLoose returns the first loose array with the given prefix that is suspect, or "".
+func (g *guard) firstLoose(prefix string, suspect func(name string) bool) string {
+	i, _ := slices.BinarySearch(g.loose, prefix)
+	for ; i < len(g.loose) && strings.HasPrefix(g.loose[i], prefix); i++ {
+		if suspect(g.loose[i]) {
+			return g.loose[i]
+		}
+	}
+	return ""
+}
+
+func (g *guard) unclaimed(t Tensor, name string) error {
+	if a := g.stored[name]; a != nil {
+		return t.errorf("it is %s with %q (%s %v) beside it, which no convention that lowp knows accounts for: %w",
+			t.codes.dtype, name, a.dtype, a.shape, lowp.ErrUnsupported)
+	}
+	return cmp.Or(g.inAnotherShard(t, name), broken(t, "%q, which the index lists beside it, is missing", name))
+}
