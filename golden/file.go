@@ -57,7 +57,8 @@ func (f File) ReadResult(path string) (lowp.Matrix, error) {
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	image, err := tensorio.LoadRaw(path, f.Type, l.Len())
+	stored, rows, cols := l.ImageShape()
+	image, err := tensorio.LoadRaw(path, stored, rows, cols)
 	if err != nil {
 		return lowp.Matrix{}, fmt.Errorf("reading %v: %w", l, err)
 	}

@@ -42,9 +42,17 @@ type side struct {
 }
 
 var (
-	sideA = side{"A", "a", true, []layout.Order{layout.ScaleAND, layout.ScaleADN, layout.ScaleZZ, layout.Scale128x4}}
-	sideB = side{"B", "b", false, []layout.Order{layout.ScaleBND, layout.ScaleBDN, layout.ScaleNN, layout.Scale128x4}}
+	sideA = side{"A", "a", true, append([]layout.Order{layout.ScaleAND, layout.ScaleADN, layout.ScaleZZ}, eitherSide...)}
+	sideB = side{"B", "b", false, append([]layout.Order{layout.ScaleBND, layout.ScaleBDN, layout.ScaleNN}, eitherSide...)}
+
+	// eitherSide has the named orders that take scales as M × blocks and N × blocks.
+	eitherSide = []layout.Order{layout.Scale128x4, layout.ScaleAiter, layout.ScaleAiterGfx1250, layout.ScaleDeepGEMM}
 )
+
+// blocksAcross reports whether an order takes both operands' scales as lines × blocks, as a user's permutation does.
+func blocksAcross(o layout.Order) bool {
+	return slices.Contains(eitherSide, o) || !slices.Contains(layout.Orders(), o)
+}
 
 const codesSuffix, scalesSuffix, globalSuffix = ".bin", "_scales.bin", "_global.bin"
 
@@ -76,8 +84,8 @@ func (o MatmulOperand) check(s side) error {
 		return fmt.Errorf("%w: %v is a layout of scales", lowp.ErrOption, o.Layout)
 	case o.ScaleLayout.IsScale() && !slices.Contains(s.scaleOrders, o.ScaleLayout):
 		return fmt.Errorf("%w: %v is for the other operand's scales; this one's take %v", lowp.ErrOption, o.ScaleLayout, s.scaleOrders)
-	case !o.ScaleLayout.IsScale() && o.ScaleLayout != layout.ND && o.ScaleLayout != layout.DN:
-		return fmt.Errorf("%w: %v is a layout of data; scales take nd, dn or %v", lowp.ErrOption, o.ScaleLayout, s.scaleOrders)
+	case !o.ScaleLayout.IsScale() && !blocksAcross(o.ScaleLayout) && o.ScaleLayout != layout.ND && o.ScaleLayout != layout.DN:
+		return fmt.Errorf("%w: %v is a layout of data; scales take nd, dn, a permutation or %v", lowp.ErrOption, o.ScaleLayout, s.scaleOrders)
 	case o.Format != 0:
 		_, err := mx.Quantize(lowp.MatrixOf[float32](0, 0, nil), o.Format, o.quantizeOptions())
 		return err
@@ -166,8 +174,8 @@ func (o MatmulOperand) plan(s side, extent, k, padK int) []plannedFile {
 	if padK > 0 && k > 0 {
 		_, padBlocks = o.Block.ScaleShape(extent, (k-1)/padK*padK+padK)
 	}
-	if o.ScaleLayout.IsScale() {
-		kAcross = s.kAcross || o.ScaleLayout == layout.Scale128x4
+	if o.ScaleLayout.IsScale() || blocksAcross(o.ScaleLayout) {
+		kAcross = s.kAcross || blocksAcross(o.ScaleLayout)
 	}
 	files = append(files, file(scalesSuffix, o.Format.Scale(), o.ScaleLayout, lines, blocks, padBlocks, kAcross))
 	if o.Format == mx.NVFP4 {

@@ -76,8 +76,12 @@ func TestEmptyLayouts(t *testing.T) {
 	const huge = math.MaxInt / 1024 // must take no time
 	for _, order := range layout.Orders() {
 		for _, size := range [][2]int{{0, huge}, {huge, 0}} {
-			l := shape{order: order, typ: lowp.U8, rows: size[0], cols: size[1]}.layout()
-			if back := ok(l.Unpack(ok(l.Pack(lowp.MatrixOf[uint8](size[0], size[1], nil))))); l.Size() != 0 || back.Rows() != size[0] {
+			s := shape{order: order, typ: lowp.U8, rows: size[0], cols: size[1], opt: layout.Options{PadRows: 32}}
+			if order == layout.PackedFP6 {
+				s.typ = lowp.E2M3
+			}
+			l := s.layout()
+			if back := ok(l.Unpack(ok(l.Pack(lowp.MatrixOfBytes(s.typ, size[0], size[1], nil))))); l.Size() != 0 || back.Rows() != size[0] {
 				t.Errorf("%v takes %d bytes and unpacks to %v", l, l.Size(), back)
 			}
 		}

@@ -1,31 +1,73 @@
 package layout
 
+import "slices"
+
 // A grid maps a row and a column to an offset: the sum of their digits, each
 // times its stride. Unused places have a count of zero.
 type grid [maxDigits]place
 
-// maxDigits is the most digits that a form has, and one for the place in a line.
-const maxDigits = 5
+// maxDigits has room for a first place that is only the bytes of an element.
+const maxDigits = maxAxes + 1
+
+// A digit is index/unit%count, for an index along one axis.
+type digit struct{ axis, unit, count int }
+
+const (
+	rowAxis = 0
+	colAxis = 1
+)
 
 type place struct {
 	digit
 	stride int
 }
 
-// grid gives the form's digits their counts and strides, for lines of the given
-// length and a padded shape.
-func (f *form) grid(line int, padded [2]int) grid {
-	g := grid{{digit{colAxis, 1, line}, 1}}
-	stride := line
-	for i, d := range f.digits {
-		if d.axis == colAxis {
-			d.unit *= line
+// A side is the dimensions that one axis is split into, outermost first.
+type side struct {
+	dims [maxAxes]int
+	n    int
+}
+
+func sideOf(dims []int) (s side) {
+	s.n = copy(s.dims[:], dims)
+	return s
+}
+
+// tile returns the product of the dimensions but for the rest.
+func (s *side) tile() int {
+	tile := 1
+	for _, dim := range s.dims[:s.n] {
+		tile *= max(dim, 1)
+	}
+	return tile
+}
+
+// newGrid returns the grid of a permutation of the sides' dimensions, for a padded
+// shape. Its first place is the line: the run of columns that stays in one piece.
+func newGrid(sides *[2]side, axes []int, padded [2]int) grid {
+	var digits [maxAxes]digit
+	for axis, first := range [2]int{0, sides[rowAxis].n} {
+		s, unit := &sides[axis], 1
+		for i := s.n - 1; i >= 0; i-- {
+			count := s.dims[i]
+			if count == rest {
+				count = padded[axis] / s.tile()
+			}
+			digits[first+i] = digit{axis, unit, count}
+			unit *= count
 		}
-		if d.count == rest {
-			d.count = padded[d.axis] / d.unit
+	}
+	g, n, stride := grid{{digit{colAxis, 1, 1}, 1}}, 1, 1
+	for _, axis := range slices.Backward(axes) {
+		switch d, last := digits[axis], &g[n-1]; {
+		case d.count == 1:
+		case d.axis == last.axis && d.unit == last.unit*last.count: // neighbours that stay together
+			last.count *= d.count
+		default:
+			g[n] = place{d, stride}
+			n++
 		}
-		g[i+1] = place{d, stride}
-		stride *= d.count
+		stride *= digits[axis].count
 	}
 	return g
 }

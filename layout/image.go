@@ -17,10 +17,10 @@ const streamBytes = 4 << 20
 // maxPadding is the most bytes of padding in an image that this package allocates.
 const maxPadding = 1 << 30
 
-// Pack returns the image of src, with zero bits for padding. The image is a
-// matrix only so that it has a type: its shape is the padded one (transposed
-// for DN and ScaleBDN), but its elements are in the layout's order. It refuses
-// to allocate over 1 GiB of padding, as does [Convert].
+// Pack returns the image of src, with zero bits for padding unless the order has
+// a fill of its own. The image is a matrix only so that it has a type: its shape
+// is the padded one (transposed for DN and ScaleBDN), but its elements are in the
+// layout's order. It refuses to allocate over 1 GiB of padding, as does [Convert].
 func (l Layout) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 	if err := l.checkPlain("src", src); err != nil {
 		return lowp.Matrix{}, err
@@ -39,15 +39,12 @@ func (l Layout) PackIntoContext(ctx context.Context, dst, src lowp.Matrix) error
 	if err := cmp.Or(l.checkPlain("src", src), l.checkImage("dst", dst), checkCall(ctx, dst, src)); err != nil {
 		return err
 	}
-	if src.Type() != dst.Type() {
-		packed, err := lowp.NewMatrix(dst.Type(), src.Rows(), src.Cols())
-		if err != nil {
-			return err
-		}
-		if err := repack(ctx, packed, src); err != nil {
-			return err
-		}
-		src = packed
+	if l.denseBits != 0 {
+		return l.packDense(ctx, dst, src)
+	}
+	src, err := asType(ctx, dst.Type(), src)
+	if err != nil {
+		return err
 	}
 	pace := l.begin(ctx)
 	return l.fill(ctx, dst, func(to *store, matrix int) {
@@ -76,12 +73,11 @@ func (l Layout) UnpackIntoContext(ctx context.Context, dst, src lowp.Matrix) err
 	if err := cmp.Or(l.checkImage("src", src), l.checkPlain("dst", dst), checkCall(ctx, dst, src)); err != nil {
 		return err
 	}
+	if l.denseBits != 0 {
+		return l.unpackDense(ctx, dst, src)
+	}
 	if dst.Type() != src.Type() {
-		packed, err := filled(src.Type(), [2]int{dst.Rows(), dst.Cols()}, func(m lowp.Matrix) error { return l.UnpackIntoContext(ctx, m, src) })
-		if err != nil {
-			return err
-		}
-		return repack(ctx, dst, packed)
+		return writeAs(ctx, src.Type(), dst, func(m lowp.Matrix) error { return l.UnpackIntoContext(ctx, m, src) })
 	}
 	pace := l.begin(ctx)
 	for matrix := 0; matrix < l.batch && !l.empty() && ctx.Err() == nil; matrix++ {
@@ -111,6 +107,13 @@ func ConvertIntoContext(ctx context.Context, dst lowp.Matrix, to Layout, src low
 	if err := cmp.Or(from.checkImage("src", src), checkAlike(to, from), to.checkImage("dst", dst), checkCall(ctx, dst, src)); err != nil {
 		return err
 	}
+	if to.denseBits != 0 || from.denseBits != 0 {
+		plain, err := filled(from.typ, [2]int{from.batch * from.Rows(), from.Cols()}, func(m lowp.Matrix) error { return from.UnpackIntoContext(ctx, m, src) })
+		if err != nil {
+			return err
+		}
+		return to.PackIntoContext(ctx, dst, plain)
+	}
 	pace := to.begin(ctx)
 	return to.fill(ctx, dst, func(s *store, matrix int) {
 		source := from.imageStore(src, matrix)
@@ -125,7 +128,7 @@ func (l Layout) NewImage() (lowp.Matrix, error) {
 		rows, cols := l.Padded()
 		return lowp.Matrix{}, fmt.Errorf("%w: %v is padded to %dx%d, which adds %d bytes, over the limit of %d", lowp.ErrShape, l, rows, cols, padding, maxPadding)
 	}
-	return lowp.NewMatrix(l.typ.Packed(), l.image[rowAxis], l.image[colAxis])
+	return lowp.NewMatrix(l.ImageShape())
 }
 
 func (l Layout) newImage(fill func(lowp.Matrix) error) (lowp.Matrix, error) {
@@ -160,7 +163,7 @@ func (l Layout) fill(ctx context.Context, image lowp.Matrix, elements func(s *st
 	for matrix := 0; matrix < l.batch && ctx.Err() == nil; matrix++ {
 		s := l.imageStore(image, matrix)
 		elements(&s, matrix)
-		s.clearPadding(l.size, l.padded)
+		s.fillPadding(l.size, l.padded, l.order.definition().Fill)
 		if l.repeatFrom > 0 {
 			s.repeatFirstRow(l.repeatFrom, l.padded[rowAxis], l.size[colAxis])
 		}
@@ -175,7 +178,7 @@ func (l Layout) imageStore(image lowp.Matrix, matrix int) store {
 	t, size := image.Type(), l.Size()/l.batch
 	s := store{data: image.Bytes()[matrix*size:][:size], bits: t.StorageBits(), stream: l.Size() >= streamBytes}
 	s.grid = l.grid.inBytes(s.bits)
-	if orders[l.order].form == &rowMajor {
+	if l.order.definition().isRowMajor() {
 		s.pitch = t.RowBytes(l.padded[colAxis])
 		s.grid = strided(l.padded[rowAxis], s.pitch, s.pitch)
 	}
@@ -188,6 +191,26 @@ func (l Layout) plainStore(m lowp.Matrix, matrix int) store {
 	s.data = data[matrix*l.Rows()*s.pitch:]
 	s.grid = strided(l.Rows(), t.RowBytes(l.Cols()), s.pitch)
 	return s
+}
+
+// asType returns m as t, which is its own type or the packed or unpacked twin of that.
+func asType(ctx context.Context, t lowp.Type, m lowp.Matrix) (lowp.Matrix, error) {
+	if m.Type() == t {
+		return m, nil
+	}
+	return filled(t, [2]int{m.Rows(), m.Cols()}, func(twin lowp.Matrix) error { return repack(ctx, twin, m) })
+}
+
+// writeAs has a function that writes type t fill dst, whose type is that or its twin.
+func writeAs(ctx context.Context, t lowp.Type, dst lowp.Matrix, write func(lowp.Matrix) error) error {
+	if dst.Type() == t {
+		return write(dst)
+	}
+	twin, err := filled(t, [2]int{dst.Rows(), dst.Cols()}, write)
+	if err != nil {
+		return err
+	}
+	return repack(ctx, dst, twin)
 }
 
 // repack copies 4-bit codes between a packed type and its unpacked twin.
@@ -204,21 +227,21 @@ func repack(ctx context.Context, dst, src lowp.Matrix) error {
 	return ctx.Err()
 }
 
-func (l Layout) checkType(name string, m lowp.Matrix, t lowp.Type) error {
+func (l Layout) checkType(name string, m lowp.Matrix, t, want lowp.Type) error {
 	if l.typ == 0 {
 		return fmt.Errorf("%w: the zero Layout moves nothing; make one with New", lowp.ErrOption)
 	}
 	if err := m.CheckHost(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
-	if t != l.typ.Packed() {
-		return fmt.Errorf("%w: %s is %v, but %v holds %v", lowp.ErrType, name, m, l, l.typ.Packed())
+	if t != want {
+		return fmt.Errorf("%w: %s is %v, but %v holds %v", lowp.ErrType, name, m, l, want)
 	}
 	return nil
 }
 
 func (l Layout) checkPlain(name string, m lowp.Matrix) error {
-	if err := l.checkType(name, m, m.Type().Packed()); err != nil {
+	if err := l.checkType(name, m, m.Type().Packed(), l.typ.Packed()); err != nil {
 		return err
 	}
 	if m.Rows() != l.batch*l.Rows() || m.Cols() != l.Cols() {
@@ -228,7 +251,7 @@ func (l Layout) checkPlain(name string, m lowp.Matrix) error {
 }
 
 func (l Layout) checkImage(name string, m lowp.Matrix) error {
-	if err := l.checkType(name, m, m.Type()); err != nil {
+	if err := l.checkType(name, m, m.Type(), l.imageType()); err != nil {
 		return err
 	}
 	size := m.Rows() * m.Type().RowBytes(m.Cols())

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/lowp/lowp"
 )
@@ -15,8 +16,8 @@ type Options struct {
 	C0 int
 	// Stride is the leading dimension of ND or DN, in elements.
 	Stride int
-	// PadRows and PadCols extend the matrix with zeros to a multiple of so many
-	// rows or columns, before the order's own padding. Ascend's MX multiply
+	// PadRows and PadCols pad the matrix to a multiple of so many rows or
+	// columns, before the order's own padding. Ascend's MX multiply
 	// wants 64 along K.
 	PadRows, PadCols int
 	// Batch is the number of matrices, one if zero. Their images follow each
@@ -41,14 +42,19 @@ type Layout struct {
 	size, padded [2]int
 	transposed   bool
 
-	image      [2]int // the shape that Pack gives an image
+	image      [2]int // the shape that Pack gives an image, in codes
+	denseBits  int    // the width of a code, if the image is not made of whole bytes of the matrix
 	repeatFrom int    // the first stored row that is a copy of row 0, or 0 for none
 }
 
-// New returns the layout of a rows × cols matrix of type t. An image holds FP4
-// two to a byte, whether or not t is the packed type.
+// New returns the layout of a rows × cols matrix of type t. An image holds a
+// 4-bit type two to a byte, whether or not t is the packed one.
 func New(order Order, t lowp.Type, rows, cols int, opt Options) (Layout, error) {
-	if err := cmp.Or(orderNames.Check(order), lowp.MatrixOfBytes(t, 0, 0, nil).Check()); err != nil {
+	def := order.definition()
+	if def == nil {
+		return Layout{}, orderNames.Check(order)
+	}
+	if err := lowp.MatrixOfBytes(t, 0, 0, nil).Check(); err != nil {
 		return Layout{}, err
 	}
 	if rows < 0 || cols < 0 {
@@ -57,46 +63,78 @@ func New(order Order, t lowp.Type, rows, cols int, opt Options) (Layout, error) 
 	if err := opt.check(order, t); err != nil {
 		return Layout{}, err
 	}
-	def, bits := orders[order], t.Packed().StorageBits()
-	l := Layout{order: order, typ: t, batch: max(opt.Batch, 1), transposed: def.transposed}
+	l := Layout{order: order, typ: t, batch: max(opt.Batch, 1), transposed: def.transposed, denseBits: def.dense}
 	l.size = l.orient(rows, cols)
-	line := max(cmp.Or(opt.C0, def.line, 256/bits), 8/bits) // a line is whole bytes
-	pad := l.orient(max(opt.PadRows, 1), max(opt.PadCols, 1))
-
-	var a arithmetic
-	length := a.roundUp(l.size[colAxis], pad[colAxis])
-	if opt.Stride != 0 && opt.Stride < length {
-		return Layout{}, fmt.Errorf("%w: Stride is %d, but %v needs at least %d", lowp.ErrShape, opt.Stride, l, length)
+	bits, sides := t.Packed().StorageBits(), [2]side{sideOf(def.Rows), sideOf(def.Cols)}
+	if s := &sides[colAxis]; def.lineBytes != 0 {
+		s.dims[s.n-1] = cmp.Or(opt.C0, 8*def.lineBytes/bits)
 	}
-	height := a.roundUp(l.size[rowAxis], pad[rowAxis])
-	if opt.RepeatFirst {
-		l.repeatFrom = height
+	if err := l.pad(&sides, opt); err != nil {
+		return Layout{}, err
 	}
-	l.padded[rowAxis] = a.roundUp(height, def.form.rows)
-	l.padded[colAxis] = a.roundUp(max(length, opt.Stride), line)
-	a.mul(a.mul(a.mul(l.padded[rowAxis], l.padded[colAxis]), l.batch), max(bits/8, 1))
-	a.mul(max(l.padded[rowAxis], l.padded[colAxis]), l.batch)
-	if a.overflow {
-		return Layout{}, fmt.Errorf("%w: %v is too large to address", lowp.ErrShape, l)
+	l.grid = newGrid(&sides, def.Axes, l.padded)
+	if bits == 4 && l.grid[0].count%2 != 0 {
+		l.denseBits = bits
 	}
-	l.grid = def.form.grid(line, l.padded)
 	l.image = l.orient(l.padded[rowAxis], l.padded[colAxis])
-	if def.form == &rowMajor {
+	if def.isRowMajor() {
 		l.image = l.padded
 	}
 	l.image[rowAxis] *= l.batch
 	return l, nil
 }
 
+// pad sets the padded shape: first as the options ask, then to whole tiles and whole bytes.
+func (l *Layout) pad(sides *[2]side, opt Options) error {
+	var a arithmetic
+	asked := l.orient(max(opt.PadRows, 1), max(opt.PadCols, 1))
+	size := [2]int{a.roundUp(l.size[rowAxis], asked[rowAxis]), a.roundUp(l.size[colAxis], asked[colAxis])}
+	if opt.Stride != 0 && opt.Stride < size[colAxis] {
+		return fmt.Errorf("%w: Stride is %d, but %v needs at least %d", lowp.ErrShape, opt.Stride, *l, size[colAxis])
+	}
+	if size[colAxis] = max(size[colAxis], opt.Stride); opt.RepeatFirst {
+		l.repeatFrom = size[rowAxis]
+	}
+	multiple := [2]int{cmp.Or(l.order.definition().padRows, sides[rowAxis].tile()), sides[colAxis].tile()}
+	if l.typ.Packed().IsPacked() && multiple[colAxis]%2 != 0 {
+		multiple[colAxis] *= 2
+	}
+	for axis, what := range [2]string{"rows", "columns"} {
+		l.padded[axis] = a.roundUp(size[axis], multiple[axis])
+		// Padding at the end would shift what an outer dimension of a fixed count holds.
+		switch s := &sides[axis]; slices.Index(s.dims[:s.n], rest) {
+		case 0:
+		case -1:
+			if size[axis] != s.tile() || size[axis] != multiple[axis] {
+				return fmt.Errorf("%w: %v has %d %s, but the layout is for %d, in whole bytes", lowp.ErrShape, *l, size[axis], what, s.tile())
+			}
+		default:
+			if size[axis] != l.padded[axis] {
+				return fmt.Errorf("%w: %v has %d %s, but the layout needs a multiple of %d", lowp.ErrShape, *l, size[axis], what, multiple[axis])
+			}
+		}
+	}
+	a.mul(a.mul(a.mul(l.padded[rowAxis], l.padded[colAxis]), l.batch), l.typ.RowBytes(1))
+	a.mul(max(l.padded[rowAxis], l.padded[colAxis]), l.batch)
+	if a.overflow {
+		return fmt.Errorf("%w: %v is too large to address", lowp.ErrShape, *l)
+	}
+	return nil
+}
+
 func (opt Options) check(order Order, t lowp.Type) error {
-	bits := t.Packed().StorageBits()
+	def, bits := order.definition(), t.Packed().StorageBits()
 	switch {
 	case min(opt.C0, opt.Stride, opt.PadRows, opt.PadCols, opt.Batch) < 0:
 		return fmt.Errorf("%w: C0 (%d), Stride (%d), PadRows (%d), PadCols (%d) and Batch (%d) cannot be negative",
 			lowp.ErrOption, opt.C0, opt.Stride, opt.PadRows, opt.PadCols, opt.Batch)
-	case order.IsScale() && t.Bits() != 8:
+	case def.scales && t.Bits() != 8:
 		return fmt.Errorf("%w: %v is a layout of 8-bit scales, not of %v", lowp.ErrType, order, t)
-	case opt.C0 != 0 && orders[order].line != 0:
+	case def.dense != 0 && t.Bits() != def.dense:
+		return fmt.Errorf("%w: %v is a layout of %d-bit types, not of %v", lowp.ErrType, order, def.dense, t)
+	case def.Fill != 0 && (bits != 8 || def.Fill>>t.Bits() != 0):
+		return fmt.Errorf("%w: %v fills its padding with a byte that is no code of %v", lowp.ErrType, order, t)
+	case opt.C0 != 0 && !def.takesC0:
 		return fmt.Errorf("%w: C0 is for nz, zn, zz and nn, not %v", lowp.ErrOption, order)
 	case bits == 4 && opt.C0%2 != 0:
 		return fmt.Errorf("%w: C0 is %d, but a line of %v is whole bytes", lowp.ErrOption, opt.C0, t)
@@ -162,11 +200,34 @@ func (l Layout) Len() int { return l.batch * l.matrixLen() }
 func (l Layout) matrixLen() int { return l.padded[rowAxis] * l.padded[colAxis] }
 
 // Size returns the number of bytes in the image.
-func (l Layout) Size() int { return l.typ.Packed().RowBytes(l.Len()) }
+func (l Layout) Size() int { return l.imageBytes(l.Len()) }
+
+func (l Layout) imageBytes(codes int) int {
+	if l.imageType() != l.typ.Packed() {
+		return codes/8*l.denseBits + codes%8*l.denseBits/8
+	}
+	return l.typ.Packed().RowBytes(codes)
+}
+
+func (l Layout) imageType() lowp.Type {
+	if l.denseBits != 0 && !l.typ.Packed().IsPacked() {
+		return lowp.U8
+	}
+	return l.typ.Packed()
+}
+
+// ImageShape returns the type and shape that [Layout.Pack] gives an image. That is
+// [Layout.Len] elements of the packed type, but [Layout.Size] bytes in [PackedFP6].
+func (l Layout) ImageShape() (t lowp.Type, rows, cols int) {
+	if t, rows, cols = l.imageType(), l.image[rowAxis], l.image[colAxis]; t != l.typ.Packed() {
+		cols = l.imageBytes(cols)
+	}
+	return t, rows, cols
+}
 
 // Offset returns the place of element (row, col) in the image, counted in
-// elements, and whether there is such an element. An even offset of FP4 is a low
-// nibble. Row r of matrix b of a batch is row b*Rows()+r.
+// elements, and whether there is such an element. An even offset of a 4-bit type is a
+// low nibble. Row r of matrix b of a batch is row b*Rows()+r.
 func (l Layout) Offset(row, col int) (offset int, ok bool) {
 	rows := l.Rows()
 	if row < 0 || row >= l.batch*rows || col < 0 || col >= l.Cols() {
@@ -198,7 +259,7 @@ func (l Layout) String() string {
 	if l.batch > 1 {
 		s = fmt.Sprintf("%dx%s", l.batch, s)
 	}
-	if l.transposed != orders[l.order].transposed {
+	if l.transposed != l.order.definition().transposed {
 		s = "transposed " + s
 	}
 	return l.order.String() + " of " + s

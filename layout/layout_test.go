@@ -77,6 +77,35 @@ func (s shape) formula() (length int, offset func(r, c int) int) {
 		return C * up(R, 2), func(g, x int) int { return x*up(R, 2) + g }
 	case layout.ScaleADN:
 		return R * up(C, 2), func(x, g int) int { return g/2*2*R + 2*x + g%2 }
+	case layout.ScaleAiter:
+		R, C = up(R, 256), up(C, 8)
+		return R * C, func(r, c int) int { return r/32*32*C + c/8*256 + c%4*64 + r%16*4 + c%8/4*2 + r%32/16 }
+	case layout.ScaleAiterGfx1250:
+		R, C = up(R, 32), up(C, 4)
+		return R * C, func(r, c int) int { return r/32*32*C + c/4*128 + r%32*4 + c%4 }
+	case layout.ScaleDeepGEMM:
+		R, C = up(R, 4), up(C, 4)
+		return R * C, func(r, c int) int { return c/4*4*R + 4*r + c%4 }
+	case layout.Aiter16, layout.Aiter32, layout.AiterGateUp:
+		L, w := 16, 128/bits
+		if s.order == layout.Aiter32 {
+			L = 32
+		}
+		R, C = up(R, L), up(C, w)
+		return R * C, func(r, c int) int {
+			band := r / L
+			if s.order == layout.AiterGateUp {
+				band = r%(R/2)/L*2 + r/(R/2)
+			}
+			return band*L*C + c/w*w*L + r%L*w + c%w
+		}
+	case layout.FlashInfer16, layout.FlashInfer32:
+		n := 2
+		if s.order == layout.FlashInfer32 {
+			n = 4
+		}
+		R, C = up(R, 8*n), up(C, max(8/bits, 1))
+		return R * C, func(r, c int) int { return (r/(8*n)*8*n+r%n*8+r%(8*n)/n)*C + c }
 	case layout.ScaleBND:
 		return C * up(R, 2), func(g, x int) int { return g/2*2*C + 2*x + g%2 }
 	}
@@ -107,13 +136,15 @@ var types = []lowp.Type{lowp.E2M1x2, lowp.E2M1, lowp.E4M3, lowp.BF16, lowp.F32, 
 func drawShape(t *rapid.T, typ lowp.Type, rows, cols, batch int) shape {
 	s := shape{typ: typ, rows: rows, cols: cols, opt: layout.Options{Batch: batch}}
 	s.order = rapid.SampledFrom(layout.Orders()).Filter(func(o layout.Order) bool {
-		return typ.Bits() == 8 || !o.IsScale()
+		return (typ.Bits() == 8 || !o.IsScale()) && o != layout.PackedFP6
 	}).Draw(t, "order")
 	s.opt.PadRows = rapid.SampledFrom([]int{0, 0, 64, 3}).Draw(t, "padRows")
 	s.opt.PadCols = rapid.SampledFrom([]int{0, 0, 64, 3}).Draw(t, "padCols")
 	switch s.order {
 	case layout.NZ, layout.ZN, layout.ZZ, layout.NN:
 		s.opt.C0 = rapid.SampledFrom([]int{0, 0, 0, 2, 6, 16, 32}).Draw(t, "c0")
+	case layout.AiterGateUp:
+		s.opt.PadRows = 32
 	case layout.ND, layout.DN:
 		s.opt.Stride = rapid.SampledFrom([]int{0, 192, 201}).Draw(t, "stride")
 	}
@@ -140,6 +171,9 @@ func (s shape) checkMoves(transposed bool, margin int) error {
 	dirty := noise(s.typ.Packed(), 1, l.Len(), 3)
 	wantImage, wantWhole, stride := make([]byte, l.Size()), bytes.Clone(whole.Bytes()), whole.Stride()
 	plainBits, dirtyBytes, mask := s.typ.StorageBits(), dirty.Bytes(), ^uint64(0)>>(64-bits)
+	if s.order == layout.ScaleAiter || s.order == layout.ScaleAiterGfx1250 {
+		wantImage = bytes.Repeat([]byte{127}, l.Size())
+	}
 	s.each(transposed, func(row, col, offset int) {
 		i := (row+margin)*stride + col + margin
 		native.Store(wantImage, bits, offset, native.Load(wantWhole, plainBits, i)&mask)
@@ -169,7 +203,7 @@ func TestMovesAcrossBlocks(t *testing.T) {
 	for _, typ := range []lowp.Type{lowp.E2M1x2, lowp.U8, lowp.F16, lowp.F32} {
 		long := 8*4200/typ.Bits() + 1
 		for _, order := range layout.Orders() {
-			if order.IsScale() && typ != lowp.U8 {
+			if order >= layout.ScaleAND && typ != lowp.U8 || order == layout.PackedFP6 || order == layout.AiterGateUp {
 				continue
 			}
 			wide, tall := shape{order: order, typ: typ, rows: 131, cols: long}, shape{order: order, typ: typ, rows: long, cols: 131}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"bytes"
 	"sync"
 
 	"github.com/lowp/lowp/internal/kernel"
@@ -24,7 +25,7 @@ func move(p pace, dst, src *store, shape [2]int, transpose bool) {
 // A block is what moveBlocks takes at a time. It stays in the second-level
 // cache, and its transpose has rows of at least a cache line.
 const (
-	blockRows  = kernel.TileRows // twice that for FP4
+	blockRows  = kernel.TileRows // twice that for 4 bits
 	blockBytes = 1024
 	cacheLine  = 64
 )
@@ -79,8 +80,12 @@ func moveBlocks(dst, src *store, all box, transpose bool) {
 
 var zeros [4096]byte
 
-// clearPadding writes zeros outside the first rows and columns of a padded shape.
-func (s *store) clearPadding(size, padded [2]int) {
+// fillPadding writes a byte outside the first rows and columns of a padded shape.
+func (s *store) fillPadding(size, padded [2]int, fill byte) {
+	filler := zeros[:]
+	if fill != 0 {
+		filler = bytes.Repeat([]byte{fill}, len(zeros))
+	}
 	used := s.bytes(size[colAxis] + size[colAxis]%max(8/s.bits, 1))
 	end := s.bytes(padded[colAxis])
 	for _, b := range [...]box{
@@ -89,7 +94,7 @@ func (s *store) clearPadding(size, padded [2]int) {
 	} {
 		for ; b.start[colAxis] < end && b.len(rowAxis) > 0; b.start[colAxis] = b.end[colAxis] {
 			b.end[colAxis] = b.start[colAxis] + min(len(zeros), end-b.start[colAxis])
-			s.exchangeBytes(toStore, b, kernel.Rows{Data: zeros[:]}, false)
+			s.exchangeBytes(toStore, b, kernel.Rows{Data: filler}, false)
 		}
 	}
 }

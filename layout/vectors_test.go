@@ -65,6 +65,19 @@ func TestTorchAOVectors(t *testing.T) {
 	}
 }
 
+func TestAiterAndDeepGEMMVectors(t *testing.T) {
+	const aiter, deepGEMM = "quantisers/aiter_shuffle/", "quantisers/deepgemm_scale_layout/"
+	for order, image := range map[layout.Order]string{layout.Aiter16: "w_16x16", layout.Aiter32: "w_32x16", layout.AiterGateUp: "w_gate_up"} {
+		for typ, cols := range map[lowp.Type]int{lowp.E2M1x2: 256, lowp.U8: 128, lowp.BF16: 64} {
+			checkPair(t, shape{order: order, typ: typ, rows: 64, cols: cols}.layout(), aiter+"w.bin", aiter+image+".bin")
+		}
+	}
+	for _, order := range []layout.Order{layout.ScaleAiter, ok(layout.ParseOrder("permute:8x2x16,2x2x4:0,3,5,2,4,1"))} {
+		checkPair(t, scales(order, 256, 16), aiter+"scales.bin", aiter+"scales_shuffled.bin")
+	}
+	checkPair(t, scales(layout.ScaleDeepGEMM, 38, 10), deepGEMM+"scales.bin", deepGEMM+"image.bin")
+}
+
 func scales(order layout.Order, rows, cols int) layout.Layout {
 	return shape{order: order, typ: lowp.U8, rows: rows, cols: cols}.layout()
 }

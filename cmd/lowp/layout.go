@@ -39,11 +39,15 @@ func newLayoutCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "layout IN [--from LAYOUT] [--to LAYOUT] -o OUT",
 		Short: "Put a matrix into a tiled layout, or take it out of one",
-		Long: `Move elements into the order that a kernel reads, and pad with zero bits.
-No value changes. Leading dimensions of IN are a batch.
+		Long: `Move elements into the order that a kernel reads, and pad with zero bits
+(aiter's scales with 127). No value changes. Leading dimensions of IN are a batch.
 
-Data:    nd dn nz nz-acc zn zz nn
-Scales:  scale-zz scale-nn 128x4, scale-a-nd scale-a-dn scale-b-nd scale-b-dn
+Data:     nd dn nz nz-acc zn zz nn packed-fp6
+Weights:  aiter-16 aiter-32 aiter-gate-up flashinfer-16 flashinfer-32
+Scales:   scale-zz scale-nn scale-a-nd scale-a-dn scale-b-nd scale-b-dn
+          128x4 scale-aiter scale-aiter-gfx1250 scale-deepgemm
+Others:   permute:ROWS,COLS:AXES[:fill=N] is reshape(ROWS, COLS).permute(AXES):
+          tiles of 16x8 are permute:-1x16,-1x8:0,2,1,3
 
 With --from, the shape in a raw IN is that of the matrix, without padding; for
 other files --shape gives it. The options for padding and line length describe
@@ -85,7 +89,7 @@ func (f *layoutFlags) run(cmd *cobra.Command, arg string) error {
 	if f.transpose {
 		in.Layout = in.Layout.Transposed()
 	}
-	out, to, err := in.Convert(f.to, toOpt)
+	out, to, err := in.Convert(cmd.Context(), f.to, toOpt)
 	if err != nil {
 		return err
 	}

@@ -125,3 +125,16 @@ func TestLayoutErrors(t *testing.T) {
 		t.Error("a failed command left an output")
 	}
 }
+
+func TestLayoutPackedFP6(t *testing.T) {
+	t.Chdir(t.TempDir())
+	codes := []byte{1, 2, 3, 63, 4, 5, 6, 7}
+	writeFile(t, "codes.bin", codes)
+	for out, arg := range map[string]string{"p.bin": "p.bin:e2m3:2x4", "p.npy": "p.npy:e2m3"} {
+		mustRun(t, "layout", "codes.bin:e2m3:2x4", "--to", "packed-fp6", "-o", out)
+		mustRun(t, "layout", arg, "--from", "packed-fp6", "-o", "back.bin")
+		if !bytes.HasSuffix(readFile(t, out), []byte{0x81, 0x30, 0xFC, 0x44, 0x61, 0x1C}) || !bytes.Equal(readFile(t, "back.bin"), codes) {
+			t.Errorf("%s is %x, and comes back as %x", out, readFile(t, out), readFile(t, "back.bin"))
+		}
+	}
+}

@@ -25,16 +25,18 @@ type Image struct {
 
 // Convert returns the image of the same matrices in another order, with the shape
 // that a file gives it, and its layout.
-func (in Image) Convert(order layout.Order, opt layout.Options) (out Array, to layout.Layout, err error) {
+func (in Image) Convert(ctx context.Context, order layout.Order, opt layout.Options) (out Array, to layout.Layout, err error) {
 	plain := order == layout.ND && opt == layout.Options{}
 	opt.Batch = in.Layout.Batch()
 	if to, err = layout.New(order, in.Layout.Type(), in.Layout.Rows(), in.Layout.Cols(), opt); err != nil {
 		return out, to, err
 	}
-	if plain {
-		out.Matrix, err = in.Layout.Unpack(in.Matrix) // an odd row of FP4 stays odd
-	} else {
-		out.Matrix, err = layout.Convert(to, in.Matrix, in.Layout)
+	if plain { // an odd row of FP4 stays odd
+		if out.Matrix, err = lowp.NewMatrix(to.Type(), to.Batch()*to.Rows(), to.Cols()); err == nil {
+			err = in.Layout.UnpackIntoContext(ctx, out.Matrix, in.Matrix)
+		}
+	} else if out.Matrix, err = to.NewImage(); err == nil {
+		err = layout.ConvertIntoContext(ctx, out.Matrix, to, in.Matrix, in.Layout)
 	}
 	out.Name, out.Shape = in.Name, slices.Concat(in.Shape[:max(len(in.Shape)-2, 0)], []int{out.Rows() / to.Batch(), out.Cols()})
 	return out, to, err
@@ -72,6 +74,8 @@ func ReadImage(ctx context.Context, arg string, order layout.Order, shape []int,
 		}
 		if shape = slices.Clone(a.Shape); order == layout.DN || order == layout.ScaleBDN {
 			shape[n-2], shape[n-1] = shape[n-1], shape[n-2]
+		} else if order == layout.PackedFP6 {
+			shape[n-1] = shape[n-1] / 3 * 4
 		}
 	}
 	rows, cols := 1, a.Rows()*a.Cols()
@@ -84,6 +88,9 @@ func ReadImage(ctx context.Context, arg string, order layout.Order, shape []int,
 	l, shape, err := fittingLayout(order, a.Type(), shape, a.Shape, opt, int64(len(a.Bytes())))
 	if err != nil {
 		return Image{}, fmt.Errorf("%s: %w", arg, err)
+	}
+	if stored, rows, cols := l.ImageShape(); stored != a.Type() {
+		a.Matrix = lowp.MatrixOfBytes(stored, rows, cols, a.Bytes())
 	}
 	a.Shape = shape
 	return Image{a, l}, nil
@@ -161,7 +168,8 @@ func (r rawArg) readImage(ctx context.Context, order layout.Order, shape []int, 
 	if !r.describes(l) {
 		return Image{}, fmt.Errorf("%s: %w: %v is the shape neither of the matrix nor of the file, for %v", r.path, lowp.ErrShape, r.shape, l)
 	}
-	f, err := tensorio.OpenRaw(r.path, r.typ, l.Len())
+	stored, rows, cols := l.ImageShape()
+	f, err := tensorio.OpenRaw(r.path, stored, rows*cols)
 	if err != nil {
 		return Image{}, err
 	}
