@@ -16,7 +16,7 @@ func init() {
 	}{
 		{twoSlices[fp4.E2M1x2, bf16.BF16], list(cvt.SliceContext[fp4.E2M1x2, bf16.BF16])},
 		{conversion, list(cvt.MatrixContext)},
-		{oneOf(layout.Permutation{Rows: []int{-1, 2}, Cols: []int{2, -1}, Axes: []int{3, 0, 2, 1}}), list(layout.DefineOrder)},
+		{permutation, list(layout.DefineOrder)},
 		{packing, list(layout.Layout.PackIntoContext)},
 		{unpacking, list(layout.Layout.UnpackIntoContext)},
 		{relayout, list(layout.ConvertIntoContext)},
@@ -24,4 +24,8 @@ func init() {
 		{padding, list(layout.Padding.PackIntoContext)},
 		{unpaddingInto, list(layout.Padding.UnpackIntoContext)},
 	}...)
+}
+
+func permutation(d *draw) []any {
+	return list(layout.Permutation{Rows: []int{-1, d.between(1, 4)}, Cols: []int{2, -1}, Axes: []int{3, 0, 2, 1}})
 }
