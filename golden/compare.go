@@ -1,15 +1,13 @@
 package golden
 
 import (
-	"bytes"
 	"cmp"
+	"context"
 	"fmt"
-	"iter"
-	"math"
-	"math/bits"
-	"slices"
+	"runtime"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/layout"
 )
 
@@ -25,6 +23,10 @@ type CompareOptions struct {
 
 	// Worst is the most elements that a report lists, up to 10,000. Zero is 10.
 	Worst int
+
+	// Groups, unless nil, cuts the rows into the groups of a grouped product.
+	// Rows in no group are skipped, and the report counts each group's failures.
+	Groups *Groups
 }
 
 const defaultWorst, maxWorst = 10, 10_000
@@ -36,16 +38,27 @@ const defaultWorst, maxWorst = 10, 10_000
 //
 // A mismatch is not an error: see [Report.Pass].
 func Compare(got, want lowp.Matrix, opt CompareOptions) (Report, error) {
-	c, err := newComparison(got, want, opt)
+	return CompareContext(context.Background(), got, want, opt)
+}
+
+// CompareContext is [Compare], which returns ctx's error soon after it is cancelled.
+func CompareContext(ctx context.Context, got, want lowp.Matrix, opt CompareOptions) (Report, error) {
+	c, err := newComparison(ctx, got, want, opt)
 	if err != nil {
 		return Report{}, err
 	}
-	r, outside := c.measure(cmp.Or(opt.Worst, defaultWorst))
-	if !r.Pass {
-		r.Causes = diagnosis{c, outside, r.Outside}.causes()
+	r, failed, err := c.measure(ctx, cmp.Or(opt.Worst, defaultWorst))
+	if err == nil && !r.Pass {
+		r.Causes = newPatterns(ctx, c, r, failed).causes()
+	}
+	if err := cmp.Or(err, ctx.Err()); err != nil {
+		return Report{}, err
 	}
 	return r, nil
 }
+
+// workers is the number of goroutines that this package's own loops use.
+func workers() int { return runtime.GOMAXPROCS(0) }
 
 // comparison is two checked matrices and the rule between them.
 type comparison struct {
@@ -55,17 +68,21 @@ type comparison struct {
 	sameType   bool
 	tolerance  Tolerance
 	rule       rule
+	groups     rowGroups
 }
 
-func newComparison(got, want lowp.Matrix, opt CompareOptions) (c *comparison, err error) {
+func newComparison(ctx context.Context, got, want lowp.Matrix, opt CompareOptions) (c *comparison, err error) {
+	if err := parallel.CheckContext(ctx); err != nil {
+		return nil, err
+	}
 	if opt.Worst < 0 || opt.Worst > maxWorst {
 		return nil, fmt.Errorf("%w: Worst is %d, outside 0 to %d", lowp.ErrOption, opt.Worst, maxWorst)
 	}
 	stored := [2]lowp.Matrix{got, want}
-	if got, err = rowMajor(got, opt.GotLayout); err != nil {
+	if got, err = rowMajor(ctx, got, opt.GotLayout); err != nil {
 		return nil, fmt.Errorf("got: %w", err)
 	}
-	if want, err = rowMajor(want, opt.WantLayout); err != nil {
+	if want, err = rowMajor(ctx, want, opt.WantLayout); err != nil {
 		return nil, fmt.Errorf("want: %w", err)
 	}
 	if got.Rows() != want.Rows() || got.Cols() != want.Cols() {
@@ -78,6 +95,9 @@ func newComparison(got, want lowp.Matrix, opt CompareOptions) (c *comparison, er
 	c = &comparison{got: newOperand(got), want: newOperand(want), rows: got.Rows(), cols: got.Cols(), tolerance: opt.Tolerance}
 	c.stored = [2]operand{newOperand(stored[0]), newOperand(stored[1])}
 	c.sameType = c.got.typ == c.want.typ
+	if c.groups, err = opt.Groups.rows(c.rows); err != nil {
+		return nil, err
+	}
 	switch t := c.tolerance.(type) {
 	case nil:
 		c.tolerance = Bits{}
@@ -92,144 +112,27 @@ func newComparison(got, want lowp.Matrix, opt CompareOptions) (c *comparison, er
 }
 
 // rowMajor returns the checked matrix that m holds in the layout l, if there is one.
-func rowMajor(m lowp.Matrix, l layout.Layout) (lowp.Matrix, error) {
+func rowMajor(ctx context.Context, m lowp.Matrix, l layout.Layout) (lowp.Matrix, error) {
 	if !l.Type().Valid() {
 		return m, m.CheckHost()
 	}
-	return l.Unpack(m)
+	return unpack(ctx, l, m)
 }
 
-// differences yields, in row-major order, the elements that are not identical.
-func (c *comparison) differences(yield func(*pair) bool) {
-	if c.cols == 0 {
-		return
+// unpack is l.Unpack under a context.
+func unpack(ctx context.Context, l layout.Layout, image lowp.Matrix) (lowp.Matrix, error) {
+	if image.CheckHost() != nil || len(image.Bytes()) != l.Size() {
+		return l.Unpack(image) // which says what is wrong, before it allocates
 	}
-	var p pair
-	for row := range c.rows {
-		if c.got.Type() == c.want.Type() && bytes.Equal(c.got.row(row), c.want.row(row)) {
-			continue
-		}
-		for col := range c.cols {
-			p.Row, p.Col = row, col
-			if c.differ(&p, c.got.code(row, col), c.want.code(row, col)) && !yield(&p) {
-				return
-			}
-		}
+	m, err := lowp.NewMatrix(l.Type(), l.Batch()*l.Rows(), l.Cols())
+	if err == nil {
+		err = l.UnpackIntoContext(ctx, m, image)
 	}
+	if err != nil {
+		return lowp.Matrix{}, err
+	}
+	return m, nil
 }
 
-// measure returns the report but for its causes, and the elements outside the tolerance.
-func (c *comparison) measure(listed int) (Report, elementSet) {
-	r := Report{GotType: c.got.typ, WantType: c.want.typ, Rows: c.rows, Cols: c.cols, Tolerance: c.tolerance}
-	sum := tally{elements: c.rows * c.cols}
-	worst := ranking{limit: listed}
-	var outside elementSet
-	var bins [65]int // by the bit length of the distance
-	for p := range c.differences {
-		r.Different++
-		if p.nonFinite {
-			r.NonFinite++
-		} else {
-			bins[bits.Len64(p.ULP)]++
-			r.widenMaxima(p)
-		}
-		verdict, size := c.rule.judge(p)
-		sum.add(p, verdict)
-		if verdict != inside {
-			worst.add(p.Difference, size)
-			outside.add(p.Row*c.cols+p.Col, sum.elements)
-		}
-	}
-	bins[0] += sum.elements - r.Different
-	r.Reason = c.rule.objection(sum)
-	r.Pass, r.Outside, r.MERE, r.MARE = r.Reason == "", sum.outside, sum.mere(), sum.mare
-	r.Worst, r.Histogram = worst.differences, histogram(bins[:])
-	return r, outside
-}
-
-func (r *Report) widenMaxima(p *pair) {
-	r.MaxULP, r.MaxAbs = max(r.MaxULP, p.ULP), max(r.MaxAbs, p.diff)
-	if p.diff != 0 && p.Want != 0 {
-		r.MaxRel = max(r.MaxRel, p.diff/math.Abs(p.Want))
-	}
-}
-
-func histogram(countByBitLength []int) (bins []Bin) {
-	for length, count := range countByBitLength {
-		if largest := uint64(math.MaxUint64) >> (64 - length); count > 0 {
-			bins = append(bins, Bin{Min: largest - largest/2, Max: largest, Count: count})
-		}
-	}
-	return bins
-}
-
-// tally is what a tolerance needs to know of the whole matrix.
-type tally struct {
-	elements int
-	outside  int // elements that are loose or wrong
-	wrong    int
-
-	counted     int // the terms of MERE: unequal elements with no infinity on either side
-	total, mare float64
-}
-
-func (t *tally) add(p *pair, v verdict) {
-	if v != inside {
-		t.outside++
-	}
-	if v == wrong {
-		t.wrong++
-	}
-	if p.equal || math.IsInf(p.Got, 0) || math.IsInf(p.Want, 0) {
-		return
-	}
-	relative := p.guardedError()
-	t.counted++
-	t.total += relative
-	if relative > t.mare { // never true of a NaN
-		t.mare = relative
-	}
-}
-
-func (t *tally) mere() float64 { return t.total / float64(max(t.counted, 1)) }
-
-// ranking keeps the largest differences, and of equal ones the first.
-type ranking struct {
-	limit       int
-	differences []Difference
-	sizes       []float64 // descending
-}
-
-func (r *ranking) add(d Difference, size float64) {
-	i := len(r.sizes)
-	for i > 0 && r.sizes[i-1] < size {
-		i--
-	}
-	if i < r.limit {
-		kept := min(len(r.sizes), r.limit-1)
-		r.sizes = slices.Insert(r.sizes[:kept], i, size)
-		r.differences = slices.Insert(r.differences[:kept], i, d)
-	}
-}
-
-// elementSet has a bit for each element of a matrix, once it is not empty.
-type elementSet []uint64
-
-func (s *elementSet) add(index, elements int) {
-	if *s == nil {
-		*s = make(elementSet, elements/64+1)
-	}
-	(*s)[index/64] |= 1 << (index % 64)
-}
-
-func (s elementSet) all() iter.Seq[int] {
-	return func(yield func(int) bool) {
-		for i, word := range s {
-			for ; word != 0; word &= word - 1 {
-				if !yield(64*i + bits.TrailingZeros64(word)) {
-					return
-				}
-			}
-		}
-	}
-}
+// elements returns the number of elements that are compared.
+func (c *comparison) elements() int { return c.groups.count(c.rows) * c.cols }

@@ -1,13 +1,16 @@
 package golden
 
 import (
+	"context"
 	"fmt"
 	"math"
 	"math/bits"
 	"slices"
+	"sync/atomic"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 	"github.com/lowp/lowp/layout"
 )
@@ -17,6 +20,10 @@ import (
 type Cause struct {
 	Kind   CauseKind
 	Detail string // a sentence for people, whose wording may change
+
+	// A cause that [Check] finds may lie in one operand, "a" or "b", and in the k from KFrom up to, but without, KTo.
+	Operand    string
+	KFrom, KTo int
 }
 
 // CauseKind names a pattern.
@@ -38,104 +45,138 @@ const (
 	CauseFlush      CauseKind = "flush"      // a zero, on a side that has no subnormal, stands against one
 	CauseConstant   CauseKind = "constant"   // got holds one and the same code
 	CauseRounding   CauseKind = "rounding"   // the two are neighbours
-	CauseEdge       CauseKind = "edge-tile"  // it lies in the last tile of the rows or columns
+	CauseEdge       CauseKind = "edge-tile"  // it lies in the last tile of the rows or columns, which fails from its start to its end
 	CauseLine       CauseKind = "line"       // it lies in one and the same row or column
 )
 
-// diagnosis looks for the causes of a failed comparison.
-type diagnosis struct {
+// patterns looks for the causes of a failed comparison. Each pattern is tried on a
+// sample of the failures first, so that only one that is likely to hold costs a pass over the matrix.
+type patterns struct {
 	*comparison
-	outside elementSet
-	count   int // of outside
+	ctx     context.Context
+	report  Report
+	failed  *elementSet
+	count   int    // of the failures
+	samples []pair // of them
+	passes  int    // over the matrix, that may still be spent on rearranging or recoding it
 }
 
-// probe returns the detail of its cause, or "" if the pattern does not hold.
-type probe struct {
+func newPatterns(ctx context.Context, c *comparison, r Report, failed *elementSet) *patterns {
+	const samples, passes = 64, 3
+	d := &patterns{comparison: c, ctx: ctx, report: r, failed: failed, count: failed.count(), passes: passes}
+	for _, index := range failed.sample(samples) {
+		d.samples = append(d.samples, c.pairAt(index))
+	}
+	for _, o := range []*operand{&c.got, &c.want} {
+		if bits := o.typ.Bits(); bits <= 16 && d.count >= 1<<bits {
+			o.table = decodingTable(o.typ)
+		}
+	}
+	return d
+}
+
+// A pattern returns the detail of its cause, or "" if it does not hold.
+type pattern struct {
 	kind CauseKind
 	find func() string
 }
 
 // causes returns the first pattern that explains everything. Failing that, it
 // returns the first that holds of the values and the first that holds of their places.
-func (d diagnosis) causes() []Cause {
+func (d *patterns) causes() []Cause {
 	if d.count == 0 {
 		return nil
 	}
-	if whole := firstCause(probe{CauseNibbles, d.nibbles}, probe{CauseBytes, d.byteOrder},
-		probe{CauseTranspose, d.transpose}, probe{CauseLayout, d.otherLayout}, probe{CauseFactor, d.factor}); whole != nil {
+	if whole := firstCause(append(d.rearrangements(), pattern{CauseFactor, d.factor})...); whole != nil {
 		return whole
 	}
 	return append(
-		firstCause(probe{CauseEncoding, d.encoding}, probe{CauseSaturation, d.saturation},
-			probe{CauseFlush, d.flush}, probe{CauseRounding, d.rounding}, probe{CauseConstant, d.constant}),
-		firstCause(probe{CauseEdge, d.edge}, probe{CauseLine, d.line})...)
+		firstCause(pattern{CauseEncoding, d.encoding}, pattern{CauseSaturation, d.saturation},
+			pattern{CauseFlush, d.flush}, pattern{CauseRounding, d.rounding}, pattern{CauseConstant, d.constant}),
+		firstCause(pattern{CauseEdge, d.edge}, pattern{CauseLine, d.line})...)
 }
 
-func firstCause(probes ...probe) []Cause {
-	for _, p := range probes {
+// rearrangements are the patterns in which got has the right bits in the wrong places.
+func (d *patterns) rearrangements() []pattern {
+	return []pattern{{CauseNibbles, d.nibbles}, {CauseBytes, d.byteOrder}, {CauseTranspose, d.transpose}, {CauseLayout, d.otherLayout}}
+}
+
+func firstCause(patterns ...pattern) []Cause {
+	for _, p := range patterns {
 		if detail := p.find(); detail != "" {
-			return []Cause{{p.kind, detail}}
+			return []Cause{{Kind: p.kind, Detail: detail}}
 		}
 	}
 	return nil
 }
 
-// passesWith reports whether the comparison would pass on other codes.
-func (d diagnosis) passesWith(codes func(row, col int) (got, want uint64)) bool {
-	sum := tally{elements: d.rows * d.cols}
+// A reading gives other codes for the two sides of an element.
+type reading func(row, col int) (got, want uint64)
+
+// mendsSample reports whether no sampled failure is wrong under a reading, and most are inside the tolerance.
+func (d *patterns) mendsSample(codes reading) bool {
+	var sum tally
 	var p pair
-	for i := 0; i < sum.elements && sum.wrong == 0; i++ {
-		if got, want := codes(i/d.cols, i%d.cols); d.differ(&p, got, want) {
-			verdict, _ := d.rule.judge(&p)
-			sum.add(&p, verdict)
-		}
+	for _, s := range d.samples {
+		d.judgeCodes(&sum, &p, codes, s.Row, s.Col)
 	}
-	return d.rule.objection(sum) == ""
+	return sum.wrong == 0 && 2*sum.outside <= len(d.samples)
+}
+
+func (d *patterns) judgeCodes(sum *tally, p *pair, codes reading, row, col int) {
+	if got, want := codes(row, col); (got != want || !d.sameType) && d.differ(p, got, want) {
+		v, _ := d.rule.judge(p)
+		sum.add(p, v)
+	}
+}
+
+// passesWith reports whether the comparison would pass under a reading.
+func (d *patterns) passesWith(codes reading) bool {
+	if !d.mendsSample(codes) || !d.spendPass() {
+		return false
+	}
+	var contradicted atomic.Bool
+	sums := make([]tally, parallel.Parts(d.rows*d.cols, chunkElements))
+	err := d.eachChunk(d.ctx, func(_, chunk int, indices span) {
+		var sum tally
+		var p pair
+		for r := range d.rowPieces(indices) {
+			for col := r.Col; col < r.Col+r.Cols && sum.wrong == 0 && !contradicted.Load(); col++ {
+				d.judgeCodes(&sum, &p, codes, r.Row, col)
+			}
+		}
+		if sums[chunk] = sum; sum.wrong > 0 {
+			contradicted.Store(true)
+		}
+	})
+	all := tally{elements: d.elements()}
+	for _, sum := range sums {
+		all.outside, all.wrong, all.counted, all.total = all.outside+sum.outside, all.wrong+sum.wrong, all.counted+sum.counted, all.total+sum.total
+	}
+	return err == nil && d.rule.objection(all) == ""
+}
+
+func (d *patterns) spendPass() bool {
+	d.passes--
+	return d.passes >= 0
 }
 
 // passesRecoded is passesWith for a change to each code of got.
-func (d diagnosis) passesRecoded(recode func(uint64) uint64) bool {
+func (d *patterns) passesRecoded(recode func(uint64) uint64) bool {
 	return d.passesWith(func(row, col int) (uint64, uint64) {
 		return recode(d.got.code(row, col)), d.want.code(row, col)
 	})
 }
 
-// failures yields the elements outside the tolerance.
-func (d diagnosis) failures(yield func(*pair) bool) {
-	var p pair
-	for i := range d.outside.all() {
-		p.Row, p.Col = i/d.cols, i%d.cols
-		if d.differ(&p, d.got.code(p.Row, p.Col), d.want.code(p.Row, p.Col)); !yield(&p) {
-			return
-		}
-	}
-}
-
-// every reports whether something is true of all the failures.
-func (d diagnosis) every(holds func(*pair) bool) bool {
-	for p := range d.failures {
-		if !holds(p) {
-			return false
-		}
-	}
-	return true
-}
-
-func (d diagnosis) first() (first pair) {
-	for p := range d.failures {
-		return *p
-	}
-	return first
-}
-
-func (d diagnosis) nibbles() string {
+func (d *patterns) nibbles() string {
 	const detail = "the nibbles of each byte are swapped; the first element of a pair belongs in the low one"
 	switch paired := d.cols &^ 1; {
+	case d.count < 2:
 	case d.got.typ == lowp.U8 || d.got.typ == lowp.I8: // perhaps packed FP4 without its type
 		if d.passesRecoded(func(code uint64) uint64 { return uint64(bits.RotateLeft8(uint8(code), 4)) }) {
 			return detail
 		}
-	case d.got.typ.Bits() == 4 && !d.every(func(p *pair) bool { return p.Col >= paired }):
+	case d.got.typ.Bits() == 4 && d.report.Failures.Col < paired:
 		// A swap moves the last element of an odd row into the spare nibble, which is not read.
 		if d.passesWith(func(row, col int) (uint64, uint64) {
 			if col >= paired {
@@ -149,7 +190,7 @@ func (d diagnosis) nibbles() string {
 	return ""
 }
 
-func (d diagnosis) byteOrder() string {
+func (d *patterns) byteOrder() string {
 	if d.got.width > 8 && d.passesRecoded(func(code uint64) uint64 { return bits.ReverseBytes64(code) >> (64 - d.got.width) }) {
 		return "the bytes of each element are in the opposite order"
 	}
@@ -157,36 +198,71 @@ func (d diagnosis) byteOrder() string {
 }
 
 // transpose reads the elements of each matrix in turn in column-major order.
-func (d diagnosis) transpose() string {
-	switch {
-	case d.passesWith(func(row, col int) (uint64, uint64) { return d.got.nth(col*d.rows + row), d.want.code(row, col) }):
-		return fmt.Sprintf("got holds the %dx%d transpose of want", d.cols, d.rows)
-	case d.passesWith(func(row, col int) (uint64, uint64) { return d.got.code(row, col), d.want.nth(col*d.rows + row) }):
-		return fmt.Sprintf("want holds the %dx%d transpose of got", d.cols, d.rows)
+func (d *patterns) transpose() string {
+	for side, o := range []*operand{&d.got, &d.want} {
+		if d.passesUnpacked(side, o, layout.DN) {
+			return fmt.Sprintf("%s holds the %dx%d transpose of %s", sideNames[side], d.cols, d.rows, sideNames[1-side])
+		}
 	}
 	return ""
 }
 
+var sideNames = [2]string{"got", "want"}
+
 // otherLayout reads each stored matrix in every order whose image has its size.
-func (d diagnosis) otherLayout() string {
-	for side, name := range []string{"got", "want"} {
-		stored := &d.stored[side]
+func (d *patterns) otherLayout() string {
+	for side, name := range sideNames {
 		for _, order := range layout.Orders() {
-			l, err := layout.New(order, stored.typ, d.rows, d.cols, layout.Options{})
-			if err != nil || l.Len() != stored.Rows()*stored.Cols() {
-				continue
-			}
-			if d.passesWith(func(row, col int) (uint64, uint64) {
-				codes := [2]uint64{d.got.code(row, col), d.want.code(row, col)}
-				offset, _ := l.Offset(row, col)
-				codes[side] = stored.nth(offset)
-				return codes[0], codes[1]
-			}) {
+			if d.passesUnpacked(side, &d.stored[side], order) {
 				return fmt.Sprintf("%s is in the layout %v", name, order)
 			}
 		}
 	}
 	return ""
+}
+
+// passesUnpacked reports whether the comparison would pass if one side were the matrix whose image in an order is stored.
+func (d *patterns) passesUnpacked(side int, stored *operand, order layout.Order) bool {
+	l, err := layout.New(order, stored.Type(), d.rows, d.cols, layout.Options{})
+	length, offset := l.Len(), func(row, col int) int {
+		at, _ := l.Offset(row, col)
+		return at
+	}
+	if order == layout.DN && length != stored.Rows()*stored.Cols() { // a transpose does not pad its rows to whole bytes
+		length, offset = d.rows*d.cols, func(row, col int) int { return col*d.rows + row }
+	}
+	if err != nil || length != stored.Rows()*stored.Cols() {
+		return false
+	}
+	codes := func(row, col int) (uint64, uint64) {
+		codes := [2]uint64{d.got.code(row, col), d.want.code(row, col)}
+		codes[side] = stored.nth(offset(row, col))
+		return codes[0], codes[1]
+	}
+	// Among equal elements a stray one seems mended by any order, which only moves it. So look where it goes.
+	var moved tally
+	var p pair
+	for _, s := range d.samples {
+		if row, col, ok := l.Element(s.Row*d.cols + s.Col); ok && d.groups.has(row) {
+			d.judgeCodes(&moved, &p, codes, row, col)
+		}
+	}
+	switch {
+	case moved.wrong > 0:
+		return false
+	case len(stored.data) != l.Size() || stored.Type().IsPacked() && stored.Cols()%2 != 0 || stored.Type() != stored.Type().Packed():
+		return d.passesWith(codes) // it has gaps, so it is no image
+	case !d.mendsSample(codes) || !d.spendPass():
+		return false
+	}
+	m, err := unpack(d.ctx, l, stored.Matrix)
+	if err != nil {
+		return false
+	}
+	other := *d.comparison
+	*[2]*operand{&other.got, &other.want}[side] = newOperand(m)
+	r, _, err := other.measure(d.ctx, 1)
+	return err == nil && r.Pass
 }
 
 // signedPower is the factor ±2^exp.
@@ -202,50 +278,56 @@ func (f signedPower) String() string {
 	return fmt.Sprintf("2^%d", f.exp)
 }
 
-// factor tries the powers of two that the first few failures suggest.
-func (d diagnosis) factor() string {
-	const sample = 16
-	if d.want.format.Coding != format.Powers && d.passesWith(func(row, col int) (uint64, uint64) { return d.got.code(row, col), 0 }) {
-		return "" // the tolerance takes got for zeros, so any small factor would fit
-	}
+// factor tries the powers of two that the sampled failures suggest.
+func (d *patterns) factor() string {
 	var factors []signedPower
-	seen := 0
-	for p := range d.failures {
+	witnesses := 0
+	for _, p := range d.samples {
 		if p.nonFinite || p.equal || p.Got == 0 || p.Want == 0 {
 			continue
 		}
 		f := signedPower{(p.Got < 0) != (p.Want < 0), int32(math.Round(math.Log2(math.Abs(p.Got)) - math.Log2(math.Abs(p.Want))))}
-		if f != (signedPower{}) && !slices.Contains(factors, f) {
+		if witnesses++; f != (signedPower{}) && !slices.Contains(factors, f) {
 			factors = append(factors, f)
 		}
-		if seen++; seen == sample {
-			break
-		}
+	}
+	// Any small factor would fit a got that the tolerance takes for zeros, and in a narrow type some factor fits a lone failure.
+	if witnesses < 2 || d.want.value(0) == 0 && d.mendsSample(func(row, col int) (uint64, uint64) { return d.got.code(row, col), 0 }) {
+		return ""
 	}
 	for _, f := range factors {
-		if d.passesScaled(f, lowp.Mode{}) || d.passesScaled(f, lowp.Mode{Saturate: true}) {
+		if d.passesScaled(f) {
 			return fmt.Sprintf("got is want times %v%s", f, d.biasHint(f))
 		}
 	}
 	return ""
 }
 
-// passesScaled is passesWith for want times f, rounded to its type.
-func (d diagnosis) passesScaled(f signedPower, mode lowp.Mode) bool {
-	rounder := round.New(d.want.typ, 0, mode)
+// passesScaled is passesWith for want times f, rounded to its type. An overflow may saturate or not.
+func (d *patterns) passesScaled(f signedPower) bool {
+	rounder, multiplier := round.New(d.want.typ, 0, lowp.Mode{}), math.Ldexp(1, int(f.exp))
+	if f.negative {
+		multiplier = -multiplier
+	}
 	return d.passesWith(func(row, col int) (uint64, uint64) {
 		got, want := d.got.code(row, col), d.want.code(row, col)
+		if x := d.want.value(want); d.sameType && d.want.width < 64 && (d.got.value(got) == x*multiplier && x != 0 || x == 0 && got == want) {
+			return got, got
+		}
 		x := d.want.format.Decode(want)
 		if x.Class == format.NaN || x.Class == format.Zero && d.sameType && got == want {
 			return got, want
 		}
 		x.Exp, x.Neg = x.Exp+f.exp, x.Neg != f.negative
+		if saturated, _ := d.want.rounder.Round(x, 0); d.sameType && got == saturated {
+			return got, got
+		}
 		want, _ = rounder.Round(x, 0)
 		return got, want
 	})
 }
 
-func (d diagnosis) biasHint(f signedPower) string {
+func (d *patterns) biasHint(f signedPower) string {
 	if f == (signedPower{exp: 1}) || f == (signedPower{exp: -1}) {
 		return "; a scale may be off by one, or OCP and FNUZ FP8 mixed up"
 	}

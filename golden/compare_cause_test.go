@@ -57,8 +57,11 @@ func TestCausesOfInjectedFaults(t *testing.T) {
 		{"rounding", "further from zero", nil, onBits(func(b uint32) uint32 { return b | 1 })},
 		{"rounding", "order of summation", nil, onBits(func(b uint32) uint32 { return b ^ 1 })},
 		{"edge-tile", "from row 32 on, the last tile of 32 rows", nil, offWhere(func(r, _ int) bool { return r >= 32 })},
-		{"edge-tile", "from column 32 on", nil, offWhere(func(_, c int) bool { return c == 35 })},
-		{"edge-tile", "from row 40 or column 32 on", nil, offWhere(func(r, c int) bool { return r == 47 || c == 39 })},
+		{"edge-tile", "from column 32 on", nil, offWhere(func(_, c int) bool { return c >= 32 })},
+		{"line", "in column 35", nil, offWhere(func(_, c int) bool { return c == 35 })},
+		{"", "rows 32 to 33, columns 0 to 39", nil, offWhere(func(r, _ int) bool { return r == 32 || r == 33 })},
+		{"edge-tile", "from row 32 or column 32 on", nil, offWhere(func(r, c int) bool { return r >= 32 || c >= 32 })},
+		{"", "", nil, offWhere(func(r, c int) bool { return r == 47 || c == 39 })},
 		{"line", "in row 3", nil, offWhere(func(r, _ int) bool { return r == 3 })},
 		{"line", "in column 5", nil, offWhere(func(_, c int) bool { return c == 5 })},
 		{"", "", nil, offWhere(func(r, c int) bool { return r == 47 && c == 1 })}, // could be chance
@@ -91,6 +94,7 @@ func TestCausesInNarrowTypes(t *testing.T) {
 		{"swapped-nibbles", "", packed(3, 0x2F, 0x50), packed(3, 0xF2, 0x05)},
 		{"", "", packed(3, 0x22, 0x03), packed(3, 0x22, 0x06)},
 		{"swapped-nibbles", "", rowOf[uint8](0x2F, 0x51), rowOf[uint8](0xF2, 0x15)},
+		{"", "", e4m3(0x48, 0x00), e4m3(0x38, 0x00)}, // one failure shows no factor
 		{"factor", "2^2", e4m3(0x48, 0x7E, 0x00), e4m3(0x38, 0x78, 0x00)},
 		{"factor", "2^1", rowOf[fp8.E8M0](128, 3), rowOf[fp8.E8M0](127, 2)},
 		{"encoding", "", e4m3(0x80, 0xFF, 0x38), e4m3(0x00, 0x7F, 0x38)},
@@ -100,7 +104,7 @@ func TestCausesInNarrowTypes(t *testing.T) {
 		{"flush", "got flushes", e4m3(0x00, 0x80, 0x08), e4m3(0x07, 0x82, 0x08)},
 		{"flush", "want flushes", e4m3(0x07, 0x08), e4m3(0x00, 0x08)},
 		{"rounding", "", e4m3(0x01, 0x02), e4m3(0x00, 0x02)}, // want keeps a subnormal
-		{"rounding", "truncated", e4m3(0x00, 0x00, 0x00, 0x03), e4m3(0x01, 0x01, 0x01, 0x03)},
+		{"rounding", "another rounding", e4m3(0x00, 0x00, 0x00, 0x03), e4m3(0x01, 0x01, 0x01, 0x03)},
 		{"", "", e4m3(0x00, 0x38), e4m3(0x08, 0x38)},
 	} {
 		checkCauses(t, mustCompare(t, c.got, c.want, nil), c.kinds, c.words)

@@ -21,12 +21,13 @@ type operand struct {
 	width   int // bits of storage
 	mask    uint64
 	rounder round.Rounder // to the nearest finite value of the type
+	table   []decoded     // of every code, for a large matrix of a narrow type; or nil
 }
 
 func newOperand(m lowp.Matrix) operand {
 	t := m.Type().Unpacked()
 	f := format.Of(t)
-	return operand{m, t, f, m.Bytes(), m.Type().StorageBits(), f.Mask(), round.New(t, 0, lowp.Mode{Saturate: true})}
+	return operand{m, t, f, m.Bytes(), m.Type().StorageBits(), f.Mask(), round.New(t, 0, lowp.Mode{Saturate: true}), nil}
 }
 
 func (o *operand) code(row, col int) uint64 {
@@ -36,17 +37,27 @@ func (o *operand) code(row, col int) uint64 {
 // nth returns the code of the element with a row-major index.
 func (o *operand) nth(i int) uint64 { return o.code(i/o.Cols(), i%o.Cols()) }
 
-func (o *operand) row(row int) []byte {
-	return o.data[o.Type().RowBytes(row*o.Stride()):][:o.Type().RowBytes(o.Cols())]
+// bytes returns the memory of n elements from (row, col) on. Of a packed type it may hold a neighbour too.
+func (o *operand) bytes(row, col, n int) []byte {
+	first := row*o.Stride() + col
+	if o.width == 4 {
+		return o.data[first/2 : (first+n+1)/2]
+	}
+	return o.data[first*(o.width/8):][:n*(o.width/8)]
 }
 
 // value is Format.Float64, with short cuts for the usual types of a result.
 func (o *operand) value(code uint64) float64 {
+	if o.table != nil {
+		return o.table[code].value
+	}
 	switch o.typ {
 	case lowp.F64:
 		return math.Float64frombits(code)
 	case lowp.F32:
 		return float64(math.Float32frombits(uint32(code)))
+	case lowp.I32:
+		return float64(int32(code))
 	case lowp.BF16:
 		return float64(math.Float32frombits(uint32(code) << 16))
 	case lowp.F16:

@@ -1,11 +1,13 @@
 package golden
 
 import (
+	"context"
 	"image"
 	"image/color"
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // The shades of an error map, from the best to the worst.
@@ -34,8 +36,13 @@ var mapPalette = color.Palette{
 // Small matrices are magnified. No side exceeds 1024 pixels: beyond that a
 // pixel shows the worst of its elements, so a single fault never disappears.
 func ErrorMap(got, want lowp.Matrix, opt CompareOptions) (image.Image, error) {
+	return ErrorMapContext(context.Background(), got, want, opt)
+}
+
+// ErrorMapContext is [ErrorMap], which returns ctx's error soon after it is cancelled.
+func ErrorMapContext(ctx context.Context, got, want lowp.Matrix, opt CompareOptions) (image.Image, error) {
 	const maxSide, maxZoom = 1024, 16
-	c, err := newComparison(got, want, opt)
+	c, err := newComparison(ctx, got, want, opt)
 	if err != nil {
 		return nil, err
 	}
@@ -43,14 +50,20 @@ func ErrorMap(got, want lowp.Matrix, opt CompareOptions) (image.Image, error) {
 	rowsPerCell, colsPerCell := (rows-1)/maxSide+1, (cols-1)/maxSide+1
 	height, width := (rows-1)/rowsPerCell+1, (cols-1)/colsPerCell+1
 	cells := make([]uint8, height*width)
-	for p := range c.differences {
-		verdict, _ := c.rule.judge(p)
-		shade := shadeInside + uint8(verdict)
-		if verdict == wrong && p.nonFinite {
-			shade = shadeNonFinite
+	// Each task owns whole cells.
+	err = parallel.Rectangles(ctx, workers(), c.rows, c.cols, rowsPerCell, colsPerCell*max(chunkElements/rowsPerCell/colsPerCell, 1), func(_ int, r parallel.Rectangle) {
+		for p := range c.differences(r) {
+			verdict, _ := c.rule.judge(p)
+			shade := shadeInside + uint8(verdict)
+			if verdict == wrong && p.nonFinite {
+				shade = shadeNonFinite
+			}
+			cell := &cells[p.Row/rowsPerCell*width+p.Col/colsPerCell]
+			*cell = max(*cell, shade)
 		}
-		cell := &cells[p.Row/rowsPerCell*width+p.Col/colsPerCell]
-		*cell = max(*cell, shade)
+	})
+	if err != nil {
+		return nil, err
 	}
 	zoom := min(maxSide/max(height, width), maxZoom)
 	zoomY, zoomX := max(zoom, maxZoom/height), max(zoom, maxZoom/width) // a long row is still a visible strip

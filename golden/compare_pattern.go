@@ -3,36 +3,81 @@ package golden
 import (
 	"fmt"
 	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/lowp/lowp/internal/parallel"
 )
 
-// These probes look for something that all the failing elements have in common.
+// These patterns are something that all the failing elements have in common.
+// One that chance would often give is no cause, and is left out.
 
-func (d diagnosis) encoding() string {
-	if d.every(func(p *pair) bool { return p.equal }) {
+const (
+	minPattern = 3    // the fewest failures whose being alike is worth a mention
+	maxChance  = 0.01 // the most often that random failures may show a pattern
+)
+
+// every reports whether something is true of the codes of all the failures.
+func (d *patterns) every(holds func(got, want uint64) bool) bool {
+	if slices.ContainsFunc(d.samples, func(p pair) bool { return !holds(p.GotBits, p.WantBits) }) {
+		return false
+	}
+	return d.count == len(d.samples) || d.everyPiece(func(r parallel.Rectangle) bool {
+		for i := range d.failed.in(r.Row*d.cols+r.Col, r.Row*d.cols+r.Col+r.Cols) {
+			if col := i - r.Row*d.cols; !holds(d.got.code(r.Row, col), d.want.code(r.Row, col)) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// everyPiece reports whether something is true of each piece of each row.
+func (d *patterns) everyPiece(holds func(parallel.Rectangle) bool) bool {
+	var contradicted atomic.Bool
+	err := d.eachChunk(d.ctx, func(_, _ int, indices span) {
+		for r := range d.rowPieces(indices) {
+			if contradicted.Load() || !holds(r) {
+				contradicted.Store(true)
+				return
+			}
+		}
+	})
+	return err == nil && !contradicted.Load()
+}
+
+// equalValues reports whether two codes are the same number, or both NaN.
+func (d *patterns) equalValues(got, want uint64) bool {
+	g, w := d.got.value(got), d.want.value(want)
+	return g == w && d.got.typ.IsFloat() || math.IsNaN(g) && math.IsNaN(w)
+}
+
+func (d *patterns) encoding() string {
+	if d.sameType && d.every(d.equalValues) {
 		return "only the signs of zeros or the bits of NaNs differ, which 0 ULP allows"
 	}
 	return ""
 }
 
-func (d diagnosis) saturation() string {
+func (d *patterns) saturation() string {
 	clamps := func(o *operand, code uint64, other float64) bool {
-		return code&^o.format.Sign == o.format.Max && (math.IsNaN(other) || other == math.Copysign(math.Inf(1), o.value(code)))
+		return o.typ.IsFloat() && code&^o.format.Sign == o.format.Max && (math.IsNaN(other) || other == math.Copysign(math.Inf(1), o.value(code)))
 	}
 	switch {
-	case d.every(func(p *pair) bool { return clamps(&d.got, p.GotBits, p.Want) }):
+	case d.every(func(got, want uint64) bool { return clamps(&d.got, got, d.want.value(want)) }):
 		return "got saturates and want does not: each failure is the largest value against Inf or NaN"
-	case d.every(func(p *pair) bool { return clamps(&d.want, p.WantBits, p.Got) }):
+	case d.every(func(got, want uint64) bool { return clamps(&d.want, want, d.got.value(got)) }):
 		return "want saturates and got does not: each failure is Inf or NaN against the largest value"
 	}
 	return ""
 }
 
-func (d diagnosis) flush() string {
-	flushes := func(o *operand, x, other float64) bool { return x == 0 && o.isSubnormal(other) }
+func (d *patterns) flush() string {
+	flushes := func(o *operand, code uint64, other float64) bool { return o.value(code) == 0 && o.isSubnormal(other) }
 	switch {
-	case d.every(func(p *pair) bool { return flushes(&d.got, p.Got, p.Want) }) && !d.got.hasSubnormal():
+	case d.every(func(got, want uint64) bool { return flushes(&d.got, got, d.want.value(want)) }) && d.lacksSubnormals(&d.got):
 		return "got flushes subnormals: each failure is a zero against a subnormal"
-	case d.every(func(p *pair) bool { return flushes(&d.want, p.Want, p.Got) }) && !d.want.hasSubnormal():
+	case d.every(func(got, want uint64) bool { return flushes(&d.want, want, d.got.value(got)) }) && d.lacksSubnormals(&d.want):
 		return "want flushes subnormals: each failure is a subnormal against a zero"
 	}
 	return ""
@@ -40,76 +85,90 @@ func (d diagnosis) flush() string {
 
 // isSubnormal reports whether x lies between zero and the least normal value of o's type.
 func (o *operand) isSubnormal(x float64) bool {
-	return o.typ.IsFloat() && x != 0 && math.Abs(x) < math.Ldexp(1, o.format.Emin)
+	return x != 0 && !o.format.Integer() && math.Abs(x) < math.Float64frombits(uint64(1023+o.format.Emin)<<52)
 }
 
-func (o *operand) hasSubnormal() bool {
-	for i := range o.Rows() * o.Cols() {
-		if o.isSubnormal(o.value(o.nth(i))) {
-			return true
+func (d *patterns) lacksSubnormals(o *operand) bool {
+	return d.everyPiece(func(r parallel.Rectangle) bool {
+		for col := r.Col; col < r.Col+r.Cols; col++ {
+			if code := o.code(r.Row, col); code != 0 && o.isSubnormal(o.value(code)) {
+				return false
+			}
 		}
-	}
-	return false
+		return true
+	})
 }
 
-// minPattern is the fewest failures whose being alike is worth a mention.
-const minPattern = 3
-
-func (d diagnosis) constant() string {
-	code := d.first().GotBits
-	if d.count >= minPattern && d.every(func(p *pair) bool { return p.GotBits == code }) {
-		return fmt.Sprintf("got holds %s (%s) at every failure, as if never written", codeText(d.got.typ, code), valueText(d.got.typ, code))
-	}
-	return ""
-}
-
-func (d diagnosis) rounding() string {
-	switch {
-	case !d.sameType || !d.every(func(p *pair) bool { return p.ULP == 1 }):
+func (d *patterns) constant() string {
+	code := d.samples[0].GotBits
+	byChance := math.Pow(2, -float64(d.got.typ.Bits())*float64(d.count-1))
+	if d.count < minPattern || byChance > maxChance/10 || !d.every(func(got, _ uint64) bool { return got == code }) {
 		return ""
-	case d.count >= minPattern && d.every(func(p *pair) bool { return math.Abs(p.Got) < math.Abs(p.Want) }):
-		return "every failure is 1 ULP nearer zero, as if got were truncated"
-	case d.count >= minPattern && d.every(func(p *pair) bool { return math.Abs(p.Got) > math.Abs(p.Want) }):
-		return "every failure is 1 ULP further from zero, as if want were truncated or got broke ties away from zero"
 	}
-	return "every failure is 1 ULP off, as from another rounding or order of summation"
-}
-
-// edge finds the smallest region of last tiles that holds all the failures, if
-// they would seldom all fall there by chance.
-func (d diagnosis) edge() (detail string) {
-	const smallestTile, largestTile, chance = 8, 256, 0.05
-	least := math.Pow(chance, 1/float64(d.count)) // share of the matrix
-	// try takes the region from a row on and from a column on. Zero leaves that part out.
-	try := func(fromRow, fromCol int, where string) {
-		rows, cols := d.rows, d.cols // of the rest
-		if fromRow > 0 {
-			rows = fromRow
-		}
-		if fromCol > 0 {
-			cols = fromCol
-		}
-		share := 1 - float64(rows*cols)/float64(d.rows*d.cols)
-		if share < least && d.every(func(p *pair) bool { return p.Row >= rows || p.Col >= cols }) {
-			least, detail = share, "every failure is in an edge tile: "+where
-		}
-	}
-	for tile := largestTile; tile >= smallestTile; tile /= 2 {
-		row, col := (d.rows-1)/tile*tile, (d.cols-1)/tile*tile
-		try(row, 0, fmt.Sprintf("from row %d on, the last tile of %d rows", row, tile))
-		try(0, col, fmt.Sprintf("from column %d on, the last tile of %d columns", col, tile))
-		try(row, col, fmt.Sprintf("from row %d or column %d on, the last tiles of %dx%[3]d", row, col, tile))
+	detail := fmt.Sprintf("got holds %s (%s) at every failure", codeText(d.got.typ, code), valueText(d.got.typ, code))
+	// A harness clears its buffer, or fills it with NaNs or with one byte.
+	if code == 0 || math.IsNaN(d.got.value(code)) || d.got.width > 8 && code == code&0xFF*(d.got.mask/0xFF) {
+		detail += ", as if never written"
 	}
 	return detail
 }
 
-func (d diagnosis) line() string {
-	switch first := d.first(); {
+func (d *patterns) rounding() string {
+	if !d.sameType || d.report.MaxULP != 1 || d.report.NonFinite > 0 {
+		return ""
+	}
+	nearerZero := func(got, want uint64) bool { return math.Abs(d.got.value(got)) < math.Abs(d.want.value(want)) }
+	switch oneWay := math.Pow(2, -float64(d.count)) < maxChance; {
+	case oneWay && d.every(nearerZero):
+		return "every failure is 1 ULP nearer zero, as if got were truncated"
+	case oneWay && d.every(func(got, want uint64) bool { return nearerZero(want, got) }):
+		return "every failure is 1 ULP further from zero, as if want were truncated or got broke ties away from zero"
+	case d.every(func(got, want uint64) bool { return !d.equalValues(got, want) }):
+		return "every failure is 1 ULP off, as from another rounding or order of summation"
+	}
+	return ""
+}
+
+// edge finds the last tiles of the rows, the columns or both, if the failures lie
+// in them and reach from their start to the matrix's end. A few bad rows that
+// merely lie inside some large tile say nothing about edges.
+func (d *patterns) edge() string {
+	const smallestTile, largestTile, chance = 8, 256, 0.05
+	box := d.report.Failures
+	toBottom, toRight := box.Row+box.Rows == d.rows, box.Col+box.Cols == d.cols
+	unlikely := func(soundRows, soundCols int) bool {
+		return math.Pow(1-float64(soundRows)*float64(soundCols)/float64(d.rows*d.cols), float64(d.count)) < chance
+	}
+	// lastTile returns where the last tile starts, or 0 if it is a whole tile that makes up much of the extent, and so no edge.
+	lastTile := func(extent, tile int) int {
+		if extent%tile == 0 && 4*tile > extent {
+			return 0
+		}
+		return (extent - 1) / tile * tile
+	}
+	for tile := largestTile; tile >= smallestTile; tile /= 2 {
+		switch row, col := lastTile(d.rows, tile), lastTile(d.cols, tile); {
+		case row > 0 && toBottom && box.Row == row && unlikely(row, d.cols):
+			return fmt.Sprintf("every failure is in an edge tile: from row %d on, the last tile of %d rows", row, tile)
+		case col > 0 && toRight && box.Col == col && unlikely(d.rows, col):
+			return fmt.Sprintf("every failure is in an edge tile: from column %d on, the last tile of %d columns", col, tile)
+		case row > 0 && col > 0 && toBottom && toRight && unlikely(row, col) && d.failed.box(span{0, row}).Col == col:
+			if first := d.failed.box(span{row, row + 1}); first.Cols > 0 && first.Col < col {
+				return fmt.Sprintf("every failure is in an edge tile: from row %d or column %d on, the last tiles of %dx%[3]d", row, col, tile)
+			}
+		}
+	}
+	return ""
+}
+
+func (d *patterns) line() string {
+	unlikely := func(lines int) bool { return math.Pow(float64(lines), -float64(d.count-1)) < maxChance }
+	switch box := d.report.Failures; {
 	case d.count < minPattern:
-	case d.rows > 1 && d.every(func(p *pair) bool { return p.Row == first.Row }):
-		return fmt.Sprintf("every failure is in row %d", first.Row)
-	case d.cols > 1 && d.every(func(p *pair) bool { return p.Col == first.Col }):
-		return fmt.Sprintf("every failure is in column %d", first.Col)
+	case box.Rows == 1 && unlikely(d.rows):
+		return fmt.Sprintf("every failure is in row %d", box.Row)
+	case box.Cols == 1 && unlikely(d.cols):
+		return fmt.Sprintf("every failure is in column %d", box.Col)
 	}
 	return ""
 }

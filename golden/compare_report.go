@@ -40,6 +40,11 @@ type Report struct {
 	// are unequal and not infinite. A NaN against a number makes MERE NaN.
 	MERE, MARE float64
 
+	// Failures is the least rectangle that holds the elements outside the tolerance.
+	Failures Box
+	// Groups has an entry for each of [CompareOptions.Groups].
+	Groups []GroupReport
+
 	Worst     []Difference // of the elements outside the tolerance, the furthest first
 	Histogram []Bin        // of [Difference.ULP]: ascending, without empty bins
 	Causes    []Cause      // of a failure, as far as they can be proved
@@ -78,15 +83,42 @@ func (r Report) String() string {
 		r.writeCounts(&text)
 	}
 	if !r.Pass {
+		writePlaces(&text, r.Failures, r.Groups)
 		for _, cause := range r.Causes {
 			fmt.Fprintf(&text, "likely cause: %s\n", cause.Detail)
 		}
-		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-		r.writeWorst(table)
-		r.writeHistogram(table)
-		_ = table.Flush() // a strings.Builder cannot fail
+		writeTable(&text, r.writeWorst, r.writeHistogram)
 	}
 	return strings.TrimSuffix(text.String(), "\n")
+}
+
+// writePlaces says where the failures are.
+func writePlaces(w io.Writer, failures Box, groups []GroupReport) {
+	const listed = 16
+	if failures.Rows > 1 || failures.Cols > 1 { // a lone one is in the table
+		fmt.Fprintf(w, "the failures lie in %v\n", failures)
+	}
+	failing := 0
+	for _, g := range groups {
+		if g.Failed == 0 {
+			continue
+		}
+		if failing++; failing <= listed {
+			fmt.Fprintf(w, "group %d (expert %[1]d, %s): %d fail\n", g.Group, rangeText("row", g.Row, g.Rows), g.Failed)
+		}
+	}
+	if failing > listed {
+		fmt.Fprintf(w, "and %d more groups fail\n", failing-listed)
+	}
+}
+
+// writeTable aligns the tab-separated cells that the parts write.
+func writeTable(text *strings.Builder, parts ...func(io.Writer)) {
+	table := tabwriter.NewWriter(text, 0, 0, 2, ' ', 0)
+	for _, write := range parts {
+		write(table)
+	}
+	_ = table.Flush() // a strings.Builder cannot fail
 }
 
 func (r Report) writeCounts(w io.Writer) {

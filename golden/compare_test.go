@@ -35,6 +35,7 @@ func TestReport(t *testing.T) {
 	r, err := Compare(got, want, CompareOptions{Tolerance: ULP(1), Worst: 3})
 	const text = `FAIL: 2x4 f32, within 1 ULP: 4 of 8 elements fail
 5 different, 4 outside, 1 with NaN or Inf; largest error 0.5 absolute, 0.5 relative, 4194304 ULP
+the failures lie in rows 0 to 1, columns 0 to 3
 
 row  col  got                    want           ULP
 1    1    0x7f800000  +Inf       0x40000000  2  -

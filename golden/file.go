@@ -1,11 +1,14 @@
 package golden
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"path/filepath"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/manifest"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -31,16 +34,19 @@ type File struct {
 // Read returns the matrix in the file, which lies in the case's folder dir. The
 // matrix is row-major, without the padding, and FP4 is packed. If the file has
 // changed since it was written, the error wraps [tensorio.ErrMalformed].
-func (f File) Read(dir string) (lowp.Matrix, error) {
+func (f File) Read(dir string) (lowp.Matrix, error) { return f.ReadContext(context.Background(), dir) }
+
+// ReadContext is [File.Read], which returns ctx's error soon after it is cancelled.
+func (f File) ReadContext(ctx context.Context, dir string) (lowp.Matrix, error) {
 	if !filepath.IsLocal(f.Name) {
 		return lowp.Matrix{}, fmt.Errorf("%s: %w: %q is not the name of a file in it", dir, tensorio.ErrMalformed, f.Name)
 	}
 	path := filepath.Join(dir, f.Name)
-	m, err := f.ReadResult(path)
+	m, err := f.ReadResultContext(ctx, path)
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	_, sum, err := manifest.Checksum(path)
+	_, sum, err := manifest.Checksum(ctx, path)
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
@@ -53,16 +59,21 @@ func (f File) Read(dir string) (lowp.Matrix, error) {
 // ReadResult is [File.Read] for another raw file of the same type, shape and
 // layout, such as what a kernel wrote to match a golden. It checks only the size.
 func (f File) ReadResult(path string) (lowp.Matrix, error) {
+	return f.ReadResultContext(context.Background(), path)
+}
+
+// ReadResultContext is [File.ReadResult], which returns ctx's error soon after it is cancelled.
+func (f File) ReadResultContext(ctx context.Context, path string) (lowp.Matrix, error) {
 	l, err := f.layout()
-	if err != nil {
+	if err := cmp.Or(err, parallel.CheckContext(ctx)); err != nil {
 		return lowp.Matrix{}, err
 	}
 	stored, rows, cols := l.ImageShape()
-	image, err := tensorio.LoadRaw(path, stored, rows, cols)
+	image, err := tensorio.LoadRawContext(ctx, path, stored, rows, cols)
 	if err != nil {
 		return lowp.Matrix{}, fmt.Errorf("reading %v: %w", l, err)
 	}
-	return l.Unpack(image)
+	return unpack(ctx, l, image)
 }
 
 func (f File) layout() (layout.Layout, error) {

@@ -1,6 +1,8 @@
 package golden
 
 import (
+	"cmp"
+	"context"
 	"encoding/binary"
 	"fmt"
 	"math"
@@ -13,6 +15,8 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/host"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -155,30 +159,39 @@ func newDrawer(f Fill, seed uint64, name string, element lowp.Type, block mx.Blo
 }
 
 // matrix rounds the values to t, to nearest and saturating.
-func (d *drawer) matrix(t lowp.Type, rows, cols int) (lowp.Matrix, error) {
+func (d *drawer) matrix(ctx context.Context, t lowp.Type, rows, cols int) (lowp.Matrix, error) {
 	m, err := lowp.NewMatrix(t, rows, cols)
 	if err != nil || rows == 0 || cols == 0 {
 		return m, err
 	}
-	values := make([]float64, cols)
-	for row := range rows {
-		d.row(values, row)
-		if err := cvt.Matrix(m.Sub(row, 0, 1, cols), lowp.MatrixOf(1, cols, values), lowp.Mode{Saturate: true}, cvt.Options{Workers: 1}); err != nil {
+	if d.kind == fillSpread {
+		if d.powers, err = host.Make[float64](parallel.Parts(cols, d.block.Cols)); err != nil {
+			return lowp.Matrix{}, fmt.Errorf("drawing %v: %w", m, err)
+		}
+	}
+	const pieceCols = 1 << 14
+	values := make([]float64, min(cols, pieceCols))
+	_, progress := parallel.Begin(ctx, int64(rows)*int64(cols))
+	for r := range (parallel.Rectangle{Rows: rows, Cols: cols}).Pieces(pieceCols) {
+		d.piece(values[:r.Cols], r.Row, r.Col)
+		err := cvt.Matrix(m.Sub(r.Row, r.Col, 1, r.Cols), lowp.MatrixOf(1, r.Cols, values), lowp.Mode{Saturate: true}, cvt.Options{Workers: 1})
+		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return lowp.Matrix{}, err
 		}
+		progress.Add(int64(r.Cols))
 	}
 	return m, nil
 }
 
-func (d *drawer) row(values []float64, row int) {
-	if d.kind == fillSpread && row%d.block.Rows == 0 {
-		d.powers = d.powers[:0]
-		for range (len(values)-1)/d.block.Cols + 1 {
-			d.powers = append(d.powers, math.Float64frombits(uint64(1023+d.integer())<<52))
+// piece draws the values of a row from a column on.
+func (d *drawer) piece(values []float64, row, col int) {
+	if d.kind == fillSpread && col == 0 && row%d.block.Rows == 0 {
+		for i := range d.powers {
+			d.powers[i] = math.Float64frombits(uint64(1023+d.integer()) << 52)
 		}
 	}
-	for col := range values {
-		values[col] = d.value(row, col)
+	for i := range values {
+		values[i] = d.value(row, col+i)
 	}
 }
 

@@ -16,8 +16,11 @@ func drawValues(t *testing.T, fill string, element lowp.Type, block mx.Block, ro
 		t.Fatal(err)
 	}
 	values, d := make([]float64, rows*cols), newDrawer(f, 1, "a", element, block)
+	if f.kind == fillSpread {
+		d.powers = make([]float64, (cols-1)/block.Cols+1)
+	}
 	for row := range rows {
-		d.row(values[row*cols:][:cols], row)
+		d.piece(values[row*cols:][:cols], row, 0)
 	}
 	return values
 }

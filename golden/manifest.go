@@ -1,10 +1,12 @@
 package golden
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 
 	"github.com/lowp/lowp/internal/files/manifest"
+	"github.com/lowp/lowp/mx"
 )
 
 // MatmulManifest is the manifest.json that [Matmul.Write] writes.
@@ -23,7 +25,37 @@ const matmulFormat, matmulVersion = "lowp-golden-matmul", 1
 // release of lowp wrote in dir. The error wraps [lowp.ErrUnsupported] for a newer
 // version, and [tensorio.ErrMalformed] for a damaged manifest or another format.
 func ReadMatmulManifest(dir string) (MatmulManifest, error) {
-	return manifest.Read[MatmulManifest](dir, matmulFormat, matmulVersion)
+	m, err := manifest.Read[MatmulManifest](dir, matmulFormat, matmulVersion)
+	if err != nil {
+		return MatmulManifest{}, err
+	}
+	if err := m.check(); err != nil {
+		return MatmulManifest{}, manifest.Malformed(dir, err)
+	}
+	return m, nil
+}
+
+// check holds the parameters against the files, so that neither can have lost an optional field.
+func (m MatmulManifest) check() error {
+	p := m.Parameters
+	if p.Accumulate == nil || p.OutType == 0 || p.A.Format != 0 && p.A.Block == (mx.Block{}) || p.B.Format != 0 && p.B.Block == (mx.Block{}) {
+		return errors.New("its parameters lack one of accumulate, out_type and an operand's block")
+	}
+	p, err := p.resolved()
+	if err != nil {
+		return err
+	}
+	planned, err := p.plan()
+	if err != nil {
+		return err
+	}
+	for _, want := range planned {
+		f, err := m.File(want.Name)
+		if want.Bytes, want.SHA256 = f.Bytes, f.SHA256; err != nil || f != want.File {
+			return fmt.Errorf("its files do not describe %s as its parameters do: %dx%d %v in %v", want.Name, want.Rows, want.Cols, want.Type, want.Layout)
+		}
+	}
+	return nil
 }
 
 // File returns the one of Files with the given name; [Matmul.Write] lists them.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/mx"
 )
@@ -112,16 +113,22 @@ func (m Matmul) options() gemm.Options {
 // Inputs returns the case's operands, row-major and transposed where it says so,
 // and the options with which [gemm.Mul] gives its golden. They hold C and the bias.
 func (m Matmul) Inputs() (a, b lowp.Operand, opt gemm.Options, err error) {
-	if m, err = m.resolved(); err != nil {
+	return m.InputsContext(context.Background())
+}
+
+// InputsContext is [Matmul.Inputs], which returns ctx's error soon after it is cancelled.
+func (m Matmul) InputsContext(ctx context.Context) (a, b lowp.Operand, opt gemm.Options, err error) {
+	m, err = m.resolved()
+	if err := cmp.Or(err, parallel.CheckContext(ctx)); err != nil {
 		return nil, nil, opt, err
 	}
 	opt = m.options()
 	addend := func(name string, t lowp.Type, rows int) (lowp.Matrix, error) {
-		return newDrawer(m.CFill, m.Seed, name, t, mx.Block{Rows: 1, Cols: 1}).matrix(t, rows, m.N)
+		return newDrawer(m.CFill, m.Seed, name, t, mx.Block{Rows: 1, Cols: 1}).matrix(ctx, t, rows, m.N)
 	}
-	a, err = m.A.draw(sideA, m.Seed, m.M, m.K)
+	a, err = m.A.draw(ctx, sideA, m.Seed, m.M, m.K)
 	if err == nil {
-		b, err = m.B.draw(sideB, m.Seed, m.N, m.K)
+		b, err = m.B.draw(ctx, sideB, m.Seed, m.N, m.K)
 	}
 	if err == nil && m.Beta != 0 {
 		opt.C, err = addend("c", m.OutType.Packed(), m.M)
@@ -143,7 +150,7 @@ func (m Matmul) Golden(ctx context.Context) (lowp.Matrix, error) {
 
 // matrices returns the content of each of the case's files, row-major.
 func (m Matmul) matrices(ctx context.Context) (map[string]lowp.Matrix, error) {
-	a, b, opt, err := m.Inputs()
+	a, b, opt, err := m.InputsContext(ctx)
 	if err != nil {
 		return nil, err
 	}

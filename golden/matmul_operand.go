@@ -2,6 +2,7 @@ package golden
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"slices"
 
@@ -115,36 +116,39 @@ func (o MatmulOperand) empty(s side) lowp.Operand {
 }
 
 // draw returns the operand as it is stored.
-func (o MatmulOperand) draw(s side, seed uint64, extent, k int) (lowp.Operand, error) {
+func (o MatmulOperand) draw(ctx context.Context, s side, seed uint64, extent, k int) (lowp.Operand, error) {
 	if o.Format == 0 {
-		m, err := newDrawer(o.Fill, seed, s.file, o.Type, mx.Block{Rows: 1, Cols: 1}).matrix(o.Type.Packed(), extent, k)
+		m, err := newDrawer(o.Fill, seed, s.file, o.Type, mx.Block{Rows: 1, Cols: 1}).matrix(ctx, o.Type.Packed(), extent, k)
 		if err != nil || o.kAcross(s) {
 			return m, err
 		}
-		return transposedMatrix(m)
+		return transposedMatrix(ctx, m)
 	}
-	values, err := newDrawer(o.Fill, seed, s.file, o.Format.Element(), o.Block).matrix(lowp.F32, extent, k)
+	values, err := newDrawer(o.Fill, seed, s.file, o.Format.Element(), o.Block).matrix(ctx, lowp.F32, extent, k)
 	if err != nil {
 		return nil, err
 	}
-	q, err := mx.Quantize(values, o.Format, o.quantizeOptions())
+	q, err := mx.New(o.Format, extent, k, o.Block)
+	if err == nil {
+		err = mx.QuantizeIntoContext(ctx, &q, values, o.quantizeOptions())
+	}
 	if err != nil || o.kAcross(s) {
 		return q, err
 	}
-	return transposedScaled(q)
+	return transposedScaled(ctx, q)
 }
 
-func transposedMatrix(m lowp.Matrix) (lowp.Matrix, error) {
+func transposedMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
 	l, err := layout.New(layout.ND, m.Type(), m.Rows(), m.Cols(), layout.Options{})
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	return l.Transposed().Unpack(m)
+	return unpack(ctx, l.Transposed(), m)
 }
 
-func transposedScaled(q mx.Matrix) (mx.Matrix, error) {
-	codes, codesErr := transposedMatrix(q.Codes())
-	scales, scalesErr := transposedMatrix(q.Scales())
+func transposedScaled(ctx context.Context, q mx.Matrix) (mx.Matrix, error) {
+	codes, codesErr := transposedMatrix(ctx, q.Codes())
+	scales, scalesErr := transposedMatrix(ctx, q.Scales())
 	t := mx.Wrap(codes, scales, mx.Block{Rows: q.Block().Cols, Cols: q.Block().Rows})
 	if global, divides := q.Global(); divides {
 		t = t.WithGlobalDivisor(global)

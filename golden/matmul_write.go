@@ -141,7 +141,7 @@ func (m Matmul) writeFiles(ctx context.Context, folder string) (MatmulManifest, 
 	}
 	written := MatmulManifest{Format: matmulFormat, Version: matmulVersion, Parameters: m}
 	for _, f := range files {
-		if err := f.write(filepath.Join(folder, f.Name), data[f.Name]); err != nil {
+		if err := f.write(ctx, filepath.Join(folder, f.Name), data[f.Name]); err != nil {
 			return MatmulManifest{}, err
 		}
 		written.Files = append(written.Files, f.File)
@@ -150,7 +150,7 @@ func (m Matmul) writeFiles(ctx context.Context, folder string) (MatmulManifest, 
 }
 
 // write saves m in f's layout, and records the size and checksum of what reached the disk.
-func (f *plannedFile) write(path string, m lowp.Matrix) error {
+func (f *plannedFile) write(ctx context.Context, path string, m lowp.Matrix) error {
 	l, err := f.layout()
 	if err != nil {
 		return err
@@ -162,9 +162,9 @@ func (f *plannedFile) write(path string, m lowp.Matrix) error {
 	if err != nil {
 		return err
 	}
-	if err := tensorio.Save(path, "", image, nil); err != nil {
+	if err := tensorio.SaveContext(ctx, path, "", image, nil); err != nil {
 		return err
 	}
-	f.Bytes, f.SHA256, err = manifest.Checksum(path)
+	f.Bytes, f.SHA256, err = manifest.Checksum(ctx, path)
 	return err
 }

@@ -42,6 +42,17 @@ type judge func(*pair) (verdict, float64)
 type rule struct {
 	judge judge
 	whole func(tally) string // says what is amiss with the loose elements, if anything; may be nil
+	quick quickRule
+}
+
+// A quickRule states a judge of unequal finite numbers as data, so that the
+// inner loop of a comparison can apply it without a call. The zero one states none.
+type quickRule struct {
+	byULP   bool // wrong beyond ulps, and ranked by the distance
+	ulps    uint64
+	byClose bool // wrong beyond close's allowance, and ranked by the excess
+	close   Close
+	lenient bool // a NaN or an infinity against a number may pass
 }
 
 // objection returns why a comparison fails, or "" if it passes.
@@ -105,7 +116,7 @@ func (t Bits) rule(got, want lowp.Type) (rule, error) {
 			return wrong, math.Inf(1)
 		}
 		return wrongIf(!t.AnyNaN || !math.IsNaN(p.Got)), float64(p.ULP)
-	}}, checkSameType(t, got, want)
+	}, quick: quickRule{byULP: true}}, checkSameType(t, got, want)
 }
 
 // ULP allows each element to be this many steps from its golden, along the
@@ -118,7 +129,7 @@ func (t ULP) String() string { return fmt.Sprintf("within %d ULP", uint64(t)) }
 func (t ULP) rule(got, want lowp.Type) (rule, error) {
 	return rule{judge: byValue(func(p *pair) (verdict, float64) {
 		return wrongIf(p.ULP > uint64(t)), float64(p.ULP)
-	})}, checkSameType(t, got, want)
+	}), quick: quickRule{byULP: true, ulps: uint64(t)}}, checkSameType(t, got, want)
 }
 
 // Close requires |got - want| <= Atol + Rtol × |want| of each element, as
@@ -135,7 +146,7 @@ func (t Close) rule(_, _ lowp.Type) (rule, error) {
 	return rule{judge: byValue(func(p *pair) (verdict, float64) {
 		allowed := t.allowance(p.Want)
 		return wrongIf(p.diff > allowed), p.diff - allowed
-	})}, checkBounds(t, t.Rtol, t.Atol)
+	}), quick: quickRule{byClose: true, close: t}}, checkBounds(t, t.Rtol, t.Atol)
 }
 
 // Relative requires |got - want| / max(|want|, Floor) <= Rtol of each element.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/bf16"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
@@ -56,10 +57,10 @@ func TestVerifierVerdicts(t *testing.T) {
 			if r.Pass != (row["pass"] == "1") {
 				t.Error(r)
 			}
-			c, _ := newComparison(got, want, CompareOptions{})
+			c, _ := newComparison(t.Context(), got, want, CompareOptions{})
 			var sum tally
 			unequal := 0
-			for p := range c.differences {
+			for p := range c.differences(parallel.Rectangle{Rows: c.rows, Cols: c.cols}) {
 				if sum.add(p, inside); !p.equal {
 					unequal++
 				}

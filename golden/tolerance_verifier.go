@@ -95,7 +95,7 @@ func (t Verifier) rule(got, _ lowp.Type) (rule, error) {
 			return v, math.Inf(1)
 		}
 		return strict(p)
-	}}, checkBounds(t, t.Atol, t.Rtol)
+	}, quick: quickRule{lenient: t.Lenient}}, checkBounds(t, t.Atol, t.Rtol)
 }
 
 // judge is the original's test of unequal elements. Its comparisons are false of a NaN.

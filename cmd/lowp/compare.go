@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"image/png"
@@ -73,16 +74,16 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 		return err
 	}
 	opt := golden.CompareOptions{Tolerance: tolerance, GotLayout: got.Layout, WantLayout: want.Layout, Worst: f.worst}
-	r, err := golden.Compare(got.Matrix, want.Matrix, opt)
-	if err := cmp.Or(err, cmd.Context().Err()); err != nil {
+	r, err := golden.CompareContext(cmd.Context(), got.Matrix, want.Matrix, opt)
+	if err != nil {
 		return err
 	}
 	if f.png != "" {
-		if err := writeErrorMap(f.png, got.Matrix, want.Matrix, opt); err != nil {
+		if err := writeErrorMap(cmd.Context(), f.png, got.Matrix, want.Matrix, opt); err != nil {
 			return err
 		}
 	}
-	err = report(cmd, newCompareReport(r), func(w io.Writer) { fmt.Fprintln(w, r) })
+	err = report(cmd, r, func(w io.Writer) { fmt.Fprintln(w, r) })
 	if err == nil && !r.Pass {
 		return errMismatch
 	}
@@ -118,8 +119,8 @@ func (f *compareFlags) check(cmd *cobra.Command) error {
 	return nil
 }
 
-func writeErrorMap(path string, got, want lowp.Matrix, opt golden.CompareOptions) error {
-	picture, err := golden.ErrorMap(got, want, opt)
+func writeErrorMap(ctx context.Context, path string, got, want lowp.Matrix, opt golden.CompareOptions) error {
+	picture, err := golden.ErrorMapContext(ctx, got, want, opt)
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/gemm"
+	wire "github.com/lowp/lowp/internal/files/report"
 )
 
 // reports has each kind of JSON report, and command lines that print it. The type
@@ -27,7 +28,7 @@ var reports = map[string]struct {
 	"gemm":       {reflect.TypeFor[gemmReport](), []string{"gemm x.npy w.npy --trans-b -o d.npy"}},
 	"identify":   {reflect.TypeFor[identifyReport](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
 	"layout":     {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
-	"compare":    {reflect.TypeFor[compareReport](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
+	"compare":    {reflect.TypeFor[wire.Comparison](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
 
 	"inspect FILE":       {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
 	"inspect MATRIX":     {reflect.TypeFor[checkpoint.Summary](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},

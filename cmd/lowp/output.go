@@ -11,7 +11,6 @@ import (
 	"math/bits"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"text/tabwriter"
@@ -19,6 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
+	wire "github.com/lowp/lowp/internal/files/report"
 )
 
 // report prints value as JSON under --json, and otherwise whatever text writes,
@@ -81,14 +81,7 @@ var trailingSpace = regexp.MustCompile(`(?m) +$`)
 
 // jsonFloat is a float64 that JSON can carry whatever its value: an infinity or
 // a NaN becomes the string "+Inf", "-Inf" or "NaN".
-type jsonFloat float64
-
-func (f jsonFloat) MarshalJSON() ([]byte, error) {
-	if x := float64(f); math.IsNaN(x) || math.IsInf(x, 0) {
-		return json.Marshal(strconv.FormatFloat(x, 'g', -1, 64))
-	}
-	return json.Marshal(float64(f))
-}
+type jsonFloat = wire.Float
 
 // warn prints each new warning on standard error, and returns all so far, which [report] repeats in JSON.
 func warn(cmd *cobra.Command, warnings ...string) []string {

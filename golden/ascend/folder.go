@@ -1,36 +1,38 @@
 package ascend
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
-	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/internal/files/byteorder"
 	"github.com/lowp/lowp/internal/files/manifest"
 	"github.com/lowp/lowp/internal/files/outdir"
-	"github.com/lowp/lowp/tensorio"
+	"github.com/lowp/lowp/internal/host"
+	"github.com/lowp/lowp/internal/parallel"
 )
 
 // writeFolder puts n cases and then their manifest in dir, all or none.
-func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, m *M, n int, write func(out *outdir.Dir, i int) error) error {
-	if ctx == nil {
-		return fmt.Errorf("%w: the context is nil", lowp.ErrOption)
+func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, m *M, n int, write func(ctx context.Context, out *outdir.Dir, i int) error) error {
+	if err := parallel.CheckContext(ctx); err != nil {
+		return err
 	}
 	out, err := outdir.Create(dir)
 	if err != nil {
 		return err
 	}
 	defer out.Discard()
+	ctx, progress := parallel.Begin(ctx, int64(n))
 	for i := range n {
-		if err := write(out, i); err != nil {
+		if err := write(ctx, out, i); err != nil {
 			return err
 		}
+		progress.Add(1)
 		if err := ctx.Err(); err != nil {
 			return err
 		}
@@ -43,13 +45,17 @@ func writeFolder[M TCVTManifest | LtManifest](ctx context.Context, dir string, m
 
 // writeCase makes the folder of one case, with a raw file for each of the matrices,
 // which have no gaps. A suite has hundreds, too many to wait for the disk after each.
-func writeCase(out *outdir.Dir, name string, matrices ...namedMatrix) ([]golden.File, error) {
+func writeCase(ctx context.Context, out *outdir.Dir, name string, matrices ...namedMatrix) ([]golden.File, error) {
 	if err := os.Mkdir(out.Path(name), 0o777); err != nil {
 		return nil, fmt.Errorf("case %s: %w", name, err)
 	}
 	var files []golden.File
 	for _, m := range matrices {
-		data := slices.Clone(m.Bytes())
+		data, err := host.Make[byte](len(m.Bytes()))
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return nil, fmt.Errorf("case %s: %w", name, err)
+		}
+		copy(data, m.Bytes())
 		byteorder.Swap(data, m.Type().RowBytes(1), false)
 		if err := os.WriteFile(out.Path(filepath.Join(name, m.name)), data, 0o666); err != nil {
 			return nil, fmt.Errorf("case %s: %w", name, err)
@@ -67,7 +73,7 @@ func checkCaseNames[E any](dir string, cases []E, name func(E) string) error {
 	names := caseNames{}
 	for i, c := range cases {
 		if err := names.add(name(c), fmt.Sprintf("case %d", i+1)); err != nil {
-			return fmt.Errorf("%s: %w: %w", filepath.Join(dir, outdir.Manifest), tensorio.ErrMalformed, err)
+			return manifest.Malformed(dir, err)
 		}
 	}
 	return nil

@@ -44,13 +44,13 @@ func TestOtherManifestsAreRefused(t *testing.T) {
 		"lowp-golden-ltmatmul": func(dir string) error { _, err := ascend.ReadLtManifest(dir); return err },
 	} {
 		for text, want := range map[string]error{
-			`{"format": "F", "version": 1, "cases": [{"name": "a", "added later": 1}]}`: nil,
-			`{"format": "F", "version": 2, "cases": "of another kind"}`:                 lowp.ErrUnsupported,
-			`{"format": "lowp-golden-matmul", "version": 1}`:                            tensorio.ErrMalformed,
-			`{"format": "F", "version": 1, "cases": [{"name": ".."}]}`:                  tensorio.ErrMalformed,
+			`{"format": "F", "version": 1, "parameters": P, "cases": [], "added later": 1}`: nil,
+			`{"format": "F", "version": 3, "cases": "of another kind"}`:                     lowp.ErrUnsupported,
+			`{"format": "lowp-golden-matmul", "version": 1}`:                                tensorio.ErrMalformed,
+			`{"format": "F", "version": 1, "cases": [{"name": ".."}]}`:                      tensorio.ErrMalformed,
 		} {
 			dir := t.TempDir()
-			check(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(strings.Replace(text, "F", format, 1)), 0o666))
+			check(t, os.WriteFile(filepath.Join(dir, "manifest.json"), []byte(strings.NewReplacer("F", format, "P", `{"seed": "0", "edges": false, "reference": "standard"}`).Replace(text)), 0o666))
 			if err := read(dir); !errors.Is(err, want) {
 				t.Errorf("%s: %s: %v, want %v", format, text, err, want)
 			}

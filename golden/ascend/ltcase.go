@@ -84,7 +84,7 @@ const maxCaseBuffer = 1 << 28
 // It refuses a case with a buffer of over 2^28 elements, with an error that wraps
 // no Status.
 func (c LtCase) Run(ctx context.Context, opt LtRunOptions) (LtData, error) {
-	if err := opt.check(); err != nil {
+	if err := cmp.Or(opt.check(), parallel.CheckContext(ctx)); err != nil {
 		return LtData{}, err
 	}
 	c = c.withDefaults()
@@ -95,7 +95,7 @@ func (c LtCase) Run(ctx context.Context, opt LtRunOptions) (LtData, error) {
 		return LtData{}, err
 	}
 	call := c.call()
-	data, err := c.inputs(call)
+	data, err := c.inputs(ctx, call)
 	if err != nil {
 		return LtData{}, err
 	}

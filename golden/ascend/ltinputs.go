@@ -1,14 +1,18 @@
 package ascend
 
 import (
+	"context"
 	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format/native"
 )
 
+// pollEvery is the number of elements drawn between looks at the context.
+const pollEvery = 1 << 16
+
 // inputs replays the test's generator.
-func (c LtCase) inputs(call ltCall) (data LtData, err error) {
+func (c LtCase) inputs(ctx context.Context, call ltCall) (data LtData, err error) {
 	if data.A, err = lowp.NewMatrix(call.a.Type(), call.a.Rows(), call.a.Stride()); err != nil {
 		return data, err
 	}
@@ -19,33 +23,33 @@ func (c LtCase) inputs(call ltCall) (data LtData, err error) {
 		if data.C, err = lowp.NewMatrix(lowp.F32, c.M, c.LDC); err != nil {
 			return data, err
 		}
-		c.fillFloats(data.C, 0)
+		c.fillFloats(ctx, data.C, 0)
 	}
 	if isMX(c.TypeA) {
-		c.fillMX(&data)
+		c.fillMX(ctx, &data)
 	} else {
-		c.fillFloats(data.A, 1/float32(c.K))
-		c.fillFloats(data.B, 1)
+		c.fillFloats(ctx, data.A, 1/float32(c.K))
+		c.fillFloats(ctx, data.B, 1)
 	}
-	return data, nil
+	return data, ctx.Err()
 }
 
 // fillFloats gives m random values if K is short, and the constant if it is long.
-func (c LtCase) fillFloats(m lowp.Matrix, constant float32) {
+func (c LtCase) fillFloats(ctx context.Context, m lowp.Matrix, constant float32) {
 	values := native.Slice[float32](m.Bytes())
 	random := newTwister(c.Seed)
 	bound := 1 / float32(math.Sqrt(float64(c.K)))
-	for i := range values {
+	for i := 0; i < len(values) && (i%pollEvery != 0 || ctx.Err() == nil); i++ {
 		if values[i] = constant; c.K < 128 {
 			values[i] = random.real(-bound, bound)
 		}
 	}
 }
 
-func (c LtCase) fillMX(data *LtData) {
+func (c LtCase) fillMX(ctx context.Context, data *LtData) {
 	random := newTwister(c.Seed)
 	for _, codes := range [][]byte{data.A.Bytes(), data.B.Bytes()} {
-		for i := range codes {
+		for i := 0; i < len(codes) && (i%pollEvery != 0 || ctx.Err() == nil); i++ {
 			if c.TypeA == lowp.E2M1 {
 				low := random.integer(3, 8)
 				codes[i] = byte(low | random.integer(3, 8)<<4)

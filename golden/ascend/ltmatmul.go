@@ -81,7 +81,7 @@ func (c *ltCall) run(ctx context.Context) (err error) {
 	if err := product(ctx, wide); err != nil || c.d.Type() == lowp.F32 {
 		return err
 	}
-	return cvt.Matrix(c.d, wide, lowp.Mode{Rounding: narrowing}, cvt.Options{Workers: c.Workers})
+	return cvt.MatrixContext(ctx, c.d, wide, lowp.Mode{Rounding: narrowing}, cvt.Options{Workers: c.Workers})
 }
 
 func (c *ltCall) standard(ctx context.Context, d lowp.Matrix) error {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
@@ -39,6 +40,11 @@ func ReadLtManifest(dir string) (LtManifest, error) {
 	if err := cmp.Or(err, checkCaseNames(dir, m.Cases, func(e LtEntry) string { return e.Name })); err != nil {
 		return LtManifest{}, err
 	}
+	for _, e := range m.Cases {
+		if slices.Contains([]lowp.Type{e.TypeA, e.TypeB, e.TypeC, e.TypeD}, 0) {
+			return LtManifest{}, manifest.Malformed(dir, fmt.Errorf("case %s lacks one of a_type, b_type, c_type and out_type", e.Name))
+		}
+	}
 	return m, nil
 }
 
@@ -68,7 +74,7 @@ func WriteLtCases(ctx context.Context, dir string, cases []LtCase, opt LtRunOpti
 			return LtManifest{}, fmt.Errorf("case %s: %w", c.Name, err)
 		}
 	}
-	err := writeFolder(ctx, dir, &m, len(cases), func(out *outdir.Dir, i int) error {
+	err := writeFolder(ctx, dir, &m, len(cases), func(ctx context.Context, out *outdir.Dir, i int) error {
 		return m.Cases[i].write(ctx, out, opt)
 	})
 	if err != nil {
@@ -112,11 +118,11 @@ func (e *LtEntry) write(ctx context.Context, out *outdir.Dir, opt LtRunOptions) 
 		if err != nil {
 			return err
 		}
-		if err := cvt.Matrix(wide, data.D, lowp.Mode{}, cvt.Options{}); err != nil {
+		if err := cvt.MatrixContext(ctx, wide, data.D, lowp.Mode{}, cvt.Options{}); err != nil {
 			return err
 		}
 		files = append(files, namedMatrix{"golden_f32.bin", wide})
 	}
-	e.Files, err = writeCase(out, e.Name, files...)
+	e.Files, err = writeCase(ctx, out, e.Name, files...)
 	return err
 }

@@ -83,7 +83,7 @@ func MatmulInto(ctx context.Context, dst lowp.Matrix, a, b MatmulOperand, opt Ma
 	if err != nil {
 		return err
 	}
-	return p.result.PackInto(dst, d)
+	return p.result.PackIntoContext(ctx, dst, d)
 }
 
 // mxProduct is a product whose operands are out of their layouts.

@@ -51,12 +51,12 @@ func WriteTCVTSuite(ctx context.Context, dir string, opt TCVTSuiteOptions) (TCVT
 		return TCVTManifest{}, err
 	}
 	m := TCVTManifest{Format: tcvtFormat, Version: tcvtVersion, Parameters: opt}
-	err = writeFolder(ctx, dir, &m, len(cases), func(out *outdir.Dir, i int) error {
+	err = writeFolder(ctx, dir, &m, len(cases), func(ctx context.Context, out *outdir.Dir, i int) error {
 		c, result := cases[i], "golden.bin"
 		if strings.HasPrefix(c.Name, saturationPrefix) {
 			result = "golden_truncated.bin"
 		}
-		files, err := writeCase(out, c.Name, namedMatrix{"x1_gm.bin", c.Src}, namedMatrix{result, c.Golden})
+		files, err := writeCase(ctx, out, c.Name, namedMatrix{"x1_gm.bin", c.Src}, namedMatrix{result, c.Golden})
 		m.Cases = append(m.Cases, TCVTEntry{c.Name, c.Valid, c.Mode.Rounding, c.Mode.Saturate, files})
 		return err
 	})

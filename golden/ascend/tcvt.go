@@ -1,6 +1,7 @@
 package ascend
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/lowp/lowp"
@@ -43,6 +44,11 @@ type TCVTOptions struct {
 // row is zero past the last whole pair of elements, so an odd number of valid
 // columns loses the last one, as it does on the device.
 func TCVT(dst, src lowp.Matrix, opt TCVTOptions) error {
+	return TCVTContext(context.Background(), dst, src, opt)
+}
+
+// TCVTContext is [TCVT]. If ctx is cancelled it soon returns ctx's error, with dst partly written.
+func TCVTContext(ctx context.Context, dst, src lowp.Matrix, opt TCVTOptions) error {
 	valid, err := checkTiles(dst, src, opt.Valid)
 	if err != nil {
 		return err
@@ -55,7 +61,7 @@ func TCVT(dst, src lowp.Matrix, opt TCVTOptions) error {
 	if toFP4 {
 		valid.Cols &^= 1
 	}
-	err = cvt.Matrix(valid.of(dst), valid.of(src), mode, cvt.Options{Workers: opt.Workers, Counts: opt.Counts})
+	err = cvt.MatrixContext(ctx, valid.of(dst), valid.of(src), mode, cvt.Options{Workers: opt.Workers, Counts: opt.Counts})
 	if err == nil && toFP4 {
 		clearRows(dst.Sub(0, valid.Cols, valid.Rows, dst.Cols()-valid.Cols))
 	}

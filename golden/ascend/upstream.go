@@ -1,12 +1,15 @@
 package ascend
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/host"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -18,18 +21,18 @@ func (c *ltCall) upstream(ctx context.Context, d lowp.Matrix) error {
 		return err
 	}
 	m, n, k := d.Rows(), d.Cols(), c.k()
-	a := upstreamValues(c.a, c.ScalesA, c.TransA, c.TransA)
-	b := upstreamValues(c.b, c.ScalesB, !c.TransB, c.TransB)
+	a, errA := upstreamValues(ctx, c.a, c.ScalesA, c.TransA, c.TransA)
+	b, errB := upstreamValues(ctx, c.b, c.ScalesB, !c.TransB, c.TransB)
+	scratch, err := host.Make[float64](workers * n)
+	if err := cmp.Or(errA, errB, err); err != nil {
+		return err
+	}
 	out, addend := native.Slice[float32](d.Bytes()), native.Slice[float32](c.C.Bytes())
 	alpha := 1.0
 	if c.Alpha != nil {
 		alpha = float64(*c.Alpha)
 	}
-	scratch := make([]float64, workers*n)
-	parallel.Do(workers, m, func(worker, i int) {
-		if ctx.Err() != nil {
-			return
-		}
+	return parallel.Run(ctx, workers, m, func(worker, i int) {
 		sums := scratch[worker*n:][:n]
 		sumRow(sums, a[i*k:][:k], b)
 		for j, sum := range sums {
@@ -40,7 +43,6 @@ func (c *ltCall) upstream(ctx context.Context, d lowp.Matrix) error {
 			out[i*d.Stride()+j] = narrow(float64(alpha*sum) + term)
 		}
 	})
-	return ctx.Err()
 }
 
 // sumRow multiplies a row by the matrix b, adding in the order of K. A product
@@ -63,20 +65,22 @@ func narrow(x float64) float32 {
 }
 
 // upstreamValues returns op(m) as the vendor's golden reads it, row by row.
-func upstreamValues(m lowp.Matrix, scales []byte, kDown, transpose bool) []float32 {
+func upstreamValues(ctx context.Context, m lowp.Matrix, scales []byte, kDown, transpose bool) ([]float32, error) {
 	rows, cols := m.Rows(), m.Cols()
-	values := make([]float32, rows*cols)
+	values, err := host.Make[float32](rows * cols)
+	if err != nil {
+		return nil, fmt.Errorf("decoding %v: %w", m, err)
+	}
 	element := upstreamReader(m, scales, kDown)
 	rowStep, colStep := cols, 1
 	if transpose {
 		rowStep, colStep = 1, rows
 	}
-	for i := range rows {
+	return values, parallel.Run(ctx, 1, rows, func(_, i int) {
 		for j := range cols {
 			values[i*rowStep+j*colStep] = element(i, j)
 		}
-	}
-	return values
+	})
 }
 
 func upstreamReader(m lowp.Matrix, scales []byte, kDown bool) func(row, col int) float32 {

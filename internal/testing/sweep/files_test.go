@@ -65,7 +65,7 @@ func newSandbox(t *testing.T) *sandbox {
 	must(err)
 	_, err = ascend.WriteLtCases(t.Context(), ltFolder, []ascend.LtCase{{Name: "case", M: 1, N: 1, K: 1}}, ascend.LtRunOptions{})
 	must(err)
-	must(os.WriteFile(filepath.Join(tcvtFolder, "manifest.json"), []byte(`{"format": "lowp-golden-tcvt", "version": 1, "cases": []}`), 0o666))
+	must(os.WriteFile(filepath.Join(tcvtFolder, "manifest.json"), []byte(`{"format": "lowp-golden-tcvt", "version": 1, "parameters": {"seed": "0", "edges": false}, "cases": []}`), 0o666))
 	s.files = listSandbox()
 	return s
 }
