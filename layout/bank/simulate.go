@@ -120,14 +120,17 @@ func (c CShuffle) Verify(p Placement) error {
 // it. It goes from element to register, the opposite way to the stores that it helps to check.
 func (g *geometry) accumulate(registers lowp.Matrix, label func(offset int) byte) {
 	memory := registers.Bytes()
-	for i := range g.rows * g.cols {
-		row, col := i/g.cols, i%g.cols
-		lane, register, _ := g.mfma.Find(row%g.MFMARows, col%g.MFMACols)
-		band := row / g.MFMARows
-		wave := band%g.WaveRows*g.WaveCols + col/g.MFMACols
-		register += band / g.WaveRows * g.mfma.Elements()
-		for b := range g.element {
-			memory[((wave*waveLanes+lane)*g.registers()+register)*g.element+b] = label(i*g.element + b)
+	perThread, perTile := g.registers(), g.mfma.Elements()
+	for at := range g.MFMARows * g.MFMACols { // a place in the instruction's tile, and then each copy of that tile
+		lane, element, _ := g.mfma.Find(at/g.MFMACols, at%g.MFMACols)
+		for band := range g.rows / g.MFMARows {
+			for across := range g.cols / g.MFMACols {
+				wave, register := band%g.WaveRows*g.WaveCols+across, band/g.WaveRows*perTile+element
+				i := (band*g.MFMARows+at/g.MFMACols)*g.cols + across*g.MFMACols + at%g.MFMACols
+				for b := range g.element {
+					memory[((wave*waveLanes+lane)*perThread+register)*g.element+b] = label(i*g.element + b)
+				}
+			}
 		}
 	}
 }
