@@ -29,7 +29,7 @@ type plannedFile struct {
 func (f plannedFile) check() error {
 	l, err := f.layout()
 	if err == nil && l.Len() > maxElements {
-		return fmt.Errorf("%s: %w: %v has %d elements, over the limit of %d", f.Name, lowp.ErrShape, l, l.Len(), maxElements)
+		return fmt.Errorf("%s: %w: %v needs %d bytes for %d elements, over the limit of %d elements", f.Name, lowp.ErrShape, l, l.Size(), l.Len(), maxElements)
 	}
 	return err
 }

@@ -111,7 +111,7 @@ func namesOf[T fmt.Stringer](values []T) (names []string) {
 	return names
 }
 
-// enumNames returns the name of each value that has one.
+// enumNames returns the name of each value that has one. They run from 0 or 1 with no gap.
 func enumNames[T interface {
 	~uint8
 	encoding.TextMarshaler
@@ -119,6 +119,8 @@ func enumNames[T interface {
 	for v := range math.MaxUint8 + 1 {
 		if name, err := T(v).MarshalText(); err == nil && len(name) > 0 {
 			names = append(names, string(name))
+		} else if v > 0 {
+			break
 		}
 	}
 	return names

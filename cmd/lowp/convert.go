@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 
@@ -83,7 +84,7 @@ func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
 	if f.counts {
 		r.Counts = &cvt.Counts{}
 	}
-	dst, err := f.convert(src.Matrix, mode, r.Counts)
+	dst, err := f.convert(cmd.Context(), src.Matrix, mode, r.Counts)
 	if err != nil {
 		return err
 	}
@@ -117,10 +118,10 @@ func (f *convertFlags) modeFrom(cmd *cobra.Command, from lowp.Type) (lowp.Mode, 
 	return f.profile.Adjust(f.to, from, asked)
 }
 
-func (f *convertFlags) convert(src lowp.Matrix, mode lowp.Mode, counts *cvt.Counts) (lowp.Matrix, error) {
+func (f *convertFlags) convert(ctx context.Context, src lowp.Matrix, mode lowp.Mode, counts *cvt.Counts) (lowp.Matrix, error) {
 	dst, err := lowp.NewMatrix(f.to.Packed(), src.Rows(), src.Cols())
 	if err != nil {
-		return dst, err
+		return dst, fmt.Errorf("the result: %w", err)
 	}
 	rows, cols := f.valid.rows, f.valid.cols
 	if f.profile == cvt.Ascend && dst.Type().IsPacked() {
@@ -128,5 +129,5 @@ func (f *convertFlags) convert(src lowp.Matrix, mode lowp.Mode, counts *cvt.Coun
 			Rounding: mode.Rounding, Saturate: &mode.Saturate, Valid: &ascend.Region{Rows: rows, Cols: cols}, Workers: f.workers, Counts: counts,
 		})
 	}
-	return dst, cvt.Matrix(dst.Sub(0, 0, rows, cols), src.Sub(0, 0, rows, cols), mode, cvt.Options{Workers: f.workers, Counts: counts})
+	return dst, cvt.MatrixContext(ctx, dst.Sub(0, 0, rows, cols), src.Sub(0, 0, rows, cols), mode, cvt.Options{Workers: f.workers, Counts: counts})
 }

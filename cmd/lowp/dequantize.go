@@ -28,16 +28,16 @@ copied unchanged. The SQNR in the report is that of rounding to the type of --to
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
-				if err := matarg.CheckOutputs(matarg.Paths(cmd.Context(), scaling.Scales), f.output); err != nil {
+				if err := matarg.CheckOutputs(matarg.Paths(cmd.Context(), args[0], scaling.Scales), f.output); err != nil {
 					return checkpoint.Report{}, err
 				}
-				if src.Whole() && scaling == (matarg.Scaling{}) {
+				if src.Whole() && !scaling.Given() {
 					return checkpoint.Dequantize(cmd.Context(), src.File, f.output, to, opt)
 				}
 				t, err := src.Selected()
-				if err == nil && scaling != (matarg.Scaling{}) {
+				if err == nil && scaling.Given() {
 					var m lowp.Operand
-					if m, err = scaling.Operand(cmd.Context(), t, false); err == nil {
+					if m, err = scaling.Operand(cmd.Context(), src, false); err == nil {
 						to.Scaled = new(m.(mx.Matrix))
 					}
 				}

@@ -25,8 +25,8 @@ func (v *parsedValue) Type() string   { return v.kind }
 func (v *parsedValue) String() string { return v.text }
 
 func (v *parsedValue) Set(text string) error {
-	v.text = text
-	return v.set(text)
+	v.text = strings.TrimPrefix(text, shield)
+	return v.set(v.text)
 }
 
 // parsedFlag adds a flag that parse reads into dst. kind is the placeholder in the
@@ -156,6 +156,7 @@ func paddingFlags(cmd *cobra.Command, dst *layout.Options) {
 
 // scalingFlags adds the flags that give the codes in an argument their scales.
 func scalingFlags(cmd *cobra.Command, dst *matarg.Scaling, prefix, arg string) {
+	dst.Prefix = prefix
 	fileFlag(cmd, &dst.Scales, prefix+"scales", "MATRIX", "the scales, if "+arg+" holds only codes")
 	parsedFlag(cmd, &dst.Block, mx.ParseBlock, prefix+"block", "BLOCK", "the ROWSxCOLS of "+arg+" that share a scale (default: from the scales' shape)")
 	parsedFlag(cmd, &dst.Global, parseFloat32, prefix+"global-scale", "X", "NVFP4's multiplier for all of "+arg)

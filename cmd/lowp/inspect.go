@@ -59,7 +59,7 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 }
 
 func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
-	t, typeErr := lowp.ParseType(args[0])
+	t, typeErr := matarg.ParseType(args[0])
 	_, statErr := os.Stat(args[0])
 	f.compare = f.compare || f.ways.Formats != nil || f.ways.Block != mx.Block{}
 	switch {

@@ -12,12 +12,13 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
 // An invocation is what the root sets up for whichever command runs: the progress
-// bar, outputs that go to standard output, and the warnings so far.
+// bar, inputs and outputs that are pipes, and the warnings so far.
 type invocation struct {
 	meter    *meter // nil unless standard error is a terminal
 	warnings []string
@@ -50,7 +51,9 @@ func begin(cmd *cobra.Command, _ []string) error {
 		cmd.SetErr(meteredWriter{stderr, in.meter})
 		ctx = parallel.Watch(ctx, in.meter.watch)
 	}
-	cmd.SetContext(ctx)
+	inputs := &matarg.Session{Stdin: cmd.InOrStdin(), Warn: func(warnings ...string) { warn(cmd, warnings...) }}
+	in.undo = append(in.undo, inputs.Close)
+	cmd.SetContext(inputs.Context(ctx))
 	return nil
 }
 
@@ -85,7 +88,9 @@ func (in *invocation) prepareOutputs(cmd *cobra.Command) error {
 	case isDash(piped[0]) && isTerminal(cmd.OutOrStdout()):
 		return errors.New("the output is binary and standard output is a terminal; redirect it, or name a file")
 	}
-	in.undo = append(in.undo, outfile.Redirect(piped[0], cmd.OutOrStdout()))
+	for _, name := range append(piped, dashes...) { // the command may pick a format for a bare dash
+		in.undo = append(in.undo, outfile.Redirect(name, cmd.OutOrStdout()))
+	}
 	cmd.SetOut(cmd.ErrOrStderr())
 	return nil
 }
@@ -94,10 +99,10 @@ func (in *invocation) prepareOutputs(cmd *cobra.Command) error {
 var foreignExtensions = strings.Fields(`.csv .tsv .txt .hex .json .jsonl .yaml .md .xlsx .parquet .arrow
 	.pt .pth .ckpt .pkl .pickle .h5 .hdf5 .mat .onnx .pb .ggml .sft .st .safetensor .np .numpy .png .gz .bz2 .xz .zst .zip .tar`)
 
-// isDash reports whether an output is "-", or that with an extension to pick its format.
-func isDash(path string) bool {
-	return slices.Contains([]string{"-", "-.npy", "-.safetensors", "-.gguf"}, path)
-}
+// dashes are the names of standard output. An extension picks the format, as for a file.
+var dashes = []string{"-", "-.npy", "-.safetensors", "-.gguf"}
+
+func isDash(path string) bool { return slices.Contains(dashes, path) }
 
 // isStandardOutput also knows names such as /dev/stdout. A device, such as /dev/null,
 // can take both an output and the report.

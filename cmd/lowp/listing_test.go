@@ -56,6 +56,7 @@ func usageFacts() []string {
 		fmt.Sprintf("exit %d: success", exitOK),
 		fmt.Sprintf("exit %d: a comparison failed", exitMismatch),
 		fmt.Sprintf("exit %d: any other failure", exitError),
+		"any report: json .warnings array of strings, if the command warned",
 	}
 	for _, cmd := range tree(newRootCommand()) {
 		add := func(format string, args ...any) {

@@ -37,8 +37,11 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && (cmd.Flags().Changed("recipe") || cmd.Flags().Changed("profile")) && to.Recipe != mx.CompressedTensors {
 				return usageError(cmd, errors.New("NVFP4's global scale divides in compressed-tensors, so the recipe must match the convention"))
 			}
+			if f.output == "-" && to.ScalesPath == "" {
+				f.output = "-.safetensors" // raw bytes have no room for the scales
+			}
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {
-				if err := cmp.Or(matarg.CheckOutputs(nil, f.output, to.ScalesPath), src.CheckTyped()); err != nil {
+				if err := cmp.Or(matarg.CheckOutputs(matarg.Paths(cmd.Context(), args[0]), f.output, to.ScalesPath), src.CheckTyped()); err != nil {
 					return checkpoint.Report{}, err
 				}
 				if src.Whole() {

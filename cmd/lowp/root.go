@@ -55,11 +55,17 @@ A matrix argument is one of:
   FILE.npy                  FILE.npy:TYPE names the type of untyped codes
   FILE.safetensors:TENSOR   likewise .gguf, .npz, or a sharded checkpoint's folder
   FILE:TYPE:ROWSxCOLS       a raw little-endian file
-Add [I] or [I,J] to pick one matrix of a stack. An output's extension picks its
-format: .npy, .safetensors, or raw for any other.
+Add [I] or [I,J] to pick one matrix of a stack, and [0:16] for a range of rows.
+FILE may be a pipe, or - for standard input.
+
+An output's extension picks its format: .npy, .safetensors, or raw for any other.
+With -o -, -o -.npy or -o -.safetensors it goes to standard output, and the report
+to standard error.
 
 Types: f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz hif8 e2m3 e3m2 e2m1 e1m2 e8m0
-i8 u8 i16 u16 i32 u32 i64 u64, or their PyTorch, safetensors and CANN names.
+e3m4 e4m3b11fnuz float8_e4m3 i4 u4 i8 u8 i16 u16 i32 u32 i64 u64, or their PyTorch,
+safetensors and CANN names; or any small float by its fields, such as e6m9,
+e3m0_finite or binary8p4se.
 
 Exit status: 0 success, 1 a comparison failed, 2 bad usage or input, an
 unavailable back end, or an interruption.`,
@@ -131,6 +137,7 @@ func dispatch(ctx context.Context, root *cobra.Command, args []string) (*cobra.C
 		if err := checkDashes(cmd, args); err != nil {
 			return cmd, err
 		}
+		shieldStandardInput(cmd, args)
 	}
 	if cmd.Name() == "inspect" {
 		shieldNegatives(args)

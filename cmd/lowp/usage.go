@@ -8,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 )
 
 // usageError points to the command's help.
@@ -108,4 +110,26 @@ func checkDashes(cmd *cobra.Command, args []string) error {
 		}
 	}
 	return nil
+}
+
+// shield hides the dash that starts an argument from the flag parser. No real argument can hold it.
+const shield = "\x00"
+
+// shieldStandardInput lets -:f32:4x4 and -[0:16] pass as arguments, and not as flags.
+func shieldStandardInput(cmd *cobra.Command, args []string) {
+	check := cmd.Args
+	if check == nil {
+		return
+	}
+	for i, arg := range args {
+		if arg != "-" && matarg.IsStandardInput(arg) {
+			args[i] = shield + arg
+		}
+	}
+	cmd.Args = func(cmd *cobra.Command, args []string) error { // the command gets this same slice
+		for i, arg := range args {
+			args[i] = strings.TrimPrefix(arg, shield)
+		}
+		return check(cmd, args)
+	}
 }

@@ -81,23 +81,13 @@ func parseSize(text string) (size, error) {
 	return size{shape[0], shape[1]}, nil
 }
 
-// parseElementType points to the right command when given a scaled format.
+// parseElementType reads the name of a type, which for 4 bits stands for both its forms.
 func parseElementType(name string) (lowp.Type, error) {
-	if _, err := mx.ParseFormat(name); err == nil {
-		return 0, fmt.Errorf("%w: %s has scales, so it needs lowp quantize", lowp.ErrType, name)
-	}
-	t, err := lowp.ParseType(name)
+	t, err := matarg.ParseType(name)
 	return t.Unpacked(), err
 }
 
-// parseScaledFormat points to the right command when given an element type.
-func parseScaledFormat(name string) (mx.Format, error) {
-	format, err := mx.ParseFormat(name)
-	if _, typeErr := lowp.ParseType(name); err != nil && typeErr == nil {
-		err = fmt.Errorf("%w; with no scales it needs lowp convert", err)
-	}
-	return format, err
-}
+func parseScaledFormat(name string) (mx.Format, error) { return matarg.ParseFormat(name) }
 
 // parseName refuses what stands in a name's place when the name is missing: the
 // empty text of an unset variable, or the next flag.
@@ -105,7 +95,7 @@ func parseName(text string) (string, error) {
 	switch {
 	case text == "":
 		return "", errors.New("the name is empty")
-	case text[0] == '-' && text != "-":
+	case text[0] == '-' && !matarg.IsStandardInput(text):
 		return "", fmt.Errorf("the name is missing before %s; for a file that is called so, write ./%[1]s", text)
 	}
 	return text, nil
@@ -116,6 +106,9 @@ func parseName(text string) (string, error) {
 func parseOutput(path string) (string, error) {
 	if isDash(path) {
 		return path, nil
+	}
+	if matarg.IsStandardInput(path) {
+		return "", errors.New("an output has no type or shape; standard output is -, or -.npy or -.safetensors to pick a format")
 	}
 	if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") && isStandardOutput(path) {
 		return "", fmt.Errorf("%s is standard output, which carries the report; to send the output there instead, name it -", path)

@@ -10,8 +10,11 @@ import (
 	"github.com/lowp/lowp/internal/files/partial"
 )
 
-// Same reports whether two paths name one file, or would once it is written.
+// Same reports whether two paths name one file, or would once it is written. "-" names none.
 func Same(a, b string) bool {
+	if a == "-" || b == "-" {
+		return false
+	}
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	if errA == nil && errB == nil {

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -20,9 +19,19 @@ type Array struct {
 // Read returns the elements of the unscaled tensor that arg names.
 func Read(ctx context.Context, arg string) (Array, error) {
 	return With(ctx, arg, func(t tensorio.Tensor) (Array, error) {
-		m, err := t.Read()
+		m, err := readTensor(ctx, t)
 		return Array{m, t.Name(), t.Shape()}, err
 	})
+}
+
+// readTensor is [tensorio.Tensor.Read] under a context.
+func readTensor(ctx context.Context, t tensorio.Tensor) (lowp.Matrix, error) {
+	if t.Format() != 0 {
+		return t.Read() // for its refusal
+	}
+	m, err := t.ReadOperandContext(ctx)
+	plain, _ := m.(lowp.Matrix)
+	return plain, err
 }
 
 // ReadMatrix is [Read] for a tensor that must be a matrix, a row or a scalar.
@@ -31,7 +40,7 @@ func ReadMatrix(ctx context.Context, arg string) (lowp.Matrix, error) {
 		if err := CheckMatrix(t); err != nil {
 			return lowp.Matrix{}, err
 		}
-		return t.Read()
+		return readTensor(ctx, t)
 	})
 }
 
@@ -63,7 +72,7 @@ func (a Array) CheckValid(rows, cols int) error {
 // CheckMatrix refuses a stack of matrices, and says how to pick one.
 func CheckMatrix(t tensorio.Tensor) error {
 	shape := t.Shape()
-	if n := len(shape) - 2; n > 0 && t.Rows() != shape[n] {
+	if n := len(shape) - 2; isStack(t) {
 		return fmt.Errorf("%v: %w: %v is not a matrix; pick one with an index, as in %[1]v[0%[4]s]",
 			t, lowp.ErrShape, shape, strings.Repeat(",0", n-1))
 	}
@@ -73,15 +82,12 @@ func CheckMatrix(t tensorio.Tensor) error {
 // CheckTyped refuses a .npy file of unsigned integers whose type the argument
 // leaves out. Far more often than numbers they are codes of a type that numpy lacks.
 func (s *Source) CheckTyped() error {
-	if !s.unnamed() {
+	if s.Container() != "npy" || s.selector != "" && s.selector[0] != '[' {
 		return nil
 	}
-	return checkTyped(s.Tensors()[0], s.selector)
-}
-
-func checkTyped(t tensorio.Tensor, selector string) error {
+	t := s.Tensors()[0]
 	example, unsigned := likelyCodes[t.Type()]
-	if !unsigned || container.Of(t.Path()) != container.NPY || selector != "" && selector[0] != '[' {
+	if !unsigned {
 		return nil
 	}
 	return fmt.Errorf("%v: %w: %s can be the codes of many types, so name one, as in %[1]v:%[4]v or %[1]v:%[5]v", t, lowp.ErrType, t.StoredAs(), example, t.Type())

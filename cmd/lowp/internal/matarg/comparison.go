@@ -48,7 +48,7 @@ func (c Comparison) Read(ctx context.Context, gotArg, wantArg string) (got, want
 		}
 		return err
 	}
-	if _, raw := parseRaw(gotArg); c.Order != layout.ND && (wantOrder == layout.ND || !raw) {
+	if _, raw := rawArgOf(gotArg); c.Order != layout.ND && (wantOrder == layout.ND || !raw) {
 		if err = readWant(); err == nil {
 			got, err = read(gotArg, c.Order)
 		}
@@ -62,7 +62,7 @@ func (c Comparison) Read(ctx context.Context, gotArg, wantArg string) (got, want
 }
 
 func (c Comparison) readPlain(ctx context.Context, arg string) (Compared, error) {
-	in, err := With(ctx, arg, readValues)
+	in, err := With(ctx, arg, func(t tensorio.Tensor) (Compared, error) { return readValues(ctx, t) })
 	if err != nil || c.Valid == nil {
 		return in, err
 	}
@@ -73,14 +73,16 @@ func (c Comparison) readPlain(ctx context.Context, arg string) (Compared, error)
 	return in, nil
 }
 
-func readValues(t tensorio.Tensor) (in Compared, err error) {
+func readValues(ctx context.Context, t tensorio.Tensor) (in Compared, err error) {
 	in.Shape, in.Decoded = t.Shape(), t.Format() != 0
-	if in.Decoded {
-		in.Matrix, err = t.Decode(lowp.F32, mx.DequantizeOptions{})
-	} else {
-		in.Matrix, err = t.Read()
+	if !in.Decoded {
+		in.Matrix, err = readTensor(ctx, t)
+		return in, err
 	}
-	return in, err
+	if in.Matrix, err = lowp.NewMatrix(lowp.F32, t.Rows(), t.Cols()); err != nil {
+		return in, fmt.Errorf("%v: %w", t, err)
+	}
+	return in, t.DecodeIntoContext(ctx, in.Matrix, mx.DequantizeOptions{})
 }
 
 // stackOf returns the dimensions that count a tensor's matrices, without those of 1.

@@ -1,19 +1,15 @@
 package matarg
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/layout"
-	"github.com/lowp/lowp/tensorio"
 )
 
 // An Image is a tensor in memory whose elements are in a layout's order. Its
@@ -61,10 +57,16 @@ func stackLayout(order layout.Order, t lowp.Type, shape []int, opt layout.Option
 // argument, or the padded one that another file's dimensions give. The shape of
 // one matrix stands for each matrix of a stack.
 func ReadImage(ctx context.Context, arg string, order layout.Order, shape []int, opt layout.Options) (Image, error) {
-	if raw, ok := parseRaw(arg); ok {
+	if raw, ok := rawArgOf(arg); ok {
 		return raw.readImage(ctx, order, shape, opt)
 	}
-	a, err := Read(ctx, arg)
+	a, err := with(ctx, arg, func(_ *Source, t selection) (Array, error) {
+		if t.ranged && order != layout.ND && len(t.uncut.Shape()) <= 2 {
+			return Array{}, fmt.Errorf("%s: %w: in the layout %v the file's rows are not the matrix's, so a range cannot pick them; convert it to nd first", arg, lowp.ErrOption, order)
+		}
+		m, err := readTensor(ctx, t.Tensor)
+		return Array{m, t.Name(), t.Shape()}, err
+	})
 	if err != nil {
 		return Image{}, err
 	}
@@ -103,11 +105,19 @@ func fittingLayout(order layout.Order, t lowp.Type, shape, stored []int, opt lay
 	if err != nil || size == int64(l.Size()) {
 		return l, shape, err
 	}
-	if len(shape) == 2 && len(stored) > 2 {
-		return fittingLayout(order, t, slices.Concat(stored[:len(stored)-2], shape), nil, opt, size)
+	if stack := stackedLike(stored, shape); len(stack) > len(shape) {
+		return fittingLayout(order, t, stack, nil, opt, size)
 	}
 	rows, cols := l.Padded()
 	return l, nil, fmt.Errorf("%w: it holds %d bytes, but %v is padded to %dx%d and takes %d", lowp.ErrShape, size, l, rows, cols, l.Size())
+}
+
+// stackedLike gives the shape of one matrix the leading dimensions of stored.
+func stackedLike(stored, shape []int) []int {
+	if len(shape) != 2 || len(stored) <= 2 {
+		return shape
+	}
+	return slices.Concat(stored[:len(stored)-2], shape)
 }
 
 // ReadPlainImage is [Read], with the tensor as an image in the order ND.
@@ -137,31 +147,41 @@ func packed(m lowp.Matrix, rows, cols int) (lowp.Matrix, error) {
 	return l.Pack(lowp.MatrixOfBytes(m.Type(), rows, cols, m.Bytes()))
 }
 
-// A rawArg is FILE:TYPE:SHAPE, whatever the file's size.
-type rawArg struct {
-	path  string
-	size  int64
-	typ   lowp.Type
-	shape []int
+// rawArgOf returns an argument that is all of a raw file, whose size may then include padding.
+func rawArgOf(arg string) (rawArg, bool) {
+	raw, err := parseRaw(split(arg))
+	return raw, err == nil && raw.indices == "" && mayBeRaw(raw.path)
 }
 
-func parseRaw(arg string) (rawArg, bool) {
-	path := pathOf(arg)
-	typeName, dims, _ := strings.Cut(strings.TrimPrefix(arg[len(path):], ":"), ":")
-	t, typeErr := lowp.ParseType(typeName)
-	shape, shapeErr := ParseShape(dims)
-	info, err := os.Stat(path)
-	if cmp.Or(err, typeErr, shapeErr) != nil || info.IsDir() || container.Of(path) != container.Raw {
-		return rawArg{}, false
+// size returns the file's size. A stream is read for that, and refused past most bytes.
+func (r rawArg) size(ctx context.Context, most int) (int64, error) {
+	if isStream(r.path) {
+		st, err := rawStream(ctx, r.path, int64(most))
+		if err != nil {
+			return 0, err
+		}
+		return st.size, nil
 	}
-	return rawArg{path, info.Size(), t.Packed(), shape}, true
+	info, err := os.Stat(r.path)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", r.path, errors.Unwrap(err))
+	}
+	return info.Size(), nil
 }
 
 func (r rawArg) readImage(ctx context.Context, order layout.Order, shape []int, opt layout.Options) (_ Image, err error) {
 	if shape == nil {
 		shape = r.shape
 	}
-	l, shape, err := fittingLayout(order, r.typ, shape, r.shape, opt, r.size)
+	largest, err := stackLayout(order, r.typ, stackedLike(r.shape, shape), opt)
+	if err != nil {
+		return Image{}, fmt.Errorf("%s: %w", r.path, err)
+	}
+	size, err := r.size(ctx, largest.Size())
+	if err != nil {
+		return Image{}, err
+	}
+	l, shape, err := fittingLayout(order, r.typ, shape, r.shape, opt, size)
 	if err != nil {
 		return Image{}, fmt.Errorf("%s: %w", r.path, err)
 	}
@@ -169,12 +189,13 @@ func (r rawArg) readImage(ctx context.Context, order layout.Order, shape []int, 
 		return Image{}, fmt.Errorf("%s: %w: %v is the shape neither of the matrix nor of the file, for %v", r.path, lowp.ErrShape, r.shape, l)
 	}
 	stored, rows, cols := l.ImageShape()
-	f, err := tensorio.OpenRaw(r.path, stored, rows*cols)
+	r.typ = stored
+	f, err := r.open(ctx, rows*cols)
 	if err != nil {
 		return Image{}, err
 	}
 	defer func() { err = errors.Join(err, f.Close()) }()
-	m, err := f.Tensors()[0].Read()
+	m, err := readTensor(ctx, f.Tensors()[0])
 	return Image{Array{Matrix: m, Shape: shape}, l}, err
 }
 

@@ -4,7 +4,8 @@
 //	FILE.safetensors:TENSOR[:TYPE], and likewise .gguf, .npz, an index or a folder
 //	FILE:TYPE:ROWSxCOLS for a raw file
 //
-// each of which may end in an index, such as [3] or [3,0].
+// each of which may end in an index or a range of rows, such as [3], [0:16] or
+// [3,0:16]. FILE may be a pipe, or - for standard input.
 package matarg
 
 import (
@@ -15,7 +16,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/lowp/lowp"
@@ -36,23 +36,68 @@ func Open(ctx context.Context, arg string) (*Source, error) {
 	if arg == "" {
 		return nil, fmt.Errorf("%w: a file's name is empty", lowp.ErrOption)
 	}
-	path := pathOf(arg)
-	s := &Source{Path: path, selector: strings.TrimPrefix(arg[len(path):], ":")}
-	info, err := os.Stat(path)
-	if err == nil && !info.IsDir() && container.Of(path) == container.Raw {
-		err = s.openRaw()
-	} else {
-		s.File, err = tensorio.Open(path)
+	path, selector := split(arg)
+	raw, rawErr := parseRaw(path, selector)
+	openRaw := func() (*Source, error) {
+		f, err := raw.open(ctx, raw.shape...)
+		if err != nil {
+			return nil, err
+		}
+		return &Source{f, path, raw.indices}, nil
 	}
+	if rawErr == nil && mayBeRaw(path) {
+		return openRaw()
+	}
+	f, err := openWithHeader(ctx, path)
+	switch {
+	case err == nil:
+		warn(ctx, f.Warnings()...)
+		return &Source{f, path, selector}, nil
+	case errors.Is(err, fs.ErrNotExist):
+	case rawErr == nil: // it may be raw in spite of its extension
+		if s, rawErr := openRaw(); rawErr == nil {
+			return s, nil
+		}
+	case errors.Is(err, container.ErrRaw), errors.Is(err, lowp.ErrType) && strings.Contains(selector, ":") && mayBeRaw(path):
+		err = rawErr
+	}
+	return nil, err
+}
+
+func openWithHeader(ctx context.Context, path string) (*tensorio.File, error) {
+	if !isStream(path) {
+		return tensorio.Open(path)
+	}
+	st, err := headedStream(ctx, path)
 	if err != nil {
 		return nil, err
 	}
-	return s, nil
+	return tensorio.OpenReader(path, st.content, st.size)
 }
 
-var likelyPath = regexp.MustCompile(`(?i)^(.*?\.(?:npy|npz|safetensors|gguf|json))[:[]|^(.*):\w+:[\dx]+$`)
+// mayBeRaw reports whether path is no folder, and has no extension that lowp knows.
+func mayBeRaw(path string) bool {
+	info, err := os.Stat(path)
+	return container.Of(path) == container.Raw && (path == "-" || err != nil || !info.IsDir())
+}
+
+// IsStandardInput reports whether an argument's file is "-".
+func IsStandardInput(arg string) bool {
+	return arg == "-" || strings.HasPrefix(arg, "-:") || strings.HasPrefix(arg, "-[")
+}
+
+// split returns an argument's path, and what follows without its first colon.
+func split(arg string) (path, selector string) {
+	path = pathOf(arg)
+	return path, strings.TrimPrefix(arg[len(path):], ":")
+}
+
+var likelyPath = regexp.MustCompile(`(?i)^(.*?\.(?:npy|npz|safetensors|gguf|json))[:[]|^(.*):[\w-]+:[\dx]+(?:\[.*)?$`)
 
 func pathOf(arg string) string {
+	if IsStandardInput(arg) {
+		return "-"
+	}
 	drive := min(len(filepath.VolumeName(arg)), 2) // the colon of C: ends no path
 	for end := len(arg); end > drive; end = strings.LastIndexAny(arg[:end], ":[") {
 		if _, err := os.Lstat(arg[:end]); err == nil {
@@ -65,119 +110,26 @@ func pathOf(arg string) string {
 	return arg
 }
 
-func (s *Source) openRaw() error {
-	spec, _, _ := strings.Cut(s.selector, "[")
-	typeName, dims, ok := strings.Cut(spec, ":")
-	if !ok {
-		return fmt.Errorf("%s: %w: a raw file needs a type and a shape, as in %[1]s:f32:64x128", s.Path, lowp.ErrOption)
-	}
-	t, err := lowp.ParseType(typeName)
-	if _, swapped := lowp.ParseType(dims); err != nil && swapped == nil {
-		return fmt.Errorf("%s: %w: the type comes before the shape, as in %[1]s:%[3]s:%[4]s", s.Path, lowp.ErrOption, dims, typeName)
-	}
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Path, err)
-	}
-	shape, err := ParseShape(dims)
-	if err != nil {
-		return fmt.Errorf("%s: %w", s.Path, err)
-	}
-	s.selector = s.selector[len(spec):]
-	s.File, err = tensorio.OpenRaw(s.Path, t, shape...)
-	return err
-}
-
-// Folder returns the folder of a checkpoint that was named by its folder or its
-// index, and "" for a single file.
-func (s *Source) Folder() string {
-	if info, err := os.Stat(s.Path); err == nil && info.IsDir() {
-		return s.Path
-	}
-	if container.Of(s.Path) == container.Index {
-		return filepath.Dir(s.Path)
-	}
-	return ""
-}
-
 // Whole reports whether the argument is a file of named tensors and picks none of them.
 func (s *Source) Whole() bool { return s.selector == "" && !s.unnamed() }
 
-func (s *Source) unnamed() bool {
-	c := container.Of(s.Paths()[0])
-	return s.Paths()[0] == s.Path && (c == container.Raw || c == container.NPY)
-}
+func (s *Source) unnamed() bool { return s.Container() == "raw" || s.Container() == "npy" }
 
-// Selected returns the tensor that the argument picks, or the file's only one.
-func (s *Source) Selected() (tensorio.Tensor, error) { return s.indexed(s.selector) }
-
-var indexSuffix = regexp.MustCompile(`\[ *-?\d{1,9}(?: *, *-?\d{1,9})* *\]$`)
-
-// indexed resolves a trailing [1], [1,2] or [1][2], unless it is part of a name.
-func (s *Source) indexed(selector string) (tensorio.Tensor, error) {
-	suffix := indexSuffix.FindString(selector)
-	if _, err := s.Tensor(selector); err == nil || suffix == "" {
-		return s.typed(selector)
-	}
-	t, err := s.indexed(strings.TrimSuffix(selector, suffix))
-	if err != nil {
-		return t, err
-	}
-	var index []int
-	for field := range strings.SplitSeq(suffix, ",") {
-		i, _ := strconv.Atoi(strings.Trim(field, "[] "))
-		index = append(index, i)
-	}
-	return t.Index(index...)
-}
-
-// typed resolves TENSOR, TENSOR:TYPE or TYPE.
-func (s *Source) typed(selector string) (tensorio.Tensor, error) {
-	t, err := s.Tensor(selector)
-	if !errors.Is(err, fs.ErrNotExist) {
-		return t, err
-	}
-	colon := strings.LastIndex(selector, ":")
-	typ, typeErr := lowp.ParseType(selector[colon+1:])
-	switch {
-	case s.unnamed() && colon >= 0:
-		return t, fmt.Errorf("%s: %w: only a type may follow a .npy file, not %q", s.Path, lowp.ErrOption, selector)
-	case s.unnamed() && typeErr != nil:
-		return t, fmt.Errorf("%s: %w", s.Path, typeErr)
-	case typeErr != nil || colon < 0 && len(s.Tensors()) != 1:
-		return t, err
-	}
-	if t, err = s.Tensor(selector[:max(colon, 0)]); err != nil {
-		return t, err
-	}
-	return t.As(typ)
-}
-
-// ParseShape parses dimensions joined by x, such as 64x128.
-func ParseShape(s string) ([]int, error) {
-	var shape []int
-	for field := range strings.SplitSeq(strings.NewReplacer("X", "x", "×", "x").Replace(s), "x") {
-		n, err := strconv.ParseUint(strings.TrimSpace(field), 10, strconv.IntSize-1)
-		if errors.Is(err, strconv.ErrRange) {
-			return nil, fmt.Errorf("%w: %q overflows", lowp.ErrShape, s)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%w: %q is not a shape such as 64x128", lowp.ErrShape, s)
-		}
-		shape = append(shape, int(n))
-	}
-	return shape, nil
-}
-
-// With opens arg, hands its tensor to read, and closes it again.
-func With[T any](ctx context.Context, arg string, read func(tensorio.Tensor) (T, error)) (result T, err error) {
+// with opens arg, hands it and its tensor to read, and closes it again.
+func with[T any](ctx context.Context, arg string, read func(*Source, selection) (T, error)) (result T, err error) {
 	s, err := Open(ctx, arg)
 	if err != nil {
 		return result, err
 	}
 	defer func() { err = errors.Join(err, s.Close()) }()
-	t, err := s.Selected()
+	picked, err := s.indexed(s.selector)
 	if err != nil {
 		return result, err
 	}
-	return read(t)
+	return read(s, picked)
+}
+
+// With opens arg, hands its tensor to read, and closes it again.
+func With[T any](ctx context.Context, arg string, read func(tensorio.Tensor) (T, error)) (T, error) {
+	return with(ctx, arg, func(_ *Source, picked selection) (T, error) { return read(picked.Tensor) })
 }

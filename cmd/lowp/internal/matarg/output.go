@@ -21,10 +21,7 @@ const DefaultName = "tensor"
 // Save writes a, whole or not at all, in the format that the extension of path
 // picks, unless ctx has ended.
 func (a Array) Save(ctx context.Context, path string) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return tensorio.Save(path, cmp.Or(a.Name, DefaultName), a.Matrix, a.Shape)
+	return tensorio.SaveContext(ctx, path, cmp.Or(a.Name, DefaultName), a.Matrix, a.Shape)
 }
 
 // CheckOutputs refuses to overwrite an input, since what replaces it is rounded
@@ -57,6 +54,9 @@ func CheckOutputFile(ctx context.Context, path string, args ...string) error {
 	if err := CheckOutputs(Paths(ctx, args...), path); err != nil {
 		return err
 	}
+	if kind := container.Of(path); kind != container.Raw && kind != container.NPY && kind != container.Safetensors {
+		return fmt.Errorf("%s: %w: this command writes raw, .npy and .safetensors files; only lowp quantize writes GGUF, from a GGUF model", path, lowp.ErrUnsupported)
+	}
 	f, err := outfile.Create(path)
 	if err == nil {
 		f.Discard()
@@ -64,22 +64,33 @@ func CheckOutputFile(ctx context.Context, path string, args ...string) error {
 	return err
 }
 
-// Paths returns the files that the arguments read, a checkpoint's shards
-// included. It passes over an argument that cannot be opened.
+// Paths returns the files that the arguments read, with a checkpoint's shards, index
+// and configuration. It passes over what cannot be opened, and reads no pipe.
 func Paths(ctx context.Context, args ...string) []string {
 	var paths []string
 	for _, arg := range args {
-		if s, err := Open(ctx, arg); err == nil {
-			paths = append(append(paths, s.Path), s.Paths()...)
+		if IsStandardInput(arg) {
+			paths = append(paths, "/dev/stdin") // which may be a file
+		}
+		if s, err := openFile(ctx, arg); err == nil {
+			paths = append(append(paths, s.Path), s.Inputs()...)
 			_ = s.Close() // nothing was read
 		}
 	}
 	return paths
 }
 
+// openFile opens an argument unless it is a stream, which would have to be read.
+func openFile(ctx context.Context, arg string) (*Source, error) {
+	if isStream(pathOf(arg)) {
+		return nil, errors.ErrUnsupported
+	}
+	return Open(ctx, arg)
+}
+
 // IsWholeFile reports whether arg names all that its file holds.
 func IsWholeFile(ctx context.Context, arg string) bool {
-	s, err := Open(ctx, arg)
+	s, err := openFile(ctx, arg)
 	if err != nil {
 		return false
 	}
