@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/report"
 )
 
