@@ -35,14 +35,22 @@ const (
 	// same bits everywhere. NaN, infinities and the sign of a zero follow IEEE
 	// 754, with the sum of no products being +0 and every NaN positive.
 	Exact
+	// Int32 makes a product of i8, u8, i4 or u4 an integer product, as an integer D or Bias does
+	// under any accumulation. Its sum is exact, as on every chip, and an integer Bias joins it.
+	//
+	// With nothing else to apply, an integer D of 32 or 64 bits gets that sum, or if it does not
+	// fit, its low bits unless Mode saturates. Otherwise the sum is rounded to float32, the steps
+	// of Fast follow, and an integer D always saturates. An operand may have one float scale
+	// for all of it or for each line along K, which then serves as RowScale or ColScale.
+	Int32
 )
 
-var methods = enum.New[Method]("method", "fast", "fastest", "exact")
+var methods = enum.New[Method]("method", "fast", "fastest", "exact", "int32")
 
 // ParseMethod returns the method with the name that [Method.String] gives, in any letter case.
 func ParseMethod(name string) (Method, error) { return methods.Parse(name) }
 
-// String returns fast, fastest or exact.
+// String returns fast, fastest, exact or int32.
 func (m Method) String() string { return methods.String(m) }
 
 // MarshalText returns the name that String gives.
@@ -58,7 +66,7 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	}
 	chip, err := ParseChip(text)
 	if err != nil {
-		return nil, fmt.Errorf("accumulation %q is not fast, fastest, exact or a chip: %w", text, err)
+		return nil, fmt.Errorf("accumulation %q is not fast, fastest, exact, int32 or a chip: %w", text, err)
 	}
 	return chip, nil
 }

@@ -42,13 +42,7 @@ func argumentOf(op lowp.Operand) (argument, error) {
 }
 
 func plainArgument(m lowp.Matrix) (argument, error) {
-	if err := m.Check(); err != nil {
-		return argument{}, err
-	}
-	if !convert.FitsFloat32(m.Type()) {
-		return argument{}, fmt.Errorf("%w: %v is wider than float32; convert it first", lowp.ErrType, m.Type())
-	}
-	return argument{codes: m, global: 1, divisor: 1}, nil
+	return argument{codes: m, global: 1, divisor: 1}, m.Check()
 }
 
 func scaledArgument(m mx.Matrix) (argument, error) {
@@ -58,6 +52,18 @@ func scaledArgument(m mx.Matrix) (argument, error) {
 		a.global, a.divisor = 1, global
 	}
 	return a, m.Check()
+}
+
+// checkType refuses elements that float32 does not hold, but for float64 under [Exact].
+func (a *argument) checkType(acc Accumulation) error {
+	switch t := a.codes.Type(); {
+	case convert.FitsFloat32(t) || t == lowp.F64 && acc == Exact:
+		return nil
+	case t == lowp.F64:
+		return fmt.Errorf("%w: %v is wider than float32, and only an exact product takes it; convert it first", lowp.ErrType, t)
+	default:
+		return fmt.Errorf("%w: %v is wider than float32; convert it first", lowp.ErrType, t)
+	}
 }
 
 // shape returns the rows and columns of op(a).
@@ -88,12 +94,4 @@ func (a *argument) operand(kMajor bool) operand.Operand {
 		o.Lines, o.K, o.Block = o.K, o.Lines, a.block.Rows
 	}
 	return o
-}
-
-// surveyed is operand with its Range.
-func (a *argument) surveyed(kMajor bool) operand.Operand {
-	if a.extent != (operand.Extent{}) {
-		return a.operand(kMajor)
-	}
-	return a.operand(kMajor).Surveyed()
 }

@@ -73,7 +73,7 @@ func BoundInto(ctx context.Context, lo, hi lowp.Matrix, a, b lowp.Operand, opt O
 	var ends [2][]float64
 	for i, m := range []lowp.Matrix{lo, hi} {
 		var err error
-		if p, err = newProblem(ctx, m, a, b, opt); err != nil {
+		if p, err = newFloatProblem(ctx, m, a, b, opt); err != nil {
 			return wrap(err)
 		}
 		if ends[i], err = lowp.Elements[float64](m); err != nil {

@@ -49,7 +49,7 @@ func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Opt
 
 // newComputedProblem is newProblem for a d that holds the result already, and so cannot also hold C.
 func newComputedProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (matmul.Problem, error) {
-	p, err := newProblem(ctx, d, a, b, opt)
+	p, err := newFloatProblem(ctx, d, a, b, opt)
 	if err == nil && p.C.Present() && d.Overlaps(opt.C) {
 		err = fmt.Errorf("%w: C is D, which the product has overwritten; pass a copy of C from before it", lowp.ErrOverlap)
 	}

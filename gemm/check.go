@@ -29,17 +29,23 @@ type input struct {
 type arguments struct {
 	a, b    argument
 	m, n, k int
-	inputs  [8]input // absent ones are zero
+	inputs  [9]input // absent ones are zero
 }
 
 func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err error) {
-	if err := checkFloats("D", d); err != nil {
-		return args, err
+	if err := d.Check(); err != nil {
+		return args, fmt.Errorf("matrix D: %w", err)
 	}
-	if args.a, err = argumentOf(a); err != nil {
+	if args.a, err = argumentOf(a); err == nil {
+		err = args.a.checkType(opt.Accumulate)
+	}
+	if err != nil {
 		return args, fmt.Errorf("operand A: %w", err)
 	}
-	if args.b, err = argumentOf(b); err != nil {
+	if args.b, err = argumentOf(b); err == nil {
+		err = args.b.checkType(opt.Accumulate)
+	}
+	if err != nil {
 		return args, fmt.Errorf("operand B: %w", err)
 	}
 	var kB int
@@ -52,12 +58,12 @@ func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err 
 	if opt.Beta == 0 {
 		opt.C = lowp.Matrix{}
 	}
-	if err := checkOptions(d, opt); err != nil {
+	if err := cmp.Or(checkOptions(d, opt), checkIntegers(d, &args, opt)); err != nil {
 		return args, err
 	}
 	args.inputs = [...]input{
 		{"A", args.a.codes}, {"A's scales", args.a.scales}, {"B", args.b.codes}, {"B's scales", args.b.scales},
-		{"C", opt.C}, {"Bias", opt.Bias}, {"RowScale", opt.RowScale}, {"ColScale", opt.ColScale},
+		{"C", opt.C}, {"Bias", opt.Bias}, {"RowScale", opt.RowScale}, {"ColScale", opt.ColScale}, {"ZeroPoint", opt.ZeroPoint},
 	}
 	for _, in := range args.inputs {
 		if d.Overlaps(in.matrix) && (in.name != "C" || inplace.Clash(d, in.matrix)) {
@@ -72,7 +78,7 @@ func checkOptions(d lowp.Matrix, opt *Options) error {
 		return err
 	}
 	_, err := parallel.Workers(opt.Workers)
-	return cmp.Or(err, opt.Mode.Check(), checkC(d, opt), checkVector("Bias", opt.Bias, d.Cols()),
+	return cmp.Or(err, opt.Mode.Check(), checkC(d, opt), checkVector("Bias", opt.Bias, d.Cols()), checkVectorOrOne("ZeroPoint", opt.ZeroPoint, d.Cols()),
 		checkScale("RowScale", opt.RowScale, d.Rows()), checkScale("ColScale", opt.ColScale, d.Cols()))
 }
 
@@ -118,14 +124,24 @@ func checkVector(name string, v lowp.Matrix, n int) error {
 	if shape := [2]int{v.Rows(), v.Cols()}; shape != [2]int{1, n} && shape != [2]int{n, 1} {
 		return fmt.Errorf("%w: %s is %v, not a row or a column of %d", lowp.ErrShape, name, v, n)
 	}
-	return checkFloats(name, v)
+	if err := v.Check(); err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
 }
 
-func checkScale(name string, v lowp.Matrix, n int) error {
+func checkVectorOrOne(name string, v lowp.Matrix, n int) error {
 	if v.Rows() == 1 && v.Cols() == 1 {
 		n = 1
 	}
-	if err := checkVector(name, v, n); err != nil {
+	return checkVector(name, v, n)
+}
+
+func checkScale(name string, v lowp.Matrix, n int) error {
+	if v.IsZero() {
+		return nil
+	}
+	if err := cmp.Or(checkVectorOrOne(name, v, n), checkFloats(name, v)); err != nil {
 		return err
 	}
 	if !convert.FitsFloat32(v.Type()) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/matmul"
 )
 
 // Options holds everything about a product but D, A and B. The zero value is
@@ -28,12 +29,16 @@ type Options struct {
 	// C is M×N, of any float type. It may be exactly D.
 	C lowp.Matrix
 	// Bias, if present, has N values, as a row or a column, of any float type.
+	// One of integers makes this an integer product, and is added before the scales: see [Int32].
 	Bias lowp.Matrix
 
 	// RowScale and ColScale, if present, multiply the product after alpha and
 	// in that order. They have M and N values, or a single one, of any float
 	// type but float64.
 	RowScale, ColScale lowp.Matrix
+	// ZeroPoint, if present, has N whole numbers or a single one, of any type. It is for
+	// a D of integers of at most 16 bits, and is added between rounding and saturating.
+	ZeroPoint lowp.Matrix
 
 	// Accumulate says how the products are summed. Nil is [Fast].
 	Accumulate Accumulation
@@ -60,14 +65,26 @@ const (
 	// any, are added in float32 and the result is rounded again. Under [Exact]
 	// the sum is alpha·op(A)·op(B) rounded to the nearest float32.
 	CShuffle
+	// ColumnFirst is RoundOnce with ColScale before RowScale, as in Ascend's kernels.
+	ColumnFirst
+	// PackedScale is ColumnFirst for an integer product whose column scales Ascend takes packed in 64 bits.
+	// They lose their low 13 bits, and a result for a D of 8 bits is held to 9 before its ZeroPoint.
+	PackedScale
 )
 
-var epilogues = enum.New[Epilogue]("epilogue", "once", "cshuffle")
+var epilogueOrders = [...]matmul.Order{
+	RoundOnce:   {},
+	CShuffle:    {CShuffle: true},
+	ColumnFirst: {ColumnFirst: true},
+	PackedScale: {ColumnFirst: true, PackedScale: true},
+}
+
+var epilogues = enum.New[Epilogue]("epilogue", "once", "cshuffle", "col-first", "packed-scale")
 
 // ParseEpilogue returns the epilogue with the name that [Epilogue.String] gives, in any letter case.
 func ParseEpilogue(name string) (Epilogue, error) { return epilogues.Parse(name) }
 
-// String returns once or cshuffle.
+// String returns once, cshuffle, col-first or packed-scale.
 func (e Epilogue) String() string { return epilogues.String(e) }
 
 // MarshalText returns the name that String gives.
@@ -76,12 +93,12 @@ func (e Epilogue) MarshalText() ([]byte, error) { return epilogues.Marshal(e) }
 // UnmarshalText accepts the names that [ParseEpilogue] does.
 func (e *Epilogue) UnmarshalText(text []byte) error { return enum.Unmarshal(e, text, ParseEpilogue) }
 
-// Mul sets d, an M×N matrix of any float type, to the product of a and b.
+// Mul sets d, an M×N matrix, to the product of a and b.
 //
 // Each operand is a [lowp.Matrix] of float32 or of any type of at most 16 bits,
 // an [mx.Matrix], whose blocks may run along K or across it, a pointer to either,
-// or a [Prepared]. Integers count as the numbers that they are; a d of an integer
-// type is [lowp.ErrType]. Any of M, N and K may be zero. Apart from C, no input may
+// or a [Prepared]. Under [Exact] it may also be float64. Integers count as the numbers that they
+// are; d may have an integer type only in an integer product, which [Int32] describes. Any of M, N and K may be zero. Apart from C, no input may
 // share memory with d.
 //
 // An error in the arguments is returned before anything is written. If ctx is

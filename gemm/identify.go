@@ -80,6 +80,7 @@ func identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options
 	case opt.Mode.Rounding == lowp.Stochastic:
 		return Identification{}, fmt.Errorf("%w: a device's stochastic rounding cannot be reproduced; use CompareBound", lowp.ErrOption)
 	}
+	p.A, p.B = p.A.Surveyed(), p.B.Surveyed() // so that every sample takes the whole product's route
 	t := &trial{p, [2]chipInput{chipInputOf(&p.A), chipInputOf(&p.B)}}
 	tiles := sampleTiles(p.M, p.N, cmp.Or(search.Samples, defaultSamples))
 	candidates := t.candidates()

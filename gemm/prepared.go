@@ -1,6 +1,7 @@
 package gemm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -19,12 +20,12 @@ type Prepared struct{ argument argument }
 // Pack prepares b for products whose TransB is transB. The result has b's shape,
 // so it takes b's place in those products with no other change.
 func Pack(ctx context.Context, b lowp.Operand, transB bool) (*Prepared, error) {
-	if ctx == nil {
-		return nil, wrap(errNilContext)
+	if err := parallel.CheckContext(ctx); err != nil {
+		return nil, wrap(err)
 	}
 	w, err := argumentOf(b)
 	if err == nil {
-		err = w.checkHost()
+		err = cmp.Or(w.checkType(nil), w.checkHost())
 	}
 	if err != nil {
 		return nil, fmt.Errorf("gemm: operand B: %w", err)
@@ -40,7 +41,7 @@ func Pack(ctx context.Context, b lowp.Operand, transB bool) (*Prepared, error) {
 		return nil, wrap(err)
 	}
 	w.flipped = !transB
-	w.extent = w.surveyed(transB).Range
+	w.extent = w.operand(transB).Surveyed().Range
 	return &Prepared{w}, nil
 }
 

@@ -10,12 +10,10 @@ import (
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-var errNilContext = fmt.Errorf("%w: the context is nil", lowp.ErrOption)
-
-// newProblem checks a product on host memory, and leaves only its routes to be chosen.
+// newProblem checks a product on host memory, and leaves only its accumulation to be chosen.
 func newProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (matmul.Problem, error) {
-	if ctx == nil {
-		return matmul.Problem{}, errNilContext
+	if err := parallel.CheckContext(ctx); err != nil {
+		return matmul.Problem{}, err
 	}
 	args, err := check(d, a, b, &opt)
 	if err != nil {
@@ -31,26 +29,48 @@ func newProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Optio
 	}
 	workers, err := parallel.Workers(opt.Workers)
 	p := matmul.Problem{
-		M: args.m, N: args.n, K: args.k, A: args.a.surveyed(!opt.TransA), B: args.b.surveyed(opt.TransB), D: convert.GridOf(d),
+		M: args.m, N: args.n, K: args.k, A: args.a.operand(!opt.TransA), B: args.b.operand(opt.TransB), D: convert.GridOf(d),
 		Alpha: 1, Beta: opt.Beta, C: matmul.TermOf(opt.C), Bias: matmul.TermOf(opt.Bias),
 		RowScale: matmul.TermOf(opt.RowScale), ColScale: matmul.TermOf(opt.ColScale),
-		CShuffle: opt.Epilogue == CShuffle, Mode: opt.Mode, Workers: workers, Share: workers, BatchRows: args.m,
+		ZeroPoint: matmul.TermOf(opt.ZeroPoint),
+		Order:     epilogueOrders[opt.Epilogue], Mode: opt.Mode, Workers: workers, Share: workers, BatchRows: args.m,
 	}
 	if opt.Alpha != nil {
 		p.Alpha = *opt.Alpha
 	}
+	if err == nil && asksIntegers(d, &opt) != "" {
+		err = makeInteger(&p, &args, &opt)
+	}
 	return p, err
+}
+
+// routesOf returns p's routes under an accumulation. An integer product has its own, whatever that is.
+func routesOf(ctx context.Context, p matmul.Problem, acc Accumulation) ([]matmul.Route, error) {
+	switch {
+	case p.Routes != nil:
+		return p.Routes, nil
+	case acc == nil:
+		acc = Fast
+	}
+	return acc.routes(ctx, p)
 }
 
 // multiply computes p under an accumulation.
 func multiply(ctx context.Context, p matmul.Problem, acc Accumulation) (err error) {
-	if acc == nil {
-		acc = Fast
-	}
-	if p.Routes, err = acc.routes(ctx, p); err != nil {
+	if p.Routes, err = routesOf(ctx, p, acc); err != nil {
 		return err
 	}
 	return matmul.Run(ctx, &p)
+}
+
+// newFloatProblem is newProblem for the calls that ignore opt.Accumulate, and judge floating-point sums.
+func newFloatProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (matmul.Problem, error) {
+	opt.Accumulate = nil
+	p, err := newProblem(ctx, d, a, b, opt)
+	if err == nil && p.Routes != nil {
+		err = fmt.Errorf("%w: with %s the sums are exact on every chip; compare with Mul's result", lowp.ErrType, asksIntegers(d, &opt))
+	}
+	return p, err
 }
 
 // wrap names the package in an error.

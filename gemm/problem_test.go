@@ -47,11 +47,15 @@ var (
 	elementTypes = oracle.Types(func(t lowp.Type) bool { return t.IsFloat() && t.Bits() <= 8 && t != lowp.E8M0 || t == lowp.I8 })
 )
 
+// formats are the types of a problem's operands and of its D, beside the usual ones.
+type formats struct{ operands, results []lowp.Type }
+
 type drawer struct {
 	*rapid.T
 	rng      *rand.Rand
 	flavour  flavour
 	integers bool // whether to draw only types that the integer kernels take
+	formats
 }
 
 // code draws an input. Any code will do for that, so it takes the library's rounding, which is far quicker than the oracle's.
@@ -102,6 +106,10 @@ func (d drawer) operand(count, k int, linesAreRows, flip bool) (lowp.Operand, []
 		types = integerTypes
 	}
 	t := rapid.SampledFrom(types).Draw(d.T, "type")
+	if len(d.operands) > 0 && d.rng.IntN(4) > 0 {
+		t = d.operands[d.rng.IntN(len(d.operands))]
+		scaled = scaled && mx.Wrap(d.matrix(t, 1, 1), d.matrix(lowp.E8M0, 1, 1), mx.FP8.Block()).Check() == nil
+	}
 	rows, cols := orient(count, k)
 	codes := d.repeated(d.matrix(t, rows, cols), linesAreRows, 64, flip)
 	var op lowp.Operand = codes
@@ -181,7 +189,11 @@ func (d drawer) vector(name string, n int, types []lowp.Type) lowp.Matrix {
 }
 
 func drawProblem(t *rapid.T, flavours ...flavour) *problem {
-	d := drawer{t, rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), rapid.SampledFrom(flavours).Draw(t, "flavour"), rapid.Bool().Draw(t, "integers")}
+	return formats{}.drawProblem(t, flavours...)
+}
+
+func (f formats) drawProblem(t *rapid.T, flavours ...flavour) *problem {
+	d := drawer{t, rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), rapid.SampledFrom(flavours).Draw(t, "flavour"), rapid.Bool().Draw(t, "integers"), f}
 	p := &problem{m: d.rng.IntN(8), n: d.rng.IntN(19), k: d.rng.IntN(5)}
 	switch {
 	case d.flavour == cancels:
@@ -193,6 +205,9 @@ func drawProblem(t *rapid.T, flavours ...flavour) *problem {
 	p.a, p.lines[0] = d.operand(p.m, p.k, !p.opt.TransA, false)
 	p.b, p.lines[1] = d.operand(p.n, p.k, p.opt.TransB, true)
 	out := rapid.SampledFrom(append([]lowp.Type{lowp.F32, lowp.F32, lowp.BF16}, floatTypes...)).Draw(t, "out")
+	if len(f.results) > 0 && d.rng.IntN(3) == 0 {
+		out = f.results[d.rng.IntN(len(f.results))]
+	}
 	p.d, p.memory = oracle.Matrix(out, p.m, p.n, d.rng.IntN(3), func(int, int) uint64 { return d.code(out) })
 	if rapid.Bool().Draw(t, "bare") {
 		return p

@@ -46,6 +46,10 @@ func (b *backend) Mul(ctx context.Context, d lowp.Matrix, x, y lowp.Operand, opt
 	return gemm.Mul(b.withTiles(ctx), d, x, y, opt)
 }
 
+func (b *backend) MulGrouped(ctx context.Context, d lowp.Matrix, x lowp.Operand, y []lowp.Operand, groups gemm.Groups, opt gemm.Options) error {
+	return gemm.MulGrouped(b.withTiles(ctx), d, x, y, groups, opt)
+}
+
 // withTiles adds the tiles to the routes of gemm.Fast. A nil context is left for gemm to refuse.
 func (b *backend) withTiles(ctx context.Context) context.Context {
 	if ctx == nil {

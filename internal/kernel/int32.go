@@ -38,14 +38,23 @@ func multiplyWordsGo[A, B uint8 | int8 | int16](c []int32, ldc int, a, b []int32
 
 // FlipSignBits turns int8 into uint8 that are 128 greater, or back, in whole words.
 func FlipSignBits(x []int32) {
-	if pairs := len(x) / 2; pairs > 0 && native.Address(native.Bytes(x))%8 == 0 {
-		words := native.Slice[uint64](native.Bytes(x))
-		for i := range words {
-			words[i] ^= 0x8080808080808080
-		}
-		x = x[2*pairs:]
+	done := wholeAVX2(len(x), 8)
+	if done > 0 {
+		flipSignBitsAVX2(x)
 	}
-	for i := range x {
+	for i := done; i < len(x); i++ {
 		x[i] ^= ^0x7F7F7F7F
+	}
+}
+
+// AddInt32 adds x to acc, which is no longer, and wraps.
+func AddInt32(acc, x []int32) {
+	x = x[:len(acc)]
+	done := wholeAVX2(len(acc), 8)
+	if done > 0 {
+		addInt32AVX2(acc, x)
+	}
+	for i := done; i < len(acc); i++ {
+		acc[i] += x[i]
 	}
 }

@@ -15,3 +15,9 @@ func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panel
 
 //go:noescape
 func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+
+//go:noescape
+func flipSignBitsAVX2(x []int32)
+
+//go:noescape
+func addInt32AVX2(acc []int32, x []int32)

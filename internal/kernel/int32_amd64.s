@@ -2725,3 +2725,55 @@ store70:
 done65:
 	VZEROUPPER
 	RET
+
+// func flipSignBitsAVX2(x []int32)
+// Requires: AVX, AVX2
+TEXT ·flipSignBitsAVX2(SB), $0-24
+	MOVQ    x_base+0(FP), AX
+	VMOVUPS table1<>+0(SB), Y0
+	MOVQ    x_len+8(FP), CX
+	SUBQ    $0x00000008, CX
+	JL      done72
+
+loop71:
+	VPXOR   (AX), Y0, Y1
+	VMOVUPS Y1, (AX)
+	ADDQ    $0x00000020, AX
+	SUBQ    $0x00000008, CX
+	JGE     loop71
+
+done72:
+	VZEROUPPER
+	RET
+
+DATA table1<>+0(SB)/4, $0x80808080
+DATA table1<>+4(SB)/4, $0x80808080
+DATA table1<>+8(SB)/4, $0x80808080
+DATA table1<>+12(SB)/4, $0x80808080
+DATA table1<>+16(SB)/4, $0x80808080
+DATA table1<>+20(SB)/4, $0x80808080
+DATA table1<>+24(SB)/4, $0x80808080
+DATA table1<>+28(SB)/4, $0x80808080
+GLOBL table1<>(SB), RODATA|NOPTR, $32
+
+// func addInt32AVX2(acc []int32, x []int32)
+// Requires: AVX, AVX2
+TEXT ·addInt32AVX2(SB), $0-48
+	MOVQ acc_base+0(FP), AX
+	MOVQ x_base+24(FP), CX
+	MOVQ acc_len+8(FP), DX
+	SUBQ $0x00000008, DX
+	JL   done74
+
+loop73:
+	VMOVUPS (AX), Y0
+	VPADDD  (CX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	ADDQ    $0x00000020, AX
+	ADDQ    $0x00000020, CX
+	SUBQ    $0x00000008, DX
+	JGE     loop73
+
+done74:
+	VZEROUPPER
+	RET

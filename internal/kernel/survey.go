@@ -37,6 +37,9 @@ func (s *Survey) Add(x []float64) {
 	}
 }
 
+// GiveUp makes a sequence's sum of squares infinite.
+func (s *Survey) GiveUp(lane int) { s.state[lane] = math.Inf(1) }
+
 // Lane returns a sequence's sum of squares, as rounded on the way, and a power
 // of two that divides every element: +Inf if all are zero. The second means
 // nothing unless the first is finite.

@@ -155,6 +155,8 @@ var twinCases = map[string]func(c *trial, n int){
 		KeepLarger(acc, anyBits[float32](c, n))
 		KeepLarger(acc, anyBits[float32](c, n))
 		FixNaNs(anyBits[float32](c, n))
+		FlipSignBits(anyBits[int32](c, n))
+		AddInt32(anyBits[int32](c, n), anyBits[int32](c, n))
 		CopyFixingNaNs(anyBits[float32](c, n), anyBits[float32](c, n))
 	},
 	"reductions": func(c *trial, n int) {

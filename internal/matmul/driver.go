@@ -38,6 +38,32 @@ func Run(ctx context.Context, p *Problem) error {
 	return j.run(p.Workers)
 }
 
+// mostProblems is the most that have plans at one time, which bounds their memory.
+const mostProblems = 256
+
+// RunAll is [Run] for count problems, which the workers also make and plan.
+func RunAll(ctx context.Context, workers, count int, problem func(i int) Problem) error {
+	for wave := range span(0, count).Parts(mostProblems) {
+		if err := runWave(ctx, workers, wave, problem); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func runWave(ctx context.Context, workers int, wave Span, problem func(i int) Problem) error {
+	j := newJob(ctx, wave.Len)
+	defer j.release()
+	err := parallel.Run(parallel.Watch(ctx, nil), workers, wave.Len, func(_, i int) {
+		j.problems[i] = problem(wave.Start + i)
+		j.plans[i] = j.problems[i].plan(ctx)
+	})
+	if err != nil {
+		return err
+	}
+	return j.run(workers)
+}
+
 func newJob(ctx context.Context, problems int) *job {
 	j := jobs.get()
 	if j.doTask == nil {

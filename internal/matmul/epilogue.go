@@ -12,8 +12,8 @@ import (
 // An epilogue takes float32 sums to D, a row of a tile at a time. Each step is one
 // float32 operation, and none is fused with another. It is one goroutine's memory.
 type epilogue struct {
-	rounding                convert.Plan
-	bias, colScale, scratch [tileCols]float32
+	rounding                           convert.Plan
+	bias, colScale, zeroPoint, scratch [tileCols]float32
 }
 
 // Finish writes a tile of D from its sums, whose rows are pitch apart, and their
@@ -36,6 +36,10 @@ func (e *epilogue) begin(p *Problem, cols Span) {
 	e.rounding = convert.NewPlan(p.D.Type, lowp.F32, p.Mode)
 	loadVector(&p.Bias, e.bias[:], cols)
 	loadVector(&p.ColScale, e.colScale[:], cols)
+	loadVector(&p.ZeroPoint, e.zeroPoint[:], cols)
+	for j := 0; j < cols.Len && p.PackedScale; j++ {
+		e.colScale[j] = math.Float32frombits(math.Float32bits(e.colScale[j]) &^ (1<<13 - 1))
+	}
 }
 
 // finishRow writes a row of D, from col on.
@@ -43,10 +47,13 @@ func (e *epilogue) finishRow(p *Problem, row, col int, x []float32, factor float
 	if factor != 1 {
 		kernel.Scale(x, factor)
 	}
+	if p.ColScale.Present() && p.ColumnFirst {
+		kernel.Mul(x, e.colScale[:])
+	}
 	if p.RowScale.Present() {
 		kernel.Scale(x, float32(p.RowScale.element(row, 1)))
 	}
-	if p.ColScale.Present() {
+	if p.ColScale.Present() && !p.ColumnFirst {
 		kernel.Mul(x, e.colScale[:])
 	}
 	if p.RoundsTwice() && convert.FitsFloat32(p.D.Type) {
@@ -61,11 +68,27 @@ func (e *epilogue) finishRow(p *Problem, row, col int, x []float32, factor float
 	if p.Bias.Present() {
 		kernel.Add(x, e.bias[:])
 	}
+	if p.ZeroPoint.Present() {
+		e.addZeroPoints(p, x, p.index(row, col))
+	}
 	if p.D.Type == lowp.F32 && p.Mode == (lowp.Mode{}) {
 		kernel.CopyFixingNaNs(native.Slice[float32](p.D.From(row, col)), x)
 	} else {
 		kernel.FixNaNs(x)
 		p.D.Store(&e.rounding, row, col, native.Bytes(x), len(x), p.index(row, col))
+	}
+}
+
+// addZeroPoints rounds x to whole numbers first, so that a tie does not depend on its zero point.
+func (e *epilogue) addZeroPoints(p *Problem, x []float32, index uint64) {
+	whole := e.scratch[:len(x)]
+	plan := convert.NewPlan(lowp.F32, lowp.F32, lowp.Mode{Rounding: p.Mode.Rounding, Quirks: lowp.Integral, Seed: p.Mode.Seed, Offset: p.Mode.Offset})
+	plan.Run(native.Bytes(whole), native.Bytes(x), len(x), index)
+	for j, r := range whole {
+		if p.PackedScale && p.D.Type.Bits() <= 8 {
+			r = min(max(r, -256), 255)
+		}
+		x[j] = r + e.zeroPoint[j]
 	}
 }
 

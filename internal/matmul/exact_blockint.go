@@ -19,7 +19,7 @@ func (w *exactWorker) sumTile(ctx context.Context, e *exactPlan, t Tile) bool {
 }
 
 func (w *exactWorker) survey(ctx context.Context, e *exactPlan, t Tile, packOnly bool) bool {
-	w.lines.begin(t, e.down && !packOnly)
+	w.lines.begin(e.Problem, t, e.down && !packOnly)
 	finished := w.sum(ctx, e.Problem, t, pass[float64]{observer: &w.lines, packOnly: packOnly})
 	w.lines.end(e.K)
 	return finished

@@ -1,6 +1,7 @@
 package matmul
 
 import (
+	"github.com/lowp/lowp"
 	"math"
 	"slices"
 
@@ -19,6 +20,8 @@ type lineSurvey struct {
 	// product is; toward -Inf it is +0 only if every product is. Negating A
 	// before, and the sum after, turns the one rule into the other.
 	negate bool
+	// clampA and clampB are set for float64 operands, whose products could leave float64's range.
+	clampA, clampB bool
 }
 
 // lineSize describes a line's elements.
@@ -28,7 +31,7 @@ type lineSize struct {
 	quanta  float64 // the norm in units of that
 }
 
-func (l *lineSurvey) begin(t Tile, negate bool) {
+func (l *lineSurvey) begin(p *Problem, t Tile, negate bool) {
 	reset := func(surveys []kernel.Survey, n int) []kernel.Survey {
 		surveys = slices.Grow(surveys[:0], n)[:n]
 		for i := range surveys {
@@ -38,12 +41,15 @@ func (l *lineSurvey) begin(t Tile, negate bool) {
 	}
 	l.rowSurveys = reset(l.rowSurveys, t.Rows.Len)
 	l.panelSurveys = reset(l.panelSurveys, parallel.Parts(t.Cols.Len, kernel.SurveyLanes))
-	l.negate = negate
+	l.negate, l.clampA, l.clampB = negate, p.A.Codes.Type == lowp.F64, p.B.Codes.Type == lowp.F64
 }
 
 func (l *lineSurvey) packedRows(a []float64, rows, kc int) {
 	for i := range rows {
 		row := a[i*kernel.RowPitch:][:kc]
+		if l.clampA {
+			clamp(row, &l.rowSurveys[i])
+		}
 		if l.rowSurveys[i].Add(row); l.negate {
 			kernel.Scale(row, -1)
 		}
@@ -52,7 +58,22 @@ func (l *lineSurvey) packedRows(a []float64, rows, kc int) {
 
 func (l *lineSurvey) packedPanels(b []float64, firstCol, cols, kc int) {
 	for j := 0; j < cols; j += kernel.SurveyLanes {
-		l.panelSurveys[(firstCol+j)/kernel.SurveyLanes].Add(b[j*kc:][:kernel.SurveyLanes*kc])
+		survey, panel := &l.panelSurveys[(firstCol+j)/kernel.SurveyLanes], b[j*kc:][:kernel.SurveyLanes*kc]
+		if l.clampB {
+			clamp(panel, survey)
+		}
+		survey.Add(panel)
+	}
+}
+
+// clamp replaces each very large or very small value by ±1, and gives up on the error of its line.
+// The line's sums are then all redone in integers, and still tell which are NaN, infinite or −0.
+func clamp(x []float64, survey *kernel.Survey) {
+	for i, value := range x {
+		if size := math.Abs(value); size > 0x1p400 && size <= math.MaxFloat64 || size < 0x1p-400 && size != 0 {
+			x[i] = math.Copysign(1, value)
+			survey.GiveUp(i % kernel.SurveyLanes)
+		}
 	}
 }
 

@@ -47,11 +47,15 @@ func (b *boundPlan) Do(ctx context.Context, task int) {
 	}
 	for i := range t.Rows.Len {
 		w.Row, w.Cols = t.Rows.Start+i, t.Cols
-		s := bound.Sums{Factors: [3]float64{b.Factor(), b.RowScale.element(w.Row, 1)}, Beta: float64(b.Beta)}
+		s, rowStep, colStep := bound.Sums{Beta: float64(b.Beta)}, 1, 2
+		if b.ColumnFirst {
+			rowStep, colStep = 2, 1
+		}
+		s.Factors[0], s.Factors[rowStep] = b.Factor(), b.RowScale.element(w.Row, 1)
 		for j := range t.Cols.Len {
 			col := t.Cols.Start + j
 			s.Products, s.Magnitude = w.Products[i*bound.TileCols+j], w.Magnitudes[i*bound.TileCols+j]
-			s.Factors[2], s.Bias = b.ColScale.element(col, 1), b.Bias.element(col, 0)
+			s.Factors[colStep], s.Bias = b.ColScale.element(col, 1), b.Bias.element(col, 0)
 			if b.C.Present() {
 				s.C = s.Beta * ValueAt(&b.C.Grid, w.Row, col)
 			}

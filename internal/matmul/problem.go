@@ -20,6 +20,13 @@ func span(start, length int) Span { return Span{Start: start, Len: length} }
 // Tile is a part of D.
 type Tile struct{ Rows, Cols Span }
 
+// Order says how an epilogue departs from the usual one.
+type Order struct {
+	CShuffle    bool // the result is rounded to D's type before C and the bias too
+	ColumnFirst bool // ColScale comes before RowScale
+	PackedScale bool // ColScale loses its low 13 bits, and a result is held to 9 bits before its zero point
+}
+
 // A Problem is a checked product on host memory. Nothing changes it once it has a plan.
 type Problem struct {
 	M, N, K int
@@ -28,8 +35,12 @@ type Problem struct {
 
 	Alpha, Beta                 float32
 	C, Bias, RowScale, ColScale Term
-	CShuffle                    bool      // whether the result is rounded to D's type before C and the bias too
-	Mode                        lowp.Mode // of the rounding to D's type
+	Order
+	Mode lowp.Mode // of the rounding to D's type
+
+	// These belong to integer products.
+	SumBias, ZeroPoint Term // added before the scales, and after the rounding
+	RawSum             bool // whether the sum goes to D without becoming a float32
 
 	// Routes are the ways in which it may be summed, best first. The last suits every problem.
 	Routes []Route
@@ -49,6 +60,7 @@ func (p *Problem) Window(t Tile) Problem {
 		w.C.Grid = p.C.Sub(t.Rows.Start, t.Cols.Start, w.M, w.N)
 	}
 	w.Bias, w.RowScale, w.ColScale = p.Bias.from(t.Cols.Start), p.RowScale.from(t.Rows.Start), p.ColScale.from(t.Cols.Start)
+	w.SumBias, w.ZeroPoint = p.SumBias.from(t.Cols.Start), p.ZeroPoint.from(t.Cols.Start)
 	return w
 }
 

@@ -34,8 +34,11 @@ var fast = []Route{
 	{"float32", nil, alone(planFloat32)},
 }
 
-// Exact has the route of gemm.Exact.
-var Exact = []Route{{"exact", nil, planExact}}
+// The routes of gemm.Exact, and of integer products.
+var (
+	Exact   = []Route{{"exact", nil, planExact}}
+	Integer = []Route{{"int32", nil, planInt32}}
+)
 
 type (
 	fastKey  struct{}
@@ -67,10 +70,14 @@ func trace(ctx context.Context, route string) {
 	}
 }
 
-// plan returns the plan of the first route that takes p, or nil if D is empty.
+// plan surveys the operands, and returns the plan of the first route that takes p, or nil if D is empty.
 func (p *Problem) plan(ctx context.Context) Plan {
+	if p.M == 0 || p.N == 0 {
+		return nil
+	}
+	p.A, p.B = p.A.Surveyed(), p.B.Surveyed()
 	for _, r := range p.Routes {
-		if p.M == 0 || p.N == 0 || r.Suits != nil && !r.Suits(p) {
+		if r.Suits != nil && !r.Suits(p) {
 			continue
 		}
 		if plan := r.Plan(ctx, p); plan != nil {

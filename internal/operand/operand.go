@@ -33,7 +33,7 @@ type Operand struct {
 	Block int
 	// Global and Divisor multiply and divide every value. Decoding leaves them out.
 	Global, Divisor float32
-	// Range bounds the decoded values.
+	// Range bounds the decoded values. It is zero until the operand has been surveyed.
 	Range Extent
 }
 
@@ -43,8 +43,11 @@ func (o Operand) Window(lines Span) Operand {
 	return o
 }
 
-// Surveyed returns o with the Range of its own lines, for which it reads their scales.
+// Surveyed returns o with a Range. If it has none, that of its own lines is found from their scales.
 func (o Operand) Surveyed() Operand {
+	if o.Range != (Extent{}) {
+		return o
+	}
 	own := o.View
 	if own.IsScaled() && o.Lines > 0 && o.K > 0 {
 		r := o.Stored(Span{0, o.Lines}, Span{0, o.K})

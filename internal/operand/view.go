@@ -86,6 +86,8 @@ func (v *View) ElementRange() (least, greatest float64) {
 func Row[T kernel.Float](v *View, dst []T, row, col int, s *Scratch) {
 	if native.Size[T]() == 4 {
 		v.Elements(native.Slice[float32](native.Bytes(dst)), row, col)
+	} else if v.Codes.Type == lowp.F64 {
+		copy(native.Bytes(dst), v.Codes.From(row, col))
 	} else {
 		v.Elements(s.codes[:len(dst)], row, col)
 		kernel.WidenF32(native.Slice[float64](native.Bytes(dst)), s.codes[:])

@@ -25,5 +25,13 @@ func init() {
 		function("stripInt16AVX512", parameters, pairs(ZMM).strip512)
 		function("stripInt8AVXVNNI", parameters, words(VPDPBUSD).strip)
 		function("stripInt8AVX512", parameters, words(VPDPBUSD).strip512)
+		kernel("flipSignBits", "x []int32", func() {
+			x, signs := walk("x", 32), load(splat(0x80808080))
+			loop(length("x"), 8, func() { VMOVUPS(op3(VPXOR, x.Mem, signs), x.Mem) }, x)
+		})
+		kernel("addInt32", "acc, x []int32", func() {
+			acc, x := walk("acc", 32), walk("x", 32)
+			loop(length("acc"), 8, func() { VMOVUPS(op(VPADDD, x.Mem, load(acc.Mem)), acc.Mem) }, acc, x)
+		})
 	}
 }

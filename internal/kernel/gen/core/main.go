@@ -27,7 +27,7 @@ var sets = map[string]func(){}
 const portable = "core"
 
 // amd64Only has the sets that no portable file names.
-var amd64Only = []string{wide, "dot", "integer", "int32"}
+var amd64Only = []string{wide, "dot", "integer"}
 
 func main() {
 	flag.Parse()
