@@ -30,9 +30,10 @@ const (
 
 // A Dir is a folder under construction. Defer Discard, fill it, then Commit.
 type Dir struct {
-	path   string
-	exists bool
-	hidden *partial.Entry // in path if that exists, so that a mount point will do
+	path    string
+	exists  bool
+	restart func(string) (*Dir, error) // the function that made it
+	hidden  *partial.Entry             // in path if that exists, so that a mount point will do
 }
 
 // Create starts the files that Commit will put in the folder path.
@@ -43,7 +44,7 @@ func Create(path string) (*Dir, error) {
 	if outfile.IsRedirected(path) {
 		return nil, fmt.Errorf("cannot write %s: %w: the output is a folder, which standard output cannot carry", path, lowp.ErrOption)
 	}
-	d := &Dir{path: filepath.Clean(path)}
+	d := &Dir{path: filepath.Clean(path), restart: Create}
 	nearest := d.path
 	for missing(nearest) && nearest != filepath.Dir(nearest) {
 		nearest = filepath.Dir(nearest)
@@ -69,7 +70,11 @@ func CreateEmpty(path string) (*Dir, error) {
 			return nil, fmt.Errorf("cannot write %s: %w: the folder exists and is not empty", path, lowp.ErrOption)
 		}
 	}
-	return Create(path)
+	d, err := Create(path)
+	if err == nil {
+		d.restart = CreateEmpty
+	}
+	return d, err
 }
 
 func missing(path string) bool {
@@ -88,10 +93,10 @@ func (d *Dir) Commit() error {
 		err := partial.Publish(d.path, func() error {
 			return cmp.Or(os.MkdirAll(filepath.Dir(d.path), 0o777), os.Rename(d.Path(""), d.path))
 		})
-		if errors.Is(err, fs.ErrExist) {
-			err = fmt.Errorf("%w: something else made it meanwhile", fs.ErrExist)
+		if !errors.Is(err, fs.ErrExist) || missing(d.path) { // a link that leads nowhere exists and is missing
+			return d.failure(err)
 		}
-		return d.failure(err)
+		return d.joinOtherRun()
 	}
 	unlock, err := partial.Lock(d.path)
 	if err != nil {
@@ -99,6 +104,19 @@ func (d *Dir) Commit() error {
 	}
 	defer unlock()
 	return d.failure(merge(d.path, filepath.Base(d.hidden.Path)))
+}
+
+// joinOtherRun commits to a folder that another run has made meanwhile, as if this one had begun later.
+func (d *Dir) joinOtherRun() error {
+	later, err := d.restart(d.path)
+	if err != nil {
+		return err
+	}
+	defer later.Discard()
+	if err := cmp.Or(os.Remove(later.Path("")), os.Rename(d.Path(""), later.Path(""))); err != nil {
+		return d.failure(err)
+	}
+	return later.Commit()
 }
 
 // Discard removes what has not been committed. After Commit it does nothing.

@@ -160,3 +160,21 @@ func TestCreateEmpty(t *testing.T) {
 		t.Error("the working folder lacks its file, or was accepted with it")
 	}
 }
+
+func TestTwoRunsThatMakeOneFolderTakeTurns(t *testing.T) {
+	first, second := withManifest("f", tree{"a/x": "1", "a/y": "1"}), withManifest("f", tree{"a/x": "2"})
+	for _, mustBeEmpty := range []bool{false, true} {
+		t.Chdir(t.TempDir())
+		create, want := Create, second
+		if mustBeEmpty {
+			create, want = CreateEmpty, first
+		}
+		d, err := create("out")
+		check(t, errors.Join(err, write(t, "out", first)))
+		plant(t, d.Path(""), second)
+		if err := d.Commit(); (err != nil) != mustBeEmpty {
+			t.Errorf("the later run gave %v", err)
+		}
+		mustHold(t, "out", want)
+	}
+}

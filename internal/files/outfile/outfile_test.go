@@ -132,6 +132,18 @@ func commitPair(content string) error {
 	return errors.Join(errA, errB, Commit(a, b))
 }
 
+func TestRacingPairsLeaveOneRunsFiles(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for range 150 {
+		other := make(chan error)
+		go func() { other <- commitPair("first") }()
+		check(t, errors.Join(commitPair("second"), <-other))
+		a, err := os.ReadFile("a")
+		check(t, err)
+		wantContent(t, "b", string(a))
+	}
+}
+
 // Another run has renamed its first file and not yet its second.
 func TestAPairWaitsForAnotherRunsPair(t *testing.T) {
 	t.Chdir(t.TempDir())
