@@ -78,7 +78,7 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 		return inspectType(cmd, format.Element().Unpacked())
 	}
 	src, err := matarg.Open(cmd.Context(), args[0])
-	if errors.Is(err, fs.ErrNotExist) && !strings.ContainsAny(args[0], `./\:`) {
+	if errors.Is(err, fs.ErrNotExist) && statErr != nil && !strings.ContainsAny(args[0], `./\:`) {
 		return fmt.Errorf("%w, and %w", err, typeErr)
 	}
 	if err != nil {

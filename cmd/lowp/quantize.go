@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"errors"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 
@@ -37,7 +38,7 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && (cmd.Flags().Changed("recipe") || cmd.Flags().Changed("profile")) && to.Recipe != mx.CompressedTensors {
 				return usageError(cmd, errors.New("NVFP4's global scale divides in compressed-tensors, so the recipe must match the convention"))
 			}
-			if f.output == "-" && to.ScalesPath == "" {
+			if isStandardOutput(f.output) && filepath.Ext(f.output) == "" && to.ScalesPath == "" {
 				f.output = "-.safetensors" // raw bytes have no room for the scales
 			}
 			return f.stream(cmd, args[0], func(src *matarg.Source, opt checkpoint.Options) (checkpoint.Report, error) {

@@ -33,13 +33,16 @@ func CheckOutputs(inputs []string, outputs ...string) error {
 			return fmt.Errorf("%s: %w: the output is the same file as an input; write it elsewhere", out, lowp.ErrOption)
 		}
 		if _, name := filepath.Split(out); hasSelector(name) {
-			return fmt.Errorf("%s: %w: an output is a file's name alone, with no tensor, type or shape", out, lowp.ErrOption)
+			return fmt.Errorf("%s: %w: an output is a file's name alone, with no tensor, type, shape or range", out, lowp.ErrOption)
 		}
 	}
 	return nil
 }
 
 func hasSelector(name string) bool {
+	if stem := indexSuffix.ReplaceAllString(name, ""); stem != name && (container.Of(stem) != container.Raw || strings.Contains(name[len(stem):], ":")) {
+		return true
+	}
 	fields := strings.Split(name, ":")
 	if len(fields) == 1 || container.Of(name) != container.Raw {
 		return false
