@@ -82,6 +82,12 @@ type Timer interface {
 	Time(f func() error) (time.Duration, error)
 }
 
+// Grouper is the optional interface of a [Backend] that has grouped products.
+type Grouper interface {
+	// MulGrouped is [gemm.MulGrouped].
+	MulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options) error
+}
+
 // The causes of a back end's errors, for [errors.Is].
 var (
 	// ErrUnavailable reports a back end that this build or machine lacks, or that has been closed.

@@ -156,3 +156,23 @@ func TestNilBackend(t *testing.T) {
 		t.Errorf("falling back from nothing gives %T", b)
 	}
 }
+
+func TestFallbackKeepsGroupedProducts(t *testing.T) {
+	s, refusals := &storage{Backend: accel.CPU()}, 0
+	upload := func(m lowp.Matrix) lowp.Matrix {
+		m, err := accel.Upload(t.Context(), s, m)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return m
+	}
+	d, a := upload(lowp.MatrixOf(3, 1, []float32{7, 7, 7})), upload(lowp.MatrixOf(3, 1, []float32{1, 2, 3}))
+	b := []lowp.Operand{upload(lowp.MatrixOf(1, 1, []float32{10})), lowp.MatrixOf(1, 1, []float32{100})}
+	groups := gemm.Groups{Counts: upload(lowp.MatrixOf(1, 2, []int32{1, 1})), Align: 2}
+	grouper := accel.WithFallback(s, func(*accel.UnsupportedError) { refusals++ }).(accel.Grouper)
+	got := make([]float32, 3)
+	err := errors.Join(grouper.MulGrouped(t.Context(), d, a, b, groups, gemm.Options{}), s.Copy(t.Context(), lowp.MatrixOf(3, 1, got), d))
+	if err != nil || refusals != 1 || [3]float32(got) != [3]float32{10, 7, 300} {
+		t.Errorf("got %v after %d refusals: %v", got, refusals, err)
+	}
+}

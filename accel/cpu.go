@@ -10,11 +10,13 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
 // CPU returns the back end made of packages cvt, mx and gemm. It supports every
 // request, and its memory is the host's. It holds nothing, so Release and Close do nothing.
+// It is a [Grouper].
 func CPU() Backend { return cpu{} }
 
 type cpu struct{}
@@ -41,48 +43,37 @@ func (cpu) Release(m lowp.Matrix) error {
 }
 
 func (cpu) Copy(ctx context.Context, dst, src lowp.Matrix) error {
-	if err := cmp.Or(CheckCopy(dst, src), dst.CheckHost(), src.CheckHost(), ended(ctx)); err != nil || src.Cols() == 0 {
+	if err := cmp.Or(CheckCopy(dst, src), dst.CheckHost(), src.CheckHost(), parallel.CheckContext(ctx)); err != nil {
 		return err
 	}
-	to, from, last := convert.GridOf(dst), convert.GridOf(src), src.Cols()-1
-	for row := range src.Rows() {
-		copy(to.From(row, 0), from.From(row, 0)[:src.Type().RowBytes(src.Cols()&^1)])
-		to.SetCode(row, last, from.Code(row, last)) // the other half of a packed byte stays
-	}
-	return nil
+	to, from := convert.GridOf(dst), convert.GridOf(src)
+	const piece = 1 << 20 // elements between looks at the context
+	return parallel.Rectangles(ctx, 1, src.Rows(), src.Cols(), 1, piece, func(_ int, r parallel.Rectangle) {
+		for row, last := r.Row, r.Col+r.Cols-1; row < r.Row+r.Rows; row++ {
+			copy(to.From(row, r.Col), from.From(row, r.Col)[:src.Type().RowBytes(r.Cols&^1)])
+			to.SetCode(row, last, from.Code(row, last)) // the other half of a packed byte stays
+		}
+	})
 }
 
 func (cpu) Convert(ctx context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt cvt.Options) error {
-	if err := ended(ctx); err != nil {
-		return err
-	}
-	return cvt.Matrix(dst, src, mode, opt)
+	return cvt.MatrixContext(ctx, dst, src, mode, opt)
 }
 
 func (cpu) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix, opt mx.Options) error {
-	if err := ended(ctx); err != nil {
-		return err
-	}
-	return mx.QuantizeInto(dst, src, opt)
+	return mx.QuantizeIntoContext(ctx, dst, src, opt)
 }
 
 func (cpu) Dequantize(ctx context.Context, dst lowp.Matrix, src mx.Matrix, opt mx.DequantizeOptions) error {
-	if err := ended(ctx); err != nil {
-		return err
-	}
-	return mx.DequantizeInto(dst, src, opt)
+	return mx.DequantizeIntoContext(ctx, dst, src, opt)
 }
 
 func (cpu) Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error {
 	return gemm.Mul(ctx, d, a, b, opt)
 }
 
-func (cpu) Close() error { return nil }
-
-// ended returns the error of a context that is over, or nil.
-func ended(ctx context.Context) error {
-	if ctx == nil {
-		return fmt.Errorf("cpu: %w: the context is nil", lowp.ErrOption)
-	}
-	return ctx.Err()
+func (cpu) MulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options) error {
+	return gemm.MulGrouped(ctx, d, a, b, groups, opt)
 }
+
+func (cpu) Close() error { return nil }

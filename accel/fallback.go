@@ -15,7 +15,7 @@ import (
 // CPU, through host copies of any matrices in b's memory. Each time, notify is
 // first called with b's refusal, on the caller's goroutine. It may be nil.
 //
-// The result has none of b's optional interfaces, such as [Timer]; keep b for those.
+// The result is a [Grouper]. It has none of b's other optional interfaces, such as [Timer]; keep b for those.
 // If b is nil, as after a failed Open, the result is [CPU] and notify is never called.
 func WithFallback(b Backend, notify func(*UnsupportedError)) Backend {
 	if b == nil {
@@ -128,11 +128,41 @@ func (f fallback) Dequantize(ctx context.Context, dst lowp.Matrix, src mx.Matrix
 
 func (f fallback) Mul(ctx context.Context, dst lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error {
 	return f.orElse(ctx, f.Backend.Mul(ctx, dst, a, b, opt), func(d *detour) {
-		a, b := d.fetchOperand(a), d.fetchOperand(b)
-		if opt.Beta != 0 { // otherwise C is never read
-			opt.C = d.fetch(opt.C)
-		}
-		opt.Bias, opt.RowScale, opt.ColScale = d.fetch(opt.Bias), d.fetch(opt.RowScale), d.fetch(opt.ColScale)
-		d.err = d.fill(dst, func(dst lowp.Matrix) error { return CPU().Mul(ctx, dst, a, b, opt) })
+		a, b, opt := d.fetchOperand(a), d.fetchOperand(b), d.fetchOptions(opt)
+		d.err = d.fill(dst, func(dst lowp.Matrix) error { return gemm.Mul(ctx, dst, a, b, opt) })
 	})
+}
+
+func (f fallback) MulGrouped(ctx context.Context, dst lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options) error {
+	err := gemm.CheckMulGrouped(dst, a, b, groups, opt)
+	if grouper, ok := f.Backend.(Grouper); ok {
+		err = grouper.MulGrouped(ctx, dst, a, b, groups, opt)
+	} else if err == nil {
+		request := Request{Op: OpMul, Dst: EncodingOf(dst), A: EncodingOf(a), B: EncodingOf(b[0]), Mode: opt.Mode, Accumulate: opt.Accumulate, Epilogue: opt.Epilogue}
+		err = &UnsupportedError{Backend: f.Name(), Request: request, Reason: "it has no grouped product"}
+	}
+	return f.orElse(ctx, err, func(d *detour) {
+		a, weights, opt := d.fetchOperand(a), make([]lowp.Operand, len(b)), d.fetchOptions(opt)
+		for g := range b {
+			weights[g] = d.fetchOperand(b[g])
+		}
+		groups.Ends, groups.Counts = d.fetch(groups.Ends), d.fetch(groups.Counts)
+		host := d.fetch(dst) // for the rows that are in no group
+		if d.err == nil {
+			d.err = gemm.MulGrouped(ctx, host, a, weights, groups, opt)
+		}
+		if h, _ := dst.Handle(); h != nil && d.err == nil {
+			d.err = f.Copy(ctx, dst, host)
+		}
+	})
+}
+
+func (d *detour) fetchOptions(opt gemm.Options) gemm.Options {
+	if opt.Beta != 0 { // otherwise C is never read
+		opt.C = d.fetch(opt.C)
+	}
+	for _, vector := range []*lowp.Matrix{&opt.Bias, &opt.RowScale, &opt.ColScale, &opt.ZeroPoint} {
+		*vector = d.fetch(*vector)
+	}
+	return opt
 }

@@ -60,7 +60,7 @@ func (a *argument) checkType(acc Accumulation) error {
 	case convert.FitsFloat32(t) || t == lowp.F64 && acc == Exact:
 		return nil
 	case t == lowp.F64:
-		return fmt.Errorf("%w: %v is wider than float32, and only an exact product takes it; convert it first", lowp.ErrType, t)
+		return fmt.Errorf("%w: %v is wider than float32, and only an exact product takes it; otherwise convert it to f32 first", lowp.ErrType, t)
 	default:
 		return fmt.Errorf("%w: %v is wider than float32; convert it first", lowp.ErrType, t)
 	}

@@ -16,7 +16,7 @@ import (
 // those of [Fast]: in float32, without fusing. Under NaNKeep a NaN has every bit set but the sign, as on NVIDIA.
 //
 // Block scales go into the instruction where the chip has one that takes them. Otherwise Promote must divide the blocks'
-// length along K: each run's sum is multiplied by float32(sa·sb) in the fused multiply-add that adds it to the total.
+// length along K: each run's sum is scaled in the fused multiply-add that adds it to the total.
 // Scales that are constant along K multiply the whole sum, and global ones join alpha.
 type Chip struct {
 	// Name chooses rows of [ChipModels], as in "h100", in any letter case. The other names
@@ -34,6 +34,14 @@ type Chip struct {
 	SplitAlign int
 	// CAfter applies C after the sum, as BLAS libraries do, even where it could be the first accumulator.
 	CAfter bool
+	// Widen, unless it is zero, is a type that the kernel first rounds both operands to, to nearest.
+	// The chip then multiplies that type, so the operands' own can be any.
+	Widen lowp.Type
+	// Interleave makes each two aligned steps share their products: the first takes the k with k mod 4 < 2, and
+	// the second the rest. Triton does that where it widens FP8 to half. Runs and parts are then whole pairs of steps.
+	Interleave bool
+	// Scales is the order of the scales that the instruction does not apply. [ScalesDecoded] needs Widen.
+	Scales ScaleOrder
 }
 
 // maxChipSetting keeps the arithmetic on a chip's settings within 32 bits.
@@ -46,7 +54,14 @@ func (c Chip) Check() error {
 			return fmt.Errorf("%w: chip: %s is %d, not from 0 to %d", lowp.ErrOption, s.key, *s.value, maxChipSetting)
 		}
 	}
+	if err := scaleOrders.Check(c.Scales); err != nil {
+		return err
+	}
 	switch {
+	case c.Widen != 0 && (!c.Widen.IsFloat() || c.Widen.IsPacked() || c.Widen == lowp.F64):
+		return fmt.Errorf("%w: chip: Widen is %v, not a float type that a chip multiplies", lowp.ErrOption, c.Widen)
+	case c.Scales == ScalesDecoded && c.Widen == 0:
+		return fmt.Errorf("%w: chip: decoded scales need Widen, the type that the elements are decoded to", lowp.ErrOption)
 	case c.SplitAlign != 0 && c.SplitK == 0:
 		return fmt.Errorf("%w: chip: SplitAlign is %d, but there is no SplitK", lowp.ErrOption, c.SplitAlign)
 	case c.Name == "" && c.Unit == Unit{}:

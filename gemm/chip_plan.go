@@ -31,6 +31,22 @@ func chipInputOf(o *operand.Operand) chipInput {
 	return in
 }
 
+// sees returns an operand as it reaches the matrix unit.
+func (c Chip) sees(in chipInput) chipInput {
+	if in.element = cmp.Or(c.Widen, in.element); c.Scales == ScalesDecoded {
+		in.scale, in.block = 0, 0
+	}
+	return in
+}
+
+// factorings has the arithmetic of each [ScaleOrder].
+var factorings = [...]chip.Factoring{
+	ScalesTogether: func(sa, sb float32) (float32, float32) { return 1, sa * sb },
+	ScalesAFirst:   func(sa, sb float32) (float32, float32) { return sa, sb },
+	ScalesBFirst:   func(sa, sb float32) (float32, float32) { return sb, sa },
+	ScalesDecoded:  nil,
+}
+
 // fits reports whether a block-scaled instruction can take the scales of a and b.
 func (s Step) fits(a, b chipInput) bool {
 	mx := func(in chipInput) bool { return in.scale == lowp.E8M0 && in.block > 0 && in.block%32 == 0 }
@@ -73,7 +89,7 @@ func (c Chip) model(a, b chipInput) (ChipModel, error) {
 }
 
 func (c Chip) routes(_ context.Context, p matmul.Problem) ([]matmul.Route, error) {
-	a, b := chipInputOf(&p.A), chipInputOf(&p.B)
+	a, b := c.sees(chipInputOf(&p.A)), c.sees(chipInputOf(&p.B))
 	m, err := c.model(a, b)
 	if err != nil {
 		return nil, err
@@ -85,12 +101,12 @@ func (c Chip) routes(_ context.Context, p matmul.Problem) ([]matmul.Route, error
 // startsFromC reports whether C is the first accumulator.
 func (c Chip) startsFromC(p *matmul.Problem, kernel chip.Product) bool {
 	onlySum := p.Alpha == 1 && p.Factor() == 1 && !p.RowScale.Present() && !p.ColScale.Present() && kernel.Scaling != chip.AtEnd
-	return onlySum && p.Beta == 1 && !p.CShuffle && kernel.Order == chip.Order{} && !c.CAfter
+	return onlySum && p.Beta == 1 && !p.CShuffle && kernel.Order.Part == 0 && kernel.Order.Run == 0 && !c.CAfter
 }
 
 // planOn returns the kernel that a checked c makes of a row of the table, but for its sources.
 func (c Chip) planOn(m ChipModel, a, b chipInput, k int) (p chip.Product, err error) {
-	p = chip.Product{Unit: m.Unit.arithmetic(), K: k}
+	p = chip.Product{Unit: m.Unit.arithmetic(), K: k, Factors: factorings[c.Scales], Widen: c.Widen, Decoded: c.Scales == ScalesDecoded}
 	if p.Scaling, err = c.scaling(m, a, b); err != nil {
 		return p, err
 	}
@@ -102,6 +118,8 @@ func (c Chip) scaling(m ChipModel, a, b chipInput) (chip.Scaling, error) {
 	switch {
 	case a.scale == 0 && b.scale == 0:
 		return chip.Unscaled, nil
+	case m.Unit.Step.takesScales() && c.Scales != ScalesTogether:
+		return 0, fmt.Errorf("%w: %s applies these scales in its instruction, so they cannot go %v", lowp.ErrOption, m.Name, c.Scales)
 	case m.Unit.Step.takesScales():
 		return chip.InStep, nil
 	case a.block == 0 && b.block == 0:
@@ -117,17 +135,24 @@ func (c Chip) scaling(m ChipModel, a, b chipInput) (chip.Scaling, error) {
 }
 
 func (c Chip) order(m ChipModel, k int) (chip.Order, error) {
-	if c.Promote%m.Unit.Products != 0 {
+	step := m.Unit.Products
+	if c.Interleave {
+		if step *= 2; m.Unit.Step != StepAligned || step%4 != 0 || step > chip.MaxProducts {
+			return chip.Order{}, fmt.Errorf("%w: Interleave needs aligned steps of an even number of products, at most %d; %s has %v steps of %d",
+				lowp.ErrOption, chip.MaxProducts/2, m.Name, m.Unit.Step, m.Unit.Products)
+		}
+	}
+	if c.Promote%step != 0 {
 		return chip.Order{}, fmt.Errorf("%w: Promote is %d, not a multiple of the %d products that %s takes in a step",
-			lowp.ErrOption, c.Promote, m.Unit.Products, m.Name)
+			lowp.ErrOption, c.Promote, step, m.Name)
 	}
-	grain := cmp.Or(c.Promote, m.Unit.Products)
-	if c.SplitAlign%grain != 0 {
-		return chip.Order{}, fmt.Errorf("%w: SplitAlign is %d, not a multiple of the run or step of %d", lowp.ErrOption, c.SplitAlign, grain)
+	multiple := cmp.Or(c.Promote, step)
+	if c.SplitAlign%multiple != 0 {
+		return chip.Order{}, fmt.Errorf("%w: SplitAlign is %d, not a multiple of the run or step of %d", lowp.ErrOption, c.SplitAlign, multiple)
 	}
-	order := chip.Order{Run: c.Promote}
+	order := chip.Order{Run: c.Promote, Interleave: c.Interleave}
 	if c.SplitK > 1 {
-		order.Part = parallel.RoundUp((max(k, 1)-1)/c.SplitK+1, cmp.Or(c.SplitAlign, grain))
+		order.Part = parallel.RoundUp((max(k, 1)-1)/c.SplitK+1, cmp.Or(c.SplitAlign, multiple))
 	}
 	return order, nil
 }

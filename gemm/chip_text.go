@@ -15,7 +15,17 @@ type chipSetting struct {
 	value *int
 }
 
-const cAfterKey = "c-after"
+// chipSwitch is a key with no value.
+type chipSwitch struct {
+	key string
+	on  *bool
+}
+
+func (c *Chip) switches() []chipSwitch {
+	return []chipSwitch{{"c-after", &c.CAfter}, {"interleave", &c.Interleave}}
+}
+
+const widenKey, scalesKey = "widen", "scales"
 
 func (c *Chip) settings() []chipSetting {
 	return []chipSetting{
@@ -41,8 +51,16 @@ func (c Chip) String() string {
 			words = append(words, s.key+"="+strconv.Itoa(*s.value))
 		}
 	}
-	if c.CAfter {
-		words = append(words, cAfterKey)
+	if c.Widen != 0 {
+		words = append(words, widenKey+"="+c.Widen.String())
+	}
+	if c.Scales != ScalesTogether {
+		words = append(words, scalesKey+"="+c.Scales.String())
+	}
+	for _, s := range c.switches() {
+		if *s.on {
+			words = append(words, s.key)
+		}
 	}
 	return strings.Join(words, ",")
 }
@@ -58,8 +76,8 @@ func (c Chip) MarshalText() ([]byte, error) {
 // UnmarshalText accepts what [ParseChip] does.
 func (c *Chip) UnmarshalText(text []byte) error { return enum.Unmarshal(c, text, ParseChip) }
 
-// ParseChip reads what [Chip.String] writes, in any letter case. The settings are promote, split-k, split-align and
-// c-after, and for a unit of the caller's own also products, align-bits, result-bits and min-exponent.
+// ParseChip reads what [Chip.String] writes, in any letter case. The settings are promote, split-k, split-align,
+// widen, scales, c-after and interleave, and for a unit of the caller's own also products, align-bits, result-bits and min-exponent.
 func ParseChip(text string) (Chip, error) {
 	words := strings.Split(strings.ToLower(text), ",")
 	c := Chip{Name: strings.TrimSpace(words[0])}
@@ -87,9 +105,17 @@ func ParseChip(text string) (Chip, error) {
 }
 
 func (c *Chip) set(key, value string) (err error) {
-	if key == cAfterKey && value == "" {
-		c.CAfter = true
-		return nil
+	switch key {
+	case widenKey:
+		return c.Widen.UnmarshalText([]byte(value))
+	case scalesKey:
+		return c.Scales.UnmarshalText([]byte(value))
+	}
+	for _, s := range c.switches() {
+		if s.key == key && value == "" {
+			*s.on = true
+			return nil
+		}
 	}
 	var known []string
 	for _, s := range c.settings() {
@@ -101,5 +127,5 @@ func (c *Chip) set(key, value string) (err error) {
 		}
 		known = append(known, s.key+"=N")
 	}
-	return fmt.Errorf("unknown setting %q: want %s, or %s with no value", key, strings.Join(known, ", "), cAfterKey)
+	return fmt.Errorf("unknown setting %q: want %s, %s=TYPE, %s=ORDER, or c-after or interleave with no value", key, strings.Join(known, ", "), widenKey, scalesKey)
 }

@@ -55,7 +55,8 @@ const (
 
 // Identify finds the accumulations under which the product of a and b is d, as a device returned it. It tries Exact,
 // Fast, and each chip that takes the operands, with C first and afterwards, promotion every 32 to 512 products, and
-// K split 2 to 16 and 32 ways. Outputs are equal if they are ==, or both NaN. It ignores opt.Accumulate.
+// K split 2 to 16 and 32 ways. If none fits, it tries the operands widened or decoded to 16 bits first, and the
+// other orders of their scales. Outputs are equal if they are ==, or both NaN. It ignores opt.Accumulate.
 // If the product was made in place, opt.C must be a copy of what d held before. A later release may try more.
 func Identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options, search IdentifyOptions) (Identification, error) {
 	found, err := identify(ctx, d, a, b, opt, search)
@@ -83,28 +84,47 @@ func identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options
 	p.A, p.B = p.A.Surveyed(), p.B.Surveyed() // so that every sample takes the whole product's route
 	t := &trial{p, [2]chipInput{chipInputOf(&p.A), chipInputOf(&p.B)}}
 	tiles := sampleTiles(p.M, p.N, cmp.Or(search.Samples, defaultSamples))
-	candidates := t.candidates()
-	result := Identification{Outputs: d.Rows() * d.Cols(), Tried: len(candidates)}
+	result := Identification{Outputs: d.Rows() * d.Cols()}
 	for _, tile := range tiles {
 		result.Sampled += tile.Rows.Len * tile.Cols.Len
 	}
-
-	// One tile rules out most candidates. It is the first, and only the rest of the sample is spent on the survivors.
-	if err := t.score(ctx, candidates, tiles[:1]); err != nil {
+	plain := append([]Candidate{{Accumulation: Exact}, {Accumulation: Fast}}, t.candidates(Chip{})...)
+	best, err := t.rank(ctx, plain, tiles)
+	if result.Tried = len(plain); err == nil && countMatching(best, result.Sampled) == 0 {
+		var treated []Candidate
+		for _, treatment := range t.treatments() {
+			treated = append(treated, t.candidates(treatment)...)
+		}
+		result.Tried += len(treated)
+		treated, err = t.rank(ctx, treated, tiles)
+		best = append(best, treated...)
+		sortByMatches(best)
+	}
+	if err != nil {
 		return Identification{}, err
 	}
-	candidates = candidates[:min(countMatching(candidates, tiles[0].Rows.Len*tiles[0].Cols.Len)+finalists, len(candidates))]
-	if err := t.score(ctx, candidates, tiles[1:]); err != nil {
-		return Identification{}, err
-	}
-	n := countMatching(candidates, result.Sampled)
-	result.Matches, result.Nearest = candidates[:n:n], candidates[n:min(n+nearestShown, countMatching(candidates, 1))]
+	n := countMatching(best, result.Sampled)
+	result.Matches, result.Nearest = best[:n:n], best[n:min(n+nearestShown, countMatching(best, 1))]
 	if n == 0 && !t.RoundsTwice() {
 		if result.Bounds, err = t.bounds(ctx); err != nil {
 			return Identification{}, err
 		}
 	}
 	return result, nil
+}
+
+// rank returns the best candidates in order, with their matches on the whole sample. The first
+// tile rules out most, and the rest of the sample is spent only on the survivors.
+func (t *trial) rank(ctx context.Context, candidates []Candidate, tiles []matmul.Tile) ([]Candidate, error) {
+	if err := t.score(ctx, candidates, tiles[:1]); err != nil {
+		return nil, err
+	}
+	candidates = candidates[:min(countMatching(candidates, tiles[0].Rows.Len*tiles[0].Cols.Len)+finalists, len(candidates))]
+	return candidates, t.score(ctx, candidates, tiles[1:])
+}
+
+func sortByMatches(candidates []Candidate) {
+	slices.SortStableFunc(candidates, func(x, y Candidate) int { return y.Matched - x.Matched })
 }
 
 // countMatching returns how many of the sorted candidates matched at least n outputs.
@@ -127,7 +147,7 @@ func (t *trial) score(ctx context.Context, candidates []Candidate, tiles []matmu
 	for i, n := range counts {
 		candidates[i/len(tiles)].Matched += n
 	}
-	slices.SortStableFunc(candidates, func(x, y Candidate) int { return y.Matched - x.Matched })
+	sortByMatches(candidates)
 	return cmp.Or(err, cmp.Or(errs...))
 }
 

@@ -16,19 +16,52 @@ var (
 	searchedAlignments = []int{0, 32, 64, 128, 256}
 )
 
-// searchedOrders returns chips with no name yet, simplest first.
-func searchedOrders() []Chip {
-	var orders []Chip
-	for _, promote := range searchedPromotions {
-		orders = append(orders, Chip{Promote: promote})
-		if promote == 0 {
-			orders = append(orders, Chip{CAfter: true})
+// treatments returns what a kernel may do with the operands and their scales besides handing them
+// to its chip's own instruction, as chips with no name or order along K yet, simplest first.
+func (t *trial) treatments() (list []Chip) {
+	a, b := t.inputs[0], t.inputs[1]
+	widenings, orders := []Chip{{}}, []ScaleOrder{ScalesTogether}
+	if a.element != b.element || a.element.Bits() < 16 {
+		widenings = append(widenings, Chip{Widen: lowp.BF16}, Chip{Widen: lowp.F16})
+	}
+	if a.element.Bits() == 8 && b.element.Bits() == 8 {
+		widenings = append(widenings, Chip{Widen: lowp.F16, Interleave: true})
+	}
+	if a.scale != 0 || b.scale != 0 {
+		orders = append(orders, ScalesDecoded)
+	}
+	if a.scale != 0 && b.scale != 0 {
+		orders = append(orders, ScalesAFirst, ScalesBFirst)
+	}
+	for _, c := range widenings {
+		for _, c.Scales = range orders {
+			if c != (Chip{}) && (c.Widen != 0 || c.Scales != ScalesDecoded) {
+				list = append(list, c)
+			}
 		}
+	}
+	return list
+}
+
+// searchedOrders returns a chip under each order along K, simplest first.
+func searchedOrders(c Chip) []Chip {
+	var orders []Chip
+	add := func(promote, parts, align int, cAfter bool) {
+		c.Promote, c.SplitK, c.SplitAlign, c.CAfter = promote, parts, align, cAfter
+		orders = append(orders, c)
+	}
+	for _, promote := range searchedPromotions {
+		if add(promote, 0, 0, false); promote == 0 {
+			add(0, 0, 0, true)
+		}
+	}
+	if c.Scales == ScalesAFirst || c.Scales == ScalesBFirst {
+		return orders
 	}
 	for _, promote := range searchedPromotions {
 		for _, parts := range searchedSplits {
 			for _, align := range searchedAlignments {
-				orders = append(orders, Chip{Promote: promote, SplitK: parts, SplitAlign: align})
+				add(promote, parts, align, false)
 			}
 		}
 	}
@@ -48,31 +81,31 @@ func (t *trial) schedule(c Chip, m ChipModel, p chip.Product) schedule {
 		order.Part = 0
 	}
 	if order.Run == 0 || order.Run == order.Part { // parts of one run each are a promotion
-		order = chip.Order{Run: order.Part}
+		order.Run, order.Part = order.Part, 0
 	}
 	if order.Run >= t.K {
 		order.Run = 0
 	}
-	if t.inputs[0].element == lowp.F16 { // no term reaches any chip's floor
+	if c.sees(t.inputs[0]).element == lowp.F16 { // no term reaches any chip's floor
 		m.Unit.MinExponent = 0
 	}
 	return schedule{m.Unit, order, c.startsFromC(&t.Problem, p)}
 }
 
-// candidates returns one accumulation for each distinct way to compute the product, simplest first.
-func (t *trial) candidates() []Candidate {
-	var list []Candidate
+// candidates returns one chip for each distinct way to compute the product under a treatment, simplest first.
+func (t *trial) candidates(treatment Chip) (list []Candidate) {
+	a, b := treatment.sees(t.inputs[0]), treatment.sees(t.inputs[1])
 	index := map[schedule]int{}
 	var models []ChipModel // of the chips that take the operands
 	for _, name := range chipNames() {
-		if m, err := (Chip{Name: name}).model(t.inputs[0], t.inputs[1]); err == nil {
+		if m, err := (Chip{Name: name}).model(a, b); err == nil {
 			models = append(models, m)
 		}
 	}
-	for _, c := range searchedOrders() {
+	for _, c := range searchedOrders(treatment) {
 		for _, m := range models {
 			c.Name = m.Name
-			p, err := c.planOn(m, t.inputs[0], t.inputs[1], t.K)
+			p, err := c.planOn(m, a, b, t.K)
 			if err != nil {
 				continue // the order does not suit this chip's step, or the blocks
 			}
@@ -87,7 +120,7 @@ func (t *trial) candidates() []Candidate {
 			}
 		}
 	}
-	return append([]Candidate{{Accumulation: Exact}, {Accumulation: Fast}}, list...)
+	return list
 }
 
 // sampleTiles spreads small tiles over an output of rows × cols until they hold about the given number of samples.

@@ -144,7 +144,7 @@ func recipeFlag(cmd *cobra.Command, dst *mx.Recipe) *pflag.Flag {
 
 // epilogueFlag adds --epilogue.
 func epilogueFlag(cmd *cobra.Command, dst *gemm.Epilogue) {
-	byDefault("once", parsedFlag(cmd, dst, gemm.ParseEpilogue, "epilogue", "EPILOGUE", "once, or cshuffle to round before C and the bias are added and again after"))
+	byDefault("once", parsedFlag(cmd, dst, gemm.ParseEpilogue, "epilogue", "EPILOGUE", "once; cshuffle to round before C and the bias and again after; col-first for the column scale before the row's; or Ascend's packed-scale"))
 }
 
 // paddingFlags adds the flags that vary a tiled layout.

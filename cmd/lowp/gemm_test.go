@@ -61,8 +61,8 @@ func TestGemm(t *testing.T) {
 		"a.safetensors a.npy --a-scales v.npy":    "scales of its own",
 		"a.npy a.npy --b-global-scale 2":          "needs a file of scales",
 		"a.npy a.npy --accumulate slow":           "slow",
-		"a.npy a.npy --out-type i8":               "not a float type",
-		"a.npy f64.npy":                           "convert --to f32",
+		"a.npy a.npy --out-type i8":               "an integer D needs operands of i8",
+		"a.npy f64.npy":                           "only an exact product takes it",
 		"a.npy bf16.npy":                          "bf16.npy:bf16",
 		"d.npy a.npy":                             "same file",
 	} {

@@ -26,7 +26,7 @@ func (f *productFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.transA, "trans-a", false, "A is stored KxM")
 	cmd.Flags().BoolVar(&f.transB, "trans-b", false, "B is stored NxK, as weights are")
 	fileFlag(cmd, &f.c, "c", "MATRIX", "add beta times this MxN matrix")
-	fileFlag(cmd, &f.bias, "bias", "VECTOR", "add these N values to every row")
+	fileFlag(cmd, &f.bias, "bias", "VECTOR", "add these N values to every row; integers join an integer sum, before the scales")
 	fileFlag(cmd, &f.rowScale, "row-scale", "VECTOR", "multiply the product's rows by these M values, or by one")
 	fileFlag(cmd, &f.colScale, "col-scale", "VECTOR", "then multiply its columns by these N values, or by one")
 	byDefault("1", parsedFlag(cmd, &f.alpha, parseFloat32, "alpha", "X", "the factor of the product"))
@@ -35,6 +35,20 @@ func (f *productFlags) register(cmd *cobra.Command) {
 
 // load reads the operands, and returns the options that the flags stand for.
 func (f *productFlags) load(ctx context.Context, argA, argB string) (a, b lowp.Operand, opt gemm.Options, err error) {
+	if opt, err = f.options(ctx); err == nil {
+		a, err = f.a.ReadOperand(ctx, argA, f.transA)
+	}
+	if err == nil {
+		b, err = f.b.ReadOperand(ctx, argB, !f.transB)
+	}
+	if err == nil {
+		err = f.checkInner(a, b)
+	}
+	return a, b, opt, err
+}
+
+// options reads the inputs other than A and B.
+func (f *productFlags) options(ctx context.Context) (opt gemm.Options, err error) {
 	opt = gemm.Options{TransA: f.transA, TransB: f.transB, Alpha: f.alpha}
 	if f.beta != nil {
 		opt.Beta = *f.beta
@@ -42,10 +56,7 @@ func (f *productFlags) load(ctx context.Context, argA, argB string) (a, b lowp.O
 		opt.Beta = 1
 	}
 	if f.c == "" && opt.Beta != 0 {
-		return nil, nil, opt, fmt.Errorf("%w: --beta %v needs --c", lowp.ErrOption, opt.Beta)
-	}
-	if a, err = f.a.ReadOperand(ctx, argA, f.transA); err == nil {
-		b, err = f.b.ReadOperand(ctx, argB, !f.transB)
+		return opt, fmt.Errorf("%w: --beta %v needs --c", lowp.ErrOption, opt.Beta)
 	}
 	read := func(dst *lowp.Matrix, arg string) {
 		if err == nil && arg != "" {
@@ -56,10 +67,7 @@ func (f *productFlags) load(ctx context.Context, argA, argB string) (a, b lowp.O
 	read(&opt.Bias, f.bias)
 	read(&opt.RowScale, f.rowScale)
 	read(&opt.ColScale, f.colScale)
-	if err == nil {
-		err = f.checkInner(a, b)
-	}
-	return a, b, opt, err
+	return opt, err
 }
 
 // sides returns the shape of an operand as it enters the product.

@@ -1,6 +1,7 @@
 package matmul
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -36,6 +37,7 @@ type chipPlan struct {
 type chipWorker struct {
 	chip.Worker
 	operand.Packer[float32]
+	codes [chip.MaxProducts]uint32
 }
 
 var chipWorkers pool[chipWorker]
@@ -70,18 +72,24 @@ func (c *chipPlan) rewriteNaNs(row, col int, results []float32) {
 }
 
 func (c *chipPlan) source(w *chipWorker, o *operand.Operand) chip.Source {
-	codes, element := o.Unscaled(), o.Codes.Type
-	if c.kernel.Unit.Kind == chip.ViaHalf {
-		element = lowp.F16
+	codes, element := o.Unscaled(), cmp.Or(c.kernel.Widen, o.Codes.Type)
+	if c.kernel.Decoded {
+		codes = o
 	}
 	src := chip.Source{
 		Least: chip.Exponents{Element: format.Of(element).Emin},
 		TF32:  element == lowp.F32,
 		Decode: func(dst []float32, stride, line0, lines, k0, depth int) {
 			w.Rows(dst, stride, codes, span(line0, lines), span(k0, depth))
+			if c.kernel.Widen != 0 {
+				w.roundTo(element, dst, stride, lines, depth)
+			}
 		},
 	}
-	if !o.IsScaled() {
+	if c.kernel.Unit.Kind == chip.ViaHalf {
+		src.Least.Element = format.Of(lowp.F16).Emin
+	}
+	if !o.IsScaled() || c.kernel.Decoded {
 		return src
 	}
 	scale := format.Of(o.Scales.Type)
@@ -91,7 +99,17 @@ func (c *chipPlan) source(w *chipWorker, o *operand.Operand) chip.Source {
 		if c.kernel.Scaling == chip.InStep {
 			s = math.Abs(s) // the instructions read E4M3 scales as unsigned
 		}
-		return float32(s)
+		return float32(s * float64(o.Unit))
 	}
 	return src
+}
+
+// roundTo rounds some rows to the nearest values of a type.
+func (w *chipWorker) roundTo(t lowp.Type, rows []float32, stride, count, length int) {
+	narrow, widen := convert.NewPlan(t, lowp.F32, lowp.Mode{}), convert.NewPlan(lowp.F32, t, lowp.Mode{})
+	for i := range count {
+		row, codes := native.Bytes(rows[i*stride:][:length]), native.Bytes(w.codes[:])
+		narrow.Run(codes, row, length, 0)
+		widen.Run(row, codes, length, 0)
+	}
 }

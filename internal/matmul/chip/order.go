@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
@@ -16,6 +17,8 @@ type Order struct {
 	Part int
 	// Run is the promotion interval: within a part, each run is a chain from zero, added to a float32 total. Zero is none.
 	Run int
+	// Interleave makes each two steps share their products, as [interleave] does. The lengths are then whole pairs.
+	Interleave bool
 }
 
 // Source supplies the lines of an operand: rows of A or columns of B.
@@ -36,17 +39,33 @@ type Scaling uint8
 const (
 	Unscaled    Scaling = iota
 	InStep              // the instruction takes them
-	AtPromotion         // each run's sum is multiplied by float32(sa·sb) in the FMA that adds it to the total
-	AtEnd               // they are constant along K, and the whole sum is multiplied by float32(sa·sb)
+	AtPromotion         // each run's sum is scaled, last in the FMA that adds it to the total
+	AtEnd               // they are constant along K, and the whole sum is scaled
 )
+
+// A Factoring turns the scales of A and B into the two float32 factors that a sum meets in turn.
+type Factoring func(sa, sb float32) (first, second float32)
 
 // Product is op(A)·op(B) as a kernel computes it on a unit.
 type Product struct {
 	Unit    Unit
 	Order   Order
 	Scaling Scaling
+	Factors Factoring
+	// Widen, unless it is zero, is the type that the sources round their elements to,
+	// and Decoded says that they apply the scales before that.
+	Widen   lowp.Type
+	Decoded bool
 	K       int
 	A, B    Source
+}
+
+// stride returns the number of elements that are taken from a line together.
+func (p *Product) stride() int {
+	if p.Order.Interleave {
+		return 2 * p.Unit.Products
+	}
+	return p.Unit.Products
 }
 
 // Worker computes tiles of a product. It keeps its memory between tiles, so it serves one goroutine.
@@ -86,7 +105,7 @@ func (w *Worker) Finish(ctx context.Context) error {
 		})
 	}
 	if err == nil && p.Scaling == AtEnd && p.K > 0 {
-		w.eachScale(0, func(at int, s float32) { w.sum[at] *= s })
+		w.eachScale(0, func(at int, first, second float32) { w.sum[at] = float32(w.sum[at]*first) * second })
 	}
 	return err
 }
@@ -99,7 +118,7 @@ func (w *Worker) addPart(ctx context.Context, total []float32, k0, k1 int) error
 		w.run = zeroed(w.run, len(total))
 		err := w.chain(ctx, w.run, k0, k1)
 		if w.p.Scaling == AtPromotion {
-			w.eachScale(k0, func(at int, s float32) { total[at] = fma(s, w.run[at], total[at]) })
+			w.eachScale(k0, func(at int, first, second float32) { total[at] = fma(w.run[at]*first, second, total[at]) })
 		} else {
 			kernel.Add(total, w.run)
 		}
@@ -109,15 +128,15 @@ func (w *Worker) addPart(ctx context.Context, total []float32, k0, k1 int) error
 
 func (w *Worker) chain(ctx context.Context, acc []float32, k0, k1 int) error {
 	p := w.p
-	return pieces(k0, k1, MaxProducts/p.Unit.Products*p.Unit.Products, func(k0, k1 int) error {
+	return pieces(k0, k1, MaxProducts/p.stride()*p.stride(), func(k0, k1 int) error {
 		w.a.load(p, &p.A, w.row0, k0, k1-k0)
 		w.b.load(p, &p.B, w.col0, k0, k1-k0)
 		return w.engine.Advance(ctx, acc, w.a.lines, w.b.lines)
 	})
 }
 
-// eachScale visits the outputs of the tile with the float32 product of their two scales at k.
-func (w *Worker) eachScale(k int, visit func(at int, s float32)) {
+// eachScale visits the outputs of the tile with the factors that their two scales at k make.
+func (w *Worker) eachScale(k int, visit func(at int, first, second float32)) {
 	w.b.scales = w.b.scales[:len(w.b.lines)] // the steps have no use for it under this scaling
 	for j := range w.b.scales {
 		w.b.scales[j] = w.p.B.scale(w.col0+j, k)
@@ -125,7 +144,8 @@ func (w *Worker) eachScale(k int, visit func(at int, s float32)) {
 	for i := range w.a.lines {
 		sa := w.p.A.scale(w.row0+i, k)
 		for j, sb := range w.b.scales {
-			visit(i*w.width+j, sa*sb)
+			first, second := w.p.Factors(sa, sb)
+			visit(i*w.width+j, first, second)
 		}
 	}
 }
@@ -153,14 +173,16 @@ func (s *stretch) resize(n int) {
 func (s *stretch) load(p *Product, src *Source, line0, k0, depth int) {
 	src.Decode(s.values, MaxProducts, line0, len(s.lines), k0, depth)
 	for i := range s.lines {
-		l := Line{Values: s.values[i*MaxProducts:][:parallel.RoundUp(depth, p.Unit.Products)], Least: src.Least}
+		l := Line{Values: s.values[i*MaxProducts:][:parallel.RoundUp(depth, p.stride())], Least: src.Least}
 		clear(l.Values[depth:])
 		if src.TF32 {
 			for k, x := range l.Values {
 				l.Values[k] = math.Float32frombits(math.Float32bits(x) &^ (1<<13 - 1))
 			}
 		}
-		p.Unit.Interleave(l.Values)
+		if p.Order.Interleave || p.Unit.Kind == ViaHalf {
+			interleave(l.Values, p.stride())
+		}
 		if p.Scaling == InStep && src.Scale != nil {
 			l.Scales = s.scales[i*groupsPerLine:][:len(l.Values)/Group]
 			for g := range l.Scales {

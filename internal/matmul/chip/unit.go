@@ -48,7 +48,7 @@ type Exponents struct{ Element, Scale int }
 
 // Line is a stretch of a row of A or a column of B, zero-filled to a whole number of steps.
 type Line struct {
-	Values []float32 // at most 12 significant bits each; for ViaHalf, as left by Interleave
+	Values []float32 // at most 12 significant bits each; for ViaHalf, as left by interleave
 	Scales []float32 // one for each Group values, or nil; powers of two unless the unit is Grouped
 	Least  Exponents
 }
@@ -89,16 +89,13 @@ func (u Unit) half() Unit {
 	return u
 }
 
-// Interleave reorders whole steps of values so that the two halves of a ViaHalf step are consecutive: first the k
-// with k mod 4 in {0, 1}, then the others. It does nothing for other units.
-func (u Unit) Interleave(values []float32) {
-	if u.Kind != ViaHalf {
-		return
-	}
-	var step [MaxProducts]float32
-	for ; len(values) > 0; values = values[u.Products:] {
-		for k, x := range step[:copy(step[:u.Products], values)] {
-			values[k>>2<<1+k&1+k>>1&1*(u.Products/2)] = x
+// interleave reorders each n values for two steps: first the k with k mod 4 in {0, 1}, then the others.
+// That is where FP8 codes land when a kernel widens them in the registers of a matrix instruction.
+func interleave(values []float32, n int) {
+	var pair [MaxProducts]float32
+	for ; len(values) > 0; values = values[n:] {
+		for k, x := range pair[:copy(pair[:n], values)] {
+			values[k>>2<<1+k&1+k>>1&1*(n/2)] = x
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 )
 
 func init() {
+	functions, receivers = append(functions, gemm.ParseScaleOrder), append(receivers, new(gemm.ScaleOrder))
 	for _, r := range []struct {
 		recipe    recipe
 		functions []any

@@ -16,10 +16,18 @@ type Scaling struct {
 	Block   mx.Block // zero: whichever usual block fits the scales' shape
 	Global  *float32 // NVFP4's multiplier, which replaces any in the file
 	Divisor *float32 // or its divisor
+	Numbers bool     // whether unsigned integers are known to be numbers, and not codes
 }
 
 // Given reports whether any of the flags was.
-func (s Scaling) Given() bool { return s != Scaling{Prefix: s.Prefix} }
+func (s Scaling) Given() bool { return s != Scaling{Prefix: s.Prefix, Numbers: s.Numbers} }
+
+func (s Scaling) checkTyped(src *Source) error {
+	if s.Numbers && s.Scales == "" {
+		return nil
+	}
+	return src.CheckTyped()
+}
 
 // Operand reads the tensor that src picks with its scales, which are in its file or in
 // s. If kDown, the inner dimension runs down its columns, and blocks are tried that way first.
@@ -64,11 +72,8 @@ func (s Scaling) Operand(ctx context.Context, src *Source, kDown bool) (lowp.Ope
 // ReadOperand is [Scaling.Operand] for an argument that must be a matrix.
 func (s Scaling) ReadOperand(ctx context.Context, arg string, kDown bool) (lowp.Operand, error) {
 	return with(ctx, arg, func(src *Source, t selection) (lowp.Operand, error) {
-		if err := cmp.Or(CheckMatrix(t.Tensor), src.CheckTyped()); err != nil {
+		if err := cmp.Or(CheckMatrix(t.Tensor), s.checkTyped(src)); err != nil {
 			return nil, err
-		}
-		if t.Type() == lowp.F64 {
-			return nil, fmt.Errorf("%v: %w: an operand cannot be f64; round it first with lowp convert --to f32", t, lowp.ErrType)
 		}
 		return s.Operand(ctx, src, kDown)
 	})
