@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 )
@@ -154,5 +155,19 @@ func TestVagueNamesPointToWhatWorks(t *testing.T) {
 		"gemm absent.npy w.npy -o d.npz":    "writes raw, .npy and .safetensors",
 	} {
 		mustFail(t, want, words(line)...)
+	}
+}
+
+func TestAFolderIsNotTakenForAType(t *testing.T) {
+	t.Chdir(t.TempDir())
+	if err := os.Mkdir("split", 0o777); err != nil {
+		t.Fatal(err)
+	}
+	if r := run(t, "inspect", "split"); r.status != exitError || strings.Contains(r.stderr, "bad type") {
+		t.Errorf("%+v", r)
+	}
+	writeFile(t, "split/model.gguf", ggufOfZeros("weight"))
+	if out := mustRun(t, "inspect", "split"); !strings.Contains(out, "weight") {
+		t.Errorf("the folder's listing is %s", out)
 	}
 }

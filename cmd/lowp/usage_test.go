@@ -47,6 +47,7 @@ func TestSlipsAreNamedAndWriteNothing(t *testing.T) {
 		convert + "--out o.bin":               "did you mean --output?",
 		convert + "-o o.bin:e4m3:8x256":       "a file's name alone",
 		convert + "-o o.safetensors:w":        "a file's name alone",
+		convert + "-o o.npy[0:8]":             "a file's name alone",
 		convert + "-o model":                  "it names a folder",
 		convert + "-o ./x.npy":                "the same file as an input",
 		convert + "-o o.bin --saturate false": "--FLAG=false",
