@@ -40,6 +40,8 @@ func TestNamesInText(t *testing.T) {
 		mx.FP8, mx.FP8E5M2, mx.FP6E2M3, mx.FP6E3M2, mx.FP4, mx.INT8, mx.NVFP4, mx.ScaledE4M3, mx.ScaledE5M2)
 	spelled(t, "floor ceil rceil even", mx.Floor, mx.Ceil, mx.RCeil, mx.Even)
 	spelled(t, "modelopt torchao compressed-tensors single", mx.ModelOpt, mx.TorchAO, mx.CompressedTensors, mx.SingleLevel)
+	spelled(t, "transformer-engine flashinfer deepgemm aiter ascend ascend-swiglu",
+		mx.TransformerEngine, mx.FlashInfer, mx.DeepGEMM, mx.Aiter, mx.Ascend, mx.AscendSwiGLU)
 	spelled(t, "1x32 wholex1 ", mx.Block{Rows: 1, Cols: 32}, mx.Block{Rows: mx.Whole, Cols: 1}, mx.Block{})
 	spelled(t, "once cshuffle", gemm.RoundOnce, gemm.CShuffle)
 	spelled(t, "fast fastest exact", gemm.Fast, gemm.Fastest, gemm.Exact)
@@ -49,7 +51,7 @@ func TestNamesInText(t *testing.T) {
 		gemm.Chip{Name: "h100", Promote: 128, CAfter: true}, gemm.Chip{Unit: gemm.Unit{Step: gemm.StepCDNA, Products: 8}})
 	spelled(t, "convert quantize dequantize mul", accel.OpConvert, accel.OpQuantize, accel.OpDequantize, accel.OpMul)
 
-	for _, v := range []any{cvt.Profile(0), cvt.Cut(9), mx.Format(0), mx.Rule(9), mx.Recipe(9), gemm.Epilogue(9), gemm.Method(9), gemm.Step(9), gemm.Chip{}, accel.Op(0)} {
+	for _, v := range []any{cvt.Profile(0), cvt.Cut(9), mx.Format(0), mx.Rule(9), mx.Recipe(99), gemm.Epilogue(9), gemm.Method(9), gemm.Step(9), gemm.Chip{}, accel.Op(0)} {
 		if text, err := json.Marshal(v); !errors.Is(err, lowp.ErrOption) {
 			t.Errorf("%T %v is written %s (%v)", v, v, text, err)
 		}

@@ -21,7 +21,7 @@ func named(t *testing.T, name string) mx.Format {
 // drawQuantizer returns a format and options that go together.
 func drawQuantizer(rng *rand.Rand) (mx.Format, mx.Options) {
 	for {
-		elements := []lowp.Type{lowp.E4M3, lowp.E2M1, lowp.I8, lowp.E4M3, lowp.E2M1, drawElement(rng)}
+		elements := []lowp.Type{lowp.E4M3, lowp.E2M1, lowp.I8, lowp.E4M3, lowp.E2M1, smallTypes[rng.IntN(45)]} // a process has room for only so many formats
 		f, err := mx.FormatOf(elements[rng.IntN(6)], []lowp.Type{lowp.E8M0, lowp.E4M3, lowp.F32}[rng.IntN(3)])
 		opt := mx.Options{Recipe: mx.Recipe(rng.IntN(2) * rng.IntN(10)), Rule: mx.Rule(rng.IntN(2) * rng.IntN(4)), Block: blocks[rng.IntN(len(blocks))]}
 		if err == nil {
@@ -33,12 +33,10 @@ func drawQuantizer(rng *rand.Rand) (mx.Format, mx.Options) {
 	}
 }
 
-func drawElement(rng *rand.Rand) lowp.Type { return lowp.Types()[rng.IntN(len(lowp.Types()))] }
-
 func TestFormatsByTheirTypes(t *testing.T) {
 	for name, want := range map[string]string{
 		"mx-e4m3": "mxfp8", "MX_E2M1x2": "mxfp4", "nv-e2m1": "nvfp4", "mx-int8": "mxint8", "scaled-float8_e4m3fn": "scaled-e4m3",
-		"mxfp4-e1m2": "mx-e1m2", "scaled-int8": "scaled-i8", "nv-e3m2": "nv-e3m2", "scaled-e4m3fnuz": "scaled-e4m3fnuz",
+		"mxfp4-e1m2": "mx-e1m2", "scaled-int8": "scaled-i8", "nv-e3m2": "nv-e3m2", "mx-e3m0_finite": "mx-e3m0_finite", "scaled-e4m3fnuz": "scaled-e4m3fnuz",
 	} {
 		f := named(t, name)
 		m, err := mx.New(f, 3, 40, mx.Block{})

@@ -2,14 +2,17 @@ package mx_test
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"math/big"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/testing/oracle"
 	"github.com/lowp/lowp/internal/testing/prop"
@@ -61,18 +64,45 @@ func blockMaxima(src lowp.Matrix, b mx.Block) map[[2]int]float64 {
 	return maxima
 }
 
+func largestOf(t lowp.Type) float32 {
+	x, _ := oracle.Decode(t, oracle.Round(t, oracle.Of(math.Inf(1)), lowp.Mode{Saturate: true})).Abs.Float32()
+	return x
+}
+
+// smallTypes can all be a block's element under float scales: the named types, and random definitions.
+var smallTypes = slices.DeleteFunc(append(lowp.Types(), oracle.Defined()...), func(t lowp.Type) bool { return t.Bits() > 8 || t == lowp.E8M0 })
+
+// drawElement returns an element that can be quantised to with a type of scale. Half are those of the usual formats.
+func drawElement(rng *rand.Rand, scale lowp.Type) lowp.Type {
+	for {
+		t := smallTypes[rng.IntN(len(smallTypes))]
+		if rng.IntN(2) == 0 {
+			t = mx.Formats()[rng.IntN(6)].Element()
+		}
+		if t.IsFloat() || t == lowp.I8 || scale != lowp.E8M0 && t.Unpacked() == lowp.I4 {
+			return t
+		}
+	}
+}
+
+func drawRounding(rng *rand.Rand) lowp.Rounding {
+	return oracle.Roundings[rng.IntN(2)*rng.IntN(len(oracle.Roundings))]
+}
+
 // ruleScale follows each rule's definition, in float64.
 func ruleScale(amax float64, element lowp.Type, rule mx.Rule) uint64 {
 	largest, precision := 127.0/64, 6.0
 	if element != lowp.I8 {
-		largest, _ = oracle.Decode(element, oracle.Round(element, oracle.Of(math.Inf(1)), lowp.Mode{Saturate: true})).Abs.Float64()
-		precision = map[lowp.Type]float64{lowp.E4M3: 3, lowp.E5M2: 2, lowp.E2M3: 3, lowp.E3M2: 2, lowp.E2M1x2: 1}[element]
+		spec, _ := element.Spec()
+		if largest, precision = float64(largestOf(element)), float64(spec.FractionBits); element == lowp.HiF8 {
+			precision = 3
+		}
 	}
 	if amax == 0 {
 		return 0
 	}
 	exp, subnormal := math.Logb(amax), amax < 0x1p-126
-	if subnormal { // the rules read float32's fields, in which it has no leading 1
+	if subnormal && rule != mx.RCeil { // the rules read float32's fields, in which it has no leading 1
 		exp, precision = -127, precision-1
 	}
 	switch fraction := amax / math.Exp2(exp); {
@@ -88,13 +118,13 @@ func ruleScale(amax float64, element lowp.Type, rule mx.Rule) uint64 {
 }
 
 // checkQuantize compares all the memory of the codes and scales with the wanted ones.
-func checkQuantize(t *rapid.T, src lowp.Matrix, f mx.Format, opt mx.Options, scale, code func(i, j int) uint64) (q mx.Matrix) {
+func checkQuantize(t *rapid.T, src lowp.Matrix, element, scaleType lowp.Type, opt mx.Options, scale, code func(i, j int) uint64) (q mx.Matrix) {
 	rows, cols := opt.Block.ScaleShape(src.Rows(), src.Cols())
 	gap, one := rapid.IntRange(0, 1).Draw(t, "gap"), func(int, int) uint64 { return 1 }
 	var wantCodes, wantScales []byte
 	kernel.Each(func(level *kernel.CPU) {
-		codes, codeMemory := oracle.Matrix(f.Element(), src.Rows(), src.Cols(), gap, one)
-		scales, scaleMemory := oracle.Matrix(f.Scale(), rows, cols, gap, one)
+		codes, codeMemory := oracle.Matrix(element, src.Rows(), src.Cols(), gap, one)
+		scales, scaleMemory := oracle.Matrix(scaleType, rows, cols, gap, one)
 		if wantCodes == nil {
 			wantCodes, wantScales = oracle.Image(codes, code), oracle.Image(scales, scale)
 		}
@@ -103,7 +133,7 @@ func checkQuantize(t *rapid.T, src lowp.Matrix, f mx.Format, opt mx.Options, sca
 			t.Fatal(err)
 		}
 		if !bytes.Equal(scaleMemory, wantScales) || !bytes.Equal(codeMemory, wantCodes) {
-			t.Fatalf("%v: %v to %v with %+v:\n got %x %x\nwant %x %x", level, src, f, opt, scaleMemory, codeMemory, wantScales, wantCodes)
+			t.Fatalf("%v: %v to %v with %+v:\n got %x %x\nwant %x %x", level, src, q, opt, scaleMemory, codeMemory, wantScales, wantCodes)
 		}
 	})
 	return q
@@ -112,21 +142,21 @@ func checkQuantize(t *rapid.T, src lowp.Matrix, f mx.Format, opt mx.Options, sca
 func TestQuantizeMXEqualsOracle(t *testing.T) {
 	prop.Check(t, func(t *rapid.T) {
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		src, f := drawSource(rng, false), mx.Formats()[rng.IntN(6)]
-		opt := mx.Options{Rule: mx.Rule(rng.IntN(4)), Block: rapid.SampledFrom(blocks).Draw(t, "block")}
+		src, element := drawSource(rng, false), drawElement(rng, lowp.E8M0)
+		opt := mx.Options{Rule: mx.Rule(rng.IntN(4)), Rounding: drawRounding(rng), Block: rapid.SampledFrom(blocks).Draw(t, "block")}
 		scales := map[[2]int]uint64{}
 		for at, amax := range blockMaxima(src, opt.Block) {
-			scales[at] = ruleScale(amax, f.Element(), opt.Rule)
+			scales[at] = ruleScale(amax, element, opt.Rule)
 		}
-		checkQuantize(t, src, f, opt, func(i, j int) uint64 { return scales[[2]int{i, j}] }, func(i, j int) uint64 {
+		checkQuantize(t, src, element, lowp.E8M0, opt, func(i, j int) uint64 { return scales[[2]int{i, j}] }, func(i, j int) uint64 {
 			scale := int(scales[[2]int{i / opt.Block.Rows, j / opt.Block.Cols}])
 			if scale == 0xFF {
 				return 0
 			}
-			if f == mx.INT8 {
+			if element == lowp.I8 {
 				scale -= 6
 			}
-			return oracle.Round(f.Element(), oracle.At(src, i, j).Mul(oracle.OfRat(oracle.Pow2(127-scale))), lowp.Mode{Saturate: true})
+			return oracle.Round(element, oracle.At(src, i, j).Mul(oracle.OfRat(oracle.Pow2(127-scale))), lowp.Mode{Rounding: opt.Rounding, Saturate: true})
 		})
 	})
 }
@@ -143,21 +173,22 @@ func single(m lowp.Matrix, i, j int) float32 {
 func TestQuantizeFloatScalesEqualsFormula(t *testing.T) {
 	prop.Check(t, func(t *rapid.T) {
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		src, f, largest := drawSource(rng, true), mx.ScaledE4M3, float32(448)
-		if rng.IntN(2) == 0 {
-			f, largest = mx.ScaledE5M2, 57344
+		src, element := drawSource(rng, true), drawElement(rng, lowp.F32)
+		opt := mx.Options{Rounding: drawRounding(rng), Block: rapid.SampledFrom(blocks).Draw(t, "block")}
+		maxima, largest := blockMaxima(src, opt.Block), largestOf(element)
+		if amax, _ := mx.Amax(src); amax/largest > math.MaxFloat32 {
+			t.Skip("the scale would overflow")
 		}
-		opt := mx.Options{Block: rapid.SampledFrom(blocks).Draw(t, "block")}
-		maxima := blockMaxima(src, opt.Block)
 		scale := func(i, j int) float32 {
 			if s := float32(maxima[[2]int{i, j}]) / largest; s != 0 {
 				return s
 			}
 			return 1
 		}
-		checkQuantize(t, src, f, opt, func(i, j int) uint64 { return uint64(math.Float32bits(scale(i, j))) },
+		checkQuantize(t, src, element, lowp.F32, opt, func(i, j int) uint64 { return uint64(math.Float32bits(scale(i, j))) },
 			func(i, j int) uint64 {
-				return saturated(f.Element(), single(src, i, j)/scale(i/opt.Block.Rows, j/opt.Block.Cols))
+				x := single(src, i, j) / scale(i/opt.Block.Rows, j/opt.Block.Cols)
+				return oracle.Round(element, oracle.Of(float64(x)), lowp.Mode{Rounding: opt.Rounding, Saturate: true})
 			})
 	})
 }
@@ -187,7 +218,7 @@ func TestQuantizeNVFP4EqualsFormula(t *testing.T) {
 			}
 			return saturated(lowp.E4M3, 0.125)
 		}
-		q := checkQuantize(t, src, mx.NVFP4, opt, scale, func(i, j int) uint64 {
+		q := checkQuantize(t, src, lowp.E2M1x2, lowp.E4M3, opt, scale, func(i, j int) uint64 {
 			s, _ := oracle.Decode(lowp.E4M3, scale(i/opt.Block.Rows, j/opt.Block.Cols)).Abs.Float32()
 			switch x := single(src, i, j); opt.Recipe {
 			case mx.ModelOpt:
@@ -207,14 +238,15 @@ func TestQuantizeNVFP4EqualsFormula(t *testing.T) {
 func TestDequantizeEqualsOracle(t *testing.T) {
 	prop.Check(t, func(t *rapid.T) {
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
-		f, block := mx.Formats()[rng.IntN(9)], rapid.SampledFrom(blocks).Draw(t, "block")
+		scaleType := []lowp.Type{lowp.E8M0, lowp.E8M0, lowp.E4M3, lowp.F32}[rng.IntN(4)]
+		element, block := drawElement(rng, scaleType), rapid.SampledFrom(blocks).Draw(t, "block")
 		rows, cols := drawShape(rng)
-		codes, _ := oracle.Matrix(f.Element(), rows, cols, rng.IntN(2), func(int, int) uint64 { return rng.Uint64() })
+		codes, _ := oracle.Matrix(element, rows, cols, rng.IntN(2), func(int, int) uint64 { return rng.Uint64() })
 		rows, cols = block.ScaleShape(rows, cols)
 		mild := rng.IntN(2) == 0
-		scales, _ := oracle.Matrix(f.Scale(), rows, cols, rng.IntN(2), func(int, int) uint64 {
+		scales, _ := oracle.Matrix(scaleType, rows, cols, rng.IntN(2), func(int, int) uint64 {
 			if mild {
-				return saturated(f.Scale(), rng.Float32())
+				return saturated(scaleType, rng.Float32())
 			}
 			return rng.Uint64()
 		})
@@ -238,7 +270,7 @@ func TestDequantizeEqualsOracle(t *testing.T) {
 					if to != lowp.F64 {
 						scale = oracle.Decode(lowp.F32, oracle.Round(lowp.F32, scale, lowp.Mode{}))
 					}
-					if f == mx.INT8 {
+					if element == lowp.I8 && scaleType == lowp.E8M0 {
 						scale = scale.Mul(oracle.Of(1.0 / 64))
 					}
 					return oracle.Round(to, oracle.At(codes, i, j).Mul(scale), opt.Mode)
@@ -248,6 +280,50 @@ func TestDequantizeEqualsOracle(t *testing.T) {
 				t.Fatalf("%v: %v to %v with %+v: %v\n got %x\nwant %x", level, q, to, opt, err, memory, want)
 			}
 		})
+	})
+}
+
+// Under E4M3 scales only the largest value changes with the element.
+func TestQuantizeAnyElementUnderAGlobalScale(t *testing.T) {
+	prop.Check(t, func(t *rapid.T) {
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		src, element := drawSource(rng, true), drawElement(rng, lowp.E4M3)
+		opt := mx.Options{GlobalScale: 0.1 + rng.Float32(), Rounding: drawRounding(rng), Block: blocks[rng.IntN(4)]}
+		maxima, largest := blockMaxima(src, opt.Block), largestOf(element)
+		if amax, _ := mx.Amax(src); amax/largest > math.MaxFloat32 {
+			t.Skip("the scale would overflow")
+		}
+		scale := func(i, j int) uint64 {
+			return max(saturated(lowp.E4M3, cmp.Or(float32(maxima[[2]int{i, j}])/float32(largest*opt.GlobalScale), 1)), 1)
+		}
+		checkQuantize(t, src, element, lowp.E4M3, opt, scale, func(i, j int) uint64 {
+			s, _ := oracle.Decode(lowp.E4M3, scale(i/opt.Block.Rows, j/opt.Block.Cols)).Abs.Float32()
+			x := single(src, i, j)/float32(s*opt.GlobalScale) + 0
+			return oracle.Round(element, oracle.Of(float64(x)), lowp.Mode{Rounding: opt.Rounding, Saturate: true})
+		})
+	})
+}
+
+// An element's random bits are those that a plain conversion would give it.
+func TestStochasticRoundingEqualsConversion(t *testing.T) {
+	prop.Check(t, func(t *rapid.T) {
+		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		src, element := drawSource(rng, true), drawElement(rng, lowp.E8M0)
+		opt := mx.Options{Rounding: lowp.Stochastic, Seed: rng.Uint64(), Offset: rng.Uint64(), Block: blocks[rng.IntN(len(blocks))]}
+		maxima := blockMaxima(src, opt.Block)
+		scale := func(i, j int) uint64 { return ruleScale(maxima[[2]int{i, j}], element, mx.Floor) }
+		scaled, _ := oracle.Matrix(lowp.F64, src.Rows(), src.Cols(), 0, func(i, j int) uint64 {
+			x, _ := src.At(i, j)
+			if element == lowp.I8 {
+				x *= 64
+			}
+			return math.Float64bits(math.Ldexp(x, 127-int(scale(i/opt.Block.Rows, j/opt.Block.Cols))))
+		})
+		want, _ := lowp.NewMatrix(element, src.Rows(), src.Cols())
+		if err := cvt.Matrix(want, scaled, lowp.Mode{Rounding: lowp.Stochastic, Saturate: true, Seed: opt.Seed, Offset: opt.Offset}, cvt.Options{}); err != nil {
+			t.Fatal(err)
+		}
+		checkQuantize(t, src, element, lowp.E8M0, opt, scale, func(i, j int) uint64 { return oracle.Code(want, i, j) })
 	})
 }
 

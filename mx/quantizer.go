@@ -2,6 +2,7 @@ package mx
 
 import (
 	"context"
+	"iter"
 	"sync"
 
 	"github.com/lowp/lowp"
@@ -105,20 +106,25 @@ func (q *quantizer) group(ctx context.Context, w *workspace, g parallel.Rectangl
 	}
 	columns := w.spread[:min(g.Cols, piece)]
 	clear(columns)
-	q.each(ctx, w, g, func(p parallel.Rectangle, values []float32) { kernel.KeepLarger(columns[:p.Cols], values) })
+	for p := range piecesUntilDone(ctx, g) {
+		kernel.KeepLarger(columns[:p.Cols], q.load(w, p))
+	}
 	kernel.Largest(blocks, columns, q.width)
 	factors := q.scale(ctx, w, g, nil, blocks)
-	q.each(ctx, w, g, func(p parallel.Rectangle, values []float32) { q.encode(w, p, values, factors) })
+	for p := range piecesUntilDone(ctx, g) {
+		q.encode(w, p, q.load(w, p), factors)
+	}
 }
 
-// each visits the pieces of a group, until ctx ends: one block may be as large as the matrix.
-func (q *quantizer) each(ctx context.Context, w *workspace, g parallel.Rectangle, visit func(p parallel.Rectangle, values []float32)) {
-	n := 0
-	for p := range g.Pieces(piece) {
-		if n++; n%256 == 0 && ctx.Err() != nil {
-			return
+// piecesUntilDone yields the pieces of r, but stops soon after ctx ends: one block may be as large as the matrix.
+func piecesUntilDone(ctx context.Context, r parallel.Rectangle) iter.Seq[parallel.Rectangle] {
+	return func(yield func(parallel.Rectangle) bool) {
+		n := 0
+		for p := range r.Pieces(piece) {
+			if n++; n%256 == 0 && ctx.Err() != nil || !yield(p) {
+				return
+			}
 		}
-		visit(p, q.load(w, p))
 	}
 }
 

@@ -148,7 +148,11 @@ func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.
 	}
 	clear(sums)
 	clear(totals)
-	add := func(_ parallel.Rectangle, x []float32) {
+	for p := range piecesUntilDone(ctx, g) {
+		x := values
+		if x == nil {
+			x = q.load(w, p)
+		}
 		switch {
 		case fused:
 			q.searcher.grid.AddErrors(sums, x, factors)
@@ -160,11 +164,6 @@ func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.
 		if pieces++; pieces%64 == 0 {
 			drain(totals, sums, perBlock)
 		}
-	}
-	if values != nil {
-		add(g, values)
-	} else {
-		q.each(ctx, w, g, add)
 	}
 	drain(totals, sums, perBlock)
 	if q.unit != 1 {

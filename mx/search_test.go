@@ -39,7 +39,7 @@ func TestSearchMakesNoBlockWorse(t *testing.T) {
 		f, opt := drawQuantizer(rng)
 		src := drawSource(rng, true)
 		usual, err := mx.Quantize(src, f, opt)
-		if err != nil {
+		if err != nil || opt.Recipe == mx.Aiter && f.Element() == lowp.I8 { // which truncates
 			t.Skip(err)
 		}
 		if rng.IntN(4) == 0 { // values that the usual scales hold all but exactly, so that errors are mostly float32's

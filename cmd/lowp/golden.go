@@ -19,13 +19,14 @@ never changes any other file.`,
 		Example: "  lowp golden matmul -m 100 -n 64 -k 96 --type mxfp8 -o case",
 		Args:    onlyCommands,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return usageError(cmd, errors.New("missing command tcvt, ltmatmul or matmul"))
+			return usageError(cmd, errors.New("missing command tcvt, ltmatmul, matmul or quantize"))
 		},
 	}
 	cmd.AddCommand(
 		newGoldenTCVTCommand(),
 		newGoldenLtMatmulCommand(),
 		newGoldenMatmulCommand(),
+		newGoldenQuantizeCommand(),
 	)
 	return cmd
 }

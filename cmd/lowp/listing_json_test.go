@@ -47,6 +47,7 @@ var reports = map[string]struct {
 	"golden matmul":          {reflect.TypeFor[matmulReport](), []string{"golden matmul -m 2 -n 2 -k 32 --type mxfp4 --rule ceil -o g"}},
 	"golden matmul --preset": {reflect.TypeFor[presetReport](), []string{"golden matmul --preset pingpong --case bf16_16x4096x4096 -o p"}},
 	"golden matmul --list":   {reflect.TypeFor[presetListReport](), []string{"golden matmul --preset pingpong --list"}},
+	"golden quantize":        {reflect.TypeFor[goldenQuantizeReport](), []string{"golden quantize --to mxfp8 --shape 40x2 --groups 8,40 -o q"}},
 }
 
 func reportFacts(t *testing.T) (facts []string) {

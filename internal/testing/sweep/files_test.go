@@ -63,6 +63,8 @@ func newSandbox(t *testing.T) *sandbox {
 	operand := golden.MatmulOperand{Format: mx.FP4, Layout: layout.NZ}
 	s.golden, err = golden.Matmul{M: 3, N: 5, K: 33, A: operand, B: operand}.Write(t.Context(), goldenFolder)
 	must(err)
+	_, err = golden.Quantize{Rows: 2, Cols: 40, Format: mx.FP4}.Write(t.Context(), quantizeFolder)
+	must(err)
 	_, err = ascend.WriteLtCases(t.Context(), ltFolder, []ascend.LtCase{{Name: "case", M: 1, N: 1, K: 1}}, ascend.LtRunOptions{})
 	must(err)
 	must(os.WriteFile(filepath.Join(tcvtFolder, "manifest.json"), []byte(`{"format": "lowp-golden-tcvt", "version": 1, "parameters": {"seed": "0", "edges": false}, "cases": []}`), 0o666))

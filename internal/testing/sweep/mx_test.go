@@ -18,7 +18,25 @@ func init() {
 		{settingRows, list(mx.Matrix.SetRows)},
 		{beginningWrite, list((*mx.Matrix).BeginWrite)},
 		{formatTypes, list(mx.FormatOf)},
+		{affineQuantization, list(mx.QuantizeAffine)},
+		{affineMatrix, list(mx.Affine.Dequantize)},
+		{rotation, list(mx.Hadamard)},
 	}...)
+}
+
+func affineQuantization(d *draw) []any {
+	return list(d.anyMatrix(), orZero(mx.FormatOf(pick(d, lowp.U8, lowp.I8, lowp.U4), lowp.F32)), mx.Options{})
+}
+
+func affineMatrix(d *draw) []any {
+	rows, cols := d.shape()
+	block := d.block(mx.FP8)
+	r, c := block.ScaleShape(rows, cols)
+	return list(mx.Affine{Codes: d.matrix(lowp.U8, rows, cols), Scales: d.matrix(lowp.F32, r, c), ZeroPoints: d.matrix(lowp.U8, r, c), Block: block})
+}
+
+func rotation(d *draw) []any {
+	return list(d.matrix(pick(d, lowp.F32, lowp.BF16), d.between(0, 3), 16*d.between(0, 3)))
 }
 
 func settingRows(d *draw) []any {

@@ -93,9 +93,7 @@ type argument struct {
 	output bool
 }
 
-// arguments draws a valid call, and then mostly spoils it.
-func (d *draw) arguments(op operation) []argument {
-	d.onDevice = strings.HasPrefix(op.name, "accel.") && d.oneIn(2)
+func (d *draw) validArguments(op operation) []argument {
 	args, given := make([]argument, op.f.Type().NumIn()), op.recipe(d)
 	for i := range args {
 		args[i].Value = reflect.New(op.f.Type().In(i)).Elem()
@@ -108,6 +106,13 @@ func (d *draw) arguments(op operation) []argument {
 	if len(given) > 0 {
 		d.t.Fatalf("no parameter takes the recipe's %T", given[0])
 	}
+	return args
+}
+
+// arguments draws a valid call, and then mostly spoils it.
+func (d *draw) arguments(op operation) []argument {
+	d.onDevice = strings.HasPrefix(op.name, "accel.") && d.oneIn(2)
+	args := d.validArguments(op)
 	const arbitrary = -1
 	faults := pick(d, 0, 1, 1, 2, 0, arbitrary)
 	for i := op.kept; i < len(args) && faults == arbitrary; i++ {
