@@ -86,7 +86,10 @@ func (e Entry) storedBlock() int {
 	return e.block().Cols
 }
 
-func (e Entry) hasGlobal() bool { return e.Format == mx.NVFP4 && !e.SingleLevel }
+func (e Entry) hasGlobal() bool { return isTwoLevel(e.Format) && !e.SingleLevel }
+
+// isTwoLevel reports whether a format has a global scale above its blocks' scales, as NVFP4 does.
+func isTwoLevel(f mx.Format) bool { return f.Scale() == lowp.E4M3 }
 
 // Size returns the bytes that the tensor takes in safetensors or GGUF, scales included.
 // It is zero if the entry cannot be written.

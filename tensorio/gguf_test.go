@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"testing"
 
 	"github.com/lowp/lowp"
@@ -106,8 +105,10 @@ func TestGGUFTypesThatAreOnlyListed(t *testing.T) {
 }
 
 // testdata/ggml.gguf has random blocks of each type, and beside each what Python's gguf decodes them to.
-func TestGGUFTypesDecodeAsThePythonPackageDoes(t *testing.T) {
-	file := open(t, "testdata/ggml.gguf")
+func TestGGUFTypesDecodeToTheReferenceBits(t *testing.T) { checkGGMLTypes(t, "testdata/ggml.gguf") }
+
+func checkGGMLTypes(t *testing.T, path string) {
+	file := open(t, path)
 	for _, kind := range ggmlTypes {
 		if kind.decode == nil {
 			continue
@@ -117,10 +118,8 @@ func TestGGUFTypesDecodeAsThePythonPackageDoes(t *testing.T) {
 			if got := fmt.Sprint(tensor.Encoding(), tensor.Type(), tensor.Convention()); got != fmt.Sprint(kind.name, lowp.F32, GGML) {
 				t.Errorf("it is %s", got)
 			}
-			knownCase{kind.name, "testdata/ggml.gguf", kind.name, want}.check(t)
-			if got := values(t, must(tensor.Piece(1, 5, 20))); !slices.Equal(got, want[tensor.Cols()+5:][:20]) {
-				t.Errorf("a piece inside a block is %v", got)
-			}
+			knownCase{kind.name, path, kind.name, want}.check(t)
+			wantBits(t, values(t, must(tensor.Piece(1, 5, 20))), want[tensor.Cols()+5:][:20])
 		})
 	}
 }

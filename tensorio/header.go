@@ -12,7 +12,6 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/internal/files/outfile"
-	"github.com/lowp/lowp/mx"
 )
 
 // start checks the contents, creates the files and writes their headers.
@@ -181,7 +180,7 @@ func placeParts(file *outfile.File, outputs []*output) (parts []*part, table rec
 		if o.codes = add(o.codesPart(), o.codeType()); o.scaled() {
 			o.scales = add(o.scalesPart(), o.Format.Scale())
 		}
-		if o.Format == mx.NVFP4 {
+		if o.hasGlobal() {
 			o.global = add(o.globalPart(), lowp.F32)
 		}
 	}

@@ -81,7 +81,9 @@ func (m *Mapping) withScales(t Tensor, codes lowp.Matrix) (q mx.Matrix, err erro
 	if err != nil {
 		return q, err
 	}
-	return t.withGlobal(mx.Wrap(codes, scales, t.Block()))
+	q = mx.Wrap(codes, scales, t.Block())
+	err = t.setGlobal(&q)
+	return q, err
 }
 
 // matrix maps the matrix at an offset of data. It returns the zero Matrix if that cannot be done.

@@ -173,8 +173,8 @@ func (o *output) shareGlobal(row int, q mx.Matrix) error {
 	switch {
 	case global != 1 && o.SingleLevel:
 		return fmt.Errorf("%w: the entry is single-level, but the band has a global scale", lowp.ErrValue)
-	case global != 1 && o.Format != mx.NVFP4:
-		return fmt.Errorf("%w: only NVFP4 is stored with a global scale", lowp.ErrUnsupported)
+	case global != 1 && !isTwoLevel(o.Format):
+		return fmt.Errorf("%w: only NVFP4, or another format with E4M3 scales, is stored with a global scale", lowp.ErrUnsupported)
 	case o.globals == nil:
 		o.globals = map[int]float32{}
 	}

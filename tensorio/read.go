@@ -161,7 +161,11 @@ func (t Tensor) ReadScaledIntoContext(ctx context.Context, dst *mx.Matrix) error
 	if len(codes.Bytes()) == 0 {
 		return nil
 	}
-	m, err := t.withGlobal(*dst)
+	m := *dst
+	err := parallel.CheckContext(ctx)
+	if err == nil {
+		err = t.setGlobal(&m)
+	}
 	if err == nil {
 		err = t.readCodes(ctx, codes)
 	}
@@ -235,24 +239,16 @@ func (t Tensor) readScales(ctx context.Context, dst lowp.Matrix) error {
 	return cmp.Or(readElements(ctx, narrow, s.scales, t.scalesOffset(), false), cvt.Matrix(dst, narrow, lowp.Mode{}, cvt.Options{Workers: 1}))
 }
 
-// withGlobal returns m with the tensor's global scale, if its format has one.
-func (t Tensor) withGlobal(m mx.Matrix) (mx.Matrix, error) {
-	s := t.scaling
-	if s.format != mx.NVFP4 {
-		return m, nil
-	}
-	global := []float32{1}
+// setGlobal gives m the tensor's global scale, which is 1 if it has none. It
+// refuses a view whose parent would change elsewhere.
+func (t Tensor) setGlobal(m *mx.Matrix) error {
+	s, global := t.scaling, []float32{1}
 	if s.global != nil {
 		if err := readElements(context.Background(), lowp.MatrixOf(1, 1, global), s.global, 4*int64(t.first/s.globalRows), false); err != nil {
-			return m, err
+			return err
 		}
 	}
-	if s.divides {
-		m = m.WithGlobalDivisor(global[0])
-	} else {
-		m = m.WithGlobal(global[0])
-	}
-	return m, m.Check()
+	return m.BeginWrite(global[0], s.divides && isTwoLevel(s.format))
 }
 
 // ioBytes is how much is read or written between two looks at the context.

@@ -103,7 +103,7 @@ func (c *claim) firstFit(bare Tensor) Tensor {
 	var likeliest Tensor
 	var typed bool // the likeliest has scales of the right type
 	for _, format := range c.formats {
-		if !c.packing.holds(c.codeArray, format.Element()) && c.packing != inBlocks || c.globalArray != nil && format != mx.NVFP4 {
+		if !c.packing.holds(c.codeArray, format.Element()) && c.packing != inBlocks || c.globalArray != nil && !isTwoLevel(format) {
 			continue
 		}
 		t := c.fit(bare, format)
@@ -212,7 +212,7 @@ func (c *claim) attachScales(t Tensor, block mx.Block) bool {
 func (c *claim) attachGlobal(t Tensor) error {
 	global := c.globalArray
 	switch {
-	case t.Format() != mx.NVFP4 || global == nil && c.globalOptional:
+	case !isTwoLevel(t.Format()) || global == nil && c.globalOptional:
 		return nil
 	case global == nil:
 		return c.missing(t, "its global scale, %q, is missing", c.global)

@@ -100,7 +100,7 @@ func (j *joiner) fromRecord(a *array, name string, r record) Tensor {
 	case entry.scaled():
 		c := j.newClaim(r.Convention, entry.form(), a, name)
 		c.formats, c.blocks, c.shape, c.e8m0Tiles = []mx.Format{r.Format}, only(entry.block()), append([]int{}, r.Shape...), true
-		if r.Format != mx.NVFP4 {
+		if !isTwoLevel(r.Format) {
 			c.globalArray = nil
 		}
 		t = c.fit(c.bare(), r.Format)

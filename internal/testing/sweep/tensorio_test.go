@@ -21,7 +21,7 @@ func init() {
 		{loading, list(tensorio.LoadContext, tensorio.LoadScaledContext)},
 		{saving, list(tensorio.SaveContext)},
 		{band, list(tensorio.Tensor.Slice)},
-		{func(d *draw) []any { return list(out{orZero(d.tensor().Map())}) }, list((*tensorio.Mapping).Close)},
+		{func(d *draw) []any { return list(out{&tensorio.Mapping{Operand: usual[lowp.Operand](d)}}) }, list((*tensorio.Mapping).Close)},
 		{piece, list(tensorio.Tensor.Piece)},
 		{reading, list(tensorio.Tensor.ReadIntoContext)},
 		{readingScaled, list(tensorio.Tensor.ReadScaledIntoContext)},

@@ -1,0 +1,81 @@
+package tensorio
+
+import (
+	"errors"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/lowp/lowp"
+)
+
+// python runs a script of testdata, and skips the test if it finds its library missing.
+func python(t *testing.T, script string, args ...string) {
+	interpreter := os.Getenv("LOWP_PYTHON")
+	if interpreter == "" {
+		t.Skip("set LOWP_PYTHON to an interpreter with torch, safetensors, gguf and the libraries that testdata/producers.py names")
+	}
+	cmd := exec.CommandContext(t.Context(), interpreter, append([]string{must(filepath.Abs("testdata/" + script))}, args...)...)
+	cmd.Dir = t.TempDir() // for the logs that some libraries leave
+	output, err := cmd.CombinedOutput()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 77 {
+		t.Skip("it is not installed")
+	} else if err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+}
+
+func TestPythonProducersFilesDecodeToTheirOwnValues(t *testing.T) {
+	for _, library := range []string{"llmcompressor", "modelopt", "torchao", "mlx", "comfy_kitchen", "optimum", "bitsandbytes"} {
+		t.Run(library, func(t *testing.T) {
+			dir := t.TempDir()
+			python(t, "producers.py", library, dir)
+			for _, e := range must(os.ReadDir(dir)) {
+				if e.IsDir() && e.Name()[0] != '.' {
+					t.Run(e.Name(), func(t *testing.T) { checkProduced(t, filepath.Join(dir, e.Name())) })
+				}
+			}
+		})
+	}
+}
+
+func checkProduced(t *testing.T, dir string) {
+	file := open(t, dir)
+	if _, err := os.Stat(dir + ".safetensors"); err != nil {
+		if t.Log(file.Err()); !errors.Is(file.Err(), lowp.ErrUnsupported) {
+			t.Error("it is not refused")
+		}
+		return
+	}
+	if err := file.Err(); err != nil {
+		t.Fatal(err)
+	}
+	var total, inexact int
+	for _, expected := range open(t, dir+".safetensors").Tensors() {
+		tensor := must(file.Tensor(expected.Name()))
+		got, want := values(t, tensor), values(t, expected)
+		if tensor.Format() == 0 || len(got) != len(want) {
+			t.Fatalf("%v is %v %v", tensor, tensor.Type(), tensor.Shape())
+		}
+		for i := range got {
+			// A library that decodes to BF16 rounds the scale to it, and then the product.
+			if expected.Type() == lowp.BF16 && got[i] != want[i] && math.Abs(float64(got[i]/want[i])-1) <= 0x1p-7 {
+				inexact++
+			} else if got[i] != want[i] {
+				t.Fatalf("%v: value %d is %v, want %v", tensor, i, got[i], want[i])
+			}
+		}
+		total += len(got)
+	}
+	if t.Logf("%d values, of which %d differ by the library's rounding to BF16", total, inexact); total == 0 {
+		t.Error("nothing was compared")
+	}
+}
+
+func TestPythonGGUFDecodesRandomBlocksAlike(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "random.gguf")
+	python(t, "ggml.py", path, "8", "512")
+	checkGGMLTypes(t, path)
+}
