@@ -40,6 +40,9 @@ var configFiles = []struct {
 	{container.ConfigName, (*settings).readModelConfig},
 	{"params.json", (*settings).readMistralParams},
 	{"hf_quant_config.json", (*settings).readQuantConfig},
+	{"quantization_config.json", (*settings).readQuantConfig},
+	{"quantize_config.json", (*settings).readQuantConfig},
+	{"quant_config.json", (*settings).readQuantConfig},
 	{"quant_model_description.json", (*settings).readModelSlimLabels},
 }
 
@@ -115,8 +118,11 @@ func (s *settings) readModelConfig(model object) {
 	}
 	for _, part := range parts {
 		s.Model, s.KVHeads = cmp.Or(s.Model, part.text("model_type")), cmp.Or(s.KVHeads, part.integer("num_key_value_heads"))
-		if mlx := part.object("quantization"); mlx["bits"] != nil {
+		if mlx := part.object("quantization"); mlx["bits"] != nil || mlx["mode"] != nil && mlx["group_size"] != nil {
 			s.readMLX(mlx)
+		}
+		if dtype := part.text("expert_dtype"); dtype != "" && part["quantization_config"] != nil { // DeepSeek V4's
+			s.declare("expert_dtype", dtype)
 		}
 		for _, key := range []string{"quantization_config", "compression_config"} {
 			if config := part.object(key); config != nil {
@@ -168,9 +174,23 @@ func (s *settings) readQuantConfig(config object) {
 	for _, name := range slices.Sorted(maps.Keys(groups)) {
 		s.readGroup(groups.object(name))
 	}
-	s.addBlock(config.object("global_quant_config").object("weight").integers("block_size")...) // Quark's
+	if method == "quark" {
+		s.readQuark(config)
+	}
 	s.transforms = s.transforms || onlineTransform.Match(config["transform_config"])
 	s.kvCache = s.kvCache || isSet(config["kv_cache_scheme"]) || isSet(inner["kv_cache_quant_algo"])
+}
+
+func (s *settings) readQuark(config object) {
+	layers := config.object("layer_quant_config")
+	weights := []object{config.object("global_quant_config").object("weight")}
+	for _, name := range slices.Sorted(maps.Keys(layers)) {
+		weights = append(weights, layers.object(name).object("weight"))
+	}
+	for _, w := range weights {
+		s.declare("quark", w.text("dtype"))
+		s.addBlock(w.integers("block_size")...)
+	}
 }
 
 // readGroup reads one of config_groups, which is nil if it only names a preset.
@@ -203,7 +223,7 @@ func (s *settings) checkLayout(configs ...object) {
 }
 
 func (s *settings) readMistralParams(params object) {
-	if config := params.object("quantization"); config["qformat_weight"] != nil {
+	if config := params.object("quantization"); len(config) > 0 {
 		s.declare("mistral", config.text("qformat_weight"))
 		s.addBlock(config.integer("block_size_out"), config.integer("block_size_in"))
 		s.checkLayout(config)

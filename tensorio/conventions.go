@@ -1,6 +1,9 @@
 package tensorio
 
 import (
+	"slices"
+
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -27,7 +30,8 @@ var conventions = []convention{
 		forms: []form{gptossForm("X.blocks", "X.scales")},
 	},
 	DeepSeek: {
-		name: "deepseek", methods: []string{"fp8", "mxfp8"}, holds: "E4M3 with a float32 scale per tile",
+		name: "deepseek", holds: "E4M3 with a float32 scale per tile",
+		methods:    []string{"fp8", "mxfp8", "expert_dtype/fp4", "expert_dtype/fp8", "expert_dtype/bf16"},
 		companions: []pattern{"P.activation_scale", "X_activation_scale"},
 		forms: []form{
 			{
@@ -46,7 +50,7 @@ var conventions = []convention{
 			"modelopt", "modelopt/fp8", "modelopt/fp8_per_channel_per_token", "modelopt/fp8_pb_wo", "modelopt/fp8_block_scales",
 			"modelopt/nvfp4", "modelopt/w4a16_nvfp4", "modelopt/w4a8_nvfp4_fp8", "modelopt/mixed_precision",
 			"modelopt/mxfp8", "modelopt/mxfp4", "modelopt/w4a16_mxfp4", "modelopt/w4a8_mxfp4_fp8",
-			"quark", // AMD's Quark has the same names and layouts
+			"quark", "quark/fp4", "quark/fp8_e4m3", "quark/fp8_e5m2", "quark/int8", // AMD's Quark has the same names and layouts
 		},
 		holds:      "NVFP4, MXFP4 and MXFP8 along rows, and E4M3 with a scale per tensor or row",
 		companions: []pattern{"P.input_scale", "X_input_scale", "P.output_scale", "P.input_quantizer._amax", "P.weight_quantizer._amax"},
@@ -74,6 +78,7 @@ var conventions = []convention{
 			"compressed-tensors", "compressed-tensors/dense", "compressed-tensors/mixed-precision",
 			"compressed-tensors/float-quantized", "compressed-tensors/naive-quantized", "compressed-tensors/mxfp8-quantized",
 			"compressed-tensors/nvfp4-pack-quantized", "compressed-tensors/mxfp4-pack-quantized",
+			"compressed-tensors/pack-quantized", "compressed-tensors/int-quantized", // refused weight by weight
 		},
 		holds:      "NVFP4, MXFP4 and MXFP8 along rows, and E4M3 with a scale per tensor, row, group or tile",
 		companions: []pattern{"P.input_scale", "P.input_global_scale", "P.input_zero_point", "P.output_scale", "P.output_zero_point"},
@@ -126,15 +131,13 @@ var conventions = []convention{
 	{
 		name: "mlx", methods: []string{"mlx/mxfp4", "mlx/mxfp8", "mlx/nvfp4", "mlx/affine"},
 		forms: []form{
-			{codes: "X", scales: "P.scales", dtypes: []string{"U32"}, match: hasFloatScales, unserved: "MLX's affine integer quantisation"},
-			mlxForm("P.scales", ""),
+			mlxForm("P.scales", "", keepDeclaredModes),
 		},
 	},
 	{
 		name: "ollama", metadata: ollamaMetadata,
 		forms: []form{
-			{codes: "X", scales: "X.scale", dtypes: []string{"U32"}, match: ollamaOtherType},
-			mlxForm("X.scale", "X.global_scale"),
+			mlxForm("X.scale", "X.global_scale", readOllamaType),
 		},
 	},
 	{
@@ -195,16 +198,21 @@ var conventions = []convention{
 var (
 	fp8Dtypes    = []string{"F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ"}
 	wordDtypes   = []string{"U8", "I8", "U16", "I16", "U32", "I32"}
-	narrowDtypes = append(append([]string{"F4"}, fp8Dtypes...), wordDtypes...)
+	narrowDtypes = slices.Concat([]string{"F4"}, fp8Dtypes, wordDtypes)
 )
 
 // The formats among which the dtypes and shapes of a form's parts choose.
 var (
 	mxFP8       = []mx.Format{mx.FP8, mx.FP8E5M2}
-	floatScaled = []mx.Format{mx.ScaledE4M3, mx.ScaledE5M2}
-	anyFP8      = []mx.Format{mx.FP8, mx.FP8E5M2, mx.ScaledE4M3, mx.ScaledE5M2}
+	floatScaled = []mx.Format{mx.ScaledE4M3, mx.ScaledE5M2, scaledFormat(lowp.E4M3FNUZ), scaledFormat(lowp.E5M2FNUZ)}
+	anyFP8      = slices.Concat(mxFP8, floatScaled)
 	anyFP4      = []mx.Format{mx.FP4, mx.NVFP4}
 )
+
+func scaledFormat(element lowp.Type) mx.Format {
+	format, _ := mx.FormatOf(element, lowp.F32) // it takes every FP8 type
+	return format
+}
 
 func gptossForm(codes, scales pattern) form {
 	return form{
@@ -214,9 +222,9 @@ func gptossForm(codes, scales pattern) form {
 }
 
 // mlxForm has codes in 32-bit words, and the number of words to a scale gives the format.
-func mlxForm(scales, global pattern) form {
+func mlxForm(scales, global pattern, match func(*claim) bool) form {
 	return form{
 		codes: "X", scales: scales, global: global, globalOptional: true, dtypes: []string{"U32"},
-		formats: []mx.Format{mx.FP8, mx.FP4, mx.NVFP4}, packing: inWords,
+		formats: []mx.Format{mx.FP8, mx.FP4, mx.NVFP4}, packing: inWords, match: match,
 	}
 }

@@ -78,7 +78,7 @@ func checkWithoutEachRow(t *testing.T, cases []knownCase) (missed []string) {
 				tensor, err := file.Tensor(c.tensor)
 				if err == nil && tensor.Err() == nil {
 					// Only FP8 under the names that ModelOpt, compressed-tensors and ComfyUI share has a second reader.
-					if wantBits(t, values(t, tensor), c.want); own[i] && (tensor.Format() != mx.ScaledE4M3 || !strings.Contains("modelopt compressed-tensors", row.name)) {
+					if wantBits(t, values(t, tensor), c.want); own[i] && (tensor.Format().Scale() != lowp.F32 || !strings.Contains("modelopt compressed-tensors", row.name)) {
 						t.Errorf("%s is still read, as %v", c.name, tensor.Convention())
 					}
 					continue
@@ -251,6 +251,7 @@ func ownModels() []ownCase {
 		{"scale_inv per expert", "deepseek", "l.e", modelOf(fp8Codes("l.e").as("F8_E4M3", 2, 64, side), floatScales("l.e_scale_inv", 2, 1, 2, 1, 1)), weightOf(side, side, 64, side, 1)},
 		{"ModelOpt", "modelopt", w, modelOptNVFP4().with(scalar("l.input_scale", 9), scalar("l.k_scale", 9), scalar("l.bias", 9)).
 			beside("hf_quant_config.json", `{"quantization":{"quant_algo":"NVFP4","kv_cache_quant_algo":"FP8"}}`), nvfp},
+		{"Quark's FNUZ", "modelopt", w, modelOf(fp8Codes(w).as("F8_E4M3FNUZ", side, side), scalar("l.weight_scale", 2*one)), perTensor},
 		{"tiles in four axes", "modelopt", w, modelOf(fp8Codes(w), floatScales("l.weight_scale", 1, 1, 1, 1, 1, 1)), perTensor},
 		{"fused FP8 experts", "modelopt", experts, modelOf(fp8Codes(experts).as("F8_E4M3", 2, 64, side), scalar(experts+"_weight_scale", one), scalar(experts+"_input_scale", 9)), perTensor},
 		{"fused NVFP4 experts", "modelopt", experts, modelOf(
@@ -335,7 +336,10 @@ func TestWhatIsNotUnderstoodIsRefusedByName(t *testing.T) {
 		"down_proj_gain":        modelOf(fp8Codes(experts), scalar(experts+"_weight_scale", 1), scalar(experts+"_gain", 2)),
 		"l.weight.absmax":       modelOf(words.as("BF16", side, 32), scalar("l.weight.absmax", 2)),
 		`"l.weight_scale" (F32`: fp8.with(scalar("l.weight_scale", 1), scalar("l.scale_weight", 1)),
+		"l_scale":               fp8.with(scalar("l_scale", 2)),
+		"scales.l.weight":       fp8.with(scalar("scales.l.weight", 2)),
 		// markers
+		`"acme_quant"`:              comfyNVFP4().with(text("acme_quant", "{}")),
 		`format "nvfp4_v2"`:         comfyNVFP4().with(text("l.comfy_quant", `{"format": "nvfp4_v2"}`)),
 		`format "int8_tensorwise"`:  modelOf(fp8Codes(w).as("I8", side, side), scalar("l.weight_scale", 1), text("l.comfy_quant", `{"format": "int8_tensorwise"}`)),
 		`field "convrot"`:           comfyNVFP4().with(text("l.comfy_quant", `{"format": "nvfp4", "convrot": true}`)),
@@ -360,7 +364,17 @@ func TestWhatIsNotUnderstoodIsRefusedByName(t *testing.T) {
 		`sets "swizzled_scales"`:   comfyNVFP4().configured(`{"quant_method": "modelopt", "swizzled_scales": true}`),
 		`"mxfp3" of "mlx"`:         modelOf(words, mxScales("l.scales")).beside("config.json", `{"quantization": {"bits": 4, "mode": "mxfp4", "l": {"mode": "mxfp3"}}}`),
 		`"w4a8_dynamic"`:           modelOf(fp4Codes(w), mxScales("l.weight_scale")).beside("quant_model_description.json", `{"l.weight": "W4A8_DYNAMIC"}`),
-		"no configuration says":    modelOf(fp8Codes(experts).as("F8_E4M3", 1, side, side), floatScales(experts+"_scale", 1, side, 1, side, 1)),
+		`"int4" of "expert_dtype"`: modelOf(fp4Codes(w).as("I8", side, 64), mxScales("l.scale").as("F8_E8M0", side, 4)).
+			beside("config.json", `{"expert_dtype": "int4", "quantization_config": {"quant_method": "fp8"}}`),
+		`"mxint4" of "quark"`:   modelOf(fp4Codes(w), mxScales("l.weight_scale")).configured(`{"quant_method": "quark", "global_quant_config": {"weight": {"dtype": "mxint4"}}}`),
+		`quant_method "beside"`: comfyNVFP4().beside("quantize_config.json", `{"quant_method": "beside"}`),
+		// integers
+		"AWQ or GPTQ":    modelOf(fp4Codes("l.qweight").as("I32", side, 16), floatScales("l.scales", 1, side, 1, side)).configured(`{"quant_method": "awq"}`),
+		"pack-quantized": modelOf(fp4Codes("l.weight_packed").as("I32", side, 16), scalar("l.weight_scale", 1)),
+		"affine":         modelOf(words, floatScales("l.scales", side, 2, side, 2), floatScales("l.biases", side, 2, side, 2)),
+		"NF4":            modelOf(fp4Codes(w), text(w+".quant_state.bitsandbytes__nf4", "{}")),
+		// what nothing can tell
+		"no configuration says": modelOf(fp8Codes(experts).as("F8_E4M3", 1, side, side), floatScales(experts+"_scale", 1, side, 1, side, 1)),
 	} {
 		file := open(t, m.write(t))
 		if wantError(t, file.Err(), cause); !errors.Is(file.Err(), lowp.ErrUnsupported) {
@@ -381,6 +395,8 @@ func TestMissingPartsAreFaults(t *testing.T) {
 		`"l.weight_dual_scale", are missing`: modelOf(fp4Codes("l.weight"), mxScales("l.weight_scale")).beside("quant_model_description.json", `{"l.weight": "W4A4_MXFP4_DUALSCALE"}`),
 		`"l.scale_weight", which the index`:  modelOf(fp8Codes("l.weight")).beside("model.safetensors.index.json", index),
 		"though the configuration says":      modelOf(fp4Codes("l.weight")).configured(`{"quant_method": "modelopt"}`),
+		"does not fit nvfp4":                 modelOf(fp4Codes("l.weight").as("U32", side, 16), mxScales("l.weight.scale")).described("quant_type", "nvfp4"),
+		"does not fit mxfp8":                 modelOf(fp4Codes("l.weight").as("U32", side, 16), mxScales("l.scales")).beside("config.json", `{"quantization": {"bits": 8, "mode": "mxfp8"}}`),
 		"swizzled as 128x4":                  modelOf(stored{"l.weight", "F8_E4M3", "2,32", make([]byte, 64)}, stored{"l.weight_scale", "U8", "2,1", []byte{1, 1}}, text("l.comfy_quant", `{"format": "mxfp8"}`)),
 		"shape [32 16], which does not fit":  torchaoMX(`"is_swizzled_scales": false`),
 		`"l._weight_per_tensor_scale", is missing`: modelOf(fp4Codes("l._weight_qdata"), nvScales("l._weight_scale")).
@@ -412,6 +428,7 @@ func TestOrdinaryNeighboursAreNotRefused(t *testing.T) {
 		// a whole model cast to FP8
 		fp8Codes("attn.in_proj_weight"), vector("attn.in_proj_bias", "F8_E4M3"), fp8Codes("attn.out_proj.weight"), vector("attn.out_proj.bias", "F8_E4M3"),
 		vector("norm.weight", "F8_E4M3"), vector("norm.running_mean", "F8_E4M3"), fp8Codes("head.weight"), fp8Codes("head.dense.weight"),
+		fp8Codes("decoded.weight"), scalar("decoded.input_scale", 1), // as the first release's dequantize leaves them
 		// a mask, an index, and a program's own arrays
 		fp4Codes("h.attn.bias"), scalar("h.attn.scale", 1), stored{"swin.position_index", "I64", "1,1", make([]byte, 8)}, scalar("swin.logit_scale", 1),
 		fp8Codes("a"), mxScales("a_scales"), scalar("a_ref", 1),

@@ -32,6 +32,9 @@ func (t Tensor) DecodeIntoContext(ctx context.Context, dst lowp.Matrix, opt mx.D
 	if err := t.checkDecode(ctx, dst, t.Rows()); err != nil {
 		return err
 	}
+	if t.Encoding() != "" && dst.Type() == lowp.F32 && isDense(dst) && opt.Mode == (lowp.Mode{}) && opt.Workers >= 0 {
+		return t.ReadIntoContext(ctx, dst) // it decodes to float32 already
+	}
 	ctx, progress := parallel.Begin(ctx, int64(t.Rows())*int64(t.Cols()))
 	return t.eachPart(true, func(row, col int, part Tensor) error {
 		defer progress.Add(int64(part.Rows()) * int64(part.Cols()))

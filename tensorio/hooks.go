@@ -29,7 +29,26 @@ func looksLikeBlocks(c *claim) bool {
 // hasE8M0Scales tells FP4 in bytes of I8 from integers, whose scales are wider.
 func hasE8M0Scales(c *claim) bool { return c.scaleArray.typ == lowp.E8M0 }
 
-func hasFloatScales(c *claim) bool { return c.scaleArray.typ.Bits() > 8 }
+func hasFloatScales(c *claim) bool { return c.scaleArray != nil && c.scaleArray.typ.Bits() > 8 }
+
+// keepModes refuses MLX's integers, and leaves only the formats of the given modes, if there are any.
+func (c *claim) keepModes(modes ...string) bool {
+	if hasFloatScales(c) {
+		return c.refuse("cannot decode MLX's affine integer quantisation")
+	}
+	if kept := slices.DeleteFunc(slices.Clone(c.formats), func(f mx.Format) bool { return !slices.Contains(modes, f.String()) }); len(kept) > 0 {
+		c.formats = kept
+	}
+	return true
+}
+
+func keepDeclaredModes(c *claim) bool {
+	var modes []string
+	for _, method := range c.settings().Methods {
+		modes = append(modes, strings.TrimPrefix(method, "mlx/"))
+	}
+	return c.keepModes(modes...)
+}
 
 func only(blocks ...mx.Block) func(*claim) []mx.Block {
 	return func(*claim) []mx.Block { return blocks }

@@ -27,6 +27,7 @@ func (f *File) join() error {
 	for name, r := range f.records {
 		recorded[r.codesName(name)] = name
 	}
+	f.tensors = make([]Tensor, 0, len(f.arrays))
 	for _, a := range f.arrays {
 		t := plainTensor(a)
 		if name, ok := recorded[a.name]; ok {
@@ -39,8 +40,7 @@ func (f *File) join() error {
 		f.tensors = append(f.tensors, t)
 	}
 	// An array that is one tensor's part is no tensor, and has no parts of its own.
-	parts := partsOf(f.tensors)
-	parts = partsOf(slices.DeleteFunc(slices.Clone(f.tensors), func(t Tensor) bool { return parts[t.codes] }))
+	parts := partsOf(f.tensors, partsOf(f.tensors, nil))
 	f.tensors = slices.DeleteFunc(f.tensors, func(t Tensor) bool { return parts[t.codes] })
 	for i, t := range f.tensors {
 		if _, taken := f.byName[t.name]; taken {
@@ -59,10 +59,14 @@ func (f *File) join() error {
 	return nil
 }
 
-func partsOf(tensors []Tensor) map[*array]bool {
+// partsOf returns the arrays, other than codes, of the tensors whose codes are not to be skipped.
+func partsOf(tensors []Tensor, skip map[*array]bool) map[*array]bool {
 	parts := map[*array]bool{}
 	for _, t := range tensors {
-		for _, a := range t.arrays()[1:] {
+		if t.origin == nil || skip[t.codes] {
+			continue
+		}
+		for _, a := range t.origin.parts {
 			parts[a] = true
 		}
 	}

@@ -206,8 +206,8 @@ var ollamaMetadata = metadataKeys{
 
 var ollamaTypes = []string{"mxfp4", "mxfp8", "nvfp4"}
 
-// ollamaOtherType refuses a blob whose metadata or scales are of no floating-point format.
-func ollamaOtherType(c *claim) bool {
+// readOllamaType takes the format from the metadata, if that names one.
+func readOllamaType(c *claim) bool {
 	metadata := c.codeArray.header.metadata
 	kind, ok := metadata[c.name+".quant_type"]
 	if !ok {
@@ -216,7 +216,7 @@ func ollamaOtherType(c *claim) bool {
 	if ok && !slices.Contains(ollamaTypes, strings.ToLower(kind)) {
 		return c.refuse("cannot decode Ollama's quant_type %q", kind)
 	}
-	return hasFloatScales(c) && c.refuse("cannot decode MLX's affine integer quantisation")
+	return c.keepModes(strings.ToLower(kind))
 }
 
 // torchao's metadata lists every tensor under this key, and describes each under its own name.

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
 )
 
 // python runs a script of testdata, and skips the test if it finds its library missing.
@@ -55,13 +56,13 @@ func checkProduced(t *testing.T, dir string) {
 	var total, inexact int
 	for _, expected := range open(t, dir+".safetensors").Tensors() {
 		tensor := must(file.Tensor(expected.Name()))
-		got, want := values(t, tensor), values(t, expected)
+		got, want := valuesOf(must(tensor.Decode(expected.Type(), mx.DequantizeOptions{}))), values(t, expected)
 		if tensor.Format() == 0 || len(got) != len(want) {
 			t.Fatalf("%v is %v %v", tensor, tensor.Type(), tensor.Shape())
 		}
 		for i := range got {
-			// A library that decodes to BF16 rounds the scale to it, and then the product.
-			if expected.Type() == lowp.BF16 && got[i] != want[i] && math.Abs(float64(got[i]/want[i])-1) <= 0x1p-7 {
+			// compressed-tensors rounds NVFP4's scale to BF16 before it rounds the product, which can move the last bit.
+			if tensor.Format() == mx.NVFP4 && expected.Type() == lowp.BF16 && got[i] != want[i] && math.Abs(float64(got[i]/want[i])-1) <= 0x1p-7 {
 				inexact++
 			} else if got[i] != want[i] {
 				t.Fatalf("%v: value %d is %v, want %v", tensor, i, got[i], want[i])
@@ -69,7 +70,7 @@ func checkProduced(t *testing.T, dir string) {
 		}
 		total += len(got)
 	}
-	if t.Logf("%d values, of which %d differ by the library's rounding to BF16", total, inexact); total == 0 {
+	if t.Logf("%d values, of which %d differ in BF16's last bit", total, inexact); total == 0 {
 		t.Error("nothing was compared")
 	}
 }

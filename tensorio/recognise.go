@@ -28,17 +28,21 @@ type claim struct {
 
 // recognise returns the tensor whose codes a is, under the given settings.
 func (j *joiner) recognise(a *array, settings func() settings) Tensor {
+	var c *claim // made once, since a checkpoint can have a million arrays
 	for id := len(conventions) - 1; id >= 0; id-- {
 		for i := range conventions[id].forms {
 			f := &conventions[id].forms[i]
-			if f.recordedOnly || f.dtypes != nil && !slices.Contains(f.dtypes, a.dtype) {
-				continue
-			}
 			name, ok := f.codes.owner(a.name)
-			if !ok || f.alone == nil && j.part(f.scales, name) == nil && j.part(f.global, name) == nil {
+			if !ok || f.recordedOnly || f.dtypes != nil && !slices.Contains(f.dtypes, a.dtype) {
 				continue
 			}
-			c := j.newClaim(Convention(id), f, a, name)
+			if f.alone == nil && j.part(f.scales, name) == nil && j.part(f.global, name) == nil {
+				continue
+			}
+			if c == nil {
+				c = new(claim)
+			}
+			*c = j.newClaim(Convention(id), f, a, name)
 			c.settings = settings
 			if (c.scaleArray != nil || c.globalArray != nil || c.alone(c)) && (f.match == nil || f.match(c)) {
 				return c.tensor()
@@ -48,8 +52,8 @@ func (j *joiner) recognise(a *array, settings func() settings) Tensor {
 	return plainTensor(a)
 }
 
-func (j *joiner) newClaim(id Convention, f *form, codes *array, name string) *claim {
-	return &claim{form: *f, joiner: j, convention: id, name: name, codeArray: codes, scaleArray: j.part(f.scales, name), globalArray: j.part(f.global, name)}
+func (j *joiner) newClaim(id Convention, f *form, codes *array, name string) claim {
+	return claim{form: *f, joiner: j, convention: id, name: name, codeArray: codes, scaleArray: j.part(f.scales, name), globalArray: j.part(f.global, name)}
 }
 
 // part returns the array that is the given part of a tensor, or nil.
@@ -117,6 +121,8 @@ func (c *claim) firstFit(bare Tensor) Tensor {
 	switch a := c.codeArray; {
 	case likeliest.codes != nil:
 		return likeliest
+	case c.globalArray != nil:
+		bare.err = broken(bare, "it has the global scale %q, but is no NVFP4", c.globalArray.name)
 	case slices.Contains(fp8Dtypes, a.dtype):
 		bare.err = bare.errorf("cannot decode %s with scales: %w", a.dtype, lowp.ErrUnsupported)
 	default:

@@ -72,6 +72,8 @@ type guard struct {
 	*joiner
 	loose    []string          // sorted names of the arrays that are no part of a quantised tensor, present or only listed
 	inModule map[string]string // for a module, one such array in it that belongs to some quantisation
+	marks    map[string]string // for a module, one that marks all the weights under it
+	apart    map[string]string // for a tensor, one that has its name under a prefix such as "scales."
 	marker   string            // a key of the metadata that no convention owns
 }
 
@@ -119,13 +121,11 @@ func (t Tensor) mayBeQuantized() bool {
 }
 
 func (j *joiner) newGuard() *guard {
-	g := &guard{joiner: j, inModule: map[string]string{}}
+	g := &guard{joiner: j, inModule: map[string]string{}, marks: map[string]string{}, apart: map[string]string{}}
 	for _, t := range j.tensors {
 		if t.origin == nil && !t.companion {
 			g.loose = append(g.loose, t.name)
-			if module, leaf := splitName(t.name); quantWords.MatchString(leaf) && !slices.Contains(cacheLeaves, leaf) {
-				g.inModule[module] = t.name
-			}
+			g.note(t.name)
 		}
 	}
 	for name := range j.listed() {
@@ -140,6 +140,30 @@ func (j *joiner) newGuard() *guard {
 		}
 	}
 	return g
+}
+
+// note files a loose array under what it may belong to.
+func (g *guard) note(name string) {
+	module, leaf := splitName(name)
+	if quantWords.MatchString(leaf) && !slices.Contains(cacheLeaves, leaf) {
+		g.inModule[module] = name
+	}
+	if markerWords.MatchString(leaf) {
+		g.marks[module] = name
+	}
+	if prefix, rest, ok := strings.Cut(name, "."); ok && quantWords.MatchString(prefix) {
+		g.apart[rest] = name
+	}
+}
+
+// markAbove returns an array that marks a module in which the named tensor lies, or "".
+func (g *guard) markAbove(tensor string) string {
+	for module := tensor; module != "" && len(g.marks) > 0; {
+		if module, _ = splitName(module[:len(module)-1]); g.marks[module] != "" && g.marks[module] != tensor {
+			return g.marks[module]
+		}
+	}
+	return ""
 }
 
 func conventionOwns(key, value string) bool {
@@ -163,7 +187,7 @@ func (g *guard) check(t *Tensor) error {
 	if t.err != nil && t.scaling == nil { // it is refused by name already
 		return t.err
 	}
-	if name := g.sibling(*t); name != "" {
+	if name := cmp.Or(g.sibling(*t), g.apart[t.name], g.markAbove(t.name)); name != "" {
 		return g.unclaimed(*t, name)
 	}
 	switch {
@@ -173,10 +197,17 @@ func (g *guard) check(t *Tensor) error {
 		return t.errorf("%s: %w", objection, lowp.ErrUnsupported)
 	case g.marker != "":
 		return t.errorf("the file's metadata has the key %q, which belongs to no convention that lowp knows: %w", g.marker, lowp.ErrUnsupported)
-	case t.origin == nil && g.sharded && len(s.Methods) > 0 && (t.typ.IsFloat() || strings.HasSuffix(t.name, "weight")):
+	case t.origin == nil && g.sharded && len(s.Methods) > 0 && g.needsScales(*t):
 		return broken(*t, "its scales are missing, though the configuration says that the checkpoint is quantised")
 	}
 	return nil
+}
+
+// needsScales reports whether a narrow tensor of a quantised checkpoint cannot be
+// meant as it is. In a file that lowp wrote, it copied those that were.
+func (g *guard) needsScales(t Tensor) bool {
+	float, weight := t.typ.IsFloat(), strings.HasSuffix(t.name, "weight")
+	return float && weight || (float || weight) && len(g.records) == 0
 }
 
 // sibling returns the name of an array beside t that no convention accounts for, or "".
@@ -184,7 +215,15 @@ func (g *guard) sibling(t Tensor) string {
 	module, leaf := splitName(t.name)
 	if leaf == "weight" && module != "" && (len(t.shape) > 1 || t.origin != nil) {
 		// A layer's module holds the weight and little else.
-		return g.firstLoose(module, func(name string) bool { return name != t.name && !g.harmless(t, name, module) })
+		inside := g.firstLoose(module, func(name string) bool { return name != t.name && !g.harmless(t, name, module) })
+		if inside != "" || t.origin != nil {
+			return inside
+		}
+		outer, _ := splitName(module[:len(module)-1])
+		return g.firstLoose(module[:len(module)-1]+"_", func(name string) bool { // such as q_proj_scale
+			at, leaf := splitName(name)
+			return at == outer && quantWords.MatchString(leaf) && !slices.Contains(cacheLeaves, leaf)
+		})
 	}
 	for _, prefix := range []string{t.name + "_", t.name + "."} {
 		name := g.firstLoose(prefix, func(name string) bool {
@@ -209,9 +248,9 @@ func (g *guard) harmless(t Tensor, name, prefix string) bool {
 	if slices.Contains(moduleLeaves, rest) || slices.Contains(cacheLeaves, rest) {
 		return true
 	}
-	return t.origin != nil && slices.ContainsFunc(conventions, func(row convention) bool {
+	return slices.ContainsFunc(conventions, func(row convention) bool {
 		is := func(p pattern) bool { return p.of(t.name) == name }
-		return slices.ContainsFunc(row.companions, is) || slices.ContainsFunc(row.inputFactors, is)
+		return slices.ContainsFunc(row.companions, is) || t.origin != nil && slices.ContainsFunc(row.inputFactors, is)
 	})
 }
 

@@ -60,7 +60,9 @@ func plainTensor(a *array) Tensor {
 
 // decodedBy returns t as a plain tensor of the little-endian float32 that values gives.
 func (t Tensor) decodedBy(encoding string, shape []int, values io.ReaderAt) Tensor {
-	t.origin.encoding, t.typ, t.shape, t.data, t.scaling = encoding, lowp.F32, shape, values, nil
+	o := *t.origin // values may read the tensor as it was
+	o.encoding = encoding
+	t.origin, t.typ, t.shape, t.data, t.scaling = &o, lowp.F32, shape, values, nil
 	return t
 }
 

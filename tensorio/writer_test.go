@@ -203,13 +203,20 @@ func TestScalesAreNeverLost(t *testing.T) {
 		t.Errorf("with a BF16 scale: got %v", got)
 	}
 	wantError(t, Save(path, "w", q.WithGlobal(2), nil), "only NVFP4")
-	wantError(t, Save(path, "w", must(mx.ToFNUZ(q)), nil), "none of the named formats")
 
 	w := must(Create(path, Contents{Entries: []Entry{{Name: "w", Shape: []int{2, 1}, Format: mx.ScaledE4M3, Block: wholeTensor}}}))
 	defer func() { must(0, w.Close()) }()
 	must(0, w.Write("w", 1, q.Sub(1, 0, 1, 1)))
 	wantError(t, w.Write("w", 0, must(mx.Quantize(ramp(1, 1), mx.ScaledE4M3, mx.Options{Block: wholeTensor}))), "splits a block")
 	must(0, errors.Join(w.Write("w", 0, q.Sub(0, 0, 1, 1)), w.Commit()))
+}
+
+func TestFormatsMadeAtRunTimeReadBack(t *testing.T) {
+	for _, name := range []string{"mx-e3m4", "nv-e3m2", "scaled-i8", "scaled-e4m3fnuz"} {
+		path, q := filepath.Join(t.TempDir(), "m.safetensors"), must(mx.Quantize(ramp(3, 70), must(mx.ParseFormat(name)), mx.Options{}))
+		must(0, Save(path, "l.weight", q, nil))
+		wantBits(t, values(t, must(open(t, path).Tensor(""))), valuesOf(q))
+	}
 }
 
 func TestPaddingOfScalesIsNotSaved(t *testing.T) {
