@@ -5,11 +5,8 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
-	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
-	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -22,6 +19,9 @@ type Options struct {
 	Include []string // patterns: convert only these tensors
 	Exclude []string // patterns: copy these unchanged
 	Drop    []string // patterns: leave these out
+	// DryRun makes [Quantize] and [Dequantize] plan, check and report, without
+	// reading a tensor or writing a file. The output's name may then be empty.
+	DryRun bool
 	// Workers limits the number of goroutines. Zero is enough to keep every core busy.
 	Workers int
 	// Progress, if set, is told how many bytes of input have been read, by one
@@ -29,60 +29,30 @@ type Options struct {
 	Progress func(done, total int64)
 }
 
-// A source is the tensors that a job works on: all of a file, or one.
-type source struct {
-	*tensorio.File
-	tensors []tensorio.Tensor
-	whole   bool // it is all of a file whose tensors have names
-}
-
-func wholeFile(f *tensorio.File) (source, error) {
-	if len(f.Paths()) == 0 {
-		return source{}, fmt.Errorf("%w: the source is not an open file", lowp.ErrOption)
-	}
-	tensors := f.Tensors()
-	return source{f, tensors, len(tensors) != 1 || tensors[0].Name() != "" || f.Folder() != ""}, nil
-}
-
-func oneTensor(f *tensorio.File, t tensorio.Tensor) (source, error) {
-	if !slices.Contains(f.Paths(), t.Path()) {
-		return source{}, fmt.Errorf("%w: the tensor %q is not of the source", lowp.ErrOption, t)
-	}
-	return source{f, []tensorio.Tensor{t}, false}, nil
-}
-
-// String names the source in a message.
-func (s source) String() string { return cmp.Or(s.Folder(), s.Paths()[0]) }
-
-// checkOutputs refuses to write over a file that is read.
-func (s source) checkOutputs(outputs ...string) error {
-	inputs := s.Inputs()
-	for _, out := range outputs {
-		if out != "" && slices.ContainsFunc(inputs, func(in string) bool { return outfile.Same(in, out) }) {
-			return fmt.Errorf("%s: %w: the output is the same file as an input; write it elsewhere", out, lowp.ErrOption)
-		}
-	}
-	return nil
-}
-
 // A conversion is one direction of work.
 type conversion interface {
 	action() Action
-	// usual reports whether a tensor is converted when no pattern asks for it.
-	usual(t tensorio.Tensor) bool
-	entry(t tensorio.Tensor) tensorio.Entry
-	// passes returns the number of times that a converted tensor is read.
-	passes() int64
+	// wants reports whether to convert a float tensor that no pattern rules out, and
+	// if not, any reason worth giving. Included says that a pattern asks for it.
+	wants(t tensorio.Tensor, included bool) (wanted bool, why string)
+	// prepare sets what a step is converted to, but for the name and the shape.
+	prepare(s *step)
+	// reconcile applies the rules that concern several tensors at once.
+	reconcile(steps []*step) (warnings []string, err error)
+	// configs returns the model's files of settings that change, by name.
+	configs(steps []*step) (files map[string]object, warnings []string, err error)
 	convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error
-	// config returns the quantization_config of the result, or nil for none.
-	config(r Report) *quantConfig
 }
 
 // A step is a tensor and what is to be done to it.
 type step struct {
-	tensorio.Tensor
-	entry  tensorio.Entry
-	result *Result
+	input
+	entry      tensorio.Entry
+	result     *Result
+	passedOver bool // the caller's patterns rule it out
+
+	scheme scheme       // of a tensor that is quantised
+	amax   *sharedRange // nil unless a scale depends on the whole tensor
 }
 
 // A job is one run over a source.
@@ -94,6 +64,7 @@ type step struct {
 type job struct {
 	conversion
 	src        source
+	kind       container.Kind // of the files to write
 	scalesPath string
 	pool       *pool
 	steps      []*step
@@ -104,23 +75,29 @@ func run(ctx context.Context, c conversion, src source, out, scalesPath string, 
 	if err := src.checkOutputs(out, scalesPath); err != nil {
 		return Report{}, err
 	}
-	j := &job{conversion: c, src: src, scalesPath: scalesPath, report: Report{Output: out}}
+	j := &job{conversion: c, src: src, kind: container.Safetensors, scalesPath: scalesPath, report: Report{Output: out, DryRun: opt.DryRun}}
+	if container.Of(out) == container.GGUF || out == "" && src.kind() == container.GGUF {
+		j.kind = container.GGUF
+	}
+	if j.kind == container.GGUF && (src.kind() != container.GGUF || !src.whole) {
+		return Report{}, fmt.Errorf("%s: %w", out, errNeedsGGUF)
+	}
 	err := j.plan(opt)
 	if err != nil {
 		return Report{}, err
 	}
 	var total int64
 	for _, s := range j.steps {
-		if total += s.Size(); s.result.Action != Copied {
-			total += (c.passes() - 1) * s.Size()
+		if total += s.Size(); s.converted() && s.amax != nil {
+			total += s.Size()
 		}
 	}
 	if ctx, j.pool, err = newPool(ctx, total, opt); err != nil {
 		return Report{}, err
 	}
 	if j.toFolder(out) {
-		err = j.writeFolder(ctx, out)
-	} else {
+		err = j.writeFolder(ctx, out, opt.DryRun)
+	} else if !opt.DryRun {
 		_, err = j.writeFile(ctx, out, j.steps)
 	}
 	if err != nil {
@@ -135,15 +112,17 @@ func (j *job) toFolder(out string) bool {
 	info, err := os.Stat(out)
 	named := err == nil && info.IsDir() || out != "" && os.IsPathSeparator(out[len(out)-1])
 	isStream := out == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
-	return j.src.whole && j.scalesPath == "" &&
+	return j.src.whole && j.scalesPath == "" && j.kind != container.GGUF &&
 		(named || j.src.Folder() != "" && container.Of(out) == container.Raw && !isStream)
 }
 
 // writeFile writes the steps' tensors to one file, and returns its arrays' sizes.
 func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[string]int64, error) {
 	contents := tensorio.Contents{ScalesPath: j.scalesPath}
-	if container.Of(j.src.Paths()[0]) == container.Safetensors && j.src.whole {
-		contents.Metadata = j.src.Metadata()
+	if j.kind == container.GGUF {
+		contents = ggufContents(j.src.File, steps)
+	} else if j.src.kind() == container.Safetensors && j.src.whole {
+		contents.Metadata = j.src.MetadataWithoutQuantization()
 	}
 	var copies []*step
 	for _, s := range steps {
@@ -170,5 +149,5 @@ func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[st
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, err
 	}
-	return w.Parts(), w.Commit()
+	return w.Parts(), w.CommitContext(ctx)
 }

@@ -9,12 +9,15 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/testing/vectors"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -112,7 +115,7 @@ func TestFolderRoundTrip(t *testing.T) {
 		{Target{Format: mx.FP6E3M2}, `{"hidden_size":256}`, "up.weight_scale"},
 		{Target{Format: mx.FP4, Convention: tensorio.GPTOSS}, `"quant_method":"mxfp4","modules_to_not_convert":["head"]`, "up.weight_blocks"},
 		{Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 64, Cols: 64}}, Convention: tensorio.DeepSeek}, `"weight_block_size":[64,64]`, "up.weight_scale_inv"},
-		{Target{Format: mx.NVFP4, Convention: tensorio.ModelOpt}, `"quant_algo":"NVFP4","group_size":16,"ignore":["head"]`, "up.weight_scale_2"},
+		{Target{Format: mx.NVFP4, Convention: tensorio.ModelOpt}, `"quant_algo":"W4A16_NVFP4","group_size":16,"ignore":["head"]`, "up.weight_scale_2"},
 		{Target{Format: mx.NVFP4, Options: mx.Options{Recipe: mx.CompressedTensors}, Convention: tensorio.CompressedTensors}, `"strategy":"tensor_group"`, "up.weight_global_scale"},
 	} {
 		q, back := fmt.Sprint("q", i), fmt.Sprint("back", i)
@@ -176,6 +179,70 @@ func TestNoInputIsOverwritten(t *testing.T) {
 					t.Errorf("%s to %s: got %v", in, out, err)
 				}
 			}
+		}
+	}
+}
+
+func TestLongRowsGoInPieces(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const cols = 8*bandElements + 35
+	x := weights(1, cols)
+	must(0, tensorio.Save("x.npy", "", x, []int{cols}))
+	for _, to := range []Target{
+		{Format: mx.NVFP4},
+		{Format: mx.FP8, Options: mx.Options{Block: mx.Block{Rows: 1, Cols: 35}, Rounding: lowp.Stochastic}},
+		{Format: mx.ScaledE4M3},
+		{Format: mx.ScaledE4M3, Options: mx.Options{Block: wholeTensor}},
+	} {
+		var steps int
+		opt := Options{Progress: func(_, _ int64) { steps++ }}
+		must(Quantize(t.Context(), open(t, "x.npy"), "q.safetensors", to, opt))
+		must(Dequantize(t.Context(), open(t, "q.safetensors"), "y.npy", Decoding{}, opt))
+		want := must(mx.Dequantize(must(mx.Quantize(x, to.Format, to.Options)), lowp.F32, mx.DequantizeOptions{}))
+		if !bytes.Equal(must(tensorio.Load("y.npy", "")).Bytes(), want.Bytes()) || steps < 16 {
+			t.Errorf("%+v: the values differ, or %d pieces are too few", to, steps)
+		}
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	must(Summarize(t.Context(), open(t, "x.npy").Tensors()[0], Options{}))
+	if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 8*cols {
+		t.Errorf("summarising allocated %d bytes", after.TotalAlloc-before.TotalAlloc)
+	}
+}
+
+// Every other producer's checkpoint decodes to a folder that has the values and no trace of the quantisation.
+func TestOtherProducersFolders(t *testing.T) {
+	for _, row := range vectors.Table(t, "checkpoints/cases.tsv") {
+		t.Run(row["name"], func(t *testing.T) {
+			path, name, _ := strings.Cut(row["argument"], ":")
+			if strings.HasSuffix(path, ".safetensors") {
+				path = filepath.Dir(path)
+			}
+			out := t.TempDir()
+			must(Dequantize(t.Context(), open(t, vectors.Path(t, "checkpoints/"+path)), out, Decoding{}, Options{}))
+			want := vectors.Values[float32](t, "checkpoints/"+row["expected"])
+			if got := must(lowp.Elements[float32](must(tensorio.Load(out, name)))); !slices.Equal(got, want) {
+				t.Error("the values differ")
+			}
+			back := open(t, out)
+			left := fmt.Sprint(namesIn(out), back.Metadata(), back.Err())
+			for _, tensor := range back.Tensors() {
+				left += " " + tensor.Name() + " " + tensor.StoredAs()
+			}
+			for _, file := range []string{"config.json", "params.json"} {
+				text, _ := os.ReadFile(filepath.Join(out, file))
+				left += string(text)
+			}
+			if regexp.MustCompile(`quant|scale|F8_|[UI]8|expert_dtype`).MatchString(left) {
+				t.Errorf("left %s", left)
+			}
+		})
+	}
+	for _, name := range []string{"bnb-nf4", "mlx-affine"} { // decoded or refused, but never copied
+		r, err := Dequantize(t.Context(), open(t, vectors.Path(t, "checkpoints/integer/"+name)), t.TempDir(), Decoding{}, Options{})
+		if !errors.Is(err, lowp.ErrUnsupported) && (err != nil || lastNames(r, Copied) != "") {
+			t.Errorf("%s: got %+v, %v", name, r, err)
 		}
 	}
 }

@@ -1,127 +1,160 @@
 package checkpoint
 
 import (
-	"bytes"
-	"cmp"
-	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
 	"strings"
 
-	"github.com/lowp/lowp/mx"
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/tensorio"
 )
 
-const quantConfigKey = "quantization_config"
+const (
+	quantizationKey = "quantization_config"
+	modelOptConfig  = "hf_quant_config.json"
+)
 
-// quantConfig is the union of the conventions' quantization_config.
-type quantConfig struct {
-	Method string `json:"quant_method"`
+// Where producers describe a quantisation: in members of files that hold other
+// settings too, and in files of their own.
+var (
+	quantizationMembers = map[string][]string{
+		container.ConfigName: {quantizationKey, "quantization", "compression_config", "expert_dtype"},
+		"params.json":        {quantizationKey, "quantization"},
+	}
+	quantizationFiles = []string{modelOptConfig, "quant_model_description.json", "quantization_map.json", "quantize_config.json", "quant_config.json", "recipe.yaml"}
+)
 
-	Fmt          string   `json:"fmt,omitempty"`
-	Activations  string   `json:"activation_scheme,omitempty"`
-	Tile         []int    `json:"weight_block_size,omitempty"`
-	NotConverted []string `json:"modules_to_not_convert,omitempty"`
-
-	Algorithm string `json:"quant_algo,omitempty"`
-	GroupSize int    `json:"group_size,omitempty"`
-
-	Format string                 `json:"format,omitempty"`
-	Status string                 `json:"quantization_status,omitempty"`
-	Groups map[string]configGroup `json:"config_groups,omitempty"`
-	Ignore []string               `json:"ignore,omitempty"`
-}
-
-type configGroup struct {
-	Targets []string      `json:"targets"`
-	Weights configWeights `json:"weights"`
-}
-
-type configWeights struct {
-	Type      string `json:"type"`
-	Bits      int    `json:"num_bits"`
-	Symmetric bool   `json:"symmetric"`
-	Strategy  string `json:"strategy"`
-	GroupSize int    `json:"group_size,omitempty"`
-	Tile      []int  `json:"block_structure,omitempty"`
-}
-
-func (q quantizer) config(r Report) *quantConfig {
-	var kept []string // modules whose weights are not quantised
-	for _, t := range r.Tensors {
-		if module, ok := strings.CutSuffix(t.Name, ".weight"); ok && t.Action == Copied && len(t.Shape) > 1 {
-			kept = append(kept, module)
+// withoutQuantization returns the source's files of settings that mention a
+// quantisation, with that taken out. One that is nil is to be left out.
+func (s source) withoutQuantization() (map[string]object, error) {
+	files := map[string]object{}
+	for _, name := range quantizationFiles {
+		files[name] = nil
+	}
+	for name, keys := range quantizationMembers {
+		o, err := readObject(filepath.Join(s.Folder(), name))
+		if errors.Is(err, fs.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if removeEverywhere(o, keys) {
+			files[name] = o
 		}
 	}
-	block := q.Block
-	switch q.Convention {
-	case tensorio.GPTOSS, tensorio.GPTOSSOriginal:
-		return &quantConfig{Method: "mxfp4", NotConverted: kept}
-	case tensorio.DeepSeek:
-		return &quantConfig{Method: "fp8", Fmt: "e4m3", Activations: "dynamic", Tile: []int{block.Rows, block.Cols}, NotConverted: kept}
-	case tensorio.ModelOpt:
-		c := &quantConfig{Method: "modelopt", Algorithm: strings.ToUpper(q.Format.String()), GroupSize: block.Cols, Ignore: kept}
-		if q.Format == mx.ScaledE4M3 {
-			if c.Algorithm, c.GroupSize = "FP8", 0; block != wholeTensor {
-				c.Algorithm = "FP8_PER_CHANNEL_PER_TOKEN"
+	return files, nil
+}
+
+// removeEverywhere is remove for a model's settings and those of its parts, such as text_config.
+func removeEverywhere(o object, keys []string) bool {
+	removed := remove(o, keys)
+	for name := range o {
+		if strings.HasSuffix(name, "_config") {
+			if part := member[object](o, name); removeEverywhere(part, keys) {
+				o[name], removed = encoded(part), true
 			}
 		}
-		return c
-	case tensorio.CompressedTensors:
-		return &quantConfig{
-			Method: "compressed-tensors", Status: "compressed", Ignore: kept,
-			Format: map[mx.Format]string{
-				mx.NVFP4: "nvfp4-pack-quantized", mx.FP4: "mxfp4-pack-quantized", mx.FP8: "mxfp8-quantized", mx.ScaledE4M3: "float-quantized",
-			}[q.Format],
-			Groups: map[string]configGroup{"group_0": {[]string{"Linear"}, weightsConfig(q.Format, block)}},
+	}
+	return removed
+}
+
+// remove deletes members, and reports whether there were any.
+func remove(o object, keys []string) bool {
+	n := len(o)
+	for _, key := range keys {
+		delete(o, key)
+	}
+	return len(o) < n
+}
+
+// setQuantization puts a quantization_config in the config.json of files.
+func (s source) setQuantization(files map[string]object, quantization object) {
+	if files[container.ConfigName] == nil {
+		files[container.ConfigName] = maps.Clone(s.model.config)
+	}
+	files[container.ConfigName][quantizationKey] = quantization.inOrder(memberOrder)
+}
+
+// memberOrder puts first what a reader looks for first.
+var memberOrder = strings.Fields(`quant_method fmt activation_scheme weight_block_size modules_to_not_convert
+	quant_algo group_size format quantization_status config_groups ignore`)
+
+// skipLists has, for each quant_method, the member that lists the modules which are not quantised.
+var skipLists = map[string]string{
+	"compressed-tensors": "ignore", "modelopt": "ignore", "fp8": "modules_to_not_convert", "mxfp4": "modules_to_not_convert",
+	"fbgemm_fp8": "modules_to_not_convert", "quark": "exclude",
+}
+
+func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
+	if !slices.ContainsFunc(steps, (*step).staysQuantized) {
+		files, err := d.src.withoutQuantization()
+		return files, nil, err
+	}
+	var decoded []string
+	for _, s := range steps {
+		if module, _ := moduleOf(s.Tensor); s.converted() && isQuantized(s.Tensor) {
+			if roleOf(s.Tensor) == stack {
+				module = strings.TrimSuffix(kernelName(s.Tensor), ".")
+			}
+			decoded = append(decoded, module)
 		}
 	}
-	return nil
-}
-
-func weightsConfig(format mx.Format, block mx.Block) configWeights {
-	w := configWeights{Type: "float", Bits: format.Element().Bits(), Symmetric: true}
+	quantization := maps.Clone(d.src.model.quantization)
+	key, known := skipLists[member[string](quantization, "quant_method")]
 	switch {
-	case format == mx.NVFP4:
-		w.Strategy, w.GroupSize = "tensor_group", block.Cols
-	case block == wholeTensor:
-		w.Strategy = "tensor"
-	case block.Cols == mx.Whole:
-		w.Strategy = "channel"
-	case block.Rows == 1:
-		w.Strategy, w.GroupSize = "group", block.Cols
-	default:
-		w.Strategy, w.Tile = "block", []int{block.Rows, block.Cols}
+	case len(decoded) == 0:
+		return nil, nil, nil
+	case !known:
+		return nil, []string{keptConfig}, nil
 	}
-	return w
+	quantization[key] = encoded(append(member[[]string](quantization, key), slices.Compact(decoded)...))
+	files := map[string]object{}
+	if key == "ignore" {
+		files[modelOptConfig] = nil // config.json now says more than it does
+	}
+	d.src.setQuantization(files, quantization)
+	return files, nil, nil
 }
 
-// rewriteConfig copies a model's configuration with its quantization_config
-// replaced, or removed if config is nil.
-func rewriteConfig(ctx context.Context, dst, src string, config *quantConfig) error {
-	text, err := os.ReadFile(src)
-	if err != nil {
-		return err
+const keptConfig = "some tensors keep their old quantisation, so the configuration is left as it was, and no longer describes the others"
+
+func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []string, err error) {
+	old := slices.IndexFunc(steps, (*step).staysQuantized)
+	if old >= 0 && q.describe == nil && q.src.model.quantization != nil {
+		return nil, []string{keptConfig}, nil
 	}
-	if config == nil && !bytes.Contains(text, []byte(quantConfigKey)) {
-		return copyFile(ctx, dst, src)
+	if old >= 0 && q.describe == nil && steps[old].Convention() != tensorio.Native {
+		return nil, nil, nil
 	}
-	model := map[string]json.RawMessage{}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\uFEFF")), &model); err != nil || model == nil {
-		return fmt.Errorf("%s is not a JSON object: %w", src, cmp.Or(err, tensorio.ErrMalformed))
+	files, err := q.src.withoutQuantization()
+	switch {
+	case err != nil || q.describe == nil && q.src.model.kind == "":
+		return files, nil, err
+	case q.describe == nil:
+		// transformers passes over a quant_method that it does not know, and would load
+		// the codes without their scales. A configuration with none stops it.
+		q.src.setQuantization(files, object{"producer": encoded("lowp"), "convention": encoded(q.Convention)})
+		return files, []string{"only lowp reads the native convention; for transformers or vLLM, choose compressed-tensors"}, nil
+	case q.src.model.config == nil:
+		return files, nil, nil
 	}
-	delete(model, quantConfigKey)
-	var inner map[string]json.RawMessage
-	if json.Unmarshal(model["text_config"], &inner) == nil && inner[quantConfigKey] != nil {
-		delete(inner, quantConfigKey)
-		model["text_config"], err = json.Marshal(inner)
+	quantization := object{}
+	if old >= 0 {
+		if member[string](q.src.model.quantization, "quant_method") != q.method {
+			return nil, nil, fmt.Errorf("%v: %w: it would keep its old quantisation, which no configuration of %v can describe; dequantise the model first",
+				steps[old].Tensor, lowp.ErrUnsupported, q.Convention)
+		}
+		quantization = maps.Clone(q.src.model.quantization)
 	}
-	if config != nil && err == nil {
-		model[quantConfigKey], err = json.Marshal(config)
+	quantization["quant_method"] = encoded(q.method)
+	if warnings, err = q.describe(q, steps, quantization, files); err != nil {
+		return nil, nil, fmt.Errorf("%v: %w", q.src, err)
 	}
-	if err != nil {
-		return err
-	}
-	return writeJSON(dst, model)
+	q.src.setQuantization(files, quantization)
+	return files, warnings, nil
 }

@@ -55,69 +55,68 @@ func dequantize(ctx context.Context, src source, out string, to Decoding, opt Op
 			return Report{}, fmt.Errorf("%v: %w: Scaled is %v, which is not the shape of a lone tensor", src, lowp.ErrShape, q)
 		}
 	}
-	return run(ctx, decoder{to}, src, out, "", opt)
+	return run(ctx, decoder{to, src}, src, out, "", opt)
 }
 
-type decoder struct{ Decoding }
+// A decoder is the conversion to a Decoding.
+type decoder struct {
+	Decoding
+	src source
+}
 
-func (decoder) action() Action                         { return Dequantized }
-func (decoder) passes() int64                          { return 1 }
-func (decoder) config(Report) *quantConfig             { return nil }
-func (d decoder) entry(tensorio.Tensor) tensorio.Entry { return tensorio.Entry{Type: d.Type} }
+func (decoder) action() Action { return Dequantized }
 
-func (decoder) usual(t tensorio.Tensor) bool { return t.Type().Bits() <= 8 }
+func (decoder) wants(t tensorio.Tensor, included bool) (bool, string) {
+	return included || isQuantized(t) || t.Type().Bits() <= 8, ""
+}
+
+func (d decoder) prepare(s *step) {
+	s.entry = tensorio.Entry{Type: d.Type}
+	_, s.transposed = d.src.expertOrder(s.Tensor)
+}
+
+func (decoder) reconcile([]*step) ([]string, error) { return nil, nil }
 
 func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
-	if d.Scaled != nil {
-		return d.convertScaled(ctx, p, w, s)
-	}
 	switch unsigned := s.Type() == lowp.U8 || s.Type() == lowp.U16; {
-	case s.Type() == lowp.U8 && strings.HasSuffix(s.Name(), ".weight"):
+	case d.Scaled != nil:
+		s.result.From = describe.Operand(*d.Scaled)
+		s.result.BytesIn = int64(len(d.Scaled.Codes().Bytes()) + len(d.Scaled.Scales().Bytes()))
+	case s.Type() == lowp.U8 && s.Format() == 0 && strings.HasSuffix(s.Name(), ".weight"):
 		return fmt.Errorf("%v: %w: it holds plain bytes, and its scales are missing", s.Tensor, lowp.ErrType)
+	case isQuantized(s.Tensor):
 	case unsigned:
 		s.result.Note = "taken as integers; if they are codes, add :TYPE to the argument"
-	case s.Format() == 0:
+	default:
 		s.result.Note = "it has no scales"
 	}
-	loss, err := bandsOf(s.Tensor, anyRows).sum(ctx, p, func(buf *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
-		return d.emit(buf, w, s.entry.Name, row, band.Rows(), band.Cols(), band.DecodeInto)
+	block := anyBlock
+	if d.Scaled != nil {
+		block = d.Scaled.Block()
+	}
+	loss, err := p.sum(ctx, s.input, block, func(buf *scratch, b band) (mx.Loss, error) {
+		out, mode := buf.codes.matrix(d.Type.Packed(), b.Rows, b.Cols), d.Mode
+		mode.Offset += b.offset()
+		if err := d.decode(out, b, mode); err != nil {
+			return mx.Loss{}, err
+		}
+		if err := b.write(w, s.entry.Name, out); err != nil || d.Type == lowp.F32 || d.Type == lowp.F64 {
+			return mx.Loss{Elements: int64(b.Rows) * int64(b.Cols)}, err
+		}
+		want, got := buf.source.matrix(lowp.F32, b.Rows, b.Cols), buf.check.matrix(lowp.F32, b.Rows, b.Cols)
+		err := cmp.Or(d.decode(want, b, lowp.Mode{}), cvt.Matrix(got, out, lowp.Mode{}, cvt.Options{Workers: 1}))
+		f := format.Of(d.Type)
+		return lossOf(native.Slice[float32](want.Bytes()), native.Slice[float32](got.Bytes()), float32(f.Float64(f.Max))), err
 	})
 	s.result.Quality = qualityOf(loss)
 	return err
 }
 
-// convertScaled decodes a tensor that the caller has joined with its scales.
-func (d decoder) convertScaled(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
-	q := *d.Scaled
-	s.result.From = describe.Operand(q)
-	s.result.BytesIn = int64(len(q.Codes().Bytes()) + len(q.Scales().Bytes()))
-	all, err := s.Band(0, s.Rows())
-	if err != nil {
-		return err
+func (d decoder) decode(dst lowp.Matrix, b band, mode lowp.Mode) error {
+	if d.Scaled != nil {
+		return mx.DequantizeInto(dst, d.Scaled.Sub(b.Row, b.Col, b.Rows, b.Cols), mx.DequantizeOptions{Mode: mode, Workers: 1})
 	}
-	loss, err := bandsOf(all, q.Block()).sum(ctx, p, func(buf *scratch, row int, band tensorio.Tensor) (mx.Loss, error) {
-		return d.emit(buf, w, s.entry.Name, row, band.Rows(), band.Cols(), func(dst lowp.Matrix, opt mx.DequantizeOptions) error {
-			return mx.DequantizeInto(dst, q.Sub(row, 0, band.Rows(), band.Cols()), opt)
-		})
-	})
-	s.result.Quality = qualityOf(loss)
-	return err
-}
-
-// emit decodes and writes a band, and returns what it lost beside float32.
-func (d decoder) emit(s *scratch, w *tensorio.Writer, name string, row, rows, cols int, decode func(lowp.Matrix, mx.DequantizeOptions) error) (mx.Loss, error) {
-	out, mode := s.codes.matrix(d.Type.Packed(), rows, cols), d.Mode
-	mode.Offset += uint64(row) * uint64(cols)
-	if err := decode(out, mx.DequantizeOptions{Mode: mode, Workers: 1}); err != nil {
-		return mx.Loss{}, err
-	}
-	if err := w.Write(name, row, out); err != nil || d.Type == lowp.F32 || d.Type == lowp.F64 {
-		return mx.Loss{Elements: int64(rows) * int64(cols)}, err
-	}
-	want, got := s.source.matrix(lowp.F32, rows, cols), s.check.matrix(lowp.F32, rows, cols)
-	err := cmp.Or(decode(want, mx.DequantizeOptions{Workers: 1}), cvt.Matrix(got, out, lowp.Mode{}, cvt.Options{Workers: 1}))
-	f := format.Of(d.Type)
-	return lossOf(native.Slice[float32](want.Bytes()), native.Slice[float32](got.Bytes()), float32(f.Float64(f.Max))), err
+	return b.decodeInto(dst, mode)
 }
 
 // lossOf compares values with what they were rounded to in a type whose largest is limit.

@@ -4,14 +4,12 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/internal/files/outdir"
 	"github.com/lowp/lowp/internal/files/outfile"
@@ -26,49 +24,74 @@ type index struct {
 
 // writeFolder writes a shard for each of the source's, under the same name, then
 // the index and the files that go with the weights.
-func (j *job) writeFolder(ctx context.Context, out string) error {
+func (j *job) writeFolder(ctx context.Context, out string, dryRun bool) error {
+	if len(j.steps) == 0 {
+		return fmt.Errorf("%v: %w: every tensor is dropped", j.src, lowp.ErrOption)
+	}
+	beside, err := j.companions(out)
+	if err != nil || dryRun {
+		return err
+	}
 	dir, err := outdir.CreateEmpty(out)
 	if err != nil {
 		return err
 	}
 	defer dir.Discard()
-	if err := j.fillFolder(ctx, dir); err != nil {
+	for _, c := range beside {
+		if err == nil {
+			err = c.write(ctx, dir.Path(c.name))
+		}
+	}
+	if err == nil {
+		err = j.writeShards(ctx, dir)
+	}
+	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return fmt.Errorf("writing %s: %w", out, err)
 	}
-	return nil
+	return dir.Commit()
 }
 
-func (j *job) fillFolder(ctx context.Context, dir *outdir.Dir) error {
-	if len(j.steps) == 0 {
-		return errors.New("every tensor is dropped")
-	}
+func (j *job) writeShards(ctx context.Context, dir *outdir.Dir) error {
 	byShard := map[string][]*step{}
 	for _, s := range j.steps {
 		byShard[s.Path()] = append(byShard[s.Path()], s)
 	}
-	if j.src.Folder() != "" {
-		if err := j.copyCompanions(ctx, dir); err != nil {
-			return err
-		}
-	}
-	idx := index{WeightMap: map[string]string{}}
-	for i, name := range shardNames(j.src.Paths()) {
-		sizes, err := j.writeFile(ctx, dir.Path(name), byShard[j.src.Paths()[i]])
+	idx, paths := index{WeightMap: map[string]string{}}, j.src.Paths()
+	for i, name := range shardNames(paths) {
+		sizes, err := j.writeFile(ctx, dir.Path(name), byShard[paths[i]])
 		if err != nil {
 			return err
 		}
 		for array, size := range sizes {
 			if idx.WeightMap[array] != "" {
-				return fmt.Errorf("two arrays would be named %q", array)
+				return fmt.Errorf("%w: two arrays would be named %q", lowp.ErrOption, array)
 			}
 			idx.WeightMap[array] = name
 			idx.Metadata.TotalSize += size
 		}
 	}
-	if err := cmp.Or(writeJSON(dir.Path(container.IndexName), idx), ctx.Err()); err != nil {
+	text, err := json.MarshalIndent(idx, "", "  ")
+	if err != nil {
 		return err
 	}
-	return dir.Commit()
+	return outfile.WriteFile(dir.Path(j.src.indexName()), append(text, '\n'))
+}
+
+// indexName returns the name of the source's index, by which loaders look for it.
+func (s source) indexName() string {
+	var names []string
+	for _, path := range s.Inputs() {
+		if container.Of(path) == container.Index && s.Folder() != "" {
+			names = append(names, filepath.Base(path))
+		}
+	}
+	stem, _, _ := strings.Cut(filepath.Base(s.Paths()[0]), "-")
+	for _, name := range names {
+		if len(names) == 1 || name == stem+".safetensors.index.json" {
+			return name
+		}
+	}
+	return container.IndexName
 }
 
 // shardNames keeps the names of the source's shards if they can serve.
@@ -85,72 +108,4 @@ func shardNames(paths []string) []string {
 		}
 	}
 	return names
-}
-
-// weightExtensions mark other copies of the weights, which would be stale.
-var weightExtensions = []string{".bin", ".pt", ".pth", ".ckpt", ".h5", ".msgpack", ".onnx"}
-
-// copyCompanions brings along the configuration, the tokenizer and the like.
-func (j *job) copyCompanions(ctx context.Context, dir *outdir.Dir) error {
-	entries, err := os.ReadDir(j.src.Folder())
-	if err != nil {
-		return err
-	}
-	// Tensors that keep their old scales still need the old configuration.
-	keepConfig := slices.ContainsFunc(j.steps, func(s *step) bool {
-		return s.result.Action == Copied && (s.Format() != 0 || s.Err() != nil)
-	})
-	config := j.config(j.report)
-	if keepConfig && config != nil {
-		j.report.Warnings = append(j.report.Warnings, "some tensors keep their old quantisation, so "+container.ConfigName+" is left as it was")
-	}
-	for _, e := range entries {
-		name, path := e.Name(), filepath.Join(j.src.Folder(), e.Name())
-		info, err := os.Stat(path)
-		switch c := container.Of(name); {
-		case err != nil || !info.Mode().IsRegular() || name[0] == '.' || slices.Contains(j.src.Paths(), path):
-			continue
-		case c == container.Safetensors || c == container.Index || c == container.GGUF || slices.Contains(weightExtensions, strings.ToLower(filepath.Ext(name))):
-			continue
-		case name == "hf_quant_config.json" && !keepConfig:
-			continue
-		case name == container.ConfigName && !keepConfig:
-			err = rewriteConfig(ctx, dir.Path(name), path, config)
-		default:
-			err = copyFile(ctx, dir.Path(name), path)
-		}
-		if err = cmp.Or(err, ctx.Err()); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func copyFile(ctx context.Context, dst, src string) (err error) {
-	in, err := os.Open(src)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, in.Close()) }()
-	out, err := outfile.Create(dst)
-	if err != nil {
-		return err
-	}
-	defer out.Discard()
-	for err == nil {
-		_, err = io.CopyN(out, in, copyMemory)
-		err = cmp.Or(ctx.Err(), err)
-	}
-	if !errors.Is(err, io.EOF) {
-		return err
-	}
-	return outfile.Commit(out)
-}
-
-func writeJSON[T any](path string, value T) error {
-	text, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return outfile.WriteFile(path, append(text, '\n'))
 }

@@ -3,8 +3,8 @@ package checkpoint
 import (
 	"encoding/json"
 	"math"
-	"strconv"
 
+	"github.com/lowp/lowp/internal/files/report"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -14,8 +14,11 @@ type Report struct {
 	Tensors  []Result `json:"tensors"`
 	BytesIn  int64    `json:"bytes_in"`  // of the tensors, without headers
 	BytesOut int64    `json:"bytes_out"` // likewise
-	*Quality          // of the converted tensors together; nil if none was measured
-	Warnings []string `json:"warnings"`
+	// BytesBeside counts the files that go into a folder with the tensors, such as a tokenizer's.
+	BytesBeside int64    `json:"bytes_beside,omitempty"`
+	DryRun      bool     `json:"dry_run,omitempty"`
+	*Quality             // of the converted tensors together; nil if none was measured
+	Warnings    []string `json:"warnings"`
 }
 
 // A Result is one tensor's line in a [Report].
@@ -79,12 +82,7 @@ func (r *Report) addUp() {
 type Float float64
 
 // MarshalJSON returns a number, or one of the three strings.
-func (f Float) MarshalJSON() ([]byte, error) {
-	if x := float64(f); math.IsNaN(x) || math.IsInf(x, 0) {
-		return json.Marshal(strconv.FormatFloat(x, 'g', -1, 64))
-	}
-	return json.Marshal(float64(f))
-}
+func (f Float) MarshalJSON() ([]byte, error) { return report.Float(f).MarshalJSON() }
 
 // UnmarshalJSON reads what MarshalJSON writes.
 func (f *Float) UnmarshalJSON(text []byte) error {

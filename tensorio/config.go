@@ -152,7 +152,7 @@ var onlineTransform = regexp.MustCompile(`"location"\s*:\s*"(input|output|k_cach
 
 // readQuantConfig reads a quantization_config, or ModelOpt's file of the same.
 func (s *settings) readQuantConfig(config object) {
-	if len(config) == 0 {
+	if len(config) == 0 || config.text("producer") == "lowp" { // the native convention, whose files describe themselves
 		return
 	}
 	method, inner := strings.ToLower(config.text("quant_method")), config.object("quantization")

@@ -21,7 +21,14 @@ type streamFlags struct {
 }
 
 func (f *streamFlags) register(cmd *cobra.Command) {
-	required(outputFlag(cmd, &f.output, "output", "PATH", "the file to write, or an empty folder for a sharded checkpoint"))
+	output := outputFlag(cmd, &f.output, "output", "PATH", "the file to write, or an empty folder for a sharded checkpoint")
+	required(output)
+	cmd.Flags().BoolVar(&f.opt.DryRun, "dry-run", false, "list what would be done and the size that would result, and write nothing; -o may be left out")
+	cmd.PreRun = func(*cobra.Command, []string) {
+		if f.opt.DryRun {
+			delete(output.Annotations, cobra.BashCompOneRequiredFlag)
+		}
+	}
 	listFlag(cmd, &f.opt.Include, parseName, "include", "PATTERN", "convert only the tensors that match, such as '*.mlp.*'")
 	listFlag(cmd, &f.opt.Exclude, parseName, "exclude", "PATTERN", "copy the tensors that match unchanged")
 	listFlag(cmd, &f.opt.Drop, parseName, "drop", "PATTERN", "leave out the tensors that match")
@@ -55,7 +62,7 @@ func noteOf(r checkpoint.Result) string {
 		return fmt.Sprint("global scale ", r.GlobalScale)
 	case r.GlobalDivisor != 0:
 		return fmt.Sprint("global divisor ", r.GlobalDivisor)
-	case r.Quality != nil:
+	case r.Action == checkpoint.Quantized || r.Action == checkpoint.Dequantized:
 		return r.Note
 	}
 	return strings.TrimSuffix(string(r.Action)+": "+r.Note, ": ")
@@ -71,6 +78,9 @@ func printCheckpoint(cmd *cobra.Command, r checkpoint.Report) error {
 		}
 		if len(r.Tensors) > 1 {
 			fmt.Fprintf(w, "total\t\t\t\t%s\t%s\t%s\t\n", bytesText(r.BytesIn), bytesText(r.BytesOut), qualityCells(r.Quality))
+		}
+		if r.DryRun {
+			fmt.Fprintf(w, "\nnothing was written; the output would hold %s, headers aside\n", bytesText(r.BytesOut+r.BytesBeside))
 		}
 	})
 }

@@ -39,7 +39,7 @@ histogram of distances, and any likely cause that the data proves.
 
 With --layout, padding is skipped and the shape in a raw argument is that of the
 matrix, without padding. Leading dimensions count as rows. A quantised tensor
-stands for its values in float32.
+stands for its values in float32. Two whole models are compared tensor by tensor.
 
 Exit status: 0 pass, 1 fail, 2 bad usage or input.`,
 		Example: `  lowp compare got.bin:f32:40x70 want.npy
@@ -63,6 +63,9 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 	tolerance, err := f.tolerance.choose(cmd)
 	if err := cmp.Or(err, f.check(cmd)); err != nil {
 		return usageError(cmd, err)
+	}
+	if models, err := compareModels(cmd, gotArg, wantArg, tolerance); models {
+		return err
 	}
 	if f.png != "" {
 		if err := matarg.CheckOutputFile(cmd.Context(), f.png, gotArg, wantArg); err != nil {

@@ -34,8 +34,9 @@ func newInspectCommand() *cobra.Command {
 		Use:   "inspect FILE | MATRIX | TYPE [VALUE]",
 		Short: "Show a file's tensors, a type's codes, or the bits of one value",
 		Long: `Given a file or a checkpoint's folder, list its tensors from the headers alone.
-Given one tensor, also show its range. With --compare, quantise the tensor to each
-format under each scale rule, and show what each would cost and lose.
+Given one tensor, also show its range. With --compare, quantise the tensor, or all
+of a model's linear layers, to each format under each scale rule, and show
+what each would cost and lose.
 
 Given a type, show its limits and, up to 8 bits, every code. Given a type and a
 number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
@@ -51,7 +52,8 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 		},
 		RunE: f.run,
 	}
-	cmd.Flags().BoolVar(&f.compare, "compare", false, "compare formats and scale rules on the tensor")
+	cmd.Flags().BoolVar(&f.compare, "compare", false, "compare formats and scale rules on the tensor, or on a model's weights")
+	cmd.Flags().BoolVar(&f.ways.Search, "search", false, "also compare each format with the search for scales")
 	listFlag(cmd, &f.ways.Formats, parseScaledFormat, "to", "FORMAT", "compare only these formats")
 	parsedFlag(cmd, &f.ways.Block, mx.ParseBlock, "block", "BLOCK", "compare with these ROWSxCOLS to a scale (default: each format's own)")
 	modeFlags(cmd, &f.mode)
@@ -61,7 +63,7 @@ number or a code (0x7E, 0b0101), show its bits and its neighbours.`,
 func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	t, typeErr := matarg.ParseType(args[0])
 	_, statErr := os.Stat(args[0])
-	f.compare = f.compare || f.ways.Formats != nil || f.ways.Block != mx.Block{}
+	f.compare = f.compare || f.ways.Search || f.ways.Formats != nil || f.ways.Block != mx.Block{}
 	switch {
 	case len(args) == 2 && typeErr != nil:
 		return usageError(cmd, fmt.Errorf("two arguments are a type and a value: %w", typeErr))
@@ -87,6 +89,9 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 	defer func() { err = errors.Join(err, src.Close()) }()
 	if src.Whole() && !f.compare {
 		return inspectFile(cmd, src)
+	}
+	if src.Whole() && len(src.Tensors()) > 1 {
+		return f.inspectModel(cmd, src.File)
 	}
 	tensor, err := src.Selected()
 	if err != nil {

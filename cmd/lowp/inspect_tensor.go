@@ -26,11 +26,32 @@ func (f *inspectFlags) inspectTensor(cmd *cobra.Command, t tensorio.Tensor) erro
 			fmt.Fprintf(w, "\nmin %.7g, max %.7g, mean %.7g, rms %.7g; zeros %d, NaN %d, infinite %d\n", s.Min, s.Max, s.Mean, s.RMS, s.Zeros, s.NaNs, s.Infs)
 		}
 		if f.compare {
-			fmt.Fprint(w, "\nformat\tblock\trule\tsize\tSQNR\tclipped\tnote\n")
-		}
-		for _, line := range r.Trials {
-			fmt.Fprintf(w, "%v\t%s\t%s\t%s\t%s\t%s\n", line.Format, line.Block, cmp.Or(line.Rule, line.Recipe, "-"),
-				bytesText(line.Bytes), qualityCells(line.Quality), termtext.Escape(line.Error))
+			printTrials(w, r.Trials)
 		}
 	})
+}
+
+func (f *inspectFlags) inspectModel(cmd *cobra.Command, src *tensorio.File) error {
+	r, err := checkpoint.Try(cmd.Context(), src, f.ways, checkpoint.Options{})
+	if err != nil {
+		return err
+	}
+	return report(cmd, r, func(w io.Writer) {
+		fmt.Fprintf(w, "tried %d of %d tensors; the sizes are of those alone\n", len(r.Tried), len(r.Tensors))
+		printTrials(w, r.Trials)
+	})
+}
+
+func printTrials(w io.Writer, trials []checkpoint.Trial) {
+	fmt.Fprint(w, "\nformat\tblock\trule\tsize\tSQNR\tclipped\tnote\n")
+	for _, t := range trials {
+		rule, note := cmp.Or(t.Rule, t.Recipe, "-"), t.Error
+		if t.Search {
+			rule = "search"
+		}
+		if t.Worst != nil {
+			note = fmt.Sprintf("worst %.2f dB in %s", t.Worst.SQNR, t.Worst.Name)
+		}
+		fmt.Fprintf(w, "%v\t%s\t%s\t%s\t%s\t%s\n", t.Format, t.Block, rule, bytesText(t.Bytes), qualityCells(t.Quality), termtext.Escape(note))
+	}
 }

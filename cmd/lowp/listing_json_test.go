@@ -30,10 +30,12 @@ var reports = map[string]struct {
 	"layout":     {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
 	"compare":    {reflect.TypeFor[wire.Comparison](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
 
-	"inspect FILE":       {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
-	"inspect MATRIX":     {reflect.TypeFor[checkpoint.Summary](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
-	"inspect TYPE":       {reflect.TypeFor[typeReport](), []string{"inspect e5m2", "inspect i64"}},
-	"inspect TYPE VALUE": {reflect.TypeFor[valueReport](), []string{"inspect e4m3 0.3", "inspect e4m3 nan"}},
+	"inspect FILE":           {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
+	"inspect FILE --compare": {reflect.TypeFor[checkpoint.Survey](), []string{"inspect model --to nvfp4 --search"}},
+	"compare MODEL MODEL":    {reflect.TypeFor[checkpoint.Comparison](), []string{"compare model-fp8 model"}},
+	"inspect MATRIX":         {reflect.TypeFor[checkpoint.Summary](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
+	"inspect TYPE":           {reflect.TypeFor[typeReport](), []string{"inspect e5m2", "inspect i64"}},
+	"inspect TYPE VALUE":     {reflect.TypeFor[valueReport](), []string{"inspect e4m3 0.3", "inspect e4m3 nan"}},
 
 	"banks":             {reflect.TypeFor[bankConfigsReport](), []string{"banks fp16_16x16x16_2x2"}},
 	"banks --addresses": {reflect.TypeFor[bankAccessReport](), []string{"banks --target nvidia --read 4 --addresses lanes.txt"}},

@@ -8,8 +8,9 @@ import (
 
 func init() {
 	receivers = append(receivers, new(models.Float))
-	functions = append(functions, models.List, models.Summarize, models.TryTensor)
+	functions = append(functions, models.List, models.Summarize, models.TryTensor, models.Try, models.Compare)
 	slowness["checkpoint.Quantize"], slowness["checkpoint.Dequantize"], slowness["checkpoint.TryTensor"] = 4, 4, 4
+	slowness["checkpoint.Try"], slowness["checkpoint.Compare"] = 4, 4
 	for _, entry := range []struct {
 		recipe    recipe
 		functions []any

@@ -46,8 +46,8 @@ func Summarize(ctx context.Context, t tensorio.Tensor, opt Options) (Summary, er
 	var s Stats
 	least, most := math.Inf(1), math.Inf(-1)
 	var finite moments
-	_, err = bandsOf(t, anyRows).sum(ctx, p, func(buf *scratch, _ int, band tensorio.Tensor) (mx.Loss, error) {
-		m, err := buf.source.decode(band, lowp.F64, lowp.Mode{})
+	_, err = p.sum(ctx, input{Tensor: t}, anyBlock, func(buf *scratch, b band) (mx.Loss, error) {
+		m, err := b.decode(&buf.source, lowp.F64)
 		for _, x := range native.Slice[float64](m.Bytes()) {
 			switch {
 			case math.IsNaN(x):

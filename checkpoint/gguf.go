@@ -1,0 +1,79 @@
+package checkpoint
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
+	"github.com/lowp/lowp/tensorio"
+)
+
+// This file has llama.cpp's rules for GGUF.
+
+var errNeedsGGUF = fmt.Errorf("%w: lowp writes GGUF only from a whole GGUF model, whose tokenizer and settings it keeps; "+
+	"make one with llama.cpp's convert_hf_to_gguf.py, or write .safetensors", lowp.ErrUnsupported)
+
+var (
+	// ggufLinear matches the weights that llama.cpp only ever multiplies by.
+	ggufLinear = regexp.MustCompile(`^(enc\.|dec\.)?blk\.\d+\.((cross_)?attn_(q|k|v|o|qkv|output|q_a|q_b|kv_a_mqa|kv_b)|` +
+		`ffn_(up|gate|down|gate_up)(_exps|_shexp|\.\d+)?|ssm_(in|out)|shortconv\.(in|out)_proj)\.weight$`)
+	// ggufOptional matches those that it also takes quantised, at a greater loss.
+	ggufOptional = regexp.MustCompile(`^(token_embd|output|blk\.\d+\.(attn_(gate|k_b|v_b)|ssm_(x|dt)))\.weight$`)
+	// ggufScaled matches those for which it looks for a global scale.
+	ggufScaled = regexp.MustCompile(`^blk\.\d+\.(attn_(q|k|v|output)|ffn_(up|gate|down)(_exps)?)\.weight$`)
+)
+
+// scaledArchitectures are those in which llama.cpp has been seen to apply global
+// scales. It loads them in any architecture, but many of its graphs pass over them.
+var scaledArchitectures = []string{"llama", "qwen2", "qwen3", "qwen3moe"}
+
+func takesGGUF(_ source, t tensorio.Tensor, asked bool) (bool, string) {
+	switch {
+	case len(t.Shape()) < 2:
+		return false, ""
+	case ggufOptional.MatchString(t.Name()):
+		return asked, "better left as it is"
+	}
+	return ggufLinear.MatchString(t.Name()), "not known to be a linear layer"
+}
+
+// adjustGGUF leaves out a global scale that llama.cpp might not apply.
+func adjustGGUF(q *quantizer, s *step) {
+	if s.scheme.hasGlobal() && !(ggufScaled.MatchString(s.Name()) && slices.Contains(scaledArchitectures, q.src.Metadata()["general.architecture"])) {
+		s.scheme.Recipe, s.scheme.GlobalScale, s.scheme.Amax = mx.SingleLevel, 0, 0
+	}
+	s.entry.SingleLevel = s.scheme.hasGlobal() && s.scheme.Recipe == mx.SingleLevel
+}
+
+func reviewGGUF(q *quantizer, steps []*step) (warnings []string, err error) {
+	if slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && isQuantized(s.Tensor) }) {
+		warnings = append(warnings, "some weights were quantised already, and the losses add up; start from F16 or BF16 if you can")
+	}
+	if q.Recipe != mx.SingleLevel && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && s.entry.SingleLevel }) {
+		warnings = append(warnings, "some weights get no global scale, since llama.cpp may not apply one to them, and small weights lose precision by that")
+	}
+	return warnings, nil
+}
+
+// fileTypes are the values of general.file_type, which names the type of most weights.
+var fileTypes = map[string]uint32{"f32": 0, "f16": 1, "bf16": 32, "mxfp4": 38, "nvfp4": 39}
+
+// ggufContents returns what a GGUF file holds besides its tensors.
+func ggufContents(src *tensorio.File, steps []*step) tensorio.Contents {
+	contents, bytes := tensorio.Contents{KeysOf: src, Numbers: map[string]uint32{}}, map[string]int64{}
+	var most string
+	for _, s := range steps {
+		if bytes[s.result.To] += s.result.BytesOut; s.converted() && (most == "" || bytes[s.result.To] > bytes[most]) {
+			most = s.result.To
+		}
+		if s.converted() && s.entry.Format != 0 {
+			contents.Numbers["general.quantization_version"] = 2
+		}
+	}
+	if number, ok := fileTypes[most]; ok {
+		contents.Numbers["general.file_type"] = number
+	}
+	return contents
+}
