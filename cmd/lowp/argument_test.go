@@ -141,6 +141,8 @@ func TestNoInputIsOverwritten(t *testing.T) {
 			mustFail(t, "the same file as an input", words(line+" model-fp8/./"+target)...)
 		}
 	}
+	mustRun(t, words("golden quantize --shape 8x64 --to mxfp4 -o case")...)
+	mustFail(t, "the same file as an input", words("golden quantize --input case/x.bin:bf16:8x64[0:2] --to mxfp4 -o case")...)
 }
 
 func TestVagueNamesPointToWhatWorks(t *testing.T) {

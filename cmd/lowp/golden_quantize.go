@@ -76,6 +76,9 @@ func (f *goldenQuantizeFlags) run(cmd *cobra.Command) (err error) {
 		if slices.ContainsFunc([]string{"shape", "in-type", "fill", "finite"}, cmd.Flags().Changed) {
 			return usageError(cmd, errors.New("--input cannot go with --shape, --in-type, --fill or --finite"))
 		}
+		if err := matarg.CheckOutputFolder(cmd.Context(), f.output, f.input); err != nil {
+			return err
+		}
 		if q.Input, err = matarg.ReadMatrix(cmd.Context(), f.input); err != nil {
 			return err
 		}

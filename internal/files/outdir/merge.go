@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -108,6 +109,19 @@ func (f folder) replaceable(manifests, files []string) ([]string, error) {
 
 func inTheWay(name, why string) error {
 	return fmt.Errorf("%w: %s %s; remove it, or choose another folder", fs.ErrExist, name, why)
+}
+
+// Listed returns the files in dir that its manifest lists, which a new run may replace.
+func Listed(dir string) (paths []string) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return nil
+	}
+	defer func() { _ = root.Close() }()                    // it was only read
+	earlier, _ := folder{Root: root}.readListing(Manifest) // one that cannot be read replaces nothing
+	sums := map[string]string{}
+	earlier.collect(dir, sums)
+	return slices.Collect(maps.Keys(sums))
 }
 
 // A listing is what the manifests of all formats have in common.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/outdir"
 	"github.com/lowp/lowp/internal/files/outfile"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -65,6 +66,11 @@ func CheckOutputFile(ctx context.Context, path string, args ...string) error {
 		f.Discard()
 	}
 	return err
+}
+
+// CheckOutputFolder refuses an argument that is a file of an earlier run in the folder.
+func CheckOutputFolder(ctx context.Context, dir string, args ...string) error {
+	return CheckOutputs(Paths(ctx, args...), outdir.Listed(dir)...)
 }
 
 // Paths returns the files that the arguments read, with a checkpoint's shards, index

@@ -50,7 +50,8 @@ func (p pairing) matchRange(block mx.Block) (_ mx.Block, first int, _ error) {
 	case p.scales.ranged:
 		p.block = block
 		if _, err := p.fit(p.codes.Tensor, p.scales.Tensor, true); err != nil || p.scales.skipped != first {
-			return block, 0, fmt.Errorf("%w: in blocks of %v, rows [%d:%d] of the codes have rows [%d:%d] of the scales", lowp.ErrShape, block, from, to, first, first+rows)
+			return block, 0, fmt.Errorf("%w: in blocks of %v, rows [%d:%d] of all the codes need rows [%d:%d] of all the scales, and the range gives others",
+				lowp.ErrShape, block, from, to, first, first+rows)
 		}
 		return block, 0, nil
 	case err == nil && own != block && rows != p.scales.Rows():
