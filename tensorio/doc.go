@@ -2,10 +2,12 @@
 // raw bytes, numpy's .npy and .npz, safetensors (whole or in shards) and GGUF.
 //
 // [Open] reads only headers. A [Tensor] is a handle to data on disk, which can
-// be narrowed with [Tensor.Index] and [Tensor.Band] before any of it is read.
+// be narrowed with [Tensor.Index] and [Tensor.Slice] before any of it is read.
 // Where a checkpoint keeps a weight as codes and scales, under any of the
 // names that a [Convention] describes, the parts are joined into one Tensor,
-// and [Tensor.ReadOperand] gives a scaled matrix that is ready to multiply.
+// and [Tensor.ReadOperand] or [Tensor.Map] gives a scaled matrix that is ready to
+// multiply. A weight with anything beside it that no convention accounts for is
+// refused; see [Tensor.Err] and [File.Err].
 //
 // [Load] reads one matrix in one call, and [Save] writes one. A [Writer] writes
 // a file of any size a band of rows at a time. With Save or a Writer,

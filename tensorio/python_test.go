@@ -2,7 +2,6 @@ package tensorio
 
 import (
 	"errors"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -53,7 +52,7 @@ func checkProduced(t *testing.T, dir string) {
 	if err := file.Err(); err != nil {
 		t.Fatal(err)
 	}
-	var total, inexact int
+	var total int
 	for _, expected := range open(t, dir+".safetensors").Tensors() {
 		tensor := must(file.Tensor(expected.Name()))
 		got, want := valuesOf(must(tensor.Decode(expected.Type(), mx.DequantizeOptions{}))), values(t, expected)
@@ -61,16 +60,13 @@ func checkProduced(t *testing.T, dir string) {
 			t.Fatalf("%v is %v %v", tensor, tensor.Type(), tensor.Shape())
 		}
 		for i := range got {
-			// compressed-tensors rounds NVFP4's scale to BF16 before it rounds the product, which can move the last bit.
-			if tensor.Format() == mx.NVFP4 && expected.Type() == lowp.BF16 && got[i] != want[i] && math.Abs(float64(got[i]/want[i])-1) <= 0x1p-7 {
-				inexact++
-			} else if got[i] != want[i] {
+			if got[i] != want[i] {
 				t.Fatalf("%v: value %d is %v, want %v", tensor, i, got[i], want[i])
 			}
 		}
 		total += len(got)
 	}
-	if t.Logf("%d values, of which %d differ in BF16's last bit", total, inexact); total == 0 {
+	if t.Logf("%d values are equal", total); total == 0 {
 		t.Error("nothing was compared")
 	}
 }
