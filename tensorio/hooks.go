@@ -142,11 +142,10 @@ func joinFusedQKV(c *claim, t Tensor) Tensor {
 	return t
 }
 
-// msModelSlim multiplies MXFP4 by a second scale, a float32 for so many elements.
-const (
-	dualScale      pattern = "X_dual_scale"
-	dualScaleBlock         = 512
-)
+// msModelSlim multiplies MXFP4 by a second scale, a float32.
+const dualScale pattern = "X_dual_scale"
+
+const dualScaleBlock = 512 // elements
 
 func hasDualScale(c *claim) bool {
 	dual := c.part(dualScale, c.name)

@@ -38,9 +38,10 @@ func unknownField(fields object, known ...string) string {
 }
 
 // ComfyUI marks a module with an array, or lists it in the metadata.
+const comfyMarker pattern = "P.comfy_quant"
+
 const (
-	comfyMarker pattern = "P.comfy_quant"
-	comfyKey            = "_quantization_metadata"
+	comfyKey = "_quantization_metadata"
 	// ModelOpt's exports for ComfyUI have this key as well.
 	comfyModelOptKey = "quantization_config"
 )

@@ -63,7 +63,7 @@ def with_llmcompressor(out: Path) -> None:
     from transformers import AutoModelForCausalLM, CompressedTensorsConfig
 
     llama().save_pretrained(out / ".source")
-    for scheme in "FP8_DYNAMIC FP8_BLOCK NVFP4A16 MXFP4A16 MXFP8A16 W4A16 W8A16".split():
+    for scheme in ["FP8_DYNAMIC", "FP8_BLOCK", "NVFP4A16", "MXFP4A16", "MXFP8A16", "W4A16", "W8A16"]:
         model = AutoModelForCausalLM.from_pretrained(out / ".source")
         recipe = QuantizationModifier(targets="Linear", scheme=scheme, ignore=["lm_head"])
         oneshot(model=model, recipe=recipe)
@@ -105,10 +105,15 @@ def with_modelopt(out: Path) -> None:
         return fp8.dequantize(scale=scale.reshape(-1, 1))
 
     source, tokens = llama(), torch.randint(64, (1, 16))
-    for case in (
-        "FP8_DEFAULT FP8_PER_CHANNEL_PER_TOKEN FP8_2D_BLOCKWISE_WEIGHT_ONLY NVFP4_DEFAULT "
-        "MXFP8_DEFAULT W4A8_MXFP4_FP8 INT8_DEFAULT"
-    ).split():
+    for case in [
+        "FP8_DEFAULT",
+        "FP8_PER_CHANNEL_PER_TOKEN",
+        "FP8_2D_BLOCKWISE_WEIGHT_ONLY",
+        "NVFP4_DEFAULT",
+        "MXFP8_DEFAULT",
+        "W4A8_MXFP4_FP8",
+        "INT8_DEFAULT",
+    ]:
         model = copy.deepcopy(source)
         config = copy.deepcopy(getattr(mtq, case + "_CFG"))
         mtq.quantize(model, config, lambda m: m(tokens))
@@ -144,9 +149,7 @@ def with_torchao(out: Path) -> None:
                     w, per_tensor_scale=second, is_swizzled_scales=swizzled
                 )
             for j, e in enumerate((torch.float8_e4m3fn, torch.float8_e5m2, torch.float4_e2m1fn_x2)):
-                tensors[f"mx{i}{swizzled}{j}.weight"] = MXTensor.to_mx(
-                    w, e, is_swizzled_scales=swizzled
-                )
+                tensors[f"mx{i}{swizzled}{j}.weight"] = MXTensor.to_mx(w, e, is_swizzled_scales=swizzled)
     save(out / "floats", *flatten_tensor_state_dict(tensors))
     expect(out / "floats", {n: t.dequantize(torch.float32) for n, t in tensors.items()})
     integers = {"l.weight": Int8Tensor.from_hp(square, granularity=PerRow())}
