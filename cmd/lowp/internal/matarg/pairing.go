@@ -73,7 +73,7 @@ func (p pairing) fit(codes, scales tensorio.Tensor, mayBePadded bool) (block mx.
 	if shape := codes.Shape(); isStack(codes) && block.Rows != mx.Whole && shape[len(shape)-2]%block.Rows != 0 {
 		return block, fmt.Errorf("%w: blocks of %v would straddle the matrices of %v; pick one with an index", lowp.ErrShape, block, shape)
 	}
-	if !exact && !(mayBePadded && isPadded(scales, rows, cols)) {
+	if padded := mayBePadded && isPadded(scales, rows, cols); !exact && !padded {
 		return block, fmt.Errorf("%w: %v scales of shape %v do not fit %dx%d codes; blocks of %v would need %dx%d",
 			lowp.ErrShape, p.typ, scales.Shape(), codes.Rows(), codes.Cols(), block, rows, cols)
 	}
