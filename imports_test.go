@@ -29,7 +29,7 @@ var rows = [][]string{
 	{"gemm", "tensorio"},
 	{"accel", "accel/cuda", "accel/amx"},
 	{"golden", "golden/ascend"},
-	{"lowptest", "accel/acceltest"},
+	{"checkpoint", "lowptest", "accel/acceltest"},
 	{"cmd/lowp"},
 }
 
