@@ -17,6 +17,11 @@ ML_DTYPES = {
     "e2m3": ml_dtypes.float6_e2m3fn,
     "e3m2": ml_dtypes.float6_e3m2fn,
     "e2m1": ml_dtypes.float4_e2m1fn,
+    "e3m4": ml_dtypes.float8_e3m4,
+    "e4m3b11fnuz": ml_dtypes.float8_e4m3b11fnuz,
+    "float8_e4m3": ml_dtypes.float8_e4m3,
+    "i4": ml_dtypes.int4,
+    "u4": ml_dtypes.uint4,
 }
 
 
@@ -37,6 +42,8 @@ def plain(path):
         if tensor.dtype != torch.uint8:
             return tensor.to(torch.float32).numpy()
         array = tensor.numpy()
+        if name in ("i4", "u4"):
+            array = np.stack([array & 15, array >> 4], -1).reshape(*array.shape[:-1], -1)
     return array.view(ML_DTYPES.get(name, array.dtype)).astype(np.float32)
 
 
