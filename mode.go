@@ -37,6 +37,9 @@ func (m Mode) Check() error {
 	if m.Quirks >= quirksEnd {
 		return fmt.Errorf("%w: unknown quirks %#x", ErrOption, uint32(m.Quirks))
 	}
+	if roundings.Has(m.Rounding) && nanPolicies.Has(m.NaN) {
+		return nil
+	}
 	return cmp.Or(roundings.Check(m.Rounding), nanPolicies.Check(m.NaN))
 }
 

@@ -65,20 +65,26 @@ func SliceContext[D, S Element](ctx context.Context, dst []D, src []S, mode lowp
 		return fmt.Errorf("cvt: %w: dst has room for %d elements and src has %d",
 			lowp.ErrShape, len(dst)*perValue(to), len(src)*perValue(from))
 	}
-	if err := cmp.Or(mode.Check(), parallel.CheckContext(ctx)); err != nil {
-		return fmt.Errorf("cvt: %w", err)
+	if err := mode.Check(); err != nil || ctx == nil {
+		return fmt.Errorf("cvt: %w", cmp.Or(err, parallel.CheckContext(ctx)))
 	}
 	if native.Overlap(out, in) && (&out[0] != &in[0] || to.StorageBits() != from.StorageBits()) {
 		return fmt.Errorf("cvt: %w", errOverlap)
 	}
 	plan := convert.NewPlanFor(n, to, from, mode)
-	for at := 0; at < n && ctx.Err() == nil; at += taskElements {
-		plan.Run(out[to.RowBytes(at):], in[from.RowBytes(at):], min(taskElements, n-at), uint64(at))
+	for at := 0; ; at += taskElements {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if plan.Run(out, in, min(taskElements, n-at), uint64(at)); n-at <= taskElements {
+			break
+		}
+		out, in = out[to.RowBytes(taskElements):], in[from.RowBytes(taskElements):]
 	}
-	if n < len(dst)*perValue(to) {
-		native.Store(out, 4, n, 0)
+	if n%2 == 1 && to.IsPacked() {
+		out[len(out)-1] &= 0xF
 	}
-	return ctx.Err()
+	return nil
 }
 
 var errOverlap = fmt.Errorf("%w: dst shares memory with src without being exactly it", lowp.ErrOverlap)

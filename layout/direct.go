@@ -76,7 +76,8 @@ func (s *store) exchangeBytes(dir direction, b box, plain kernel.Rows, stream bo
 		for at[1] = b.start[1]; at[1] < b.end[1]; at[1] += unit[1] * n[1] {
 			unit[1], n[1] = s.grid.step(colAxis, at[1], b.end[1])
 			part := nest{run: 1, stream: stream}
-			for _, p := range &s.grid {
+			for i := 0; i < len(s.grid) && s.grid[i].count != 0; i++ {
+				p := &s.grid[i]
 				if p.count <= 1 || p.unit > unit[p.axis] {
 					continue
 				}

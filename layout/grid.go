@@ -72,13 +72,13 @@ func newGrid(sides *[2]side, axes []int, padded [2]int) grid {
 	return g
 }
 
-// strided returns the grid of a row-major array.
-func strided(rows, cols, stride int) grid {
-	return grid{{digit{colAxis, 1, cols}, 1}, {digit{rowAxis, 1, rows}, stride}}
+// setStrided makes an empty g the grid of a row-major array.
+func (g *grid) setStrided(rows, cols, stride int) {
+	g[0], g[1] = place{digit{colAxis, 1, cols}, 1}, place{digit{rowAxis, 1, rows}, stride}
 }
 
-// inBytes returns g with columns and offsets counted in bytes.
-func (g grid) inBytes(bits int) grid {
+// toBytes makes g count columns and offsets in bytes.
+func (g *grid) toBytes(bits int) {
 	bytes := func(n int) int {
 		if bits == 4 {
 			return n / 2
@@ -86,18 +86,17 @@ func (g grid) inBytes(bits int) grid {
 		return n * (bits / 8)
 	}
 	g[0].count = bytes(g[0].count)
-	for i := 1; i < len(g); i++ {
+	for i := 1; i < len(g) && g[i].count != 0; i++ {
 		g[i].stride = bytes(g[i].stride)
 		if g[i].axis == colAxis {
 			g[i].unit = bytes(g[i].unit)
 		}
 	}
-	return g
 }
 
 func (g *grid) offset(at [2]int) int {
 	offset := 0
-	for i := range g {
+	for i := 0; i < len(g) && g[i].count != 0; i++ {
 		if p := &g[i]; p.count > 1 {
 			offset += at[p.axis] / p.unit % p.count * p.stride
 		}
@@ -119,7 +118,7 @@ func (g *grid) index(offset int) (at [2]int) {
 // its start, and how many times. Below that digit, all others run in full.
 func (g *grid) step(axis, start, end int) (unit, n int) {
 	unit, n = 1, 1
-	for i := range g {
+	for i := 0; i < len(g) && g[i].count != 0; i++ {
 		p := &g[i]
 		if p.count > 1 && p.axis == axis && p.unit >= unit && p.unit <= end-start && start%p.unit == 0 {
 			unit, n = p.unit, min((end-start)/p.unit, p.count-start/p.unit%p.count)

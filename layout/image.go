@@ -152,10 +152,10 @@ func fillNew(m lowp.Matrix, err error, fill func(lowp.Matrix) error) (lowp.Matri
 	return m, nil
 }
 
-func (l Layout) empty() bool { return l.size[rowAxis] == 0 || l.size[colAxis] == 0 }
+func (l *Layout) empty() bool { return l.size[rowAxis] == 0 || l.size[colAxis] == 0 }
 
 // fill writes an image: the padding itself, and each matrix's elements by a call.
-func (l Layout) fill(ctx context.Context, image lowp.Matrix, elements func(s *store, matrix int)) error {
+func (l *Layout) fill(ctx context.Context, image lowp.Matrix, elements func(s *store, matrix int)) error {
 	if l.empty() {
 		clear(image.Bytes())
 		return ctx.Err()
@@ -172,24 +172,26 @@ func (l Layout) fill(ctx context.Context, image lowp.Matrix, elements func(s *st
 	return ctx.Err()
 }
 
-func (l Layout) begin(ctx context.Context) pace { return begin(ctx, l.batch*l.Rows()*l.Cols()) }
+func (l *Layout) begin(ctx context.Context) pace { return begin(ctx, l.batch*l.Rows()*l.Cols()) }
 
-func (l Layout) imageStore(image lowp.Matrix, matrix int) store {
-	t, size := image.Type(), l.Size()/l.batch
-	s := store{data: image.Bytes()[matrix*size:][:size], bits: t.StorageBits(), stream: l.Size() >= streamBytes}
-	s.grid = l.grid.inBytes(s.bits)
+func (l *Layout) imageStore(image lowp.Matrix, matrix int) (s store) {
+	t, size := image.Type(), l.Size()
+	s.data, s.bits, s.stream = image.Bytes()[matrix*(size/l.batch):][:size/l.batch], t.StorageBits(), size >= streamBytes
 	if l.order.definition().isRowMajor() {
 		s.pitch = t.RowBytes(l.padded[colAxis])
-		s.grid = strided(l.padded[rowAxis], s.pitch, s.pitch)
+		s.grid.setStrided(l.padded[rowAxis], s.pitch, s.pitch)
+	} else {
+		s.grid = l.grid
+		s.grid.toBytes(s.bits)
 	}
 	return s
 }
 
-func (l Layout) plainStore(m lowp.Matrix, matrix int) store {
-	t, data := m.Type(), m.Bytes()
-	s := store{bits: t.StorageBits(), pitch: t.RowBytes(m.Stride()), view: true, stream: len(data) >= streamBytes}
-	s.data = data[matrix*l.Rows()*s.pitch:]
-	s.grid = strided(l.Rows(), t.RowBytes(l.Cols()), s.pitch)
+func (l *Layout) plainStore(m lowp.Matrix, matrix int) (s store) {
+	t, data, rows := m.Type(), m.Bytes(), l.Rows()
+	s.bits, s.pitch, s.view, s.stream = t.StorageBits(), t.RowBytes(m.Stride()), true, len(data) >= streamBytes
+	s.data = data[matrix*rows*s.pitch:]
+	s.grid.setStrided(rows, t.RowBytes(l.Cols()), s.pitch)
 	return s
 }
 
@@ -227,7 +229,7 @@ func repack(ctx context.Context, dst, src lowp.Matrix) error {
 	return ctx.Err()
 }
 
-func (l Layout) checkType(name string, m lowp.Matrix, t, want lowp.Type) error {
+func (l *Layout) checkType(name string, m lowp.Matrix, t, want lowp.Type) error {
 	if l.typ == 0 {
 		return fmt.Errorf("%w: the zero Layout moves nothing; make one with New", lowp.ErrOption)
 	}
@@ -235,28 +237,28 @@ func (l Layout) checkType(name string, m lowp.Matrix, t, want lowp.Type) error {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	if t != want {
-		return fmt.Errorf("%w: %s is %v, but %v holds %v", lowp.ErrType, name, m, l, want)
+		return fmt.Errorf("%w: %s is %v, but %v holds %v", lowp.ErrType, name, m, *l, want)
 	}
 	return nil
 }
 
-func (l Layout) checkPlain(name string, m lowp.Matrix) error {
+func (l *Layout) checkPlain(name string, m lowp.Matrix) error {
 	if err := l.checkType(name, m, m.Type().Packed(), l.typ.Packed()); err != nil {
 		return err
 	}
 	if m.Rows() != l.batch*l.Rows() || m.Cols() != l.Cols() {
-		return fmt.Errorf("%w: %s is %v, but %v is for %dx%d", lowp.ErrShape, name, m, l, l.batch*l.Rows(), l.Cols())
+		return fmt.Errorf("%w: %s is %v, but %v is for %dx%d", lowp.ErrShape, name, m, *l, l.batch*l.Rows(), l.Cols())
 	}
 	return nil
 }
 
-func (l Layout) checkImage(name string, m lowp.Matrix) error {
+func (l *Layout) checkImage(name string, m lowp.Matrix) error {
 	if err := l.checkType(name, m, m.Type(), l.imageType()); err != nil {
 		return err
 	}
 	size := m.Rows() * m.Type().RowBytes(m.Cols())
 	if size != l.Size() {
-		return fmt.Errorf("%w: %s is %v, %d bytes, but %v takes %d", lowp.ErrShape, name, m, size, l, l.Size())
+		return fmt.Errorf("%w: %s is %v, %d bytes, but %v takes %d", lowp.ErrShape, name, m, size, *l, l.Size())
 	}
 	if len(m.Bytes()) != size {
 		return fmt.Errorf("%w: %s is %v with stride %d, but an image has no gaps", lowp.ErrShape, name, m, m.Stride())

@@ -162,7 +162,7 @@ func (a *arithmetic) roundUp(x, multiple int) int {
 }
 
 // orient turns the user's row and column into the stored matrix's, and back.
-func (l Layout) orient(row, col int) [2]int {
+func (l *Layout) orient(row, col int) [2]int {
 	if l.transposed {
 		return [2]int{col, row}
 	}
@@ -197,19 +197,19 @@ func (l Layout) Padded() (rows, cols int) {
 // Len returns the number of elements in the image, padding included.
 func (l Layout) Len() int { return l.batch * l.matrixLen() }
 
-func (l Layout) matrixLen() int { return l.padded[rowAxis] * l.padded[colAxis] }
+func (l *Layout) matrixLen() int { return l.padded[rowAxis] * l.padded[colAxis] }
 
 // Size returns the number of bytes in the image.
 func (l Layout) Size() int { return l.imageBytes(l.Len()) }
 
-func (l Layout) imageBytes(codes int) int {
+func (l *Layout) imageBytes(codes int) int {
 	if l.imageType() != l.typ.Packed() {
 		return codes/8*l.denseBits + codes%8*l.denseBits/8
 	}
 	return l.typ.Packed().RowBytes(codes)
 }
 
-func (l Layout) imageType() lowp.Type {
+func (l *Layout) imageType() lowp.Type {
 	if l.denseBits != 0 && !l.typ.Packed().IsPacked() {
 		return lowp.U8
 	}

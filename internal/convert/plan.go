@@ -49,26 +49,22 @@ type Plan struct {
 }
 
 // NewPlan chooses a route.
-func NewPlan(to, from lowp.Type, mode lowp.Mode) Plan {
-	p := Plan{to: to, from: from, rounder: round.New(to, from, mode)}
-	mode.Rounding = round.Resolve(to, from, mode.Rounding)
-	switch integral := mode.Quirks&lowp.Integral != 0; {
-	case !FitsFloat32(from) && (from != lowp.F64 || integral):
+func NewPlan(to, from lowp.Type, mode lowp.Mode) Plan { return NewPlanFor(math.MaxInt, to, from, mode) }
+
+// NewPlanFor is NewPlan for a plan that will convert n elements in all.
+func NewPlanFor(n int, to, from lowp.Type, mode lowp.Mode) (p Plan) {
+	p.to, p.from, p.rounder = to, from, round.New(to, from, mode)
+	integral := mode.Quirks&lowp.Integral != 0
+	if n < shortest || !FitsFloat32(from) && (from != lowp.F64 || integral) {
 		return p
-	case integral && !format.Of(to).Integer():
+	}
+	mode.Rounding = round.Resolve(to, from, mode.Rounding)
+	if integral && to.IsFloat() {
 		p.addSnapper(lowp.I64, mode)
 	}
 	mode.Quirks &^= lowp.Integral
 	p.route = p.choose(mode)
 	return p
-}
-
-// NewPlanFor is NewPlan for a plan that will convert n elements in all.
-func NewPlanFor(n int, to, from lowp.Type, mode lowp.Mode) Plan {
-	if n < shortest {
-		return Plan{to: to, from: from, rounder: round.New(to, from, mode)}
-	}
-	return NewPlan(to, from, mode)
 }
 
 // choose returns the route. A float64 goes through float32, rounded to odd, only
@@ -117,27 +113,33 @@ func (p *Plan) chooseFloat(mode lowp.Mode) route {
 	nearest := mode
 	nearest.Rounding = lowp.NearestEven
 	r := p.chooseDirect(nearest)
-	if r != scalar {
-		p.stopAtMax(p.addSnapper(p.to, mode))
+	if r == scalar {
+		return scalar
+	}
+	if s := p.addSnapper(p.to, mode); byValueAlone(mode.Rounding) {
+		p.stopAtMax(s)
 	}
 	return r
 }
 
+// byValueAlone reports whether equal values always round alike.
+func byValueAlone(r lowp.Rounding) bool { return r != lowp.Stochastic && r != lowp.Hybrid }
+
 // chooseDirect returns the first kernel that takes the type and the mode.
 func (p *Plan) chooseDirect(mode lowp.Mode) route {
-	if mode.Rounding == lowp.Stochastic || mode.Rounding == lowp.Hybrid {
-		return scalar // the result depends on more than the value
-	}
-	f, nan := format.Of(p.to), p.codes(format.NaN)
 	var ok bool
-	if f.Bits > 8 {
-		if p.narrow16, ok = kernel.NewNarrower16(p.to, mode.Rounding, mode.Saturate, nan); ok {
+	switch f := format.Of(p.to); {
+	case !byValueAlone(mode.Rounding):
+		return scalar
+	case f.Bits > 8:
+		if p.narrow16, ok = kernel.NewNarrower16(p.to, mode.Rounding, mode.Saturate, p.codes(format.NaN)); ok {
 			return narrow16
 		}
 		return scalar
-	}
-	if p.narrow8, ok = kernel.NewNarrower(f, mode.Saturate, nan); ok && mode.Rounding == lowp.NearestEven {
-		return narrow8
+	case mode.Rounding == lowp.NearestEven:
+		if p.narrow8, ok = kernel.NewNarrower(f, mode.Saturate, p.codes(format.NaN)); ok {
+			return narrow8
+		}
 	}
 	p.lookup = lookupFor(p.to, mode)
 	return lookup

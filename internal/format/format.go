@@ -57,6 +57,8 @@ type Format struct {
 	Max  uint64 // code of the greatest finite value
 	Inf  uint64 // code of +Inf, or 0
 	NaN  uint64 // code of the positive quiet NaN, or 0
+
+	TiesAway bool // whether its own rounding takes a tie away from zero, and not to even
 }
 
 func (f *Format) derive() {
@@ -80,9 +82,9 @@ func (f *Format) derive() {
 	}
 	switch f.Coding {
 	case Tapered:
-		f.Max, f.Inf, f.Emin = taperedMax, taperedMax+1, taperedNormal
+		f.Max, f.Inf, f.Emin, f.TiesAway = taperedMax, taperedMax+1, taperedNormal, true
 	case Powers:
-		f.Emin = -f.Bias
+		f.Emin, f.TiesAway = -f.Bias, true
 	default:
 		f.Emin = 1 - f.Bias
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 )
 
 // ID indexes the descriptors. It has the values of the public lowp.Type.
@@ -82,8 +81,8 @@ var (
 		I64:         {Name: "i64", Facts: integer(64, true), Aliases: "int64 long"},
 		U64:         {Name: "u64", Facts: integer(64, false), Aliases: "uint64"},
 	})
-	defined  atomic.Uint32
 	defining sync.Mutex
+	defined  int
 )
 
 // finite returns the facts of a signed float in which every code is a number.
@@ -134,21 +133,15 @@ func complete(rows *[Capacity]Format, id ID) {
 	}
 }
 
-func count() int { return int(FirstDefined) + int(defined.Load()) }
-
-// Of returns the descriptor of a type. An unknown type's is all zero.
-func Of[T ~uint8](id T) *Format {
-	if ID(id) >= FirstDefined && int(id) >= count() {
-		id = 0
-	}
-	return &table[id]
-}
+// Of returns the descriptor of a type. An unknown type's is all zero. It needs no
+// lock, since a row is written once, before anyone is given its ID.
+func Of[T ~uint8](id T) *Format { return &table[id] }
 
 // Define returns the unpacked type of a float, which it adds to the table if need be.
 func Define(facts Facts) (ID, error) {
 	defining.Lock()
 	defer defining.Unlock()
-	next := count()
+	next := int(FirstDefined) + defined
 	for id := range next {
 		if f := &table[id]; f.Facts == facts && !f.Packed {
 			return ID(id), nil
@@ -166,7 +159,7 @@ func Define(facts Facts) (ID, error) {
 	}
 	table[next] = f
 	complete(&table, ID(next))
-	defined.Add(uint32(rows)) // after the rows are written, so that Of needs no lock
+	defined += rows
 	return ID(next), nil
 }
 

@@ -8,7 +8,12 @@ import (
 
 // forget empties the table after a test. Nothing outside this package could
 // survive that, since others keep tables by ID.
-func forget(t testing.TB) { t.Cleanup(func() { defined.Store(0) }) }
+func forget(t testing.TB) {
+	t.Cleanup(func() {
+		clear(table[FirstDefined:])
+		defined = 0
+	})
+}
 
 func TestReleasedIDsNeverMove(t *testing.T) {
 	const released = "f64 f32 f16 bf16 e4m3 e5m2 e4m3fnuz e5m2fnuz hif8 e2m3 e3m2 e2m1 e1m2 e2m1x2 e1m2x2 e8m0 i8 u8 i16 u16 i32 u32 i64 u64"

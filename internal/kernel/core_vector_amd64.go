@@ -5,7 +5,7 @@
 package kernel
 
 func narrow8Vector(dst []byte, src []float32, p *[8]uint32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrow8AVX512(dst, src, p)
 		return
 	}
@@ -13,7 +13,7 @@ func narrow8Vector(dst []byte, src []float32, p *[8]uint32) {
 }
 
 func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrowScaled8AVX512(dst, src, factors, p)
 		return
 	}
@@ -29,7 +29,7 @@ func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
 }
 
 func narrow4Vector(dst []byte, src []float32, p *[8]uint32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrow4AVX512(dst, src, p)
 		return
 	}
@@ -37,7 +37,7 @@ func narrow4Vector(dst []byte, src []float32, p *[8]uint32) {
 }
 
 func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrowScaled4AVX512(dst, src, factors, p)
 		return
 	}
@@ -53,7 +53,7 @@ func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
 }
 
 func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrowBF16AVX512(dst, src, p)
 		return
 	}
@@ -65,7 +65,7 @@ func narrowF16Vector(dst []uint16, src []float32, p *[7]uint32) {
 }
 
 func narrowInt8Vector(dst []byte, src []float32, factor float32) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		narrowInt8AVX512(dst, src, factor)
 		return
 	}

@@ -1,7 +1,6 @@
 package kernel
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/lowp/lowp/internal/format"
@@ -44,8 +43,10 @@ const (
 // normal float32 numbers, and an overflow gives the largest code or the next.
 func NewNarrower(f *format.Format, saturate bool, nan [2]uint64) (Narrower, bool) {
 	shift, top := uint32(fractionBits-f.Mant), f.Max
-	if !saturate {
-		top = cmp.Or(f.Inf, f.NaN, f.Max)
+	if !saturate && f.HasInf {
+		top = f.Inf
+	} else if !saturate && f.NaN != 0 {
+		top = f.NaN
 	}
 	addendsFit := f.Emin > -exponentBias && max(f.Emax+1, f.Emin)+int(shift) <= exponentBias
 	if !f.IEEELike() || !f.Signed || f.Bits > 8 || !addendsFit || top > f.Max+1 {

@@ -10,7 +10,8 @@ import (
 
 // takesShortcuts reports whether the usual tables have kernels of their own, whose twins
 // are the tables themselves. AVX2 needs them: it has no shuffle wider than 16 bytes, and slow gathers.
-func takesShortcuts() bool { return Has(AVX2) && !Has(AVX512) }
+// So does Skylake, whose 512-bit gather takes up to five times as long as they do.
+func takesShortcuts() bool { return Has(AVX2) && !Has(VNNI512) }
 
 // widenShortcut is how a Widener's values can be had without all its planes.
 type widenShortcut struct {

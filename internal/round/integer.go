@@ -11,7 +11,10 @@ import (
 func (r *Rounder) integer(x format.Number, noise Noise) (uint64, Flags) {
 	f := r.to
 	// The magnitude at x's end of the range is also the code of that end.
-	limit := r.end(x.Neg)
+	limit := f.Max
+	if x.Neg {
+		limit = f.Sign
+	}
 	switch x.Class {
 	case format.Zero:
 		return 0, 0

@@ -36,12 +36,12 @@ func New(to, from lowp.Type, mode lowp.Mode) Rounder {
 // Resolve returns the rounding that applies to a pair of types when r is asked
 // for. An unknown one is taken as the default.
 func Resolve(to, from lowp.Type, r lowp.Rounding) lowp.Rounding {
-	switch coding := format.Of(to).Coding; {
-	case r == lowp.Hybrid && (coding != format.Tapered || from != lowp.F32 && from != lowp.F16):
+	switch {
+	case r == lowp.Hybrid && (to != lowp.HiF8 || from != lowp.F32 && from != lowp.F16):
 		return lowp.NearestAway
 	case r != lowp.DefaultRounding && r <= lowp.Stochastic:
 		return r
-	case coding == format.Tapered || coding == format.Powers:
+	case format.Of(to).TiesAway:
 		return lowp.NearestAway
 	}
 	return lowp.NearestEven

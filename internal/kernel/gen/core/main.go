@@ -73,7 +73,11 @@ func forward(line string) string {
 	check(err)
 	body := "\t%[1]sAVX2(%[3]s)\n"
 	if strings.Contains(string(forms), "func "+parts[1]+"AVX512(") {
-		body = "\tif Has(AVX512) {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
+		feature := "AVX512"
+		if strings.HasPrefix(parts[1], "narrow") {
+			feature = "VNNI512" // on Skylake these gain nothing, and lower the clock for the kernels around them
+		}
+		body = "\tif Has(" + feature + ") {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
 	}
 	return fmt.Sprintf("func %[1]sVector(%[2]s) {\n"+body+"}", parts[1], parts[2], strings.Join(arguments, ", "))
 }
