@@ -25,6 +25,7 @@ const (
 	narrowInt8
 	integers
 	lookup
+	fields
 )
 
 const (
@@ -42,6 +43,7 @@ type Plan struct {
 	narrow16 kernel.Narrower16
 	integers kernel.IntegerCoder
 	lookup   *kernel.Lookup
+	fields   fieldCoder
 	// The first snaps of the snappers round the values before the route takes
 	// them: to whole numbers, to the destination's grid, or both.
 	snappers [2]snapper
@@ -114,7 +116,10 @@ func (p *Plan) chooseFloat(mode lowp.Mode) route {
 	nearest.Rounding = lowp.NearestEven
 	r := p.chooseDirect(nearest)
 	if r == scalar {
-		return scalar
+		if f := format.Of(p.to); !f.IEEELike() || !f.Signed {
+			return scalar
+		}
+		r, p.fields = fields, fieldCoder{p.to, nearest}
 	}
 	if s := p.addSnapper(p.to, mode); byValueAlone(mode.Rounding) {
 		p.stopAtMax(s)
@@ -153,9 +158,10 @@ func (p *Plan) addSnapper(grid lowp.Type, mode lowp.Mode) *kernel.Snapper {
 
 // stopAtMax holds back the signs that the mode does not let overflow to infinity.
 func (p *Plan) stopAtMax(s *kernel.Snapper) {
+	const huge = 1000 // the exponent of a whole number that every type overflows at
 	f := format.Of(p.to)
 	for _, negative := range [2]bool{false, true} {
-		if code, _ := p.rounder.Round(format.Scaled(negative, 1, f.Emax+1), 0); code&^f.Sign == f.Max {
+		if code, _ := p.rounder.Round(format.Scaled(negative, 1, huge), 0); code&^f.Sign == f.Max {
 			s.StopAtMax(f, negative)
 		}
 	}
@@ -225,6 +231,8 @@ func (p *Plan) fromFloat32(dst []byte, src []float32) {
 		p.integers.Narrow(dst, src)
 	case lookup:
 		p.lookup.Narrow(dst, p.to.IsPacked(), src)
+	case fields:
+		p.fields.narrow(native.Slice[uint16](dst), src)
 	default:
 		cast(dst, p.to, src)
 	}

@@ -162,7 +162,12 @@ func TestRoutesEqualScalarOnEveryShortCode(t *testing.T) {
 func TestDefinedTypesTakeRoutesThatEqualScalar(t *testing.T) {
 	const n = 5*32 + 3
 	rng := rand.New(rand.NewPCG(7, 8))
+	every := make([]uint16, 1<<12)
+	for i := range every {
+		every[i] = uint16(i * 0x9E37) // the low bytes take every value
+	}
 	for _, to := range oracle.Defined() {
+		checkRoutes(t, lowp.F32, to, lowp.Mode{}, native.Bytes(every), len(every), 0)
 		for _, from := range []lowp.Type{lowp.F32, lowp.F64} {
 			_, src := oracle.Matrix(from, 1, n, 0, func(int, int) uint64 { return oracle.Hard(rng.Uint64, from, to) })
 			for _, rounding := range []lowp.Rounding{lowp.NearestEven, lowp.Stochastic, lowp.Rounding(2 + rng.IntN(6))} {

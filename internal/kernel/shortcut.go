@@ -25,7 +25,10 @@ func (w *Widener) findShortcut() {
 	s := widenShortcut{signed: true, powers: true, low4: true, low6: true, int8: true, uint8: true}
 	for code, value := range w.values {
 		bits, power := math.Float32bits(value), max(uint32(code)<<fractionBits, 1<<(fractionBits-1))
-		s.powers = s.powers && (bits == power || code == 0xFF && bits == quietNaN)
+		if code == 0xFF {
+			power = quietNaN
+		}
+		s.powers = s.powers && bits == power
 		s.low4, s.low6 = s.low4 && bits == math.Float32bits(w.values[code%16]), s.low6 && bits == math.Float32bits(w.values[code%64])
 		s.int8, s.uint8 = s.int8 && bits == math.Float32bits(float32(int8(code))), s.uint8 && bits == math.Float32bits(float32(code))
 		s.signed = s.signed && (code <= 0x80 || bits^math.Float32bits(w.values[code-0x80]) == 1<<31)

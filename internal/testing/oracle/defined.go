@@ -17,7 +17,7 @@ var awkward = []string{
 	"e6m9_ieee", "e3m0_finite", "e8m3_ieee", "e5m10b22_ieee", "e1m14_finite", "ue8m8_ieee", "e8m0fn",
 	"binary8p1se", "binary8p1ue", "binary8p2ue", "binary8p7se", "binary8p8sf", "binary8p8uf", "binary4p2se", "binary3p2ue",
 	"e0m1_finite", "ue1m1_finite", "ue4m3_nan1", "ue5m0_nozero", "ue4m0_inf_nan1_nozero", "ue7m0b133_nan1_nozero",
-	"e4m3b131fn", "e4m3b127fn", "e4m3b-112fn", "e3m4_nan3_uz", "e3m3_inf", "e1m6b-130_nan120",
+	"e4m3b131fn", "e4m3b127fn", "e4m3b-112fn", "e3m4_nan3_uz", "e3m3_inf", "e1m6b-130_nan120", "ue8m0_inf_nozero", "e6m4b87_inf_uz",
 }
 
 // Defined returns about 90 floats that are defined at run time, packed ones among
