@@ -151,7 +151,7 @@ func TestScaledFilesKeepTheirElementType(t *testing.T) {
 		rng, typ := newRand(t), types().Filter(func(t lowp.Type) bool { return t.Bits() <= 8 && t.IsFloat() }).Draw(t, "type")
 		format, err := mx.FormatOf(typ, []lowp.Type{lowp.E8M0, lowp.F32, lowp.E4M3}[rng.IntN(3)])
 		check(t, err)
-		want, err := mx.Quantize(randomMatrix(rng, lowp.E4M3, 2, 1+rng.IntN(70), false), format, mx.Options{})
+		want, err := mx.Quantize(randomMatrix(rng, typ, 2, 1+rng.IntN(70), false), format, mx.Options{})
 		check(t, err)
 		check(t, tensorio.Save(path, "x", want, nil))
 		got, err := tensorio.LoadScaled(path, "x")
