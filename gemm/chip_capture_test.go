@@ -3,8 +3,10 @@ package gemm_test
 import (
 	"math"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -12,14 +14,16 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/testing/vectors"
+	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
 
 // capture is a product that a GPU computed.
 type capture struct {
-	name    string
-	a, b, d lowp.Matrix
-	opt     gemm.Options
+	name string
+	a, b lowp.Operand
+	d    lowp.Matrix
+	opt  gemm.Options
 }
 
 // eachCapture runs a subtest for each case of a folder laid out as testdata/README.md says.
@@ -35,6 +39,12 @@ func eachCapture(t *testing.T, dir string, test func(*testing.T, capture)) {
 				gemm.Options{TransB: true, Accumulate: gemm.Chip{Name: row["chip"], Promote: row.Int(t, "promote")}}}
 			if _, err := os.Stat(path("c")); err == nil {
 				c.opt.C, c.opt.Beta = read("c", "f32", "m", "n"), 1
+			}
+			if row["scale"] != "" {
+				block := mx.Block{Rows: 1, Cols: row.Int(t, "block")}
+				row["blocks"] = strconv.Itoa(row.Int(t, "k") / block.Cols)
+				c.a = mx.Wrap(c.a.(lowp.Matrix), read("sa", row["scale"], "m", "blocks"), block)
+				c.b = mx.Wrap(c.b.(lowp.Matrix), read("sb", row["scale"], "n", "blocks"), block)
 			}
 			test(t, c)
 		})
@@ -88,6 +98,29 @@ func TestFreshCapture(t *testing.T) {
 	})
 }
 
+// Zeros are compared by value and NaN with any NaN, since those bits are not known for every chip.
+func TestChipsMatchMMASim(t *testing.T) {
+	python := os.Getenv("LOWP_PYTHON")
+	if python == "" || exec.Command(python, "-c", "import mmasim").Run() != nil {
+		t.Skip("LOWP_PYTHON does not name a Python that has mmasim")
+	}
+	dir := t.TempDir()
+	out, err := exec.Command(python, "testdata/simulate.py", dir).CombinedOutput()
+	if t.Logf("%s", out); err != nil {
+		t.Fatal(err)
+	}
+	eachCapture(t, dir, func(t *testing.T, c capture) {
+		want := noError(lowp.Elements[float32](c.d))
+		for i, x := range chipProduct(c.a, c.b, c.opt) {
+			// MMA-Sim takes a NaN accumulator for a small one, which MI300's FP8 step drops beside large products.
+			droppedNaN := x != x && strings.HasSuffix(c.name, "e5m2fnuz_e5m2fnuz_any")
+			if x != want[i] && (x == x || want[i] == want[i]) && !droppedNaN {
+				t.Fatalf("output %d is %x, and MMA-Sim's %x", i, x, want[i])
+			}
+		}
+	})
+}
+
 func TestIdentifyNamesEachCapture(t *testing.T) {
 	eachCapture(t, "testdata/h100", func(t *testing.T, c capture) {
 		found := noError(gemm.Identify(t.Context(), c.d, c.a, c.b, c.opt, gemm.IdentifyOptions{}))
@@ -101,7 +134,7 @@ func TestIdentifyNamesEachCapture(t *testing.T) {
 func TestCapturesAreInsideTheirBound(t *testing.T) {
 	eachCapture(t, "testdata/h100", func(t *testing.T, c capture) {
 		acc := gemm.Accumulator{Truncates: true, Promote: c.opt.Accumulate.(gemm.Chip).Promote}
-		if c.a.Type().Bits() == 8 {
+		if c.a.(lowp.Matrix).Type().Bits() == 8 {
 			acc.Bits = 14
 		}
 		if r := noError(gemm.CompareBound(t.Context(), c.d, c.a, c.b, c.opt, acc)); r.Outside != 0 {

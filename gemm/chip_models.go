@@ -11,7 +11,7 @@ type ChipModel struct {
 	Name        string // for [Chip.Name]
 	Instruction string
 	// Types are the element types of A and B. Those of 8 bits or fewer may be mixed.
-	// F32 stands for TF32: the unit ignores the low 13 bits.
+	// F32 stands for TF32: the unit ignores the low 13 bits, unless its step is [StepFused].
 	Types []lowp.Type
 	Unit  Unit
 	// Confirmed is true if the model gives every bit of outputs captured on the chip,
@@ -43,8 +43,9 @@ var chipModels = func() []ChipModel {
 	const confirmed, published = true, false
 	var (
 		f16    = []lowp.Type{lowp.F16}
+		bf16   = []lowp.Type{lowp.BF16}
 		bits16 = []lowp.Type{lowp.F16, lowp.BF16}
-		tf32   = []lowp.Type{lowp.F32}
+		f32    = []lowp.Type{lowp.F32}
 		fp8    = []lowp.Type{lowp.E4M3, lowp.E5M2}
 		fnuz   = []lowp.Type{lowp.E4M3FNUZ, lowp.E5M2FNUZ}
 		fp4    = []lowp.Type{lowp.E2M1}
@@ -57,12 +58,13 @@ var chipModels = func() []ChipModel {
 		viaHalf  = Unit{StepViaHalf, 32, 25, 23, -133}
 		f8f6f4   = Unit{StepAligned, 32, 25, 23, -133}
 		mxf8f6f4 = Unit{StepScaled, 32, 25, 23, -133}
+		fma      = Unit{Step: StepFused, Products: 1}
 		mxf4     = Unit{StepGrouped, 64, 35, 23, -139}
 	)
 	blackwell := func(name, instruction string) []ChipModel {
 		return []ChipModel{
 			{name, instruction, bits16, hopper16, published},
-			{name, instruction, tf32, hopper32, published},
+			{name, instruction, f32, hopper32, published},
 			{name, instruction + " kind::mxf4, kind::mxf4nvf4", fp4, mxf4, published},
 			{name, instruction + " kind::mxf8f6f4", narrow, mxf8f6f4, published},
 			{name, instruction + " kind::f8f6f4", narrow, f8f6f4, published},
@@ -72,25 +74,32 @@ var chipModels = func() []ChipModel {
 	return slices.Concat([]ChipModel{
 		{"v100", "mma.sync", f16, Unit{StepAligned, 4, 23, 23, 0}, confirmed},
 		{"a100", "mma.sync", bits16, ampere16, confirmed},
-		{"a100", "mma.sync", tf32, ampere32, confirmed},
+		{"a100", "mma.sync", f32, ampere32, confirmed},
 		{"ada", "mma.sync", bits16, ampere16, confirmed},
-		{"ada", "mma.sync", tf32, ampere32, confirmed},
+		{"ada", "mma.sync", f32, ampere32, confirmed},
 		{"ada", "mma.sync", fp8, Unit{StepAligned, 16, 13, 13, -132}, confirmed},
 		{"turing", "mma.sync", f16, Unit{StepAligned, 8, 24, 23, 0}, published},
 		{"h100", "wgmma", bits16, hopper16, confirmed},
-		{"h100", "wgmma", tf32, hopper32, published}, // the TF32 captures are of mma.sync
+		{"h100", "wgmma", f32, hopper32, published}, // the TF32 captures are of mma.sync
 		{"h100", "wgmma", fp8, Unit{StepAligned, 32, 13, 13, -133}, confirmed},
 		{"h100-mma", "mma.sync", bits16, hopper16, confirmed},
-		{"h100-mma", "mma.sync", tf32, hopper32, confirmed},
+		{"h100-mma", "mma.sync", f32, hopper32, confirmed},
 		{"h100-mma", "mma.sync", fp8, viaHalf, confirmed},
 		{"b200-mma", "mma.sync", bits16, hopper16, confirmed},
-		{"b200-mma", "mma.sync", tf32, hopper32, confirmed},
+		{"b200-mma", "mma.sync", f32, hopper32, confirmed},
 		{"b200-mma", "mma.sync", fp8, viaHalf, confirmed},
 	}, blackwell("b200", "tcgen05.mma"), blackwell("rtx-blackwell", "mma.sync"), []ChipModel{
 		{"mi300", "v_mfma", bits16, Unit{Step: StepCDNA, Products: 8}, published},
-		{"mi300", "v_mfma", tf32, Unit{Step: StepCDNA, Products: 4}, published},
+		{"mi300", "v_mfma", f32, Unit{Step: StepCDNA, Products: 4}, published},
 		{"mi300", "v_mfma", fnuz, Unit{Step: StepCDNASplit, Products: 16}, published},
 		{"mi300-k4", "v_mfma k4", bits16, Unit{Step: StepCDNA, Products: 4}, published},
+		{"mi300-f32", "v_mfma f32", f32, fma, published},
+		{"mi100", "v_mfma", f16, Unit{Step: StepFused, Products: 4}, published},
+		{"mi100", "v_mfma", bf16, Unit{Step: StepFused, Products: 2}, published},
+		{"mi100", "v_mfma", f32, fma, published},
+		{"mi200", "v_mfma", bits16, Unit{Step: StepPairwise, Products: 4}, published},
+		{"mi200", "v_mfma", f32, fma, published},
+		{"mi200-pairs", "v_mfma bf16 without _1k", bf16, Unit{Step: StepPairwise, Products: 2}, published},
 	})
 }()
 

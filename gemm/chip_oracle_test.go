@@ -134,7 +134,35 @@ func oracleCDNA(a, b []factor, c float32, split bool) float32 {
 	return d
 }
 
+// oraclePairwise works in float64, which rounds a product or a sum of two float32 to float32 rightly.
+func oraclePairwise(u gemm.Unit, a, b []factor, c float32) float32 {
+	input := func(x float64, t lowp.Type) float64 {
+		if math.Abs(x) < math.Ldexp(1, storedLeast[t]) {
+			return 0
+		}
+		return x
+	}
+	rounded := func(x float64) float64 { return math.Copysign(input(float64(float32(x)), lowp.F32), x) }
+	var tree func(k, n int) float64
+	tree = func(k, n int) float64 {
+		switch {
+		case k >= len(a):
+			return 0
+		case n == 1:
+			return rounded(input(a[k].value, a[k].typ) * input(b[k].value, b[k].typ))
+		}
+		return rounded(tree(k, n/2) + tree(k+n/2, n/2))
+	}
+	if d := rounded(input(float64(c), lowp.F32) + tree(0, u.Products)); d == d {
+		return float32(d)
+	}
+	return math.Float32frombits(0x7FFFFFFF)
+}
+
 func oracleStep(u gemm.Unit, a, b []factor, c float32) float32 {
+	if u.Step == gemm.StepPairwise {
+		return oraclePairwise(u, a, b, c)
+	}
 	overflow := math.Inf(1)
 	if u.Step == gemm.StepCDNA || u.Step == gemm.StepCDNASplit {
 		overflow = 0x1p128
@@ -143,6 +171,17 @@ func oracleStep(u gemm.Unit, a, b []factor, c float32) float32 {
 		return d
 	}
 	switch u.Step {
+	case gemm.StepFused:
+		sum, allNegative := ratOf(float64(c)), math.Signbit(float64(c)) && len(a) == u.Products
+		for k := range a {
+			sum.Add(sum, ratProduct(a[k], b[k]))
+			allNegative = allNegative && math.Signbit(a[k].value*b[k].value)
+		}
+		d, _ := sum.Float32()
+		if sum.Sign() == 0 && allNegative {
+			return -d
+		}
+		return d
 	case gemm.StepViaHalf:
 		a, b = slices.Clone(a), slices.Clone(b)
 		for k := range a {
@@ -169,6 +208,16 @@ func oracleStep(u gemm.Unit, a, b []factor, c float32) float32 {
 }
 
 func oracleChain(u gemm.Unit, a, b []factor, c float32) float32 {
+	tf32 := func(line []factor) []factor {
+		line = slices.Clone(line)
+		for k, f := range line {
+			if f.typ == lowp.F32 && u.Step != gemm.StepFused {
+				line[k].value = float64(math.Float32frombits(math.Float32bits(float32(f.value)) >> 13 << 13))
+			}
+		}
+		return line
+	}
+	a, b = tf32(a), tf32(b)
 	for k := 0; k < len(a); k += u.Products {
 		c = oracleStep(u, a[k:min(k+u.Products, len(a))], b[k:], c)
 	}

@@ -147,11 +147,7 @@ func drawChipOperand(r *rand.Rand, typ, scaleType lowp.Type, block mx.Block, lin
 	op.lines = make([][]factor, lines)
 	for i := range lines {
 		for j := range k {
-			x := code(i, j)
-			if typ == lowp.F32 {
-				x = float64(math.Float32frombits(math.Float32bits(float32(x)) >> 13 << 13))
-			}
-			op.lines[i] = append(op.lines[i], factor{x, scale(i, j), typ, scaleType})
+			op.lines[i] = append(op.lines[i], factor{code(i, j), scale(i, j), typ, scaleType})
 		}
 	}
 	return op
@@ -281,6 +277,7 @@ func TestChipTable(t *testing.T) {
 		"h100-mma": "16/25/23/-133 8/25/23/-133 32/25/23/-133", "b200-mma": "16/25/23/-133 8/25/23/-133 32/25/23/-133",
 		"b200":          "16/25/23/-133? 8/25/23/-133? 64/35/23/-139? 32/25/23/-133? 32/25/23/-133?",
 		"b200-mxf8f6f4": "32/25/23/-133?", "mi300": "8/0/0/0? 4/0/0/0? 16/0/0/0?", "mi300-k4": "4/0/0/0?",
+		"mi300-f32": "1/0/0/0?", "mi100": "4/0/0/0? 2/0/0/0? 1/0/0/0?", "mi200": "4/0/0/0? 1/0/0/0?", "mi200-pairs": "2/0/0/0?",
 	}
 	want["rtx-blackwell"], want["rtx-blackwell-mxf8f6f4"] = want["b200"], want["b200-mxf8f6f4"]
 	got := map[string]string{}

@@ -12,7 +12,7 @@ import (
 // float32 result is the next step's accumulator. A short last step is filled with zeros.
 //
 // A product's exponent is the sum of its factors' stored exponents, whatever their significands multiply to.
-// The CDNA steps have fixed widths, and leave the last three fields zero.
+// AMD's steps, from StepCDNA on, have fixed widths, and leave the last three fields zero.
 type Unit struct {
 	Step        Step
 	Products    int // in a step, 1 to 128
@@ -42,14 +42,20 @@ const (
 	StepCDNA
 	// StepCDNASplit is CDNA3's step for FP8, which aligns the even and the odd products apart.
 	StepCDNASplit
+	// StepFused is CDNA1's step. It adds the products and the accumulator exactly, and rounds to nearest. It keeps every
+	// bit of a float32 operand, so with one product it is a chain of fused multiply-adds.
+	StepFused
+	// StepPairwise is CDNA2's step for 16-bit inputs. It adds the products in pairs, then those sums, then the accumulator,
+	// all in float32, and flushes every subnormal to zero. Products is 2 or 4.
+	StepPairwise
 )
 
-var stepNames = enum.New[Step]("step", "aligned", "via-half", "scaled", "grouped", "cdna", "cdna-split")
+var stepNames = enum.New[Step]("step", "aligned", "via-half", "scaled", "grouped", "cdna", "cdna-split", "fused", "pairwise")
 
 // ParseStep returns the step with the name that [Step.String] gives, in any letter case.
 func ParseStep(name string) (Step, error) { return stepNames.Parse(name) }
 
-// String returns aligned, via-half, scaled, grouped, cdna or cdna-split.
+// String returns aligned, via-half, scaled, grouped, cdna, cdna-split, fused or pairwise.
 func (s Step) String() string { return stepNames.String(s) }
 
 // MarshalText returns the name that String gives.
@@ -63,12 +69,14 @@ var steps = func() []stepTraits {
 	narrow := []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.E4M3FNUZ, lowp.E5M2FNUZ, lowp.E2M3, lowp.E3M2, lowp.E2M1}
 	all := append([]lowp.Type{lowp.F32, lowp.F16, lowp.BF16}, narrow...)
 	return []stepTraits{
-		StepAligned:   {chip.Aligned, all, 1, chip.MaxProducts},
-		StepViaHalf:   {chip.ViaHalf, narrow[:2], 4, chip.MaxProducts},
-		StepScaled:    {chip.Aligned, narrow, chip.Group, 32},
-		StepGrouped:   {chip.Grouped, []lowp.Type{lowp.E2M1}, chip.Group, 64},
-		StepCDNA:      {chip.CDNA, all, 1, chip.MaxProducts},
-		StepCDNASplit: {chip.CDNASplit, all, 1, chip.MaxProducts},
+		StepAligned:   {chip.Aligned, all, 1, chip.MaxProducts, true},
+		StepViaHalf:   {chip.ViaHalf, narrow[:2], 4, chip.MaxProducts, true},
+		StepScaled:    {chip.Aligned, narrow, chip.Group, 32, true},
+		StepGrouped:   {chip.Grouped, []lowp.Type{lowp.E2M1}, chip.Group, 64, true},
+		StepCDNA:      {chip.CDNA, all, 1, chip.MaxProducts, false},
+		StepCDNASplit: {chip.CDNASplit, all, 1, chip.MaxProducts, false},
+		StepFused:     {chip.Fused, all, 1, chip.MaxProducts, false},
+		StepPairwise:  {chip.Pairwise, all[1:3], 2, chip.MostPairwise, false},
 	}
 }()
 
@@ -76,6 +84,7 @@ type stepTraits struct {
 	kind           chip.Kind
 	types          []lowp.Type // that a caller's own unit takes
 	multiple, most int         // of Products
+	hasWidths      bool        // whether AlignBits, ResultBits and MinExponent apply
 }
 
 // takesScales reports whether the instruction itself applies block scales.
@@ -91,7 +100,7 @@ func (u Unit) check() error {
 		value, low, high int
 	}
 	limits := []limit{{"Products", u.Products, traits.multiple, traits.most}}
-	if u.Step != StepCDNA && u.Step != StepCDNASplit {
+	if traits.hasWidths {
 		limits = append(limits, limit{"AlignBits", u.AlignBits, 1, chip.MaxAlignBits},
 			limit{"ResultBits", u.ResultBits, 1, 23}, limit{"MinExponent", u.MinExponent, -300, 0})
 	} else if u != (Unit{Step: u.Step, Products: u.Products}) {

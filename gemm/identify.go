@@ -49,9 +49,11 @@ type Candidate struct {
 
 const (
 	defaultSamples = 4096
-	finalists      = 8 // candidates that see the whole sample although they failed its first tile
 	nearestShown   = 3
 )
+
+// finalists is how many candidates go on after each part of the first tile although they failed it.
+var finalists = [2]int{32, 8}
 
 // Identify finds the accumulations under which the product of a and b is d, as a device returned it. It tries Exact,
 // Fast, and each chip that takes the operands, with C first and afterwards, promotion every 32 to 512 products, and
@@ -113,13 +115,19 @@ func identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options
 	return result, nil
 }
 
-// rank returns the best candidates in order, with their matches on the whole sample. The first
-// tile rules out most, and the rest of the sample is spent only on the survivors.
+// rank returns the best candidates in order, with their matches on the whole sample. Two rows of the
+// first tile rule out most, then the rest of that tile, and only the survivors see the others.
 func (t *trial) rank(ctx context.Context, candidates []Candidate, tiles []matmul.Tile) ([]Candidate, error) {
-	if err := t.score(ctx, candidates, tiles[:1]); err != nil {
-		return nil, err
+	first, seen := tiles[0], 0
+	for i, rows := range []matmul.Span{first.Rows.Part(0, 2), first.Rows.Part(2, first.Rows.Len)} {
+		if rows.Len > 0 {
+			if err := t.score(ctx, candidates, []matmul.Tile{{Rows: rows, Cols: first.Cols}}); err != nil {
+				return nil, err
+			}
+			seen += rows.Len * first.Cols.Len
+		}
+		candidates = candidates[:min(countMatching(candidates, seen)+finalists[i], len(candidates))]
 	}
-	candidates = candidates[:min(countMatching(candidates, tiles[0].Rows.Len*tiles[0].Cols.Len)+finalists, len(candidates))]
 	return candidates, t.score(ctx, candidates, tiles[1:])
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 func littleEndian(values []float32) []byte {
@@ -81,25 +80,4 @@ func TestGemmOfIntegers(t *testing.T) {
 		}
 	}
 	mustFail(t, "an integer D needs operands of i8", words("gemm scale.npy scale.npy --out-type i32 -o d.npy")...)
-}
-
-func TestIdentifyReproducesRealKernels(t *testing.T) {
-	special := map[string]string{
-		"triton_dot_scaled":        "h100,widen=bf16,scales=decoded",
-		"triton_fp8_m16":           "h100,widen=f16,interleave",
-		"scaled_mm_rows_fast0_f32": "h100,promote=128,scales=b-first",
-		"triton_tiles":             "h100,promote=128,scales=a-first",
-	}
-	rows := vectors.Table(t, "kernels/cases.tsv")
-	t.Chdir(vectors.Path(t, "kernels"))
-	for _, row := range rows {
-		r := runJSON[identifyReport](t, words("identify "+row["arguments"])...)
-		if got := r.Matches[0]; got.Matched != r.Outputs || special[row["# name"]] != "" && got.Accumulate != special[row["# name"]] {
-			t.Errorf("%s: got %+v", row["# name"], got)
-		}
-		delete(special, row["# name"])
-	}
-	if len(special) > 0 {
-		t.Errorf("there were no captures for %v", special)
-	}
 }

@@ -2,9 +2,12 @@ package main
 
 import (
 	"bytes"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
 // captured returns the arguments for A, B and D of a cuBLASLt product, and moves to an empty folder.
@@ -73,5 +76,42 @@ func TestIdentifyAdmitsAmbiguity(t *testing.T) {
 	const zeros = "zeros.bin:f16:1x32"
 	if out := mustRun(t, "identify", zeros, zeros, "d.bin:f32:1x1", "--trans-b"); !strings.Contains(out, "cannot tell them apart") {
 		t.Error(out)
+	}
+}
+
+func TestIdentifyReproducesRealKernels(t *testing.T) {
+	special := map[string]string{
+		"triton_dot_scaled":        "h100,widen=bf16,scales=decoded",
+		"triton_fp8_m16":           "h100,widen=f16,interleave",
+		"scaled_mm_rows_fast0_f32": "h100,promote=128,scales=b-first",
+		"triton_tiles":             "h100,promote=128,scales=a-first",
+	}
+	rows := vectors.Table(t, "kernels/cases.tsv")
+	t.Chdir(vectors.Path(t, "kernels"))
+	for _, row := range rows {
+		r := runJSON[identifyReport](t, words("identify "+row["arguments"])...)
+		if got := r.Matches[0]; got.Matched != r.Outputs || special[row["# name"]] != "" && got.Accumulate != special[row["# name"]] {
+			t.Errorf("%s: got %+v", row["# name"], got)
+		}
+		delete(special, row["# name"])
+	}
+	if len(special) > 0 {
+		t.Errorf("there were no captures for %v", special)
+	}
+}
+
+func TestIdentifyReproducesFreshKernels(t *testing.T) {
+	dir := os.Getenv("LOWP_KERNELS")
+	if dir == "" {
+		t.Skip("LOWP_KERNELS does not name a folder made by gemm/testdata/kernels.py")
+	}
+	t.Setenv("LOWP_VECTORS", dir)
+	rows := vectors.Table(t, "cases.tsv")
+	t.Chdir(dir)
+	for _, row := range rows {
+		t.Run(row["# name"], func(t *testing.T) {
+			r := runJSON[identifyReport](t, words("identify "+row["arguments"])...)
+			t.Logf("%s gives %d of %d outputs", r.Matches[0].Accumulate, r.Matches[0].Matched, r.Outputs)
+		})
 	}
 }

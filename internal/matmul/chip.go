@@ -78,7 +78,7 @@ func (c *chipPlan) source(w *chipWorker, o *operand.Operand) chip.Source {
 	}
 	src := chip.Source{
 		Least: chip.Exponents{Element: format.Of(element).Emin},
-		TF32:  element == lowp.F32,
+		TF32:  element == lowp.F32 && c.kernel.Unit.Kind != chip.Fused,
 		Decode: func(dst []float32, stride, line0, lines, k0, depth int) {
 			w.Rows(dst, stride, codes, span(line0, lines), span(k0, depth))
 			if c.kernel.Widen != 0 {

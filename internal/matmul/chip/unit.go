@@ -21,6 +21,8 @@ const (
 	Grouped               // like Aligned, but the terms are exact, scaled sums of Group products
 	CDNA                  // AMD CDNA3, 16-bit and XF32
 	CDNASplit             // AMD CDNA3, FP8: even and odd products are aligned apart
+	Fused                 // AMD CDNA1, and a chain of FMAs: an exact sum, rounded once
+	Pairwise              // AMD CDNA2: a tree of float32 additions, with subnormals flushed
 )
 
 const (
@@ -28,13 +30,15 @@ const (
 	Group = 16
 	// MaxProducts is the longest step.
 	MaxProducts = kernel.ChipDepth
+	// MostPairwise is the longest Pairwise step.
+	MostPairwise = 4
 	// MaxAlignBits keeps every aligned sum exact in float64.
 	MaxAlignBits = 40
 	// NoFloor is a MinExponent that no term can be below.
 	NoFloor = -512
 )
 
-// Unit describes a step. CDNA and CDNASplit use only Products.
+// Unit describes a step. Those of AMD use only Products.
 type Unit struct {
 	Kind        Kind
 	Products    int // in a step
@@ -48,7 +52,7 @@ type Exponents struct{ Element, Scale int }
 
 // Line is a stretch of a row of A or a column of B, zero-filled to a whole number of steps.
 type Line struct {
-	Values []float32 // at most 12 significant bits each; for ViaHalf, as left by interleave
+	Values []float32 // at most 12 significant bits each, unless the unit is Fused; for ViaHalf, as left by interleave
 	Scales []float32 // one for each Group values, or nil; powers of two unless the unit is Grouped
 	Least  Exponents
 }
@@ -78,6 +82,10 @@ func (u Unit) steps(c float32, a, b *Line, k0, k1 int) float32 {
 			c = u.grouped(c, a, b, k)
 		case CDNA, CDNASplit:
 			c = u.cdna(c, a, b, k)
+		case Fused:
+			c = u.fused(c, a, b, k)
+		case Pairwise:
+			c = u.pairwise(c, a, b, k)
 		}
 	}
 	return Canonical(c)
