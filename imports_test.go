@@ -126,6 +126,19 @@ func TestImportsFollowTheRows(t *testing.T) {
 	}
 }
 
+func TestArchitectureNamesEveryInternalPackage(t *testing.T) {
+	page, err := os.ReadFile("docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for dir := range readGraph(t, os.DirFS(".")) {
+		_, name, internal := strings.Cut("/"+dir, "/internal/")
+		if internal && !regexp.MustCompile("`(internal/)?"+name+"`").Match(page) {
+			t.Errorf("docs/architecture.md does not name %s", dir)
+		}
+	}
+}
+
 func TestTheRowsCatchOffences(t *testing.T) {
 	tree := fstest.MapFS{}
 	for name, imported := range map[string]string{

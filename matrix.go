@@ -81,6 +81,7 @@ func NewMatrix(t Type, rows, cols int) (Matrix, error) {
 		return Matrix{}, fmt.Errorf("%v: %w", m, err)
 	}
 	m.data = native.Bytes(make([]uint64, (size+7)/8))[:size:size] // aligned for every type
+	host.PreferHugePages(m.data)
 	return m, nil
 }
 

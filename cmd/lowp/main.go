@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/lowp/lowp/internal/files/partial"
+
+	"github.com/lowp/lowp/internal/host"
 )
 
 // How long a command has to return after a signal. It gets longer once its output
@@ -21,6 +23,7 @@ const (
 // main runs the command on another goroutine, so that a signal ends it even in a
 // loop that never looks at its context, or in a read or write that blocks.
 func main() {
+	host.OwnsProcess = true
 	signals := catchSignals()
 	ctx, cancel := context.WithCancel(context.Background())
 	status := make(chan int, 1)

@@ -14,6 +14,10 @@ import (
 // ErrShape is lowp.ErrShape, which a size that does not fit the machine wraps.
 var ErrShape = errors.New("bad shape")
 
+// OwnsProcess is set by the command as it starts. Advice about pages stays on Go's heap
+// after the buffer has gone, so the library gives none in anyone else's program.
+var OwnsProcess bool
+
 const (
 	// maxAllocation is the limit where the system states none.
 	maxAllocation = min(1<<40, math.MaxInt-7)

@@ -125,12 +125,19 @@ func extreme(x float32) bool {
 	return size > 0x1p100 || size < 0x1p-90 && size != 0
 }
 
-// rows returns the mr rows of A that start at a row, from element k on.
-func (g *gemvPlan) rows(row, k int) []float32 { return g.a[row*g.paddedK+k*g.mr:] }
+// rows returns the rows of A that a kernel takes together, from element k on, and their
+// number. A last one or two take the kernel for two, whose bits are those of the kernel for four.
+func (g *gemvPlan) rows(first, k int) (a []float32, count int) {
+	if count = g.mr; count == 4 && g.M-first <= 2 {
+		count = 2
+	}
+	return g.a[first*g.paddedK+k*count:], count
+}
 
 // step returns the place of a row's step that starts at element k.
 func (g *gemvPlan) step(row, k int) *[gemvStep]float32 {
-	return (*[gemvStep]float32)(g.rows(row-row%g.mr, k)[row%g.mr*gemvStep:])
+	a, _ := g.rows(row-row%g.mr, k)
+	return (*[gemvStep]float32)(a[row%g.mr*gemvStep:])
 }
 
 func (g *gemvPlan) kernelAt(k int) *kernel.GEMV {
@@ -158,7 +165,8 @@ func (g *gemvPlan) Do(ctx context.Context, task int) {
 				l = g.decodedLines(w, lines, span(0, g.K).Part(k, kernel.MaxKC))
 			}
 			for row := 0; row < g.M; row += g.mr {
-				g.kernelAt(k).Multiply(w.sums[row*w.pitch+lines.Start-t.Cols.Start:], w.pitch, g.rows(row, k), g.mr, &l)
+				a, count := g.rows(row, k)
+				g.kernelAt(k).Multiply(w.sums[row*w.pitch+lines.Start-t.Cols.Start:], w.pitch, a, count, &l)
 			}
 			k += l.Steps * gemvStep
 		}

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/host"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
@@ -33,6 +34,7 @@ func aligned[T kernel.Sum](s []T, n int) []T {
 	}
 	const line = 64
 	s = make([]T, n+line)
+	host.PreferHugePages(native.Bytes(s))
 	skip := int(-native.Address(native.Bytes(s))%line) / native.Size[T]()
 	return s[skip:][:n]
 }

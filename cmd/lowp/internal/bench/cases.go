@@ -60,10 +60,11 @@ func (s Suite) Run(ctx context.Context, prefixes []string) (results []Result, er
 	if s.Mul == nil {
 		s.Mul = gemm.Mul
 	}
-	cases, err := choose(s.cases(ctx), prefixes)
+	cases, err := choose(s.cases(parallel.Watch(ctx, nil)), prefixes) // watching a product would slow it
 	if err != nil {
 		return nil, err
 	}
+	_, progress := parallel.Begin(ctx, int64(len(cases)))
 	for _, c := range cases {
 		run, err := c.prepare()
 		if err != nil {
@@ -74,6 +75,7 @@ func (s Suite) Run(ctx context.Context, prefixes []string) (results []Result, er
 			return nil, fmt.Errorf("%s: %w", c.name, err)
 		}
 		results = append(results, Result{c.name, c.workers, seconds, c.work / seconds / 1e9, c.unit})
+		progress.Add(1)
 	}
 	return results, nil
 }

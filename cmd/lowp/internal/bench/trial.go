@@ -9,6 +9,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -37,10 +38,12 @@ func Try(ctx context.Context, m, n int, a, b lowp.Matrix, opt gemm.Options, form
 		return nil, err
 	}
 	trials := make([]Trial, len(formats))
+	ctx, progress := parallel.Begin(ctx, int64(len(formats)))
 	for i, f := range formats {
 		if trials[i], err = try(ctx, want, a, b, opt, f); err != nil {
 			return nil, err
 		}
+		progress.Add(1)
 	}
 	return trials, nil
 }
