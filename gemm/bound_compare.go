@@ -11,7 +11,6 @@ import (
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/matmul"
-	"github.com/lowp/lowp/internal/matmul/bound"
 )
 
 // BoundReport is the result of [CompareBound].
@@ -80,8 +79,8 @@ func (a Accumulator) compare(ctx context.Context, p *matmul.Problem) (BoundRepor
 }
 
 // roundedTo returns the values that some ends of intervals have in a type.
-func roundedTo(t lowp.Type, ends []float64, mode lowp.Mode) (values [bound.TileCols]float64) {
-	var codes [bound.TileCols]float64
+func roundedTo(t lowp.Type, ends []float64, mode lowp.Mode) (values matmul.Floats) {
+	var codes matmul.Floats
 	narrow, widen := convert.NewPlan(t, lowp.F64, mode), convert.NewPlan(lowp.F64, t, lowp.Mode{})
 	narrow.Run(native.Bytes(codes[:]), native.Bytes(ends), len(ends), 0)
 	widen.Run(native.Bytes(values[:]), native.Bytes(codes[:]), len(ends), 0)

@@ -15,6 +15,7 @@ type lineSurvey struct {
 	rowSurveys   []kernel.Survey // one for each row of A
 	panelSurveys []kernel.Survey // one for each panel of B, with a lane for each column
 	rows, cols   []lineSize
+	firstCol     int // of the tile
 
 	// negate flips A's sign. A sum rounded to nearest is -0 only if every
 	// product is; toward -Inf it is +0 only if every product is. Negating A
@@ -41,12 +42,13 @@ func (l *lineSurvey) begin(p *Problem, t Tile, negate bool) {
 	}
 	l.rowSurveys = reset(l.rowSurveys, t.Rows.Len)
 	l.panelSurveys = reset(l.panelSurveys, parallel.Parts(t.Cols.Len, kernel.SurveyLanes))
+	l.firstCol = t.Cols.Start
 	l.negate, l.clampA, l.clampB = negate, p.A.Codes.Type == lowp.F64, p.B.Codes.Type == lowp.F64
 }
 
-func (l *lineSurvey) packedRows(a []float64, rows, kc int) {
-	for i := range rows {
-		row := a[i*kernel.RowPitch:][:kc]
+func (l *lineSurvey) packedRows(a []float64, rows, k Span) {
+	for i := range rows.Len {
+		row := a[i*kernel.RowPitch:][:k.Len]
 		if l.clampA {
 			clamp(row, &l.rowSurveys[i])
 		}
@@ -56,9 +58,9 @@ func (l *lineSurvey) packedRows(a []float64, rows, kc int) {
 	}
 }
 
-func (l *lineSurvey) packedPanels(b []float64, firstCol, cols, kc int) {
-	for j := 0; j < cols; j += kernel.SurveyLanes {
-		survey, panel := &l.panelSurveys[(firstCol+j)/kernel.SurveyLanes], b[j*kc:][:kernel.SurveyLanes*kc]
+func (l *lineSurvey) packedPanels(b []float64, cols, k Span) {
+	for j := 0; j < cols.Len; j += kernel.SurveyLanes {
+		survey, panel := &l.panelSurveys[(cols.Start-l.firstCol+j)/kernel.SurveyLanes], b[j*k.Len:][:kernel.SurveyLanes*k.Len]
 		if l.clampB {
 			clamp(panel, survey)
 		}

@@ -48,8 +48,8 @@ type macroKernel[T kernel.Float] struct {
 
 // An observer may look at, or change, each packed part of A and B before it is used.
 type observer[T kernel.Float] interface {
-	packedRows(a []T, rows, kc int)
-	packedPanels(b []T, firstCol, cols, kc int)
+	packedRows(a []T, rows, k Span)
+	packedPanels(b []T, cols, k Span)
 }
 
 // pass says what a macro-kernel does besides packing and multiplying.
@@ -75,7 +75,7 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 	for k := range span(0, p.K).Parts(micro.KC) {
 		m.Rows(m.a, kernel.RowPitch, &p.A, t.Rows, k)
 		if how.observer != nil {
-			how.observer.packedRows(m.a, t.Rows.Len, k.Len)
+			how.observer.packedRows(m.a, t.Rows, k)
 		}
 		for cols := range t.Cols.Parts(micro.NC) {
 			if ctx.Err() != nil {
@@ -88,7 +88,7 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 				m.Panels(b, micro.NR, &p.B, cols, k)
 			}
 			if how.observer != nil {
-				how.observer.packedPanels(b, col, cols.Len, k.Len)
+				how.observer.packedPanels(b[:parallel.RoundUp(cols.Len, micro.NR)*k.Len], cols, k)
 			}
 			for row := 0; row < height && !how.packOnly; row += micro.MR {
 				micro.Multiply(m.sums[row*m.pitch+col:], m.pitch, m.a[row*kernel.RowPitch:], b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
