@@ -349,6 +349,8 @@ func TestWhatIsNotUnderstoodIsRefusedByName(t *testing.T) {
 		`format_version "2.0"`:      comfyNVFP4().described(comfyKey, `{"format_version": "2.0", "layers": {"l": {"format": "nvfp4"}}}`),
 		"exports for ComfyUI":       modelOptNVFP4().described(comfyKey, `{"layers": {"l": {"format": "nvfp4"}}}`, "quantization_config", `{"quant_method": "modelopt"}`),
 		`key "acme_quantization"`:   comfyNVFP4().described("acme_quantization", "{}"),
+		`key "l"`:                   comfyNVFP4().described("l", `{"order": "high"}`),
+		`key "x_quant_recipe"`:      comfyNVFP4().described("x_quant_recipe", "v2"),
 		`key "nibble_order"`:        comfyNVFP4().described("nibble_order", "high"),
 		`field "is_transposed"`:     torchaoMX(`"is_swizzled_scales": true, "is_transposed": true`),
 		"describes it is missing":   torchaoMX(`"is_swizzled_scales": true`).described(),

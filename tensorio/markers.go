@@ -221,7 +221,10 @@ func readOllamaType(c *claim) bool {
 }
 
 // torchao's metadata lists every tensor under this key, and describes each under its own name.
-const torchaoNames = "tensor_names"
+const (
+	torchaoNames = "tensor_names"
+	torchaoPlain = `{"_type": "Tensor"}`
+)
 
 var torchaoMetadata = metadataKeys{
 	owns: func(key, value string) bool {
@@ -230,7 +233,7 @@ var torchaoMetadata = metadataKeys{
 	describe: func(metadata map[string]string, copies []Tensor, plain []string) error {
 		names := slices.Clone(plain)
 		for _, name := range plain {
-			metadata[name] = `{"_type": "Tensor"}`
+			metadata[name] = torchaoPlain
 		}
 		for _, t := range copies {
 			if t.origin.marker != "" {

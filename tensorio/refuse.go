@@ -22,8 +22,12 @@ func (t Tensor) isNarrow() bool { return slices.Contains(narrowDtypes, t.codes.d
 // quantWords matches the last component of a name that belongs to some quantisation.
 var quantWords = regexp.MustCompile(`(?i)scal(e|ing)|zero|a(bs)?max|quant_|_quant|codebook|smooth|lora|g_idx|bitmask|(^|[._])(zp|sf|lut|offsets?|shift|perm|scb)$`)
 
-// markerWords matches a key of the metadata that describes some quantisation.
-var markerWords = regexp.MustCompile(`(?i)(^|[^a-z])quant(i[sz]ation|i[sz]ed)?($|_(config|meta|info|type|method|format|algo|scheme|mode|map|state|layers))|swizzl|nibble|pack(ing|ed)?_order|scale_layout`)
+// markerWords matches a name or a key of the metadata that describes some
+// quantisation, and creditWords one that only says who made it, or from what.
+var (
+	markerWords = regexp.MustCompile(`(?i)(^|[^a-z])quant($|[^a-z]|i[sz])|swizzl|nibble|packing|pack(ed)?_order|(scale|weight)_(layout|format)`)
+	creditWords = regexp.MustCompile(`(?i)^modelspec\.|_(by|from|with|on|at|date|tool|source|author)$`)
+)
 
 // moduleLeaves are what a module holds beside its weight, however that is stored.
 var moduleLeaves = []string{"bias", "e_score_correction_bias", "expert_bias", "running_mean", "running_var", "num_batches_tracked"}
@@ -135,7 +139,7 @@ func (j *joiner) newGuard() *guard {
 	}
 	slices.Sort(g.loose)
 	for _, key := range slices.Sorted(maps.Keys(j.metadata)) {
-		if markerWords.MatchString(key) && !conventionOwns(key, j.metadata[key]) {
+		if markerWords.MatchString(key) && !creditWords.MatchString(key) && !conventionOwns(key, j.metadata[key]) {
 			g.marker = key
 		}
 	}
@@ -190,13 +194,19 @@ func (g *guard) check(t *Tensor) error {
 	if name := cmp.Or(g.sibling(*t), g.apart[t.name], g.markAbove(t.name)); name != "" {
 		return g.unclaimed(*t, name)
 	}
+	marker := g.marker
+	for _, key := range []string{t.name, strings.TrimSuffix(t.name, ".weight")} {
+		if value := g.metadata[key]; strings.HasPrefix(value, "{") && value != torchaoPlain && (t.origin == nil || t.origin.marker != value) {
+			marker = key
+		}
+	}
 	switch {
 	case s.unreadable != nil:
 		return t.errorf("%s: %w", s.Doubt, s.unreadable)
 	case objection != "":
 		return t.errorf("%s: %w", objection, lowp.ErrUnsupported)
-	case g.marker != "":
-		return t.errorf("the file's metadata has the key %q, which belongs to no convention that lowp knows: %w", g.marker, lowp.ErrUnsupported)
+	case marker != "":
+		return t.errorf("the file's metadata has the key %q, which belongs to no convention that lowp knows: %w", marker, lowp.ErrUnsupported)
 	case t.origin == nil && g.sharded && len(s.Methods) > 0 && g.needsScales(*t):
 		return broken(*t, "its scales are missing, though the configuration says that the checkpoint is quantised")
 	}
