@@ -98,7 +98,7 @@ func outputRows(args []argument) (rows [][]byte) {
 	}
 	for _, a := range args {
 		if a.Kind() == reflect.Struct {
-			if field := a.FieldByName("Counts"); field.IsValid() && !field.IsNil() {
+			if field := a.FieldByName("Counts"); field.Kind() == reflect.Pointer && !field.IsNil() {
 				rows = append(rows, unsafe.Slice((*byte)(field.UnsafePointer()), unsafe.Sizeof(cvt.Counts{})))
 			}
 		}
