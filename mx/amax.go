@@ -7,6 +7,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
+	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -33,8 +34,7 @@ func largest(ctx context.Context, src lowp.Matrix, workers int) (float32, error)
 		var top [1]float32
 		var most float32 // kept apart from tops, whose cache line the workers share
 		for p := range r.Pieces(piece) {
-			grid.Float32s(buffer[:p.Cols], p.Row, p.Col)
-			kernel.Largest(top[:], buffer[:p.Cols], p.Cols)
+			kernel.Largest(top[:], float32s(&grid, p, buffer[:]), p.Cols)
 			most = kernel.Larger(most, top[0])
 		}
 		tops[worker] = kernel.Larger(tops[worker], most)
@@ -45,4 +45,13 @@ func largest(ctx context.Context, src lowp.Matrix, workers int) (float32, error)
 	var top [1]float32
 	kernel.Largest(top[:], tops, len(tops))
 	return top[0], nil
+}
+
+// float32s returns a piece of g: where it lies if it is float32, and otherwise in room.
+func float32s(g *convert.Grid, p parallel.Rectangle, room []float32) []float32 {
+	if g.Type == lowp.F32 {
+		return native.Slice[float32](g.From(p.Row, p.Col))[:p.Cols]
+	}
+	g.Float32s(room[:p.Cols], p.Row, p.Col)
+	return room[:p.Cols]
 }

@@ -80,7 +80,10 @@ func narrow(plan *convert.Plan, codes []byte, x []float32, index uint64) {
 
 // scaled returns the values with their factors applied, ready for rounding.
 func (q *quantizer) scaled(w *workspace, values, factors []float32) []float32 {
-	x := w.spare[:copy(w.spare[:], values)]
+	x := values
+	if q.src.Type == lowp.F32 || q.keepsTiny { // otherwise they are the workspace's, and not needed again
+		x = w.spare[:copy(w.spare[:], values)]
+	}
 	if q.method.divides {
 		kernel.Div(x, factors)
 	} else {

@@ -189,8 +189,11 @@ func checkView(dst Matrix, s scaler, opt Options) error {
 	given := opt.Amax != 0 || opt.GlobalScale != 0
 	s.setTensor(opt.Amax, opt.GlobalScale)
 	if err := dst.checkBlocks(); err != nil {
-		if !given || !dst.perTensor() || dst.CheckHost() != nil {
+		if !dst.perTensor() || dst.CheckHost() != nil {
 			return err
+		}
+		if !given {
+			return fmt.Errorf("%w; give that scale as Amax or GlobalScale", err)
 		}
 		if scale, _ := s.tensorScale(); dst.tensorScale() != scale && dst.tensorScale() != 0 {
 			return fmt.Errorf("%w, from %v to %v", err, dst.tensorScale(), scale)

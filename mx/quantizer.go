@@ -26,10 +26,10 @@ type quantizer struct {
 	encoder
 
 	src, codes, scales convert.Grid
-	height, width      int // of a block
-	widen              convert.Plan
-	oneScale           bool      // the whole tensor has one scale, known beforehand
-	searcher           *searcher // nil unless scales are searched for
+	height, width      int           // of a block
+	toOdd              *convert.Plan // narrows a wide source, if its elements are to be rounded only once
+	oneScale           bool          // the whole tensor has one scale, known beforehand
+	searcher           *searcher     // nil unless scales are searched for
 }
 
 // workspace is one goroutine's memory.
@@ -46,11 +46,9 @@ func newQuantizer(dst Matrix, src lowp.Matrix, opt Options, s scaler) *quantizer
 	if q.height == 1 && src.Cols()%q.width == 0 && q.src.Dense() && q.codes.Dense() && q.scales.Dense() {
 		q.src, q.codes, q.scales = q.src.Flat(), q.codes.Flat(), q.scales.Flat()
 	}
-	var widening lowp.Mode
-	if s.method.specials == specialsToNaN {
-		widening.Rounding = lowp.ToOdd // so that a wider source is still rounded only once
+	if s.method.specials == specialsToNaN && !convert.FitsFloat32(src.Type()) {
+		q.toOdd = new(convert.NewPlan(lowp.F32, src.Type(), lowp.Mode{Rounding: lowp.ToOdd}))
 	}
-	q.widen = convert.NewPlan(lowp.F32, src.Type(), widening)
 	q.oneScale = dst.perTensor() && (!opt.Search || opt.Amax != 0 || opt.GlobalScale != 0)
 	q.initEncoder(opt)
 	if opt.Search && !q.oneScale {
@@ -130,16 +128,11 @@ func piecesUntilDone(ctx context.Context, r parallel.Rectangle) iter.Seq[paralle
 
 // load returns a piece of the source as float32, in place if it is that already.
 func (q *quantizer) load(w *workspace, p parallel.Rectangle) []float32 {
-	values := w.values[:p.Cols]
-	switch src := q.src.From(p.Row, p.Col); {
-	case q.src.Type == lowp.F32:
-		return native.Slice[float32](src)[:p.Cols]
-	case q.src.Type.IsPacked(): // the piece may start inside a byte
-		q.src.Float32s(values, p.Row, p.Col)
-	default:
-		q.widen.Run(native.Bytes(values), src, p.Cols, 0)
+	if q.toOdd == nil {
+		return float32s(&q.src, p, w.values[:])
 	}
-	return values
+	q.toOdd.Run(native.Bytes(w.values[:]), q.src.From(p.Row, p.Col), p.Cols, 0)
+	return w.values[:p.Cols]
 }
 
 // scale writes a group's scales from its blocks' largest magnitudes, and returns

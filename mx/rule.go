@@ -68,32 +68,33 @@ func (s *scaler) compressedTensorsMX(codes []byte, blocks []float32) {
 
 // power applies a rule. Even rounds to mant fraction bits.
 func (s *scaler) power(codes []byte, blocks []float32, rule Rule, mant int) {
-	var carry uint32 // added to a magnitude's bits before its exponent is taken
-	switch rule {
-	case Ceil:
-		carry = fractionMask
-	case Even:
-		carry = 1 << (fractionBits - 1 - mant)
+	// Away from the ends of the range, each rule adds a number to the magnitude's bits and takes the exponent.
+	carry := [...]uint32{Ceil: fractionMask, RCeil: ^math.Float32bits(s.largest) & fractionMask, Even: 1 << (fractionBits - 1 - mant)}[rule]
+	first, last := uint32(max(s.emax+2, 1)), uint32(min(s.emax+largestScale-2, largestScale-1))
+	if s.largest < 0x1p-126 {
+		first = last + 1
 	}
-	firstNaN := uint32(infinityBits) // the least magnitude that gets the NaN scale
-	if s.method.specials == saturateInfinity {
-		firstNaN++
-	} else if rule == Even {
-		firstNaN -= carry
-	}
-	codes, emax := codes[:len(blocks)], int32(s.emax)
+	codes, emax := codes[:len(blocks)], uint32(s.emax)
 	for i, amax := range blocks {
 		bits := math.Float32bits(amax)
-		code := uint32(min(max(int32((bits+carry)>>fractionBits)-emax, 0), largestScale))
-		switch {
-		case bits == 0:
-			code = 0
-		case bits >= firstNaN:
-			code = nanScale
-		case rule == RCeil:
-			code = powerAbove(amax / s.largest)
+		code := byte((bits+carry)>>fractionBits - emax)
+		if exponent := bits >> fractionBits; exponent < first || exponent > last {
+			code = s.powerNearEnds(amax, rule, carry)
 		}
-		codes[i], blocks[i] = byte(code), reciprocals[byte(code)]
+		codes[i], blocks[i] = code, reciprocals[code]
+	}
+}
+
+func (s *scaler) powerNearEnds(amax float32, rule Rule, carry uint32) byte {
+	switch bits := math.Float32bits(amax); {
+	case bits == 0:
+		return 0
+	case bits > infinityBits, bits == infinityBits && s.method.specials != saturateInfinity, rule == Even && bits+carry >= infinityBits:
+		return nanScale
+	case rule == RCeil:
+		return byte(powerAbove(amax / s.largest))
+	default:
+		return byte(min(max(int((bits+carry)>>fractionBits)-s.emax, 0), largestScale))
 	}
 }
 

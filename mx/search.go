@@ -3,6 +3,7 @@ package mx
 import (
 	"context"
 	"math"
+	"slices"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
@@ -78,24 +79,36 @@ func (q *quantizer) search(ctx context.Context, w *workspace, g parallel.Rectang
 		toBeat[i] = clearlyBelow(e*float64(step*step), size, float64(s.amax[i]), step)
 	}
 	for _, offset := range q.searcher.offsets {
-		for i, code := range usual {
-			trial[i] = int32(min(max(int64(code)+int64(offset), int64(q.searcher.least)), int64(q.searcher.most)))
-		}
-		for i, e := range q.squaredErrors(ctx, w, g, values, trial) {
-			// Errors are not negative, so their bits order them, and a NaN last. Comparing those needs no branch.
-			step := float64(s.steps[i])
-			now, before, code := math.Float64bits(e*float64(step*step)), math.Float64bits(toBeat[i]), best[i]
-			if candidate := trial[i]; now < before {
-				code = candidate
-			}
-			toBeat[i], best[i] = math.Float64frombits(min(now, before)), code
-		}
+		q.searcher.shift(trial, usual, offset)
+		keepBetter(best, toBeat, trial, q.squaredErrors(ctx, w, g, values, trial), s.steps[:])
 	}
 	for i, step := range q.stepsOf(s, best) {
 		if best[i] != usual[i] {
 			native.Store(scales, bits, i, uint64(best[i]))
 			blocks[i] = q.factorFor(step)
 		}
+	}
+}
+
+// shift sets each of trial to the usual code plus an offset, as far as there are such scales.
+func (r *searcher) shift(trial, usual []int32, offset int32) {
+	least, most := r.least, r.most
+	for i, code := range usual[:len(trial)] {
+		trial[i] = min(max(code+offset, least), most)
+	}
+}
+
+// keepBetter replaces the best code and the error to beat, in each block where the trial does beat it.
+func keepBetter(best []int32, toBeat []float64, trial []int32, errors []float64, steps []float32) {
+	toBeat, trial, errors, steps = toBeat[:len(best)], trial[:len(best)], errors[:len(best)], steps[:len(best)]
+	for i, code := range best {
+		// Errors are not negative, so their bits order them, and a NaN last. Comparing those needs no branch.
+		step, candidate := float64(steps[i]), trial[i]
+		now, before := math.Float64bits(errors[i]*float64(step*step)), math.Float64bits(toBeat[i])
+		if now < before {
+			code = candidate
+		}
+		toBeat[i], best[i] = math.Float64frombits(min(now, before)), code
 	}
 }
 
@@ -126,13 +139,17 @@ func (q *quantizer) stepsOf(s *searchSpace, codes []int32) []float32 {
 	return steps
 }
 
+var ones = slices.Repeat([]float32{1}, piece)
+
 // squaredErrors returns the sum of each block's squared errors under a scale, in
 // units of that scale squared. The order of the sums is the same on every machine.
 func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
 	s := w.search
 	inverses, totals := s.inverses[:len(codes)], s.errors[:len(codes)]
-	kernel.Spread(inverses, []float32{1 / q.unit}, piece)
-	kernel.Div(inverses, q.stepsOf(s, codes))
+	copy(inverses, ones)
+	if kernel.Div(inverses, q.stepsOf(s, codes)); q.unit != 1 {
+		kernel.Scale(inverses, 1/q.unit)
+	}
 	byRun, perBlock := q.width%kernel.ScaleRun == 0, q.width
 	if byRun {
 		perBlock /= kernel.ScaleRun

@@ -53,11 +53,13 @@ func (m Matrix) Sub(row, col, rows, cols int) Matrix {
 // set, goroutines may set different rows at the same time.
 //
 // Under a global scale that divides, the zero Recipe stands for [CompressedTensors].
+// Stochastic rounding counts elements from m's first.
 func (m Matrix) SetRows(ctx context.Context, row int, src lowp.Matrix, opt Options) error {
 	if err := cmp.Or(parallel.CheckContext(ctx), m.CheckHost(), src.CheckHost()); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	rows := m.Sub(row, 0, src.Rows(), m.Cols())
+	opt.Offset += uint64(row) * uint64(m.Cols())
 	shared, divides := m.Global()
 	reach := largestOf(m.codes.Type())
 	switch {

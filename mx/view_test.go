@@ -52,14 +52,14 @@ func TestToFNUZInPlaceRefusesPartOfABlock(t *testing.T) {
 }
 
 // However a table is filled, it ends as if it had been quantised at once.
-func TestATableFilledByRowsEqualsTheWhole(t *testing.T) {
+func TestATableFilledByConcurrentRowsEqualsTheWhole(t *testing.T) {
 	const rows, cols, amax = 6, 50, 8
 	src, tensor := gaussian(rows, cols), mx.Block{Rows: mx.Whole, Cols: mx.Whole}
 	for _, c := range []struct {
 		format mx.Format
 		opt    mx.Options
 	}{
-		{mx.FP4, mx.Options{}}, {mx.NVFP4, mx.Options{}}, {mx.NVFP4, mx.Options{Search: true}}, {mx.NVFP4, mx.Options{Recipe: mx.SingleLevel}},
+		{mx.FP4, mx.Options{Rounding: lowp.Stochastic}}, {mx.NVFP4, mx.Options{}}, {mx.NVFP4, mx.Options{Search: true}}, {mx.NVFP4, mx.Options{Recipe: mx.SingleLevel}},
 		{mx.NVFP4, mx.Options{Recipe: mx.TransformerEngine}}, {mx.ScaledE4M3, mx.Options{Block: tensor}}, {mx.ScaledE5M2, mx.Options{Block: mx.Block{Rows: 1, Cols: 32}}},
 	} {
 		calibrated := c.opt
@@ -73,7 +73,9 @@ func TestATableFilledByRowsEqualsTheWhole(t *testing.T) {
 				return table.SetRows(t.Context(), i, src.Sub(i, 0, 1, cols), c.opt)
 			},
 			"QuantizeInto": func(table mx.Matrix, i int) error {
-				return mx.QuantizeInto(new(table.Sub(i, 0, 1, cols)), src.Sub(i, 0, 1, cols), calibrated)
+				opt := calibrated
+				opt.Offset = uint64(i * cols)
+				return mx.QuantizeInto(new(table.Sub(i, 0, 1, cols)), src.Sub(i, 0, 1, cols), opt)
 			},
 		} {
 			table, err := mx.New(c.format, rows, cols, c.opt.Block)

@@ -58,7 +58,7 @@ func (g *Grid) AddErrors(sums, src, factors []float32) {
 		var squares [ScaleRun]float32
 		for i, x := range src[done:min(done+ScaleRun, len(src))] {
 			distance := g.distance(float32(x * factors[done/ScaleRun]))
-			squares[i] = distance * distance
+			squares[i] = float32(distance * distance)
 		}
 		sums[done/ScaleRun] += sumRun(&squares)
 	}
