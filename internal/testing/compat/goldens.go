@@ -31,7 +31,8 @@ func writeGoldens(ctx context.Context, dir string) error {
 		{Name: "mxfp8", M: 2, N: 3, K: 64, TypeA: lowp.E4M3, TypeB: lowp.E4M3, TypeD: lowp.BF16, TransB: true},
 		{Name: "refused", M: 2, N: 3, Expect: ascend.StatusInvalidValue},
 	}, ascend.LtRunOptions{})
-	return errors.Join(errExact, errChip, errLt, writeTCVT(ctx, filepath.Join(dir, "tcvt"), ascend.TCVTSuiteOptions{Seed: 1},
+	_, errQuantize := golden.Quantize{Rows: 7, Cols: 32, Seed: 1, Format: mx.NVFP4, Recipe: mx.TransformerEngine}.Write(ctx, filepath.Join(dir, "quantize"))
+	return errors.Join(errQuantize, errExact, errChip, errLt, writeTCVT(ctx, filepath.Join(dir, "tcvt"), ascend.TCVTSuiteOptions{Seed: 1},
 		"TCVTTest.case_fp32_fp16_4x32", "TCVTTest.case_fp16_int32_1x256_1x129", "TCVTTest.saturation_int32_int16_1x32"))
 }
 

@@ -20,6 +20,7 @@ var goldenSamples = map[string]sample{
 	"matmul-exact": exactMatmul,
 	"matmul-h100":  chipMatmul,
 	"ltmatmul":     ltMatmul,
+	"quantize":     quantize,
 	"tcvt":         tcvt,
 }
 
@@ -149,4 +150,19 @@ func tcvt(t *testing.T, dir string) {
 		same(t, f[c.Files[1].Name], series(len(src), func(at int) float64 { return conversions[c.Name](at, src[at]) }))
 	}
 	rewritten(t, dir, func(again string) { same(t, writeTCVT(t.Context(), again, m.Parameters, names...), nil) })
+}
+
+// quantize checks that no value of FP4 is much nearer to an input than the one stored, where the block has a scale.
+func quantize(t *testing.T, dir string) {
+	m := must(golden.ReadQuantizeManifest(dir))
+	rewritten(t, dir, func(again string) { must(m.Parameters.Write(t.Context(), again)) })
+	f := readFolder(dir, m.Files)
+	for i, x := range f["x.bin"] {
+		step := f["scales.bin"][i/16] / f["global.bin"][0]
+		for _, other := range []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6} {
+			if math.Abs(x-f["codes.bin"][i]*step) > math.Abs(math.Abs(x)-other*step)+step*1e-5 {
+				t.Errorf("%v became %v, though %v is nearer", x/step, f["codes.bin"][i], other)
+			}
+		}
+	}
 }

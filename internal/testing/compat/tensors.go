@@ -63,7 +63,7 @@ func scaled(e tensorio.Entry) mx.Matrix {
 		e.Block)
 	if e.GlobalDivides {
 		return m.WithGlobalDivisor(4)
-	} else if e.Format == mx.NVFP4 {
+	} else if e.Format.Scale() == lowp.E4M3 {
 		return m.WithGlobal(0.25)
 	}
 	return m
@@ -149,6 +149,12 @@ func writeScaled(dir string) (err error) {
 		}
 		err = errors.Join(err, write(filepath.Join(dir, convention.String()+".safetensors"), tensorio.Contents{Entries: entries}))
 	}
+	var defined tensorio.Contents
+	for _, name := range []string{"mx-e3m4", "nv-e3m2", "scaled-binary8p4se"} {
+		f, _ := mx.ParseFormat(name) // writing a zero Format fails
+		defined.Entries = append(defined.Entries, entry(f, 1, 16, 2, 35))
+	}
+	err = errors.Join(err, write(filepath.Join(dir, "formats.safetensors"), defined))
 	for _, ext := range []string{".bin", ".npy"} {
 		pair := tensorio.Contents{Entries: []tensorio.Entry{fp4}, ScalesPath: filepath.Join(dir, "mxfp4_scales"+ext)}
 		err = errors.Join(err, write(filepath.Join(dir, "mxfp4_codes"+ext), pair))

@@ -84,6 +84,8 @@ var tensorSamples = map[string]sample{
 	"metadata.safetensors": tensors("native", plains(floats, "hif8 e2m3 e3m2 e2m1 e1m2")),
 	"types.safetensors": tensors("native", plains([]float64{1, 2, 3, 0, 6, 7}, "i4 u4"),
 		plains(floats, "e3m4 e4m3b11fnuz float8_e4m3 e6m9_ieee e4m7b-1_nan2 binary8p4se e1m2_inf_uz")),
+	"formats.safetensors": tensors("native", weights(blocks("mx-e3m4 1x16", 1, 16, 1, 2, 35),
+		blocks("nv-e3m2 1x16", 1, 16, 0.25, 2, 35), blocks("scaled-binary8p4se 1x16", 1, 16, 1, 2, 35))),
 	"native.safetensors": tensors("native", weights(
 		blocks("mxfp8 1x32", 1, 32, 1, 2, 35), blocks("mxfp8-e5m2 1x32", 1, 32, 1, 2, 35),
 		blocks("mxfp6-e2m3 1x32", 1, 32, 1, 2, 35), blocks("mxfp6-e3m2 1x32", 1, 32, 1, 2, 35),
