@@ -104,10 +104,13 @@ var dashes = []string{"-", "-.npy", "-.safetensors", "-.gguf"}
 
 func isDash(path string) bool { return slices.Contains(dashes, path) }
 
-// isStandardOutput also knows names such as /dev/stdout. A device, such as /dev/null,
+// isStandardOutput also knows the system's names for it. A device, such as /dev/null,
 // can take both an output and the report.
 func isStandardOutput(path string) bool {
+	if isDash(path) || path == "/dev/stdout" || path == "/dev/fd/1" {
+		return true
+	}
 	out, err := os.Stat(path)
 	stdout, stdoutErr := os.Stdout.Stat()
-	return isDash(path) || err == nil && stdoutErr == nil && os.SameFile(out, stdout) && out.Mode()&os.ModeDevice == 0
+	return err == nil && stdoutErr == nil && os.SameFile(out, stdout) && out.Mode()&os.ModeDevice == 0
 }
