@@ -30,6 +30,7 @@ FP8_TILES = "--to scaled-e4m3" + CT
 FP8_GROUPS = "--to scaled-e4m3 --block 1x32" + CT
 DEEPSEEK = "--to scaled-e4m3 --convention deepseek"
 GPT_OSS = "--to mxfp4 --convention gpt-oss"
+MODELOPT = [f"--to {name} --convention modelopt" for name in ("nvfp4", "mxfp8", "scaled-e4m3 --block row")]
 FORMATS = [NVFP4, MXFP4, MXFP8, FP8_TENSOR, FP8_ROW, FP8_TILES, DEEPSEEK]
 DYNAMIC = " --dynamic-activations"
 MIXED = NVFP4 + " --search --override *.self_attn.*=scaled-e4m3/row"
@@ -40,13 +41,13 @@ CASES: dict[str, tuple[str, dict[str, Any], dict[str, str]]] = {
     "llama": (
         "llama",
         {"tie_word_embeddings": False, "shard_size": "300KB"},
-        dict.fromkeys([*FORMATS, MIXED, FP8_ROW + DYNAMIC, FP8_TILES + DYNAMIC, MXFP8 + DYNAMIC], "")
+        dict.fromkeys([*FORMATS, *MODELOPT, MIXED, FP8_ROW + DYNAMIC, FP8_TILES + DYNAMIC, MXFP8 + DYNAMIC], "")
         | dict.fromkeys([MXFP4 + " --override lm_head=mxfp8", f"{NVFP4} --include *.mlp.* | {FP8_ROW} --include *.self_attn.*"], "")
         | {GPT_OSS: "only for gpt_oss", FP8_GROUPS: "no scheme", NVFP4 + " --exclude *k_proj": "fuse"},
     ),
     "tied": ("qwen3", {"tie_word_embeddings": True}, dict.fromkeys([*FORMATS, NVFP4 + " --include *"], "")),
     "ragged": ("llama", {"intermediate_size": 208}, dict.fromkeys([MXFP4, FP8_TILES, DEEPSEEK], "")),
-    "moe": ("qwen3_moe", {}, dict.fromkeys([*FORMATS, MIXED], "") | {MXFP8: "experts", FP8_TILES: "experts"}),
+    "moe": ("qwen3_moe", {}, dict.fromkeys([*FORMATS, *MODELOPT[:2], MIXED], "") | {MXFP8: "experts", FP8_TILES: "experts"}),
     "mixtral": ("mixtral", {}, dict.fromkeys([NVFP4, FP8_ROW, DEEPSEEK, FP8_ROW + " --exclude *.experts"], "")),
     "gpt-oss": ("gpt_oss", {"intermediate_size": 128}, dict.fromkeys(FORMATS, "fused") | {GPT_OSS: "", NVFP4 + " --exclude *.experts": ""}),
     "gpt2": ("gpt2", {}, dict.fromkeys(FORMATS, "Conv1D") | {GPT_OSS: "only for gpt_oss"}),
@@ -83,6 +84,8 @@ def check(architecture: str, source: Path, flags: str, out: Path) -> str:
     for i, one_pass in enumerate(flags.split("|")):
         run("quantize", source, *one_pass.split(), "-o", out / f"q{i}")
         source = out / f"q{i}"
+    if "modelopt" in flags:
+        return "written for vLLM alone"
     run("dequantize", source, "--to", "bf16", "-o", out / "plain")
     model, plain = load(architecture, source), load(architecture, out / "plain")
     error = distance(tiny_models.logits(model), tiny_models.logits(plain))
