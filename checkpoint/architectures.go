@@ -36,10 +36,6 @@ func (q *quantizer) checkArchitecture(steps []*step) (warnings []string, err err
 		}
 		return nil
 	}
-	if s := find(func(s *step) bool { return isConv1D(s.Tensor) }); s != nil {
-		return nil, unsupported("the layers of %s, such as %s, are Conv1D and not Linear, so no loader of the convention %v takes them quantised; native and GGUF can hold them",
-			kind, s.Name(), q.Convention)
-	}
 	if s := find(func(s *step) bool { return roleOf(s.Tensor) == stack && !s.passedOver }); s != nil {
 		advice := "exclude them to quantise the rest"
 		if kind == "gpt_oss" {

@@ -163,14 +163,13 @@ func (p *pool) sum(ctx context.Context, in input, block mx.Block, visit visitor)
 }
 
 func (p *pool) sumOver(ctx context.Context, g banding, visit func(*scratch, parallel.Rectangle) (mx.Loss, error)) (total mx.Loss, err error) {
-	const bytesPerElement = 8 // a float32 and its codes, and the codes that it came from
 	if elements := g.height * g.width; elements > 2*bandElements {
-		if err := host.CheckMemory(elements, bytesPerElement); err != nil {
+		if err := host.CheckMemory(elements, p.elementBytes); err != nil {
 			return total, fmt.Errorf("a block must be in memory whole: %w", err)
 		}
 	}
 	losses := make([]mx.Loss, g.count())
-	err = p.each(ctx, len(losses), bytesPerElement*int64(g.height)*int64(g.width), func(s *scratch, i int) (err error) {
+	err = p.each(ctx, len(losses), int64(p.elementBytes)*int64(g.height)*int64(g.width), func(s *scratch, i int) (err error) {
 		losses[i], err = visit(s, g.at(i))
 		return err
 	})

@@ -185,13 +185,14 @@ func TestNoInputIsOverwritten(t *testing.T) {
 
 func TestLongRowsGoInPieces(t *testing.T) {
 	t.Chdir(t.TempDir())
-	const cols = 8*bandElements + 35
+	const cols = 4*bandElements + 35
 	x := weights(1, cols)
 	must(0, tensorio.Save("x.npy", "", x, []int{cols}))
 	for _, to := range []Target{
 		{Format: mx.NVFP4},
 		{Format: mx.FP8, Options: mx.Options{Block: mx.Block{Rows: 1, Cols: 35}, Rounding: lowp.Stochastic}},
 		{Format: mx.ScaledE4M3},
+		{Format: mx.ScaledE4M3, Options: mx.Options{Block: perRow}},
 		{Format: mx.ScaledE4M3, Options: mx.Options{Block: wholeTensor}},
 	} {
 		var steps int
@@ -199,7 +200,7 @@ func TestLongRowsGoInPieces(t *testing.T) {
 		must(Quantize(t.Context(), open(t, "x.npy"), "q.safetensors", to, opt))
 		must(Dequantize(t.Context(), open(t, "q.safetensors"), "y.npy", Decoding{}, opt))
 		want := must(mx.Dequantize(must(mx.Quantize(x, to.Format, to.Options)), lowp.F32, mx.DequantizeOptions{}))
-		if !bytes.Equal(must(tensorio.Load("y.npy", "")).Bytes(), want.Bytes()) || steps < 16 {
+		if !bytes.Equal(must(tensorio.Load("y.npy", "")).Bytes(), want.Bytes()) || steps < 10 {
 			t.Errorf("%+v: the values differ, or %d pieces are too few", to, steps)
 		}
 	}

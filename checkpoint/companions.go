@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/internal/files/outfile"
 )
 
@@ -55,7 +56,10 @@ func (j *job) companions(out string) (list []companion, err error) {
 		case err != nil || slices.Contains(names, name) || path.Dir(name) == "." && (otherWeights.MatchString(name) || otherFolders.MatchString(name)):
 			stale = append(stale, name)
 		case e.IsDir():
-			return nil
+			if inner, _ := readObject(filepath.Join(from, container.ConfigName)); j.src.model.kind == "" || member[string](inner, "model_type") != j.src.model.kind {
+				return nil
+			}
+			stale = append(stale, name) // such as an earlier output
 		case !info.Mode().IsRegular():
 			stale = append(stale, name)
 		default:

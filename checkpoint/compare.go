@@ -60,6 +60,7 @@ func Compare(ctx context.Context, got, want *tensorio.File, tolerance golden.Tol
 	if err != nil {
 		return Comparison{}, err
 	}
+	p.elementBytes = 2 * (4 + 8) // each side as it is read, and in float64
 	c, all := Comparison{Pass: true, Tensors: []Difference{}}, mx.Loss{}
 	for _, pair := range pairs {
 		loss := mx.Loss{Signal: math.NaN(), Noise: math.NaN()}

@@ -141,7 +141,10 @@ func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []stri
 		q.src.setQuantization(files, object{"producer": encoded("lowp"), "convention": encoded(q.Convention)})
 		return files, []string{"only lowp reads the native convention; for transformers or vLLM, choose compressed-tensors"}, nil
 	case q.src.model.config == nil:
-		return files, nil, nil
+		if slices.ContainsFunc(steps, func(s *step) bool { return roleOf(s.Tensor) == linear }) {
+			warnings = []string{"the folder has no " + container.ConfigName + ", so nothing tells a loader of the quantisation"}
+		}
+		return files, warnings, nil
 	}
 	quantization := object{}
 	if old >= 0 {

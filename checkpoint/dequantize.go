@@ -91,8 +91,8 @@ func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *st
 		s.result.Note = "it has no scales"
 	}
 	block := anyBlock
-	if d.Scaled != nil {
-		block = d.Scaled.Block()
+	if q := d.Scaled; q != nil { // a band starts where a block does, or stays inside one
+		block = mx.Block{Rows: max(q.Block().Rows%mx.Whole, 1), Cols: max(q.Block().Cols%mx.Whole, 1)}
 	}
 	loss, err := p.sum(ctx, s.input, block, func(buf *scratch, b band) (mx.Loss, error) {
 		out, mode := buf.codes.matrix(d.Type.Packed(), b.Rows, b.Cols), d.Mode

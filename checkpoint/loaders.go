@@ -51,6 +51,9 @@ var whyKept = map[role]string{
 func takesLinear(src source, t tensorio.Tensor, asked bool) (bool, string) {
 	r := roleOf(t)
 	if src.model.kind == "" { // with no architecture to go by, only the plainest cases are passed over
+		if r == other { // a convolution, or in a model any other parameter
+			return asked || isWeight(t) && src.model.config == nil && (len(t.Shape()) < 4 || !strings.HasSuffix(t.Name(), ".weight")), ""
+		}
 		return asked || isWeight(t) && r != embedding && r != router && r != head, whyKept[r]
 	}
 	switch r {
@@ -70,6 +73,10 @@ func unsupported(format string, args ...any) error {
 }
 
 func reviewLinear(q *quantizer, steps []*step) (warnings []string, err error) {
+	if i := slices.IndexFunc(steps, func(s *step) bool { return isConv1D(s.Tensor) }); i >= 0 {
+		return nil, unsupported("layers such as %s are GPT-2's Conv1D and not Linear, so no loader of the convention %v takes them quantised; native and GGUF can hold them",
+			steps[i].Name(), q.Convention)
+	}
 	if q.src.model.kind != "" {
 		if warnings, err = q.checkArchitecture(steps); err != nil {
 			return nil, err

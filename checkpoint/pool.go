@@ -22,10 +22,11 @@ const (
 
 // A pool runs the bands of one tensor after another on the same buffers.
 type pool struct {
-	workers    int
-	scratch    []*scratch
-	transposed []float32         // one matrix of a stack
-	advance    func(bytes int64) // reports that more input has been read
+	workers      int
+	elementBytes int // the scratch memory that an element of a band takes
+	scratch      []*scratch
+	transposed   []float32         // one matrix of a stack
+	advance      func(bytes int64) // reports that more input has been read
 }
 
 // newPool returns a pool for a job that reads total bytes, and the job's context.
@@ -36,7 +37,8 @@ func newPool(ctx context.Context, total int64, opt Options) (context.Context, *p
 	ctx, stage := parallel.Begin(ctx, total)
 	var mu sync.Mutex
 	var done int64
-	return ctx, &pool{workers: opt.Workers, advance: func(bytes int64) {
+	const usualBytes = 8 // a float32 and its codes, and the codes that it came from
+	return ctx, &pool{workers: opt.Workers, elementBytes: usualBytes, advance: func(bytes int64) {
 		if stage.Add(bytes); opt.Progress != nil {
 			mu.Lock()
 			defer mu.Unlock()

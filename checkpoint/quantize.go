@@ -157,6 +157,9 @@ func (q *quantizer) schemeIndex(t tensorio.Tensor) int {
 func (q *quantizer) prepare(s *step) {
 	s.scheme = q.schemes[q.schemeIndex(s.Tensor)]
 	s.entry = s.scheme.entry(q.Convention)
+	if s.Rows() == 1 && s.Cols() > bandElements && s.scheme.format.Scale() == lowp.F32 && s.scheme.Options == (mx.Options{Block: perRow}) {
+		s.scheme.Block = wholeTensor // which is the same, and can go in pieces
+	}
 	if q.adjust != nil {
 		q.adjust(q, s)
 	}
@@ -214,6 +217,9 @@ func (q *quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s 
 			s.result.GlobalDivisor = global
 		} else if b.offset() == 0 && s.scheme.hasGlobal() && !s.entry.SingleLevel {
 			s.result.GlobalScale = global
+		}
+		if m.Block() != s.entry.Block {
+			m = mx.Wrap(m.Codes(), m.Scales(), s.entry.Block)
 		}
 		return b.write(w, s.entry.Name, m)
 	})
