@@ -36,7 +36,7 @@ func (q *quantizer) checkArchitecture(steps []*step) (warnings []string, err err
 		}
 		return nil
 	}
-	if s := find(func(s *step) bool { return roleOf(s.Tensor) == stack && !s.passedOver }); s != nil {
+	if s := find(func(s *step) bool { return s.role == stack && !s.passedOver }); s != nil {
 		advice := "exclude them to quantise the rest"
 		if kind == "gpt_oss" {
 			advice = "choose mxfp4 in the convention gpt-oss"
@@ -55,7 +55,7 @@ func (q *quantizer) checkArchitecture(steps []*step) (warnings []string, err err
 	default:
 		return nil, unsupported("transformers cannot load %s in the convention %v: %s", kind, q.Convention, reason)
 	}
-	if s := find(func(s *step) bool { return roleOf(s.Tensor) == unknown && !s.passedOver }); s != nil && !q.patterns {
+	if s := find(func(s *step) bool { return s.role == unknown && !s.passedOver }); s != nil && !q.patterns {
 		return nil, unsupported("lowp does not know the architecture %s, nor whether %s is a linear layer; include or exclude it by a pattern", kind, s.Name())
 	}
 	return []string{fmt.Sprintf("lowp has not been tried on the architecture %s, and chose its linear layers by their names", kind)}, nil

@@ -47,6 +47,7 @@ type conversion interface {
 // A step is a tensor and what is to be done to it.
 type step struct {
 	input
+	role       role
 	entry      tensorio.Entry
 	result     *Result
 	passedOver bool // the caller's patterns rule it out

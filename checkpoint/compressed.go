@@ -17,8 +17,8 @@ import (
 // adjustCompressed gives experts a global scale of 1, since transformers leaves
 // theirs out as it stacks them. A caller who names the recipe gets its own.
 func adjustCompressed(q *quantizer, s *step) {
-	if s.scheme.hasGlobal() && s.scheme.needsAmax() && q.Recipe == 0 && q.src.model.kind != "" && roleOf(s.Tensor) == expert {
-		s.scheme.GlobalScale = 1
+	if s.scheme.hasGlobal() && s.scheme.needsAmax() && q.Recipe == 0 && q.src.model.kind != "" && s.role == expert {
+		s.scheme.withoutGlobal()
 	}
 }
 
@@ -32,14 +32,14 @@ func reviewCompressed(q *quantizer, steps []*step) (warnings []string, err error
 		if s.converted() && st.format == mx.ScaledE4M3 && st.block.Rows == 1 && st.block != perRow {
 			return nil, unsupported("vLLM has no scheme for FP8 with a float scale for each %v; choose mxfp8, or a scale for each tensor, row or tile", st.block)
 		}
-		if roleOf(s.Tensor) == expert && st.format != 0 {
+		if s.role == expert && st.format != 0 {
 			if experts = cmp.Or(experts, s); experts.storage() != st {
 				return nil, unsupported("transformers takes one format for all experts, but %s is %v and %s is %v", experts.Name(), experts.storage(), s.Name(), st)
 			}
 		}
 	}
 	// transformers decodes every layer's experts in one way, and only its way for FP8 lets plain ones through.
-	plain := slices.IndexFunc(steps, func(s *step) bool { return roleOf(s.Tensor) == expert && s.storage().format == 0 })
+	plain := slices.IndexFunc(steps, func(s *step) bool { return s.role == expert && s.storage().format == 0 })
 	if plain >= 0 && slices.ContainsFunc(steps, (*step).isFP4) {
 		const fault = "transformers cannot load experts that are not quantised beside layers in FP4"
 		if s := steps[plain]; !s.passedOver {
@@ -194,7 +194,7 @@ func groupLayers(q *quantizer, steps []*step, old object) (keys []groupKey, modu
 	modules = map[groupKey][]string{}
 	for _, s := range steps {
 		module, _ := moduleOf(s.Tensor)
-		key := groupKey{storage: s.storage(), experts: roleOf(s.Tensor) == expert}
+		key := groupKey{storage: s.storage(), experts: s.role == expert}
 		switch _, known := compressedFormats[key.format]; {
 		case s.staysQuantized() && !known:
 			return nil, nil, unsupported("%s would stay %s, which lowp cannot describe; dequantise the model first", s.Name(), s.result.From)
@@ -270,6 +270,9 @@ func ignorePatterns(kept, quantized []string) []string {
 
 // patternsFor returns patterns that match the wanted modules and none of the others in all.
 func patternsFor(wanted, all []string) (patterns []string) {
+	if len(wanted) == 0 {
+		return nil
+	}
 	isWanted, taken := map[string]bool{}, map[string]bool{}
 	for _, m := range wanted {
 		isWanted[m] = true

@@ -98,8 +98,8 @@ func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
 	var decoded []string
 	for _, s := range steps {
 		if module, _ := moduleOf(s.Tensor); s.converted() && isQuantized(s.Tensor) {
-			if roleOf(s.Tensor) == stack {
-				module = strings.TrimSuffix(kernelName(s.Tensor), ".")
+			if s.role == stack {
+				module = s.kernelName()
 			}
 			decoded = append(decoded, module)
 		}
@@ -141,7 +141,7 @@ func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []stri
 		q.src.setQuantization(files, object{"producer": encoded("lowp"), "convention": encoded(q.Convention)})
 		return files, []string{"only lowp reads the native convention; for transformers or vLLM, choose compressed-tensors"}, nil
 	case q.src.model.config == nil:
-		if slices.ContainsFunc(steps, func(s *step) bool { return roleOf(s.Tensor) == linear }) {
+		if slices.ContainsFunc(steps, func(s *step) bool { return s.role == linear }) {
 			warnings = []string{"the folder has no " + container.ConfigName + ", so nothing tells a loader of the quantisation"}
 		}
 		return files, warnings, nil

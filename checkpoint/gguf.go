@@ -27,7 +27,7 @@ var (
 
 // scaledArchitectures are those in which llama.cpp has been seen to apply global
 // scales. It loads them in any architecture, but many of its graphs pass over them.
-var scaledArchitectures = []string{"llama", "qwen2", "qwen3", "qwen3moe"}
+var scaledArchitectures = []string{"llama", "qwen3", "qwen3moe"}
 
 func takesGGUF(_ source, t tensorio.Tensor, asked bool) (bool, string) {
 	switch {
@@ -41,17 +41,21 @@ func takesGGUF(_ source, t tensorio.Tensor, asked bool) (bool, string) {
 
 // adjustGGUF leaves out a global scale that llama.cpp might not apply.
 func adjustGGUF(q *quantizer, s *step) {
-	if s.scheme.hasGlobal() && !(ggufScaled.MatchString(s.Name()) && slices.Contains(scaledArchitectures, q.src.Metadata()["general.architecture"])) {
-		s.scheme.Recipe, s.scheme.GlobalScale, s.scheme.Amax = mx.SingleLevel, 0, 0
+	if !s.scheme.hasGlobal() {
+		return
 	}
-	s.entry.SingleLevel = s.scheme.hasGlobal() && s.scheme.Recipe == mx.SingleLevel
+	applied := ggufScaled.MatchString(s.Name()) && slices.Contains(scaledArchitectures, q.src.Metadata()["general.architecture"])
+	if !applied && s.scheme.Recipe != mx.SingleLevel {
+		s.scheme.withoutGlobal()
+	}
+	s.entry.SingleLevel = s.scheme.GlobalScale == 1 || s.scheme.Recipe == mx.SingleLevel
 }
 
 func reviewGGUF(q *quantizer, steps []*step) (warnings []string, err error) {
 	if slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && isQuantized(s.Tensor) }) {
 		warnings = append(warnings, "some weights were quantised already, and the losses add up; start from F16 or BF16 if you can")
 	}
-	if q.Recipe != mx.SingleLevel && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && s.entry.SingleLevel }) {
+	if q.Recipe != mx.SingleLevel && q.GlobalScale != 1 && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && s.entry.SingleLevel }) {
 		warnings = append(warnings, "some weights get no global scale, since llama.cpp may not apply one to them, and small weights lose precision by that")
 	}
 	return warnings, nil

@@ -42,13 +42,13 @@ func TestGGUFToGGUF(t *testing.T) {
 	for _, c := range []struct {
 		architecture string
 		format       mx.Format
-		recipe       mx.Recipe // that the result should follow
+		global       float32 // zero for that of the tensor's range
 		fileType     byte
 		want         string
 	}{
 		{"llama", mx.FP4, 0, 38, "attn_q ffn_down ffn_up_exps"},
-		{"llama", mx.NVFP4, mx.ModelOpt, 39, "attn_q ffn_up_exps"},
-		{"phi2", mx.NVFP4, mx.SingleLevel, 39, "attn_q ffn_up_exps"},
+		{"llama", mx.NVFP4, 0, 39, "attn_q ffn_up_exps"},
+		{"qwen2", mx.NVFP4, 1, 39, "attn_q ffn_up_exps"},
 	} {
 		out := filepath.Join(t.TempDir(), "q.gguf")
 		r := must(Quantize(t.Context(), open(t, saveGGUF(t, c.architecture)), out, Target{Format: c.format}, Options{}))
@@ -58,7 +58,7 @@ func TestGGUFToGGUF(t *testing.T) {
 		if !bytes.Contains(must(os.ReadFile(out)), append([]byte("general.file_type\x04\x00\x00\x00"), c.fileType)) {
 			t.Errorf("%+v: the file's type is not set", c)
 		}
-		want := must(mx.Dequantize(must(mx.Quantize(weights(8, 64), c.format, mx.Options{Recipe: c.recipe})), lowp.F32, mx.DequantizeOptions{}))
+		want := must(mx.Dequantize(must(mx.Quantize(weights(8, 64), c.format, mx.Options{GlobalScale: c.global})), lowp.F32, mx.DequantizeOptions{}))
 		back := filepath.Join(t.TempDir(), "back.gguf")
 		must(Dequantize(t.Context(), open(t, out), back, Decoding{}, Options{}))
 		for _, name := range []string{"blk.0.attn_q.weight", "blk.0.ffn_up_exps.weight"} {

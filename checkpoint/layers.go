@@ -101,17 +101,17 @@ func fusedName(t tensorio.Tensor) string {
 	return t.Name()
 }
 
-// kernelName returns a name that t shares with all that one kernel multiplies, and
-// that must therefore have one format: fused layers, or all of a layer's experts.
-func kernelName(t tensorio.Tensor) string {
-	switch roleOf(t) {
+// kernelName returns a name that the step shares with all that one kernel multiplies,
+// and that must therefore have one format: fused layers, or all of a layer's experts.
+func (s *step) kernelName() string {
+	switch s.role {
 	case expert:
-		return inExpert.FindStringSubmatch(t.Name())[1]
+		return inExpert.FindStringSubmatch(s.Name())[1]
 	case stack:
-		parent, _ := splitModule(strings.TrimSuffix(t.Name(), ".weight"))
-		return parent
+		parent, _ := splitModule(strings.TrimSuffix(s.Name(), ".weight"))
+		return strings.TrimSuffix(parent, ".")
 	}
-	return fusedName(t)
+	return fusedName(s.Tensor)
 }
 
 // isConv1D reports whether t is one of the layers of GPT-2 and its kin, which are

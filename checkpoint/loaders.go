@@ -133,14 +133,14 @@ func keepKernelsUniform(steps []*step) error {
 	first, misfit := map[string]*step{}, map[string]*step{}
 	for _, s := range steps {
 		if !s.converted() && s.entry.Format != 0 {
-			misfit[kernelName(s.Tensor)] = s
+			misfit[s.kernelName()] = s
 		}
 	}
 	for _, s := range steps {
-		if _, ok := moduleOf(s.Tensor); !ok && roleOf(s.Tensor) != stack {
+		if _, ok := moduleOf(s.Tensor); !ok && s.role != stack {
 			continue
 		}
-		name := kernelName(s.Tensor)
+		name := s.kernelName()
 		if m := misfit[name]; m != nil && s.converted() {
 			s.keep("engines fuse it with " + m.Name() + ": " + m.result.Note)
 		}
@@ -160,101 +160,16 @@ func keptModules(q *quantizer, steps []*step) []string {
 	for _, s := range steps {
 		module, ok := moduleOf(s.Tensor)
 		hasHead = hasHead || module == "lm_head"
-		if roleOf(s.Tensor) == stack {
-			module, ok = strings.TrimSuffix(kernelName(s.Tensor), "."), true
+		if s.role == stack {
+			module, ok = s.kernelName(), true
 		}
 		if ok && s.storage().format == 0 {
 			kept = append(kept, module)
 		}
 	}
-	if !hasHead && (q.src.model.kind != "" || slices.ContainsFunc(steps, func(s *step) bool { return roleOf(s.Tensor) == embedding })) {
+	if !hasHead && (q.src.model.kind != "" || slices.ContainsFunc(steps, func(s *step) bool { return s.role == embedding })) {
 		kept = append(kept, "lm_head")
 	}
 	slices.Sort(kept)
 	return slices.Compact(kept)
-}
-
-// soleStorage returns how all the quantised tensors are stored, for a convention
-// whose configuration has room for one way.
-func soleStorage(q *quantizer, steps []*step) (sole storage, err error) {
-	for _, s := range steps {
-		if st := s.storage(); st.format != 0 {
-			if sole = cmp.Or(sole, st); st != sole {
-				return sole, unsupported("a model in the convention %v has one format, not %v and %v; compressed-tensors can mix them", q.Convention, sole, st)
-			}
-		}
-	}
-	return sole, nil
-}
-
-func describeDeepSeek(q *quantizer, steps []*step, config object, _ map[string]object) ([]string, error) {
-	sole, err := soleStorage(q, steps)
-	config["fmt"], config["activation_scheme"] = encoded("e4m3"), encoded("dynamic")
-	config["weight_block_size"] = encoded([]int{sole.block.Rows, sole.block.Cols})
-	config["modules_to_not_convert"] = encoded(keptModules(q, steps))
-	delete(config, "scale_fmt") // the new scales are no powers of two
-	return nil, err
-}
-
-// modelOptAlgorithms are those that need no scale of activations, which only calibration could give.
-var modelOptAlgorithms = map[storage]string{
-	{mx.NVFP4, mx.NVFP4.Block()}: "W4A16_NVFP4",
-	{mx.FP8, mx.FP8.Block()}:     "MXFP8",
-	{mx.ScaledE4M3, perRow}:      "FP8_PER_CHANNEL_PER_TOKEN",
-}
-
-func describeModelOpt(q *quantizer, steps []*step, config object, files map[string]object) ([]string, error) {
-	sole, err := soleStorage(q, steps)
-	algorithm, ok := modelOptAlgorithms[sole]
-	if err != nil || !ok {
-		return nil, cmp.Or(err, unsupported("engines load no modelopt model of %v without calibrated activations; choose nvfp4, mxfp8 or scaled-e4m3 by rows, or the convention compressed-tensors", sole))
-	}
-	if sole.block == perRow && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && roleOf(s.Tensor) == expert }) {
-		return nil, unsupported("vLLM has no modelopt scheme for experts with a scale per row; choose the convention compressed-tensors")
-	}
-	kept := encoded(keptModules(q, steps))
-	settings := object{"quant_algo": encoded(algorithm), "kv_cache_quant_algo": encoded[*string](nil), "exclude_modules": kept}
-	remove(config, []string{"config_groups", "quantized_layers", "kv_cache_scheme"})
-	config["quant_algo"], config["ignore"] = encoded(algorithm), kept
-	if sole.block != perRow {
-		config["group_size"], settings["group_size"] = encoded(sole.block.Cols), encoded(sole.block.Cols)
-	}
-	files[modelOptConfig] = object{"producer": encoded(map[string]string{"name": "lowp"}), "quantization": encoded(settings)}
-	return []string{"the convention modelopt is for vLLM and engines like it; transformers ignores its scales, and needs compressed-tensors"}, nil
-}
-
-// takesExperts is the rule of gpt-oss's loaders. Tensors that are no model's are all taken.
-func takesExperts(src source, t tensorio.Tensor, asked bool) (bool, string) {
-	if r := roleOf(t); r == stack || r == other {
-		return r == stack || src.model.kind == "" && (asked || isWeight(t) && !src.hasStacks), ""
-	}
-	if src.model.kind == "" && (asked || !src.hasStacks) {
-		return takesLinear(src, t, asked)
-	}
-	return false, "gpt-oss packs only its experts"
-}
-
-func adjustGPTOSS(q *quantizer, s *step) {
-	isStack, packedOrder := q.src.expertOrder(s.Tensor)
-	s.transposed = isStack && !packedOrder
-}
-
-func reviewGPTOSS(q *quantizer, steps []*step) (warnings []string, err error) {
-	switch kind := q.src.model.kind; {
-	case kind != "" && kind != "gpt_oss":
-		return nil, unsupported("the convention %v is loaded only for gpt_oss, and this model is %s; choose compressed-tensors", q.Convention, kind)
-	case kind != "" && q.Convention == tensorio.GPTOSSOriginal:
-		return nil, unsupported("this model has transformers' names, which need the convention gpt-oss")
-	case kind == "" && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && s.Format() == 0 && gptossExperts.MatchString(s.Name()) }):
-		warnings = []string{"with no config.json that says gpt_oss, the experts are taken as [E, N, K], though transformers keeps plain ones as [E, K, N]"}
-	}
-	return warnings, keepKernelsUniform(steps)
-}
-
-func describeGPTOSS(q *quantizer, steps []*step, config object, _ map[string]object) ([]string, error) {
-	if i := slices.IndexFunc(steps, func(s *step) bool { return roleOf(s.Tensor) == stack && s.storage().format == 0 }); i >= 0 && q.src.model.kind != "" {
-		return nil, unsupported("gpt-oss's loaders need all the experts packed, and %s would not be", steps[i].Name())
-	}
-	config["modules_to_not_convert"] = encoded(keptModules(q, steps))
-	return nil, nil
 }

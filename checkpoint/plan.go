@@ -59,7 +59,7 @@ func (j *job) plan(opt Options) (err error) {
 	}
 	j.report.Tensors = make([]Result, len(tensors))
 	for i, t := range tensors {
-		s := &step{input: input{Tensor: t}, result: &j.report.Tensors[i]}
+		s := &step{input: input{Tensor: t}, role: roleOf(t), result: &j.report.Tensors[i]}
 		*s.result = Result{Name: t.Name(), Shape: t.Shape(), Action: Dropped, From: describe.Tensor(t), BytesIn: t.Size()}
 		if matchesAny(opt.Drop, t) {
 			continue

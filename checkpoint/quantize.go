@@ -213,7 +213,7 @@ func whyNothing(steps []*step) string {
 
 func (q *quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *step) error {
 	loss, err := s.scheme.stream(ctx, p, s.input, s.amax, func(b band, m mx.Matrix) error {
-		if global, divides := m.Global(); b.offset() == 0 && divides {
+		if global, _ := m.Global(); b.offset() == 0 && s.entry.GlobalDivides {
 			s.result.GlobalDivisor = global
 		} else if b.offset() == 0 && s.scheme.hasGlobal() && !s.entry.SingleLevel {
 			s.result.GlobalScale = global
@@ -223,8 +223,11 @@ func (q *quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s 
 		}
 		return b.write(w, s.entry.Name, m)
 	})
+	const poor = 15 // dB; NVFP4 usually has 20
 	if s.result.Quality = qualityOf(loss); math.IsNaN(loss.SQNR()) {
 		s.result.Note = "blocks with a NaN or an infinity are now all NaN"
+	} else if s.scheme.GlobalScale == 1 && loss.SQNR() < poor {
+		s.result.Note = "its range does not suit a global scale of 1"
 	}
 	return err
 }

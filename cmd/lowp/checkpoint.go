@@ -58,9 +58,9 @@ func qualityCells(q *checkpoint.Quality) string {
 
 func noteOf(r checkpoint.Result) string {
 	switch {
-	case r.GlobalScale != 0:
+	case r.Note == "" && r.GlobalScale != 0:
 		return fmt.Sprint("global scale ", r.GlobalScale)
-	case r.GlobalDivisor != 0:
+	case r.Note == "" && r.GlobalDivisor != 0:
 		return fmt.Sprint("global divisor ", r.GlobalDivisor)
 	case r.Action == checkpoint.Quantized || r.Action == checkpoint.Dequantized:
 		return r.Note
