@@ -75,5 +75,5 @@ func (m Method) routes(ctx context.Context, _ matmul.Problem) ([]matmul.Route, e
 	if m == Exact {
 		return matmul.Exact, nil
 	}
-	return matmul.Fast(ctx), nil
+	return matmul.TablesOf(ctx).Fast, nil
 }

@@ -81,7 +81,7 @@ func (args *arguments) scalesSum(opt *Options) bool {
 
 // makeInteger turns the problem of a checked integer product into the form that its route takes.
 func makeInteger(p *matmul.Problem, args *arguments, opt *Options) error {
-	p.Routes, p.RawSum = matmul.Integer, !p.D.Type.IsFloat() && p.D.Type.Bits() >= 32 && !args.scalesSum(opt)
+	p.RawSum = !p.D.Type.IsFloat() && p.D.Type.Bits() >= 32 && !args.scalesSum(opt)
 	if !p.D.Type.IsFloat() && !p.RawSum {
 		p.Mode.Saturate = true
 	}

@@ -189,20 +189,3 @@ func TestIntegerProductsRefuseWhatTheyDoNotDefine(t *testing.T) {
 		t.Errorf("a bound on integers gave %v", err)
 	}
 }
-
-func BenchmarkInt8(b *testing.B) {
-	const side = 2048
-	rng, codes := rand.New(rand.NewPCG(1, 2)), make([]int8, 2*side*side)
-	for i := range codes {
-		codes[i] = int8(rng.Uint32())
-	}
-	x, y, d := lowp.MatrixOf(side, side, codes), lowp.MatrixOf(side, side, codes[side*side:]), lowp.MatrixOf(side, side, make([]int32, side*side))
-	for name, transB := range map[string]bool{"NxK": true, "KxN": false} {
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				multiply(b, d, x, y, gemm.Options{TransB: transB})
-			}
-			b.ReportMetric(2e-9*side*side*side*float64(b.N)/b.Elapsed().Seconds(), "GOP/s")
-		})
-	}
-}

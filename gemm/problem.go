@@ -39,6 +39,7 @@ func newProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Optio
 		p.Alpha = *opt.Alpha
 	}
 	if err == nil && asksIntegers(d, &opt) != "" {
+		p.Routes = matmul.TablesOf(ctx).Integer
 		err = makeInteger(&p, &args, &opt)
 	}
 	return p, err

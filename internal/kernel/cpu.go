@@ -9,6 +9,8 @@
 // Kernels trust their callers: lengths are checked only by slicing.
 package kernel
 
+import "github.com/lowp/lowp"
+
 //go:generate go run -C gen ./core avx512
 //go:generate go run -C gen ./core core
 
@@ -45,7 +47,7 @@ var plainGo = CPU{
 	Name:    "go",
 	Float32: MicroKernel[float32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyFloatsGo[float32]},
 	Float64: MicroKernel[float64]{MR: 6, NR: 8, KC: MaxKC, NC: 128, run: multiplyFloatsGo[float64]},
-	Int32:   Int32Kernel{MicroKernel[int32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyInt16Go}, 2},
+	Int32:   Int32Kernel{MicroKernel[int32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyInt16Go}, lowp.I16, lowp.I16, 1},
 }
 
 // with returns a row for processors that have more features than c's, and what change does to c.

@@ -2,7 +2,11 @@
 
 package kernel
 
-import "golang.org/x/sys/cpu"
+import (
+	"golang.org/x/sys/cpu"
+
+	"github.com/lowp/lowp"
+)
 
 // vectorCPUs is the table of amd64, slowest first.
 func vectorCPUs() []CPU {
@@ -26,7 +30,7 @@ func vectorCPUs() []CPU {
 		}
 	})
 	avxVNNI := avx2.with("avx-vnni", VNNI256, func(c *CPU) {
-		c.Int32.run, c.Int32.PerWord = stripInt8AVXVNNI, 4
+		c.Int32.run, c.Int32.A, c.Int32.B = stripInt8AVXVNNI, lowp.U8, lowp.I8
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{integerStrip16AVXVNNI, integerOffsets16AVXVNNI},
 			of32: blockIntKernel{integerStrip32AVXVNNI, integerOffsets32AVXVNNI},
@@ -41,7 +45,7 @@ func vectorCPUs() []CPU {
 		}
 	})
 	avx512 := skylake.with("avx512", VNNI512, func(c *CPU) {
-		c.Int32.run, c.Int32.PerWord = stripInt8AVX512, 4
+		c.Int32.run, c.Int32.A, c.Int32.B = stripInt8AVX512, lowp.U8, lowp.I8
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{integerStrip16AVX512, integerOffsets16AVX512},
 			of32: blockIntKernel{integerStrip32AVX512, integerOffsets32AVX512},

@@ -1,6 +1,9 @@
 package kernel
 
-import "github.com/lowp/lowp/internal/format/native"
+import (
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/format/native"
+)
 
 //go:generate go run -C gen ./core int32
 
@@ -8,8 +11,13 @@ import "github.com/lowp/lowp/internal/format/native"
 // its packed operands holds several elements that are consecutive along K.
 type Int32Kernel struct {
 	MicroKernel[int32]
-	// PerWord is 2 for int16. It is 4 for bytes, of which A's are unsigned and B's signed.
-	PerWord int
+	A, B  lowp.Type // of those elements: both int16, or a byte for A and int8 for B
+	KStep int       // what the number of words along K must be a multiple of
+}
+
+// NewInt32Kernel describes a matrix unit's kernel of int8 by int8, which takes mr rows and whole tiles of 16 words.
+func NewInt32Kernel(mr int, run func(c []int32, ldc int, a, b []int32, kc, panels int, add bool)) *Int32Kernel {
+	return &Int32Kernel{MicroKernel[int32]{MR: mr, NR: 16, KC: MaxKC, NC: 512, run: run}, lowp.I8, lowp.I8, 16}
 }
 
 func multiplyInt16Go(c []int32, ldc int, a, b []int32, kc, panels int, add bool) {
@@ -32,6 +40,25 @@ func multiplyWordsGo[A, B uint8 | int8 | int16](c []int32, ldc int, a, b []int32
 			for j := range sums {
 				sums[j] += int32(x) * int32(line[j*per])
 			}
+		}
+	}
+}
+
+// InterleaveCols is the number of columns that [InterleaveQuads] takes at a time: two panels.
+const InterleaveCols = 32
+
+// InterleaveQuads packs bytes that are stored K×N as consecutive panels of 16 columns, each of kc
+// rows of words. A word is one column's bytes from four rows of src, which has 4·kc rows.
+func InterleaveQuads(dst []int32, src Rows, kc, cols int) {
+	dst, src = dst[:kc*cols], src.holding(4*kc, cols)
+	if Has(AVX2) {
+		interleaveQuadsAVX2(dst, src.Data, src.Pitch, kc, cols)
+		return
+	}
+	bytes := native.Bytes(dst)
+	for k := range 4 * kc {
+		for j, code := range src.Data[k*src.Pitch:][:cols] {
+			bytes[4*(j/16*16*kc+k/4*16+j%16)+k%4] = code
 		}
 	}
 }

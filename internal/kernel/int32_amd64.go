@@ -17,6 +17,9 @@ func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panel
 func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
 
 //go:noescape
+func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int)
+
+//go:noescape
 func flipSignBitsAVX2(x []int32)
 
 //go:noescape

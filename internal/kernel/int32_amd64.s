@@ -2726,6 +2726,69 @@ done65:
 	VZEROUPPER
 	RET
 
+// func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·interleaveQuadsAVX2(SB), $0-72
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   src_base+24(FP), CX
+	MOVQ   pitch+48(FP), DX
+	MOVQ   kc+56(FP), BX
+	IMUL3Q $0x00000040, BX, BX
+	MOVQ   kc+56(FP), SI
+	SUBQ   $0x00000001, SI
+	JL     done72
+
+loop71:
+	MOVQ AX, DI
+	MOVQ CX, R8
+	LEAQ (DX)(DX*2), R10
+	LEAQ (R8)(DX*4), R9
+	MOVQ cols+64(FP), R9
+	MOVQ R9, R11
+	SUBQ $0x00000020, R11
+	JL   done74
+
+loop73:
+	LEAQ       (R8)(DX*4), R9
+	VMOVUPS    (R8), Y0
+	PREFETCHT0 (R9)
+	VMOVUPS    (R8)(DX*1), Y1
+	PREFETCHT0 (R9)(DX*1)
+	VMOVUPS    (R8)(DX*2), Y2
+	PREFETCHT0 (R9)(DX*2)
+	VMOVUPS    (R8)(R10*1), Y3
+	PREFETCHT0 (R9)(R10*1)
+	VPUNPCKLBW Y1, Y0, Y4
+	VPUNPCKLBW Y3, Y2, Y5
+	VPUNPCKLWD Y5, Y4, Y6
+	VPUNPCKHWD Y5, Y4, Y4
+	VPERM2I128 $0x20, Y4, Y6, Y5
+	VMOVUPS    Y5, (DI)
+	VPERM2I128 $0x31, Y4, Y6, Y4
+	VMOVUPS    Y4, (DI)(BX*1)
+	VPUNPCKHBW Y1, Y0, Y0
+	VPUNPCKHBW Y3, Y2, Y1
+	VPUNPCKLWD Y1, Y0, Y2
+	VPUNPCKHWD Y1, Y0, Y0
+	VPERM2I128 $0x20, Y0, Y2, Y1
+	VMOVUPS    Y1, 32(DI)
+	VPERM2I128 $0x31, Y0, Y2, Y0
+	VMOVUPS    Y0, 32(DI)(BX*1)
+	LEAQ       (DI)(BX*2), DI
+	ADDQ       $0x00000020, R8
+	SUBQ       $0x00000020, R11
+	JGE        loop73
+
+done74:
+	LEAQ (CX)(DX*4), CX
+	ADDQ $0x00000040, AX
+	SUBQ $0x00000001, SI
+	JGE  loop71
+
+done72:
+	VZEROUPPER
+	RET
+
 // func flipSignBitsAVX2(x []int32)
 // Requires: AVX, AVX2
 TEXT ·flipSignBitsAVX2(SB), $0-24
@@ -2733,16 +2796,16 @@ TEXT ·flipSignBitsAVX2(SB), $0-24
 	VMOVUPS table1<>+0(SB), Y0
 	MOVQ    x_len+8(FP), CX
 	SUBQ    $0x00000008, CX
-	JL      done72
+	JL      done76
 
-loop71:
+loop75:
 	VPXOR   (AX), Y0, Y1
 	VMOVUPS Y1, (AX)
 	ADDQ    $0x00000020, AX
 	SUBQ    $0x00000008, CX
-	JGE     loop71
+	JGE     loop75
 
-done72:
+done76:
 	VZEROUPPER
 	RET
 
@@ -2763,17 +2826,17 @@ TEXT ·addInt32AVX2(SB), $0-48
 	MOVQ x_base+24(FP), CX
 	MOVQ acc_len+8(FP), DX
 	SUBQ $0x00000008, DX
-	JL   done74
+	JL   done78
 
-loop73:
+loop77:
 	VMOVUPS (AX), Y0
 	VPADDD  (CX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	ADDQ    $0x00000020, AX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000008, DX
-	JGE     loop73
+	JGE     loop77
 
-done74:
+done78:
 	VZEROUPPER
 	RET

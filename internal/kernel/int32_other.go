@@ -20,6 +20,8 @@ func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels
 	panic(noKernel)
 }
 
+func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int) { panic(noKernel) }
+
 func flipSignBitsAVX2(x []int32) { panic(noKernel) }
 
 func addInt32AVX2(acc []int32, x []int32) { panic(noKernel) }

@@ -216,6 +216,7 @@ var twinCases = map[string]func(c *trial, n int){
 			FixNaNs(runs)
 			FixNaNs(columns)
 		}
+		InterleaveQuads(anyBits[int32](c, rows*cols), Rows{anyBits[byte](c, (4*rows-1)*(cols+3)+cols), cols + 3}, rows, cols)
 		ExpandNibbles(source(cols), source(cols/2), rows, cols, (*[16]byte)(anyBits[byte](c, 16)))
 	},
 	"dot": func(c *trial, n int) {
@@ -306,7 +307,7 @@ func TestKernelsEqualTwins(t *testing.T) {
 func TestInt32KernelsEqualTwins(t *testing.T) {
 	Each(func(cpu *CPU) {
 		twin := cpu.Int32.MicroKernel
-		if twin.run = multiplyInt16Go; cpu.Int32.PerWord == 4 {
+		if twin.run = multiplyInt16Go; cpu.Int32.A == lowp.U8 {
 			twin.run = multiplyWordsGo[uint8, int8]
 		}
 		for _, n := range []int{0, 1, 2, 7, 14, 100, 255} {

@@ -15,7 +15,7 @@ import (
 
 // The int32 route sums plain integers of at most 8 bits exactly.
 //
-// The micro-kernels of bytes need A unsigned and B signed, so an operand of the other
+// A micro-kernel of bytes fixes which operands are signed, so one of the other
 // kind is packed with an offset of 128. To undo that, it gets one more line, of zeros
 // with the offset. If z is that line, the true sum is S(i,j) − S(z,j) − S(i,z) + S(z,z).
 
@@ -38,18 +38,23 @@ type wordPacking struct {
 
 var int32Plans pool[int32Plan]
 
-func planInt32(_ context.Context, p *Problem) Plan {
-	s := int32Plans.get()
-	*s = int32Plan{Tiling: p.tiling(4), micro: &kernel.Current().Int32, a: wordPacking{&p.A, lowp.I16, 0}, b: wordPacking{&p.B, lowp.I16, 0}}
-	if s.micro.PerWord == 4 {
-		s.a.as, s.b.as = lowp.U8, lowp.I8
-		if format.Of(p.A.Codes.Type).Signed {
-			s.a.as, s.a.zeroLines = lowp.I8, 1
-		}
-		if p.B.Codes.Type == lowp.U8 {
-			s.b.as, s.b.zeroLines = lowp.U8, 1
-		}
+// packedAs returns the packing of o for a kernel whose words hold the given type.
+func packedAs(o *operand.Operand, t lowp.Type) wordPacking {
+	switch {
+	case t == lowp.U8 && format.Of(o.Codes.Type).Signed:
+		return wordPacking{o, lowp.I8, 1}
+	case t == lowp.I8 && o.Codes.Type == lowp.U8:
+		return wordPacking{o, lowp.U8, 1}
 	}
+	return wordPacking{o, t, 0}
+}
+
+func planInt32(_ context.Context, p *Problem) Plan { return PlanInt32(p, &kernel.Current().Int32) }
+
+// PlanInt32 plans an integer product on a micro-kernel, which may be a back end's.
+func PlanInt32(p *Problem, micro *kernel.Int32Kernel) Plan {
+	s := int32Plans.get()
+	*s = int32Plan{Tiling: p.tiling(4), micro: micro, a: packedAs(&p.A, micro.A), b: packedAs(&p.B, micro.B)}
 	largest, bias := float64(p.K)*p.A.Range.Greatest*p.B.Range.Greatest, 0.0
 	for j := 0; j < p.N && p.SumBias.Present(); j++ {
 		bias = max(bias, math.Abs(p.SumBias.element(j, 0)))
@@ -120,8 +125,9 @@ func (s *int32Plan) sum(ctx context.Context, w *int32Worker, t Tile, part Span, 
 	if part.Len == 0 {
 		clear(w.sums)
 	}
-	for k := range part.Parts(micro.KC * micro.PerWord) {
-		words := parallel.Parts(k.Len, micro.PerWord)
+	perWord := 32 / micro.A.Bits()
+	for k := range part.Parts(micro.KC * perWord) {
+		words := parallel.RoundUp(parallel.Parts(k.Len, perWord), micro.KStep)
 		for i := 0; i < height; i += colAlignment {
 			s.a.pack(w, w.a[i*kernel.RowPitch:], min(colAlignment, height-i), t.Rows.Part(i, colAlignment), k, words)
 		}
@@ -129,7 +135,7 @@ func (s *int32Plan) sum(ctx context.Context, w *int32Worker, t Tile, part Span, 
 			if ctx.Err() != nil {
 				return false
 			}
-			for j := 0; j < block.Len; j += micro.NR {
+			for j := s.b.interleave(w.b, t.Cols.Part(block.Start, block.Len), k, words); j < block.Len; j += micro.NR {
 				s.b.pack(w, w.lines[:], micro.NR, t.Cols.Part(block.Start+j, micro.NR), k, words)
 				kernel.Transpose(asFloats(w.b[j*words:]), micro.NR, asFloats(w.lines[:]), kernel.RowPitch, micro.NR, words)
 			}
@@ -147,7 +153,7 @@ func (s *int32Plan) sum(ctx context.Context, w *int32Worker, t Tile, part Span, 
 	for j := 0; j < cols && s.a.zeroLines > 0; j++ {
 		addend[j] -= w.sums[rows*w.pitch+j]
 	}
-	for i := range rows {
+	for i := 0; i < rows && (s.a.zeroLines > 0 || s.SumBias.Present()); i++ {
 		kernel.AddInt32(w.row(t, i), addend)
 	}
 	return true
@@ -183,6 +189,18 @@ func (o *wordPacking) pack(w *int32Worker, dst []int32, count int, lines, k Span
 			kernel.FlipSignBits(row)
 		}
 	}
+}
+
+// interleave packs as many whole panels as it can straight from bytes that are stored K×N, and returns their columns.
+func (o *wordPacking) interleave(dst []int32, cols, k Span, words int) int {
+	done := cols.Len - cols.Len%kernel.InterleaveCols
+	if o.KMajor || o.Codes.Type != o.as || k.Len != 4*words || done <= 0 {
+		return 0
+	}
+	if kernel.InterleaveQuads(dst, o.Codes.RowsFrom(k.Start, o.First+cols.Start), words, done); o.zeroLines > 0 {
+		kernel.FlipSignBits(dst[:done*words])
+	}
+	return done
 }
 
 // storeIntegers takes a row of exact sums, of the given type, to D.

@@ -34,29 +34,31 @@ var fast = []Route{
 	{"float32", nil, alone(planFloat32)},
 }
 
-// The routes of gemm.Exact, and of integer products.
-var (
-	Exact   = []Route{{"exact", nil, planExact}}
-	Integer = []Route{{"int32", nil, planInt32}}
-)
+// Exact has the route of gemm.Exact.
+var Exact = []Route{{"exact", nil, planExact}}
+
+// Tables are the routes that a back end can add to.
+type Tables struct{ Fast, Integer []Route }
+
+var usual = Tables{fast, []Route{{"int32", nil, planInt32}}}
 
 type (
-	fastKey  struct{}
-	traceKey struct{}
+	tablesKey struct{}
+	traceKey  struct{}
 )
 
-// WithMatrixUnit returns a context under which [Fast] has a back end's route,
-// before all the others that sum in float32.
-func WithMatrixUnit(ctx context.Context, r Route) context.Context {
-	return context.WithValue(ctx, fastKey{}, slices.Concat(fast[:1], []Route{r}, fast[1:]))
+// WithMatrixUnit returns a context under which a back end's routes come before
+// the others that sum in float32, and in int32.
+func WithMatrixUnit(ctx context.Context, floats, integers Route) context.Context {
+	return context.WithValue(ctx, tablesKey{}, Tables{slices.Concat(fast[:1], []Route{floats}, fast[1:]), append([]Route{integers}, usual.Integer...)})
 }
 
-// Fast returns the routes of gemm.Fast.
-func Fast(ctx context.Context) []Route {
-	if routes, ok := ctx.Value(fastKey{}).([]Route); ok {
-		return routes
+// TablesOf returns the routes under a context.
+func TablesOf(ctx context.Context) Tables {
+	if tables, ok := ctx.Value(tablesKey{}).(Tables); ok {
+		return tables
 	}
-	return fast
+	return usual
 }
 
 // Trace returns a context under which each product tells a test the name of its route, from any goroutine.

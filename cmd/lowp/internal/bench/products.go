@@ -57,6 +57,12 @@ func cancellingAlike(m lowp.Matrix, second bool) (lowp.Operand, error) {
 	return m, nil
 }
 
+// int8Codes returns plain integers that use all of int8's range.
+func int8Codes(x lowp.Matrix, _ bool) (lowp.Operand, error) {
+	q, err := mx.Quantize(x, mx.INT8, mx.Options{})
+	return q.Codes(), err
+}
+
 // product returns the case of an m×n×k product of normal values.
 func (s Suite) product(ctx context.Context, name string, opt gemm.Options, makeA, makeB maker) benchCase {
 	opt.Workers = s.Workers
@@ -69,7 +75,11 @@ func (s Suite) product(ctx context.Context, name string, opt gemm.Options, makeA
 	return benchCase{name, s.Workers, 2 * float64(s.M) * float64(s.N) * float64(s.K), "GFLOP/s", func() (func() error, error) {
 		x, errX := normal(1, s.M, !opt.TransA)
 		y, errY := normal(2, s.N, opt.TransB)
-		d, err := lowp.NewMatrix(lowp.F32, s.M, s.N)
+		out := lowp.F32
+		if opt.Accumulate == gemm.Int32 {
+			out = lowp.I32
+		}
+		d, err := lowp.NewMatrix(out, s.M, s.N)
 		if err = cmp.Or(errX, errY, err); err != nil {
 			return nil, err
 		}
@@ -99,6 +109,9 @@ func (s Suite) products(ctx context.Context) (cases []benchCase) {
 	for _, order := range []string{"nn", "nt", "tn", "tt"} {
 		opt := gemm.Options{TransA: order[0] == 't', TransB: order[1] == 't'}
 		cases = append(cases, s.product(ctx, "transposed-"+order, opt, quantized(mx.FP8, opt.TransA), quantized(mx.FP8, !opt.TransB)))
+	}
+	for _, order := range []string{"nn", "nt"} {
+		cases = append(cases, s.product(ctx, "int32-"+order, gemm.Options{TransB: order == "nt", Accumulate: gemm.Int32}, int8Codes, int8Codes))
 	}
 
 	s.M, s.N, s.K = 1, s.Weights, s.Weights

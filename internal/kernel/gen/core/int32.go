@@ -25,6 +25,7 @@ func init() {
 		function("stripInt16AVX512", parameters, pairs(ZMM).strip512)
 		function("stripInt8AVXVNNI", parameters, words(VPDPBUSD).strip)
 		function("stripInt8AVX512", parameters, words(VPDPBUSD).strip512)
+		kernel("interleaveQuads", "dst []int32, src []byte, pitch, kc, cols int", interleaveQuads)
 		kernel("flipSignBits", "x []int32", func() {
 			x, signs := walk("x", 32), load(splat(0x80808080))
 			loop(length("x"), 8, func() { VMOVUPS(op3(VPXOR, x.Mem, signs), x.Mem) }, x)
@@ -34,4 +35,32 @@ func init() {
 			loop(length("acc"), 8, func() { VMOVUPS(op(VPADDD, x.Mem, load(acc.Mem)), acc.Mem) }, acc, x)
 		})
 	}
+}
+
+// interleaveQuads takes 32 columns of four rows at a time. The low half of each vector is one panel's.
+func interleaveQuads() {
+	dst, src, pitch, panel := walk("dst", 64*8), walk("src", 0), integer("pitch"), stride("kc", 64)
+	loop(integer("kc"), 1, func() {
+		to, from := clone(dst.Base), cursor{Mem{Base: clone(src.Base)}, 8}
+		in := newRows(from.Base, pitch)
+		loop(integer("cols"), 32, func() {
+			in.follow()
+			var quad [4]Op
+			for i := range quad {
+				quad[i] = load(in.at(i))
+				PREFETCHT0(in.at(4 + i))
+			}
+			for h, interleave := range interleaves {
+				upper, lower := op(interleave, quad[1], quad[0]), op(interleave, quad[3], quad[2])
+				left, right := op(VPUNPCKLWD, lower, upper), op(VPUNPCKHWD, lower, upper)
+				for i, place := range []Mem{{Base: to}, {Base: to, Index: panel, Scale: 1}} {
+					halves := YMM()
+					VPERM2I128(U8(0x20+0x11*i), right, left, halves)
+					VMOVUPS(halves, place.Offset(32*h))
+				}
+			}
+			LEAQ(Mem{Base: to, Index: panel, Scale: 2}, to)
+		}, from)
+		LEAQ(Mem{Base: src.Base, Index: pitch, Scale: 4}, src.Base)
+	}, dst)
 }
