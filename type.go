@@ -84,8 +84,12 @@ func ParseType(name string) (Type, error) {
 	id, err := format.Parse(key)
 	switch {
 	case errors.Is(err, format.ErrUnknown):
-		names := strings.ReplaceAll(strings.Trim(fmt.Sprint(Types()), "[]"), " ", ", ")
-		return 0, fmt.Errorf("%w: %q is none of %s, nor a definition such as e6m9_ieee, e3m0_finite, e4m3b9fn or binary8p4se", ErrType, name, names)
+		var names []string
+		for _, t := range Types() {
+			names = append(names, t.String())
+		}
+		return 0, fmt.Errorf("%w: %q is none of %s, nor a definition such as e6m9_ieee, e3m0_finite, e4m3b9fn or binary8p4se",
+			ErrType, name, strings.Join(names, ", "))
 	case err != nil:
 		return 0, fmt.Errorf("%w: %q: %w", ErrType, name, err)
 	}

@@ -54,7 +54,7 @@ def from_ml_dtypes() -> None:
         if not integer:
             info = ml_dtypes.finfo(dtype)
             limits = [info.min, info.max, info.smallest_normal, info.smallest_subnormal, info.eps, info.minexp, info.maxexp]
-            emit(type=name, limits=np.array([float(limit) for limit in limits]))
+            emit(type=name, limits=np.array(limits, dtype=np.float64))
 
 
 def gfloat_formats() -> Iterator[tuple[str, gfloat.FormatInfo]]:

@@ -180,7 +180,7 @@ func TestCompareCountsSteps(t *testing.T) {
 		})
 		for tolerance, outside := range map[golden.Tolerance]int{golden.Bits{}: moved, golden.ULP(0): moved, golden.ULP(1): 0} {
 			report, err := golden.Compare(got, want, golden.CompareOptions{Tolerance: tolerance})
-			if check(t, err); int(report.Outside) != outside {
+			if check(t, err); report.Outside != outside {
 				t.Fatalf("%v under %v: %d outside, want %d", typ, tolerance, report.Outside, outside)
 			}
 		}
