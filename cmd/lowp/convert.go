@@ -125,7 +125,7 @@ func (f *convertFlags) convert(ctx context.Context, src lowp.Matrix, mode lowp.M
 	}
 	rows, cols := f.valid.rows, f.valid.cols
 	if f.profile == cvt.Ascend && dst.Type().IsPacked() {
-		return dst, ascend.TCVT(dst, src, ascend.TCVTOptions{
+		return dst, ascend.TCVTContext(ctx, dst, src, ascend.TCVTOptions{
 			Rounding: mode.Rounding, Saturate: &mode.Saturate, Valid: &ascend.Region{Rows: rows, Cols: cols}, Workers: f.workers, Counts: counts,
 		})
 	}

@@ -27,7 +27,7 @@ func Widener(t lowp.Type) *kernel.Widener {
 	d := &decoders[t]
 	d.once.Do(func() {
 		d.widener = new(kernel.Widener)
-		d.widener.Set(func(code byte) float32 { return exactly(t, uint64(code)) })
+		d.widener.Set(func(code byte) float32 { return round.Float32(t, uint64(code)) })
 	})
 	return d.widener
 }
@@ -38,16 +38,10 @@ func valuesOf(t lowp.Type) *[1 << 16]float32 {
 	d.once.Do(func() {
 		d.values = new([1 << 16]float32)
 		for code := range d.values {
-			d.values[code] = exactly(t, uint64(code))
+			d.values[code] = round.Float32(t, uint64(code))
 		}
 	})
 	return d.values
-}
-
-func exactly(t lowp.Type, code uint64) float32 {
-	r := round.New(lowp.F32, t, lowp.Mode{})
-	bits, _ := r.Round(format.Of(t).Decode(code), 0)
-	return math.Float32frombits(uint32(bits))
 }
 
 // widen fills dst exactly, from a type that fits float32.

@@ -4,6 +4,8 @@
 package round
 
 import (
+	"math"
+
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
 )
@@ -52,6 +54,13 @@ func Float64(to lowp.Type, x float64, mode lowp.Mode) uint64 {
 	r := New(to, lowp.F64, mode)
 	code, _ := r.Round(format.FromFloat64(x), 0)
 	return code
+}
+
+// Float32 returns the value of a code of a type that float32 holds. A NaN keeps only its sign.
+func Float32(from lowp.Type, code uint64) float32 {
+	r := New(lowp.F32, from, lowp.Mode{})
+	bits, _ := r.Round(format.Of(from).Decode(code), 0)
+	return math.Float32frombits(uint32(bits))
 }
 
 // Round returns the code of x, which is the element with the given index.

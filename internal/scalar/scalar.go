@@ -5,8 +5,6 @@ package scalar
 //go:generate go run ./gen ../..
 
 import (
-	"math"
-
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/ieee"
@@ -22,10 +20,8 @@ type Value interface {
 
 // Table returns the value of each byte in a type of at most 8 bits.
 func Table(t lowp.Type) (values [256]float32) {
-	widen := round.New(lowp.F32, t, lowp.Mode{})
 	for code := range values {
-		bits, _ := widen.Round(format.Of(t).Decode(uint64(code)), 0)
-		values[code] = math.Float32frombits(uint32(bits))
+		values[code] = round.Float32(t, uint64(code))
 	}
 	return values
 }
