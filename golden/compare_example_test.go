@@ -19,6 +19,7 @@ func ExampleCompare() {
 	// Output:
 	// FAIL: 2x2 f32, rtol 0.001, atol 0: 2 of 4 elements fail
 	// 2 different, 2 outside; largest error 1 absolute, 0.5 relative, 4194304 ULP
+	// the failures lie in rows 0 to 1, columns 0 to 1
 	// likely cause: got holds the 2x2 transpose of want
 	//
 	// row  col  got            want           ULP

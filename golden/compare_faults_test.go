@@ -51,7 +51,8 @@ func TestSpoiledRectanglesGetTheirBoxAndNoFalseCause(t *testing.T) {
 func TestRunsAgreeWithElements(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, typ := range []lowp.Type{lowp.F32, lowp.I32, lowp.BF16, lowp.E5M2, lowp.HiF8, lowp.E2M3, lowp.E2M1x2, lowp.I8} {
-		const rows, cols = 131, 511
+		const cols = 511
+		rows := map[bool]int{true: 131, false: 9}[typ.Bits() == 16] // enough for a table of the codes
 		got, _ := lowp.NewMatrix(typ, rows, cols)
 		want, _ := lowp.NewMatrix(typ, rows, cols)
 		for i := range rows * got.Stride() {

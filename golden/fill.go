@@ -39,6 +39,7 @@ const (
 	fillConstant
 	fillIdentity
 	fillCodes
+	fillProbe
 )
 
 type fillSyntax struct {
@@ -57,6 +58,7 @@ var fillSyntaxes = []fillSyntax{
 	fillConstant: {"constant", []float64{1}, math.MaxFloat32, false},
 	fillIdentity: {name: "identity"},
 	fillCodes:    {name: "codes"},
+	fillProbe:    {"probe", []float64{maxProbeBits}, maxProbeBits, true},
 }
 
 // ParseFill reads a fill's name, in any letter case, followed by all of its
@@ -70,13 +72,15 @@ var fillSyntaxes = []fillSyntax{
 //	constant:1     one value
 //	identity       one where the index along K equals the other, else zero
 //	codes          every finite code of the element type, equally likely
+//	probe:24       inputs on which every order of summation gives the same bits, on
+//	               any accumulator of so many bits, 8 to 24; for both operands or neither
 //	auto           the zero Fill
 func ParseFill(text string) (Fill, error) {
 	fields := strings.Split(text, ":")
 	name := strings.ToLower(strings.TrimSpace(fields[0]))
 	kind := slices.IndexFunc(fillSyntaxes, func(s fillSyntax) bool { return s.name == name })
 	if kind < 0 {
-		return Fill{}, fmt.Errorf("%w: fill %q is none of uniform, normal, integer, spread, constant, identity, codes, auto", lowp.ErrOption, text)
+		return Fill{}, fmt.Errorf("%w: fill %q is none of uniform, normal, integer, spread, constant, identity, codes, probe, auto", lowp.ErrOption, text)
 	}
 	f, syntax := defaultFill(fillKind(kind)), fillSyntaxes[kind]
 	if len(fields) > 1 && len(fields)-1 != len(syntax.defaults) {
@@ -93,6 +97,8 @@ func ParseFill(text string) (Fill, error) {
 		f.args[i] = x
 	}
 	switch {
+	case f.kind == fillProbe && f.args[0] < minProbeBits:
+		return Fill{}, fmt.Errorf("%w: fill %q: an accumulator has %d to %d bits", lowp.ErrOption, text, minProbeBits, maxProbeBits)
 	case f.kind == fillNormal && f.args[1] < 0:
 		return Fill{}, fmt.Errorf("%w: fill %q has a negative deviation", lowp.ErrOption, text)
 	case f.kind != fillNormal && len(syntax.defaults) == 2 && f.args[0] > f.args[1]:
@@ -100,6 +106,15 @@ func ParseFill(text string) (Fill, error) {
 	}
 	return f, nil
 }
+
+const minProbeBits, maxProbeBits = 8, 24
+
+// Probe returns the fill whose sums are the same in every order on an accumulator of
+// so many bits, so that a kernel can be checked with ==. Zero is float32's 24, and FP8
+// on Hopper has 14. The methods of [Matmul] refuse a width that is not from 8 to 24.
+func Probe(bits int) Fill { return Fill{fillProbe, [2]float64{float64(cmp.Or(bits, maxProbeBits))}} }
+
+func (f Fill) probeBits() int { return int(f.args[0]) }
 
 func defaultFill(kind fillKind) Fill {
 	f := Fill{kind: kind}

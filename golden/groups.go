@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -63,6 +64,14 @@ func (g *Groups) rows(m int) (rowGroups, error) {
 	return spans, nil
 }
 
+// list returns checked groups as package gemm takes them.
+func (g *Groups) list() gemm.Groups {
+	if g == nil {
+		return gemm.Groups{}
+	}
+	return gemm.Groups{Counts: lowp.MatrixOf(1, len(g.Counts), each(g.Counts, func(n int) int64 { return int64(n) })), Align: g.Align, Stride: g.Stride}
+}
+
 // of returns the group of a row, and whether it has one. Ungrouped rows are group 0.
 func (groups rowGroups) of(row int) (group int, ok bool) {
 	if groups == nil {
@@ -90,7 +99,9 @@ func (groups rowGroups) count(rows int) (n int) {
 
 func (groups rowGroups) reports(failed *elementSet) (reports []GroupReport) {
 	for i, s := range groups {
-		reports = append(reports, GroupReport{i, s.start, s.len(), failed.countIn(s.start*failed.cols, s.end*failed.cols)})
+		if reports = append(reports, GroupReport{i, s.start, s.len(), 0}); failed != nil {
+			reports[i].Failed = failed.countIn(s.start*failed.cols, s.end*failed.cols)
+		}
 	}
 	return reports
 }

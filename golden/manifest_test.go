@@ -39,7 +39,7 @@ func TestReadMatmulManifest(t *testing.T) {
 	}{
 		{"{", "\uFEFF{\r\n", nil, ""},
 		{"{", `{"later": [1],`, nil, ""},
-		{`"version": 1`, `"parameters": {"out_type": "e9m9"}, "version": 2`, lowp.ErrUnsupported, "version 2"},
+		{`"version": 1`, `"parameters": {"out_type": "e9m9"}, "version": 3`, lowp.ErrUnsupported, "version 3"},
 		{`"version": 1,`, "", tensorio.ErrMalformed, "no version"},
 		{"golden-matmul", "golden-tcvt", tensorio.ErrMalformed, "lowp-golden-tcvt"},
 		{"h100", "h1", tensorio.ErrMalformed, `"h1"`},

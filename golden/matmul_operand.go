@@ -115,16 +115,14 @@ func (o MatmulOperand) empty(s side) lowp.Operand {
 	return mx.Wrap(none(o.Format.Element()), none(o.Format.Scale()), o.Block)
 }
 
-// draw returns the operand as it is stored.
-func (o MatmulOperand) draw(ctx context.Context, s side, seed uint64, extent, k int) (lowp.Operand, error) {
+func (o MatmulOperand) hasGlobal() bool { return o.Format.Scale() == lowp.E4M3 }
+
+// draw returns the operand with K along its rows. The name picks its stream of random numbers.
+func (o MatmulOperand) draw(ctx context.Context, name string, seed uint64, extent, k int) (lowp.Operand, error) {
 	if o.Format == 0 {
-		m, err := newDrawer(o.Fill, seed, s.file, o.Type, mx.Block{Rows: 1, Cols: 1}).matrix(ctx, o.Type.Packed(), extent, k)
-		if err != nil || o.kAcross(s) {
-			return m, err
-		}
-		return transposedMatrix(ctx, m)
+		return newDrawer(o.Fill, seed, name, o.Type, mx.Block{Rows: 1, Cols: 1}).matrix(ctx, o.Type.Packed(), extent, k)
 	}
-	values, err := newDrawer(o.Fill, seed, s.file, o.Format.Element(), o.Block).matrix(ctx, lowp.F32, extent, k)
+	values, err := newDrawer(o.Fill, seed, name, o.Format.Element(), o.Block).matrix(ctx, lowp.F32, extent, k)
 	if err != nil {
 		return nil, err
 	}
@@ -132,10 +130,19 @@ func (o MatmulOperand) draw(ctx context.Context, s side, seed uint64, extent, k 
 	if err == nil {
 		err = mx.QuantizeIntoContext(ctx, &q, values, o.quantizeOptions())
 	}
-	if err != nil || o.kAcross(s) {
-		return q, err
+	return q, err
+}
+
+// stored turns an operand that has K along its rows the way that o stores it.
+func (o MatmulOperand) stored(ctx context.Context, s side, drawn lowp.Operand) (lowp.Operand, error) {
+	q, scaled := drawn.(mx.Matrix)
+	switch {
+	case o.kAcross(s):
+		return drawn, nil
+	case scaled:
+		return transposedScaled(ctx, q)
 	}
-	return transposedScaled(ctx, q)
+	return transposedMatrix(ctx, drawn.(lowp.Matrix))
 }
 
 func transposedMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
@@ -149,13 +156,18 @@ func transposedMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
 func transposedScaled(ctx context.Context, q mx.Matrix) (mx.Matrix, error) {
 	codes, codesErr := transposedMatrix(ctx, q.Codes())
 	scales, scalesErr := transposedMatrix(ctx, q.Scales())
-	t := mx.Wrap(codes, scales, mx.Block{Rows: q.Block().Cols, Cols: q.Block().Rows})
-	if global, divides := q.Global(); divides {
-		t = t.WithGlobalDivisor(global)
-	} else if global != 1 {
-		t = t.WithGlobal(global)
+	return withGlobalOf(q, mx.Wrap(codes, scales, mx.Block{Rows: q.Block().Cols, Cols: q.Block().Rows})), cmp.Or(codesErr, scalesErr)
+}
+
+// withGlobalOf returns t with q's global scale.
+func withGlobalOf(q, t mx.Matrix) mx.Matrix {
+	switch global, divides := q.Global(); {
+	case divides:
+		return t.WithGlobalDivisor(global)
+	case global != 1:
+		return t.WithGlobal(global)
 	}
-	return t, cmp.Or(codesErr, scalesErr)
+	return t
 }
 
 // plan lists the files of a resolved operand.
@@ -166,7 +178,7 @@ func (o MatmulOperand) plan(s side, extent, k, padK int) []plannedFile {
 		if !kAcross {
 			f.Rows, f.Cols, f.PadRows, f.PadCols = k, extent, padK, 0
 		}
-		return plannedFile{f, kAcross != stored}
+		return plannedFile{File: f, transposed: kAcross != stored, kDown: !kAcross}
 	}
 	files := []plannedFile{file(codesSuffix, cmp.Or(o.Type, o.Format.Element()), o.Layout, extent, k, padK, stored)}
 	files[0].C0 = o.C0
@@ -182,20 +194,39 @@ func (o MatmulOperand) plan(s side, extent, k, padK int) []plannedFile {
 		kAcross = s.kAcross || blocksAcross(o.ScaleLayout)
 	}
 	files = append(files, file(scalesSuffix, o.Format.Scale(), o.ScaleLayout, lines, blocks, padBlocks, kAcross))
-	if o.Format == mx.NVFP4 {
+	if o.hasGlobal() {
 		files = append(files, file(globalSuffix, lowp.F32, layout.ND, 1, 1, 0, stored))
 	}
 	return files
 }
 
-// collect puts an operand's parts under their files' names.
-func (s side) collect(data map[string]lowp.Matrix, operand lowp.Operand) {
+// collect adds an operand's parts to their files' stacks.
+func (s side) collect(data map[string][]lowp.Matrix, operand lowp.Operand) {
+	add := func(suffix string, m lowp.Matrix) { data[s.file+suffix] = append(data[s.file+suffix], m) }
 	switch m := operand.(type) {
 	case lowp.Matrix:
-		data[s.file+codesSuffix] = m
+		add(codesSuffix, m)
 	case mx.Matrix:
 		global, _ := m.Global()
-		data[s.file+codesSuffix], data[s.file+scalesSuffix] = m.Codes(), m.Scales()
-		data[s.file+globalSuffix] = lowp.MatrixOf(1, 1, []float32{global})
+		add(codesSuffix, m.Codes())
+		add(scalesSuffix, m.Scales())
+		add(globalSuffix, lowp.MatrixOf(1, 1, []float32{global}))
 	}
+}
+
+// assemble is the inverse of collect, for one matrix of the stacks.
+func (o MatmulOperand) assemble(s side, data map[string][]lowp.Matrix, matrix int) lowp.Operand {
+	codes := data[s.file+codesSuffix][matrix]
+	if o.Format == 0 {
+		return codes
+	}
+	q := mx.Wrap(codes, data[s.file+scalesSuffix][matrix], o.empty(s).(mx.Matrix).Block())
+	if !o.hasGlobal() {
+		return q
+	}
+	global := float32(valueOf(data[s.file+globalSuffix][matrix], 0, 1))
+	if o.Recipe.GlobalDivides() {
+		return q.WithGlobalDivisor(global)
+	}
+	return q.WithGlobal(global)
 }

@@ -68,7 +68,7 @@ func (q Quantize) Write(ctx context.Context, dir string) (QuantizeManifest, erro
 	for _, name := range []string{inputFile, rotatedFile, codesFile, scalesFile, zeroPointsFile, inverseScalesFile, globalFile, amaxFile} {
 		if m, ok := data[name]; ok {
 			f := plannedFile{File: q.describe(name, m)}
-			if err := cmp.Or(ctx.Err(), f.write(ctx, out.Path(name), m)); err != nil {
+			if err := cmp.Or(ctx.Err(), f.write(ctx, out.Path(name), []lowp.Matrix{m}, false)); err != nil {
 				return QuantizeManifest{}, err
 			}
 			written.Files = append(written.Files, f.File)

@@ -14,6 +14,18 @@ func (r Report) MarshalJSON() ([]byte, error) { return json.Marshal(r.wire()) }
 // MarshalJSON returns what lowp check --json prints for one case.
 func (r CheckReport) MarshalJSON() ([]byte, error) { return json.Marshal(r.wire()) }
 
+// MarshalJSON returns what lowp check --json prints for a folder of cases.
+func (r SuiteReport) MarshalJSON() ([]byte, error) {
+	w := report.Suite{Pass: r.Pass(), Cases: each(r.Cases, func(c CaseReport) report.Case {
+		if c.Err != nil {
+			return report.Case{Name: c.Name, Error: c.Err.Error()}
+		}
+		return report.Case{Name: c.Name, Check: c.Report.wire()}
+	})}
+	w.Right, w.Wrong, w.Errors = r.Counts()
+	return json.Marshal(w)
+}
+
 // each converts the items of a slice. The result is never nil, which JSON would write as null.
 func each[T, U any](items []T, convert func(T) U) []U {
 	converted := make([]U, len(items))

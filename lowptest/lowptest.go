@@ -5,6 +5,7 @@
 //	lowptest.Equal(t, got, want)                 // every bit
 //	lowptest.Within(t, got, want, golden.ULP(1)) // or any other tolerance
 //	lowptest.Converted(t, myCast(x), x, mode)    // one rounding, against lowp's
+//	lowptest.Matmul(t, got, a, b, opt)           // a product, with no tolerance to choose
 package lowptest
 
 import (

@@ -24,6 +24,7 @@ type compareFlags struct {
 	inputs    matarg.Comparison
 	wantOrder layout.Order
 	valid     size
+	groups    groupFlags
 	worst     int
 	png       string
 }
@@ -54,6 +55,7 @@ Exit status: 0 pass, 1 fail, 2 bad usage or input.`,
 	parsedFlag(cmd, &f.inputs.Shape, matarg.ParseShape, "shape", "ROWSxCOLS", "with a layout, the shape of the matrix without padding")
 	paddingFlags(cmd, &f.inputs.Options)
 	sizeFlag(cmd, &f.valid, "valid", "compare only so many rows and columns")
+	f.groups.register(cmd)
 	byDefault("10", countFlag(cmd, &f.worst, "worst", "list up to N of the worst elements"))
 	outputFlag(cmd, &f.png, "png", "FILE", "draw a map of the errors")
 	return cmd
@@ -77,6 +79,13 @@ func (f *compareFlags) run(cmd *cobra.Command, gotArg, wantArg string) error {
 		return err
 	}
 	opt := golden.CompareOptions{Tolerance: tolerance, GotLayout: got.Layout, WantLayout: want.Layout, Worst: f.worst}
+	rows := got.Rows()
+	if got.Layout.Type().Valid() {
+		rows = got.Layout.Batch() * got.Layout.Rows()
+	}
+	if opt.Groups, _, err = f.groups.placed(cmd.Context(), rows); err != nil {
+		return err
+	}
 	r, err := golden.CompareContext(cmd.Context(), got.Matrix, want.Matrix, opt)
 	if err != nil {
 		return err

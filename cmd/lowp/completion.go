@@ -91,7 +91,7 @@ func choices(kind string) []string {
 	case "BLOCK":
 		return []string{"1x16", "1x32", "32x1", "1x128", "128x128", "row", "column", "tensor"}
 	case "FILL":
-		return []string{"uniform", "normal", "integer", "spread", "constant", "identity", "codes"}
+		return []string{"uniform", "normal", "integer", "spread", "constant", "identity", "codes", "probe"}
 	case "TOLERANCE":
 		return []string{"bits", "pingpong-fp8", "pingpong-bf16", "mere", "abs", "rel", "combined", "exact", "integer", "mixed"}
 	case "CASE":

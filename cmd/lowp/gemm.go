@@ -13,6 +13,7 @@ import (
 	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/files/describe"
+	"github.com/lowp/lowp/layout"
 )
 
 type gemmReport struct {
@@ -35,6 +36,7 @@ type gemmFlags struct {
 	zeroPoint  string
 	output     string
 	outType    lowp.Type
+	outLayout  layout.Order // of a case
 	accumulate gemm.Accumulation
 	chip       chipFlags
 	mode       lowp.Mode
@@ -46,7 +48,7 @@ type gemmFlags struct {
 func newGemmCommand() *cobra.Command {
 	var f gemmFlags
 	cmd := &cobra.Command{
-		Use:   "gemm A B -o OUT",
+		Use:   "gemm {A B | CASE} -o OUT",
 		Short: "Multiply two matrices, plain or block-scaled",
 		Long: `Compute D = alpha·op(A)·op(B) + beta·C + bias.
 
@@ -54,13 +56,16 @@ A quantised tensor in safetensors or GGUF brings its scales along. Other codes t
 theirs from --a-scales and --b-scales, which lie as their operand is stored; the
 block is the usual one that fits their shape, along K where both ways fit.
 
+A CASE of 'lowp golden matmul' brings the whole product, and a raw OUT is then laid
+out as its golden is.
+
 With --groups, B is a stack with a matrix for each group of A's rows, and rows in no
 group are zero. Two stacks make a batch. Operands of i8, u8, i4 or u4 are summed
 exactly if D or the bias is of integers, or under --accumulate int32.`,
 		Example: `  lowp gemm x.npy model.safetensors:lm_head.weight --trans-b -o y.npy
   lowp gemm a.bin:e4m3:64x256 b.bin:e2m1:256x32 --a-scales sa.bin:e8m0:64x8 \
       --b-scales sb.bin:e8m0:8x32 --accumulate exact --out-type bf16 -o d.bin`,
-		Args: exactArgs("A", "B"),
+		Args: caseOr("A", "B"),
 		RunE: f.run,
 	}
 	f.register(cmd)
@@ -77,13 +82,14 @@ exactly if D or the bias is of integers, or under --accumulate int32.`,
 	return cmd
 }
 
-func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
-	if err := f.chip.apply(cmd, &f.accumulate); err != nil {
-		return err
+// read returns the product of a case, or of two operands and the flags.
+func (f *gemmFlags) read(cmd *cobra.Command, args []string) (productCall, error) {
+	if len(args) == 1 {
+		return f.loadCase(cmd, args[0])
 	}
 	ctx := cmd.Context()
 	if err := matarg.CheckOutputFile(ctx, f.output, slices.Concat(f.inputs(ctx, args[0], args[1]), f.groups.files(), []string{f.zeroPoint})...); err != nil {
-		return err
+		return productCall{}, err
 	}
 	f.a.Numbers = f.accumulate == gemm.Int32 || !f.outType.IsFloat()
 	f.b.Numbers = f.a.Numbers
@@ -91,6 +97,15 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 	if err == nil && f.zeroPoint != "" {
 		call.opt.ZeroPoint, err = matarg.ReadMatrix(ctx, f.zeroPoint)
 	}
+	return call, err
+}
+
+func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
+	if err := f.chip.apply(cmd, &f.accumulate); err != nil {
+		return err
+	}
+	ctx := cmd.Context()
+	call, err := f.read(cmd, args)
 	if err != nil {
 		return err
 	}
@@ -114,7 +129,10 @@ func (f *gemmFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	result := matarg.Array{Matrix: d}
+	var result matarg.Array
+	if result.Matrix, err = inLayout(d, f.outLayout); err != nil {
+		return err
+	}
 	if call.depth > 0 {
 		result.Shape = []int{call.depth, r.M / call.depth, r.N}
 	}

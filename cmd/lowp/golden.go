@@ -12,7 +12,7 @@ func newGoldenCommand() *cobra.Command {
 		Short: "Write test inputs and the results that a kernel should give",
 		Long: `Write a folder of inputs and expected results for a kernel's test. The
 same command writes the same bytes on every machine. Check the kernel's output
-with 'lowp compare'.
+with 'lowp check'.
 
 The folder is made if need be. A second run replaces the files of the first, and
 never changes any other file.`,

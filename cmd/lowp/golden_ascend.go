@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp/cmd/lowp/internal/termtext"
+	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/golden/ascend"
 )
 
@@ -97,6 +98,8 @@ its expect_result.`,
 	}
 	required(outputFlag(cmd, &dir, "output", "DIR", "the folder to write in"))
 	byDefault("standard", namedFlag(cmd, &opt.Reference, ascend.ParseReference, "reference", "REFERENCE", "the arithmetic of the goldens"))
+	parsedFlag(cmd, &opt.Fill, golden.ParseFill, "fill", "FILL", "draw the inputs as 'lowp golden matmul' does, in place of the test's; probe lets a device be compared with ==")
+	cmd.Flags().BoolVar(&opt.Poison, "poison", false, "fill the gaps up to lda, ldb and ldc, and the scales' padding, with NaNs and large values")
 	workersFlag(cmd, &opt.Workers)
 	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 
@@ -21,6 +22,8 @@ type goldenMatmulFlags struct {
 	m      golden.Matmul
 	both   golden.MatmulOperand // what A and B have unless their own flags say otherwise
 	chip   chipFlags
+	groups groupFlags
+	batch  int
 	beta   *float32
 	preset string
 	cases  []string
@@ -30,7 +33,7 @@ type goldenMatmulFlags struct {
 }
 
 // presetFlags are the flags that can go with --preset. The first three need it.
-var presetFlags = []string{"case", "fnuz", "list", "preset", "seed", "accumulate", "promote", "split-k", "split-align", "c-after", "output", "json"}
+var presetFlags = []string{"case", "fnuz", "list", "preset", "fill", "seed", "accumulate", "promote", "split-k", "split-align", "c-after", "output", "json"}
 
 func newGoldenMatmulCommand() *cobra.Command {
 	var f goldenMatmulFlags
@@ -47,8 +50,17 @@ nvfp4, ...). A layout applies to the matrix as stored; see 'lowp layout --help'.
 Fills, with their default numbers:
   uniform:-1:1  normal:0:1  integer:-2:2  constant:1  identity
   spread:-4:4   uniform times a power of two that differs from block to block
-  codes         every finite code, equally likely`,
-		Example: `  lowp golden matmul -m 100 -n 64 -k 160 --type mxfp8 --trans-b -o case
+  codes         every finite code, equally likely
+  probe:24      nearly every code, yet every order of summation on an accumulator of
+                so many bits gives the golden; FP8 on Ada and Hopper needs probe:14
+
+With --groups, B, the bias and the column scales are stacks, and -m may be left out.
+Integer operands with an integer D or bias, or with row or column scales, make an
+integer product, whose sums are exact.`,
+		Example: `  lowp golden matmul -m 100 -n 64 -k 160 --type mxfp8 --fill probe -o probe
+  lowp golden matmul --groups 5,5,24 -n 64 -k 128 --type mxfp4 --trans-b --fill probe -o moe
+  lowp golden matmul -m 32 -n 32 -k 256 --type i8 --bias --col-scale --out-type i8 -o int8
+  lowp golden matmul -m 100 -n 64 -k 160 --type mxfp8 --trans-b -o case
   lowp golden matmul -m 48 -n 80 -k 96 --type mxfp4 --pad-k 64 --a-layout nz --b-layout zn \
       --a-scale-layout scale-zz --b-scale-layout scale-nn --out-layout nz-acc -o ascend
   lowp golden matmul --preset pingpong --fnuz --case fp8_128x4096x4096 -o amd
@@ -69,14 +81,21 @@ Fills, with their default numbers:
 	matmulOperandFlags(cmd, &f.m.A, "A", "M", "KxM")
 	matmulOperandFlags(cmd, &f.m.B, "B", "N", "NxK")
 	countFlag(cmd, &f.m.PadK, "pad-k", "pad K with zeros to a multiple of N in the files of A, B and their scales")
+	flags.BoolVar(&f.m.Poison, "poison", false, "fill the inputs' padding with NaNs and large values, so that a kernel that uses it fails")
+	f.groups.register(cmd)
+	countFlag(cmd, &f.batch, "batch", "N products of this shape, whose As and Ds lie one above the other")
 	byDefault("1", parsedFlag(cmd, &f.m.Alpha, parseFloat32, "alpha", "X", "the factor of the product"))
 	byDefault("0", parsedFlag(cmd, &f.beta, parseFloat32, "beta", "X", "the factor of C; unless it is 0, write c.bin"))
-	flags.BoolVar(&f.m.Bias, "bias", false, "add a float32 bias to each column, and write bias.bin")
+	flags.BoolVar(&f.m.Bias, "bias", false, "add a bias to each column, and write bias.bin")
+	typeFlag(cmd, &f.m.BiasType, "bias-type", "the type of the bias (default: f32, or i32 in an integer product)")
+	flags.BoolVar(&f.m.RowScale, "row-scale", false, "scale each row of the product, and write row_scale.bin")
+	flags.BoolVar(&f.m.ColScale, "col-scale", false, "scale each column, and write col_scale.bin")
+	flags.BoolVar(&f.m.ZeroPoint, "zero-point", false, "add a whole number to each column of an integer D, and write zero_point.bin")
 	parsedFlag(cmd, &f.m.CFill, golden.ParseFill, "c-fill", "FILL", "the values of C and the bias (default: A's fill if that is integer, else uniform)")
 	byDefault("f32", typeFlag(cmd, &f.m.OutType, "out-type", "the type of C and D"))
 	byDefault("nd", layoutFlag(cmd, &f.m.OutLayout, "out-layout", "the layout of C and D"))
 	roundingFlags(cmd, &f.m.Rounding, &f.m.Saturate)
-	byDefault("exact", parsedFlag(cmd, &f.m.Accumulate, gemm.ParseAccumulation, "accumulate", "exact|CHIP", "how products are summed: exact, or a chip such as h100"))
+	byDefault("exact", parsedFlag(cmd, &f.m.Accumulate, gemm.ParseAccumulation, "accumulate", "exact|CHIP", "how products are summed: exact, int32, or a chip such as h100"))
 	f.chip.register(cmd)
 	epilogueFlag(cmd, &f.m.Epilogue)
 	parsedFlag(cmd, &f.preset, parseMatmulPreset, "preset", "pingpong", "write a suite, one folder a case")
@@ -128,6 +147,9 @@ func (f *goldenMatmulFlags) run(cmd *cobra.Command) error {
 	if f.preset != "" {
 		return f.runPreset(cmd)
 	}
+	if err := f.placeGroups(cmd); err != nil {
+		return err
+	}
 	f.m.Beta = *f.beta
 	operands := []*golden.MatmulOperand{&f.m.A, &f.m.B}
 	for _, o := range operands {
@@ -150,11 +172,29 @@ func (f *goldenMatmulFlags) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	warn(cmd, f.m.Warnings()...)
 	return report(cmd, matmulReport{f.output, manifest}, func(w io.Writer) {
 		for _, file := range manifest.Files {
-			fmt.Fprintf(w, "%s\t%v\t%dx%d\t%v\t%d bytes\n", file.Name, file.Type, file.Rows, file.Cols, file.Layout, file.Bytes)
+			shape := []int{file.Batch, file.Rows, file.Cols}
+			fmt.Fprintf(w, "%s\t%v\t%s\t%v\t%d bytes\n", file.Name, file.Type, shapeText(shape[1-min(file.Batch, 1):]), file.Layout, file.Bytes)
 		}
 	})
+}
+
+// placeGroups gives the case its groups, and its M if they imply that.
+func (f *goldenMatmulFlags) placeGroups(cmd *cobra.Command) (err error) {
+	const maxBatch = 1 << 20
+	switch given := cmd.Flags().Changed; {
+	case given("batch") && (f.groups.given() || f.batch < 1 || f.batch > maxBatch || f.m.M > math.MaxInt32/f.batch):
+		return usageError(cmd, fmt.Errorf("--batch takes no other groups, and is from 1 to %d with fewer than 2^31 rows in all", maxBatch))
+	case given("batch"):
+		f.m.Groups, f.m.M = &golden.Groups{Counts: slices.Repeat([]int{f.m.M}, f.batch)}, f.batch*f.m.M
+		return nil
+	case !given("m"):
+		f.m.M = -1
+	}
+	f.m.Groups, f.m.M, err = f.groups.placed(cmd.Context(), f.m.M)
+	return err
 }
 
 func (f *goldenMatmulFlags) checkCombination(flags *pflag.FlagSet) (err error) {
@@ -173,7 +213,7 @@ func (f *goldenMatmulFlags) checkCombination(flags *pflag.FlagSet) (err error) {
 		return errors.New("missing --output DIR")
 	case f.preset != "":
 		return nil
-	case !flags.Changed("m") || !flags.Changed("n") || !flags.Changed("k"):
+	case !flags.Changed("m") && !f.groups.given() || !flags.Changed("n") || !flags.Changed("k"):
 		return errors.New("give -m, -n and -k, or --preset")
 	case flags.Changed("c-fill") && !flags.Changed("beta") && !flags.Changed("bias"):
 		return errors.New("--c-fill needs --beta or --bias")

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -16,9 +17,13 @@ import (
 
 func TestGoldenMatmulFlags(t *testing.T) {
 	t.Chdir(t.TempDir())
-	got := runJSON[golden.MatmulManifest](t, words(`golden matmul -m 3 -n 5 -k 70 --type mxfp8 --b-type nvfp4 --fill normal --a-fill integer:0:3
+	r := run(t, words(`golden matmul --json -m 3 -n 5 -k 70 --type mxfp8 --b-type nvfp4 --fill normal --a-fill integer:0:3
 		--seed 9 --rule rceil --recipe torchao --trans-a --a-layout zn --a-c0 16 --a-scale-layout scale-a-dn --b-block 2x16 --b-scale-layout 128x4
 		--pad-k 64 --alpha 0 --beta 2 --bias --out-type bf16 --out-layout nz --round rtz --saturate --epilogue cshuffle -o case`)...)
+	var got golden.MatmulManifest
+	if err := json.Unmarshal([]byte(r.stdout), &got); err != nil {
+		t.Fatalf("%v in %+v", err, r)
+	}
 	integer, _ := golden.ParseFill("integer:0:3")
 	normal, _ := golden.ParseFill("normal")
 	want, err := golden.Matmul{

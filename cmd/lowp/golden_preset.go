@@ -61,6 +61,9 @@ func (f *goldenMatmulFlags) runPreset(cmd *cobra.Command) error {
 	cases = slices.DeleteFunc(cases, func(m golden.Matmul) bool { return cmd.Flags().Changed("case") && !slices.Contains(f.cases, m.Name) })
 	for i := range cases {
 		cases[i].Seed, cases[i].Accumulate = f.m.Seed, f.m.Accumulate
+		if fill := f.both.Fill; fill != (golden.Fill{}) {
+			cases[i].A.Fill, cases[i].B.Fill = fill, fill
+		}
 	}
 	text := func(w io.Writer) {
 		for _, m := range cases {

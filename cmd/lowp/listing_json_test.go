@@ -21,14 +21,16 @@ var reports = map[string]struct {
 	typ   reflect.Type
 	lines []string
 }{
-	"--version":  {reflect.TypeFor[versionReport](), []string{"--version"}},
-	"convert":    {reflect.TypeFor[convertReport](), []string{"convert x.npy --to e4m3 --counts -o o.bin", "convert scalar.npy --to e4m3 -o o.bin"}},
-	"quantize":   {reflect.TypeFor[checkpoint.Report](), []string{"quantize model --to nvfp4 --exclude up -o q", "quantize scalar.npy --to mxfp8 -o o.safetensors"}},
-	"dequantize": {reflect.TypeFor[checkpoint.Report](), []string{"dequantize model-fp8 -o o.safetensors"}},
-	"gemm":       {reflect.TypeFor[gemmReport](), []string{"gemm x.npy w.npy --trans-b -o d.npy"}},
-	"identify":   {reflect.TypeFor[identifyReport](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
-	"layout":     {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
-	"compare":    {reflect.TypeFor[wire.Comparison](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
+	"--version":   {reflect.TypeFor[versionReport](), []string{"--version"}},
+	"convert":     {reflect.TypeFor[convertReport](), []string{"convert x.npy --to e4m3 --counts -o o.bin", "convert scalar.npy --to e4m3 -o o.bin"}},
+	"quantize":    {reflect.TypeFor[checkpoint.Report](), []string{"quantize model --to nvfp4 --exclude up -o q", "quantize scalar.npy --to mxfp8 -o o.safetensors"}},
+	"dequantize":  {reflect.TypeFor[checkpoint.Report](), []string{"dequantize model-fp8 -o o.safetensors"}},
+	"gemm":        {reflect.TypeFor[gemmReport](), []string{"gemm x.npy w.npy --trans-b -o d.npy"}},
+	"identify":    {reflect.TypeFor[identifyReport](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
+	"check":       {reflect.TypeFor[wire.Check](), []string{"check probe probe/golden.bin", "check probe zeros.bin"}},
+	"check CASES": {reflect.TypeFor[wire.Suite](), nil},
+	"layout":      {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
+	"compare":     {reflect.TypeFor[wire.Comparison](), []string{"compare x.npy w.npy", "compare x.npy model.safetensors:up.weight --mere 0.1"}},
 
 	"inspect FILE":           {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
 	"inspect FILE --compare": {reflect.TypeFor[checkpoint.Survey](), []string{"inspect model --to nvfp4 --search"}},
@@ -49,12 +51,14 @@ var reports = map[string]struct {
 	"golden matmul":          {reflect.TypeFor[matmulReport](), []string{"golden matmul -m 2 -n 2 -k 32 --type mxfp4 --rule ceil -o g"}},
 	"golden matmul --preset": {reflect.TypeFor[presetReport](), []string{"golden matmul --preset pingpong --case bf16_16x4096x4096 -o p"}},
 	"golden matmul --list":   {reflect.TypeFor[presetListReport](), []string{"golden matmul --preset pingpong --list"}},
-	"golden quantize":        {reflect.TypeFor[goldenQuantizeReport](), []string{"golden quantize --to mxfp8 --shape 40x2 --groups 8,40 -o q"}},
+	"golden quantize":        {reflect.TypeFor[goldenQuantizeReport](), []string{"golden quantize --to mxfp8 --shape 40x2 --groups 8,40 -o quantized"}},
 }
 
 func reportFacts(t *testing.T) (facts []string) {
 	enterExampleFolder(t)
 	saveTensor(t, "scalar.npy", loadMatrix(t, "x.npy").Sub(0, 0, 1, 1), []int{}...)
+	mustRun(t, words("golden matmul --batch 2 -m 2 -n 4 -k 32 --type bf16 --fill probe -o probe")...)
+	writeFile(t, "zeros.bin", make([]byte, 64))
 	for _, cmd := range tree(newRootCommand()) {
 		name := strings.TrimPrefix(cmd.CommandPath(), "lowp ")
 		_, listed := reports[name]

@@ -15,6 +15,7 @@ import (
 // commands returns every command of lowp.
 func commands() []*cobra.Command {
 	return []*cobra.Command{
+		newCheckCommand(),
 		newCompareCommand(),
 		newConvertCommand(),
 		newQuantizeCommand(),

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/golden"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -67,18 +68,23 @@ type LtData struct {
 type LtRunOptions struct {
 	Reference Reference `json:"reference"`
 	Workers   int       `json:"-"` // 0 is GOMAXPROCS; the result does not depend on it
+
+	// Fill, unless it is zero, draws A, B and C in place of the vendor's generator. It is mostly a [golden.Probe].
+	Fill golden.Fill `json:"fill,omitzero"`
+	// Poison fills the gaps up to the leading dimensions, and the scale that pads an odd number of blocks, as [golden.Matmul.Poison] does.
+	Poison bool `json:"poison,omitempty"`
 }
 
 func (opt LtRunOptions) check() error {
 	_, err := parallel.Workers(opt.Workers)
-	return cmp.Or(err, references.Check(opt.Reference))
+	return cmp.Or(err, references.Check(opt.Reference), opt.checkFill())
 }
 
 // maxCaseBuffer is the most elements that a buffer of a case may have.
 const maxCaseBuffer = 1 << 28
 
-// Run makes the inputs that the vendor's test makes for c, byte for byte, and
-// computes the result. If the test's call fails, the error wraps its [Status];
+// Run makes the inputs that the vendor's test makes for c, byte for byte, unless
+// opt has a Fill or Poison, and computes the result. If the test's call fails, the error wraps its [Status];
 // such a case has no data, and nor has an empty one. Run does not look at Expect.
 //
 // It refuses a case with a buffer of over 2^28 elements, with an error that wraps
@@ -96,6 +102,12 @@ func (c LtCase) Run(ctx context.Context, opt LtRunOptions) (LtData, error) {
 	}
 	call := c.call()
 	data, err := c.inputs(ctx, call)
+	if err == nil && opt.Fill != (golden.Fill{}) {
+		err = c.refill(ctx, &data, opt.Fill)
+	}
+	if err == nil && opt.Poison {
+		err = c.poison(ctx, &data, call)
+	}
 	if err != nil {
 		return LtData{}, err
 	}

@@ -146,7 +146,7 @@ func (c *ltCall) checkMemory() error {
 			return err
 		}
 	}
-	if err := (LtRunOptions{c.Reference, c.Workers}).check(); err != nil {
+	if err := (LtRunOptions{Reference: c.Reference, Workers: c.Workers}).check(); err != nil {
 		return fmt.Errorf("%w: %w", StatusInvalidValue, err)
 	}
 	return nil

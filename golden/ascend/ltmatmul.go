@@ -85,19 +85,23 @@ func (c *ltCall) run(ctx context.Context) (err error) {
 }
 
 func (c *ltCall) standard(ctx context.Context, d lowp.Matrix) error {
-	a, err := ltOperand(c.a, c.ScalesA, c.TransA)
+	a, b, opt, err := c.product()
 	if err != nil {
 		return err
 	}
-	b, err := ltOperand(c.b, c.ScalesB, !c.TransB)
-	if err != nil {
-		return err
-	}
-	opt := gemm.Options{TransA: c.TransA, TransB: c.TransB, Alpha: c.Alpha, Accumulate: gemm.Exact, Workers: c.Workers}
+	return gemm.Mul(ctx, d, a, b, opt)
+}
+
+// product returns the call's arguments as package gemm takes them.
+func (c *ltCall) product() (a, b lowp.Operand, opt gemm.Options, err error) {
+	opt = gemm.Options{TransA: c.TransA, TransB: c.TransB, Alpha: c.Alpha, Accumulate: gemm.Exact, Workers: c.Workers}
 	if c.Beta != 0 {
 		opt.Beta, opt.C = c.Beta, c.C
 	}
-	return gemm.Mul(ctx, d, a, b, opt)
+	if a, err = ltOperand(c.a, c.ScalesA, c.TransA); err == nil {
+		b, err = ltOperand(c.b, c.ScalesB, !c.TransB)
+	}
+	return a, b, opt, err
 }
 
 // ltOperand joins an MX operand to its scales. If K runs down the stored matrix

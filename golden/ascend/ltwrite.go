@@ -14,12 +14,12 @@ import (
 	"github.com/lowp/lowp/internal/files/outdir"
 )
 
-const ltFormat, ltVersion = "lowp-golden-ltmatmul", 1
+const ltFormat, ltVersion = "lowp-golden-ltmatmul", 2
 
 // LtManifest is the manifest.json that [WriteLtCases] writes.
 type LtManifest struct {
 	Format     string       `json:"format"`  // "lowp-golden-ltmatmul"
-	Version    int          `json:"version"` // 1; it rises if the same parameters ever give other files
+	Version    int          `json:"version"` // 1, or 2 with a fill or poison
 	Parameters LtRunOptions `json:"parameters"`
 	Cases      []LtEntry    `json:"cases"`
 }
@@ -63,7 +63,10 @@ func WriteLtCases(ctx context.Context, dir string, cases []LtCase, opt LtRunOpti
 	if err := opt.check(); err != nil {
 		return LtManifest{}, err
 	}
-	m := LtManifest{Format: ltFormat, Version: ltVersion, Parameters: LtRunOptions{Reference: opt.Reference}, Cases: make([]LtEntry, len(cases))}
+	m := LtManifest{Format: ltFormat, Version: 1, Parameters: opt, Cases: make([]LtEntry, len(cases))}
+	if m.Parameters.Workers = 0; opt.Poison || opt.Fill != (golden.Fill{}) {
+		m.Version = ltVersion
+	}
 	names := caseNames{}
 	for i, c := range cases {
 		err := names.add(c.Name, fmt.Sprintf("case %d", i+1))
