@@ -32,10 +32,9 @@ type quantizer struct {
 	searcher           *searcher     // nil unless scales are searched for
 }
 
-// workspace is one goroutine's memory.
+// workspace is one goroutine's memory. With no pointer in it, Go starts it on a cache line.
 type workspace struct {
 	values, blocks, spread, spare [piece]float32
-	search                        *searchSpace
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
@@ -51,21 +52,22 @@ func newSearcher(s *scaler) *searcher {
 
 // searchSpace is the memory of one goroutine's searches. Most arrays have an entry for each block of a group.
 type searchSpace struct {
-	usual, trial, best [piece]int32   // codes of scales
-	steps, inverses    [piece]float32 // the trial scales' values, and what divides elements by them
-	errors, toBeat     [piece]float64
-	amax               [piece]float32
-	sums, rounded      [piece]float32
-	bytes              [piece]byte
+	usual, trial, best    [piece]int32   // codes of scales
+	steps, inverses       [piece]float32 // the trial scales' values, and what divides elements by them
+	errors, toBeat        [piece]float64
+	amax                  [piece]float32
+	sums, scaled, rounded [piece]float32
+	bytes                 [piece]byte
 }
+
+var searchSpaces = sync.Pool{New: func() any { return new(searchSpace) }}
 
 // search is the method's scale, followed by the search. It changes the scales
 // and the factors of only those blocks that gain.
 func (q *quantizer) search(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, scales []byte, blocks []float32) {
-	if w.search == nil {
-		w.search = new(searchSpace)
-	}
-	s, n, bits := w.search, len(blocks), q.scales.Type.Bits()
+	s := searchSpaces.Get().(*searchSpace)
+	defer searchSpaces.Put(s)
+	n, bits := len(blocks), q.scales.Type.Bits()
 	copy(s.amax[:], blocks)
 	q.method.scale(&q.scaler, scales, blocks)
 	usual, trial, best, toBeat := s.usual[:n], s.trial[:n], s.best[:n], s.toBeat[:n]
@@ -74,13 +76,13 @@ func (q *quantizer) search(ctx context.Context, w *workspace, g parallel.Rectang
 	}
 	copy(best, usual)
 	size := float64(g.Rows) * float64(min(q.width, g.Cols))
-	for i, e := range q.squaredErrors(ctx, w, g, values, usual) {
+	for i, e := range q.squaredErrors(ctx, w, s, g, values, usual) {
 		step := float64(s.steps[i])
 		toBeat[i] = clearlyBelow(e*float64(step*step), size, float64(s.amax[i]), step)
 	}
 	for _, offset := range q.searcher.offsets {
 		q.searcher.shift(trial, usual, offset)
-		keepBetter(best, toBeat, trial, q.squaredErrors(ctx, w, g, values, trial), s.steps[:])
+		keepBetter(best, toBeat, trial, q.squaredErrors(ctx, w, s, g, values, trial), s.steps[:])
 	}
 	for i, step := range q.stepsOf(s, best) {
 		if best[i] != usual[i] {
@@ -143,8 +145,7 @@ var ones = slices.Repeat([]float32{1}, piece)
 
 // squaredErrors returns the sum of each block's squared errors under a scale, in
 // units of that scale squared. The order of the sums is the same on every machine.
-func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
-	s := w.search
+func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, s *searchSpace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
 	inverses, totals := s.inverses[:len(codes)], s.errors[:len(codes)]
 	copy(inverses, ones)
 	if kernel.Div(inverses, q.stepsOf(s, codes)); q.unit != 1 {
@@ -174,9 +175,9 @@ func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.
 		case fused:
 			q.searcher.grid.AddErrors(sums, x, factors)
 		case byRun:
-			kernel.AddRuns(sums, q.squares(w, x, factors))
+			kernel.AddRuns(sums, q.squares(s, x, factors))
 		default:
-			kernel.Add(sums[:len(x)], q.squares(w, x, factors))
+			kernel.Add(sums[:len(x)], q.squares(s, x, factors))
 		}
 		if pieces++; pieces%64 == 0 {
 			drain(totals, sums, perBlock)
@@ -192,11 +193,11 @@ func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, g parallel.
 }
 
 // squares returns the squared error of rounding each element times its factor, for any type of element.
-func (q *quantizer) squares(w *workspace, values, factors []float32) []float32 {
-	x, rounded := w.spare[:copy(w.spare[:], values)], w.search.rounded[:len(values)]
+func (q *quantizer) squares(s *searchSpace, values, factors []float32) []float32 {
+	x, rounded := s.scaled[:copy(s.scaled[:], values)], s.rounded[:len(values)]
 	kernel.Mul(x, factors)
-	narrow(&q.searcher.nearest, w.search.bytes[:], x, 0)
-	convert.Widener(q.element.Unpacked()).Bytes(rounded, w.search.bytes[:])
+	narrow(&q.searcher.nearest, s.bytes[:], x, 0)
+	convert.Widener(q.element.Unpacked()).Bytes(rounded, s.bytes[:])
 	kernel.Scale(rounded, -1)
 	kernel.Add(x, rounded)
 	kernel.Mul(x, x)

@@ -131,7 +131,7 @@ func TestSearchOnRealWeights(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
+	t.Cleanup(func() { _ = file.Close() })
 	for _, tensor := range file.Tensors() {
 		src, err := tensor.Read()
 		if err != nil {
