@@ -89,7 +89,7 @@ func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
 }
 
 func widenBF16Vector(dst []float32, src []uint16) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		widenBF16AVX512(dst, src)
 		return
 	}
@@ -97,7 +97,7 @@ func widenBF16Vector(dst []float32, src []uint16) {
 }
 
 func widenF16Vector(dst []float32, src []uint16) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		widenF16AVX512(dst, src)
 		return
 	}
@@ -129,7 +129,7 @@ func keepLargerVector(acc []float32, x []float32) {
 }
 
 func largestVector(dst []float32, src []float32, run int) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		largestAVX512(dst, src, run)
 		return
 	}
@@ -153,7 +153,7 @@ func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int)
 }
 
 func scaleRuns32Vector(x []float32, factors []float32, run int) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		scaleRuns32AVX512(x, factors, run)
 		return
 	}

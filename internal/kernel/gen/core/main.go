@@ -61,6 +61,9 @@ func main() {
 
 var declaration = regexp.MustCompile(`(?m)^func (\w+?)(?:AVX\d+|AVXVNNI|Vector)\((.*)\)$`)
 
+// quantizing matches the kernels that a quantiser runs.
+var quantizing = regexp.MustCompile(`^(narrow|largest|scaleRuns32|widenB?F16)`)
+
 // forward turns the declaration of a portable kernel into the function that calls
 // it, or its AVX-512 form if it has one. That set must have been generated first.
 func forward(line string) string {
@@ -74,7 +77,7 @@ func forward(line string) string {
 	body := "\t%[1]sAVX2(%[3]s)\n"
 	if strings.Contains(string(forms), "func "+parts[1]+"AVX512(") {
 		feature := "AVX512"
-		if strings.HasPrefix(parts[1], "narrow") {
+		if quantizing.MatchString(parts[1]) {
 			feature = "VNNI512" // on Skylake these gain nothing, and lower the clock for the kernels around them
 		}
 		body = "\tif Has(" + feature + ") {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
