@@ -77,7 +77,7 @@ func (f *checkFlags) run(cmd *cobra.Command, dir, got string) error {
 		check = ascend.CheckCase
 	case errors.Is(err, fs.ErrNotExist):
 		check = nil
-	case format == "lowp-golden-matmul" && !isRawFile(got):
+	case format == "lowp-golden-matmul" && !isRawFile(ctx, got):
 		check = checkArgument
 	}
 	if check == nil {

@@ -107,21 +107,21 @@ func inLayout(d lowp.Matrix, order layout.Order) (lowp.Matrix, error) {
 	return l.Pack(d)
 }
 
-// isRawFile reports whether an argument is a folder, or a file that by its name has no header.
-func isRawFile(arg string) bool {
+// isRawFile reports whether an argument is a folder, or a file that by its name and content has no header.
+func isRawFile(ctx context.Context, arg string) bool {
 	info, err := os.Stat(arg)
-	return err == nil && (info.IsDir() || info.Mode().IsRegular() && container.Of(arg) == container.Raw)
+	return err == nil && (info.IsDir() || info.Mode().IsRegular() && container.Of(arg) == container.Raw && !matarg.HasHeader(ctx, arg))
 }
 
-// readResult reads a kernel's result on a case. A raw file or a pipe is laid out as the golden is, and any other matrix is row-major.
+// readResult reads a kernel's result on a case. Raw bytes, in a file or a pipe, are laid out as the golden is, and any other matrix is row-major.
 func readResult(ctx context.Context, m golden.MatmulManifest, arg string) (lowp.Matrix, error) {
 	f, err := m.File("golden.bin")
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
 	switch _, missing := os.Stat(arg); {
-	case arg == "-" || missing == nil && container.Of(arg) == container.Raw:
-	case missing != nil && !strings.Contains(filepath.Base(arg), ":"):
+	case (arg == "-" || missing == nil && container.Of(arg) == container.Raw) && !matarg.HasHeader(ctx, arg):
+	case missing != nil && !matarg.IsStandardInput(arg) && !strings.Contains(filepath.Base(arg), ":"):
 		return lowp.Matrix{}, fmt.Errorf("the result: %w", missing)
 	default:
 		a, err := matarg.Read(ctx, arg)

@@ -63,3 +63,16 @@ func TestReportsAndRefusalsOnPipes(t *testing.T) {
 		t.Errorf("the folder had %s\nand has %s", before, after)
 	}
 }
+
+func TestCheckKnowsAResultByItsContent(t *testing.T) {
+	t.Chdir(t.TempDir())
+	mustRun(t, words("golden matmul -m 5 -n 7 -k 32 --type e4m3 -o case")...)
+	for _, script := range []string{
+		"lowp gemm case -o - | lowp check case -", "lowp gemm case -o -.npy | lowp check case -",
+		"lowp gemm case -o -.safetensors >got.dat; lowp check case got.dat", "lowp gemm case -o -.npy | lowp identify case /dev/stdin",
+	} {
+		if r := shell(t, script).wait(); r.status != exitOK {
+			t.Errorf("%s: %+v", script, r)
+		}
+	}
+}

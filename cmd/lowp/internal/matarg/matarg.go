@@ -81,6 +81,12 @@ func mayBeRaw(path string) bool {
 	return container.Of(path) == container.Raw && (path == "-" || err != nil || !info.IsDir())
 }
 
+// HasHeader reports whether a file or a pipe is of a kind that lowp reads with no type or shape.
+func HasHeader(ctx context.Context, path string) bool {
+	f, err := openWithHeader(ctx, path)
+	return err == nil && f.Close() == nil
+}
+
 // IsStandardInput reports whether an argument's file is "-".
 func IsStandardInput(arg string) bool {
 	return arg == "-" || strings.HasPrefix(arg, "-:") || strings.HasPrefix(arg, "-[")
