@@ -19,7 +19,8 @@ import (
 // isNarrow reports whether a tensor's elements could be codes, or words of packed codes.
 func (t Tensor) isNarrow() bool { return slices.Contains(narrowDtypes, t.codes.dtype) || t.typ == 0 }
 
-// quantWords matches the last component of a name that belongs to some quantisation.
+// quantWords matches the last component of a name that belongs to some
+// quantisation, such as pre_quant_scale or weight_g_idx.
 var quantWords = regexp.MustCompile(`(?i)scal(e|ing)|zero|a(bs)?max|quant_|_quant|codebook|smooth|lora|g_idx|bitmask|(^|[._])(zp|sf|lut|offsets?|shift|perm|scb)$`)
 
 // markerWords matches a name or a key of the metadata that describes some
