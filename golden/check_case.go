@@ -21,13 +21,18 @@ import (
 
 // caseCheckers has the check of each kind of case, by its manifest's format.
 var caseCheckers = map[string]func(ctx context.Context, dir, got string, opt CheckOptions) (CheckReport, error){
-	matmulFormat: checkMatmul,
+	matmulFormat:   checkMatmul,
+	quantizeFormat: checkQuantize,
 }
 
 // CheckCase is [Check] for the case in a folder, and for a kernel's result in the
 // raw file got, which has the type and the layout of the case's golden. If got is a
 // folder, the result is got.bin in it. A probe case demands equality. The inputs are
 // read only if the result differs from the golden.
+//
+// For the case of a [Quantize], got is a folder with the kernel's outputs under the
+// names that [Quantize.Write] gives them, or the file of its codes alone. The case's own
+// folder stands for its subfolder got. Of opt only Worst applies.
 func CheckCase(ctx context.Context, dir, got string, opt CheckOptions) (CheckReport, error) {
 	format, err := manifest.Format(dir)
 	if err := cmp.Or(parallel.CheckContext(ctx), err); err != nil {

@@ -38,6 +38,9 @@ The verdict is the strongest that holds: exact, equal to a chip's order, inside
 the error bound of the accumulator, or wrong. A case written with --fill probe
 demands equality. For a wrong result it names a fault that reproduces the failures.
 
+For a quantiser's case GOT is a folder with codes.bin and scales.bin, or the file
+of codes alone, and the cause is the rule, profile or rounding that they follow.
+
 CASE may also be a folder of cases. GOT is then a folder with NAME.bin or
 NAME/got.bin for each, and may be CASE itself.
 
