@@ -142,6 +142,52 @@ func TestBugsWrittenBlind(t *testing.T) {
 					return math.Trunc(float64(float32(sum)*k.ColScale.Value(0, col))) + float64(k.ZeroPoint.Value(0, col))
 				}
 			}},
+		{name: "K is rounded down to whole tiles of 128", on: mixed, want: kinds("k-dropped"),
+			plant: keep(func(_, _, i int) bool { return i < 256 })},
+		{name: "a vector load loses its last lane", on: fp8, want: kinds("k-dropped"),
+			plant: keep(func(_, _, i int) bool { return i%16 != 15 })},
+		{name: "B's pointer is never advanced along K", on: fp8, want: kinds("k-misread"),
+			plant: decodeB(func(o *kernelOperand, line, i int) float32 { return o.Codes.Value(line, i%64) })},
+		{name: "B's rows are taken to be padded to 64", on: halves, want: kinds("operand-layout", "k-misread", "padding"),
+			plant: decodeB(func(o *kernelOperand, line, i int) float32 { return o.Codes.ValueAt(line*384 + i) })},
+		{name: "shared memory is swizzled on the way in only", on: fp8, want: kinds("operand-layout", "k-misread"),
+			plant: decodeB(func(o *kernelOperand, line, i int) float32 { return o.Codes.Value(line, i^line%8*16) })},
+		{name: "the scales are prefetched a tile too far", on: tiles, want: kinds("scale-shifted"),
+			plant: scaleAt(true, func(line, i int) (int, int) { return line, min(i+128, 383) })},
+		{name: "the two scales in a 16-bit load are exchanged", on: mxfp6, want: kinds("scale-swapped", "scale-shifted", "scale-layout"),
+			plant: scaleAt(false, func(line, i int) (int, int) { return line, i ^ 32 })},
+		{name: "the tile's scale divides", on: tiles, want: kinds("scale-value"),
+			plant: func(k *standIn) {
+				right := k.Scale
+				k.Scale = func(o *kernelOperand, line, i int) float32 {
+					if o.IsA {
+						return right(o, line, i)
+					}
+					return 1 / right(o, line, i)
+				}
+			}},
+		{name: "FP4's 0.5 is decoded as a normal number", on: mixed, want: kinds("decoding"),
+			plant: decodeB(func(o *kernelOperand, line, i int) float32 {
+				if x := o.Codes.Value(line, i); x*x != 0.25 {
+					return x
+				}
+				return 1.5 * o.Codes.Value(line, i)
+			})},
+		{name: "alpha multiplies C too", on: withBias, want: kinds("alpha", "beta"),
+			plant: func(k *standIn) { k.Beta *= *k.Alpha }},
+		{name: "the grid's x and y are exchanged", on: mxfp6, want: kinds("permuted", "transpose", "layout"),
+			plant: func(k *standIn) {
+				right := k.Store
+				k.Store = func(row, col int, code uint64) { right(col&16|row&15, row&16|col&15, code) }
+			}},
+		{name: "a group's end is taken to be inside it", on: experts, want: kinds("wrong-group"),
+			plant: func(k *standIn) { right := k.Group; k.Group = func(row int) int { return right(max(row-1, 0)) } }},
+		{name: "the zero point is subtracted", on: requantised, want: kinds("zero-point"),
+			plant: func(k *standIn) {
+				k.Finish = func(sum float64, row, col int) float64 {
+					return k.finish(sum, row, col) - 2*float64(k.ZeroPoint.Value(0, col))
+				}
+			}},
 	}
 	if unnamed := runBugs(t, bugs); 10*len(unnamed) > len(bugs) {
 		t.Errorf("%d of %d get no cause: %q", len(unnamed), len(bugs), unnamed)
