@@ -15,8 +15,9 @@ import (
 //go:embed architectures.txt
 var architectures string
 
-// outcomeOf returns the heading under which a model_type stands: "Loads", or "Refused" or
-// "Refused in FP4" and a reason. It is empty for one that has not been tried.
+// outcomeOf returns the heading under which a model_type stands: "Loads", or "Refused",
+// "Refused in compressed-tensors" or "Refused in FP4" and a reason.
+// It is empty for one that has not been tried.
 func outcomeOf(kind string) (outcome, reason string) {
 	for section := range strings.SplitSeq(architectures, "# ") {
 		if heading, kinds, _ := strings.Cut(section, "\n"); slices.Contains(strings.Fields(kinds), kind) {
@@ -46,6 +47,8 @@ func (q *quantizer) checkArchitecture(steps []*step) (warnings []string, err err
 	switch outcome, reason := outcomeOf(kind); {
 	case outcome == "":
 	case outcome == "Loads" || q.Convention == tensorio.ModelOpt: // which is not for transformers
+		return nil, nil
+	case outcome == "Refused in compressed-tensors" && q.Convention != tensorio.CompressedTensors:
 		return nil, nil
 	case outcome == "Refused in FP4":
 		if find((*step).isFP4) == nil {

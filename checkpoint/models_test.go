@@ -209,6 +209,8 @@ func TestWhatWouldNotLoadIsRefused(t *testing.T) {
 		"calibrated":             {"llama", matrices(llama), Target{Format: mx.FP4, Convention: tensorio.ModelOpt}, nil},
 		"whole tiles":            {"llama", matrices(llama), tiles, nil},
 		"experts in mxfp8":       {"mixtral", matrices(mixture), Target{Format: mx.FP8, Convention: tensorio.CompressedTensors}, nil},
+		"cannot load t5 in FP4":  {"t5", matrices(llama), compressedNVFP4, nil},
+		"cannot load ibert":      {"ibert", matrices(llama), compressedRows, nil},
 		"does not know":          {"novel", matrices(llama + "L.mixer"), compressedNVFP4, nil},
 		"need FP8 weights":       {"llama", matrices(llama), Target{Format: mx.NVFP4, Convention: tensorio.CompressedTensors, DynamicActivations: true}, nil},
 	} {
