@@ -69,7 +69,7 @@ func (d *differences) note(kind CauseKind, b Box) {
 var placeDetails = []Cause{
 	{Kind: CauseSpecialBlocks, Detail: "in blocks with a NaN or an infinity, on which vendors differ; --finite leaves them out"},
 	{Kind: CauseZeroBlocks, Detail: "in blocks of zeros"},
-	{Kind: CauseTinyBlocks, Detail: "in blocks of tiny values, where a scale may have a floor or be flushed"},
+	{Kind: CauseTinyBlocks, Detail: "in blocks of tiny values, which a floor under the scale, a flush or an overflowing reciprocal would change"},
 	{Kind: CauseHugeBlocks, Detail: "in blocks near float32's largest value"},
 	{Kind: CauseTies, Detail: "on or next to ties, which go the other way"},
 	{Kind: CauseEncoding, Detail: "in the sign of a zero"},

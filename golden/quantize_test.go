@@ -130,7 +130,8 @@ func TestCheckNamesWhatAQuantizerFollows(t *testing.T) {
 		{fp4, recoding("codes.bin", func(b byte) byte { return b &^ (b &^ (b >> 1) &^ (b >> 2) & 0x11) }), "flush", ""},
 		{fp8, swappingByte("codes.bin", 0x03, 0), "", ""},
 		{nv, recoding("global.bin", func(b byte) byte { return b ^ 1 }), "global-scale", ""},
-		{fp8, recoding("scales.bin", func(b byte) byte { return b + 1 }), "", ""},
+		{fp8, recoding("scales.bin", func(b byte) byte { return b + 1 }), "factor", "2^1"},
+		{fp8, quantizeKernel{file: "scales.bin", spoil: func(data, scales []byte) { copy(data[1:], scales) }}, "", ""},
 		{fp4, quantizeKernel{file: "codes.bin", spoil: func(data, _ []byte) { data[20] ^= 4 }}, "", ""},
 	} {
 		r := c.kernel.check(t, c.q)

@@ -1,6 +1,6 @@
 // Package mx holds block-scaled matrices, in which the elements of each block
-// share a scale: the OCP microscaling (MX) formats, NVFP4, and FP8 with
-// floating-point scales.
+// share a scale: the OCP microscaling (MX) formats, NVFP4, and FP8, INT8
+// or any other small type with floating-point scales.
 //
 // [Quantize] makes one from a plain matrix, [Wrap] from codes and scales that
 // exist already, and [Dequantize] turns one back. Package gemm multiplies them

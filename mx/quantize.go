@@ -115,7 +115,8 @@ func QuantizeIntoContext(ctx context.Context, dst *Matrix, src lowp.Matrix, opt 
 }
 
 // CheckQuantize returns the error that [QuantizeInto] would before it reads any
-// element, but accepts a back end's memory. It is for the authors of back ends.
+// element, but accepts a back end's memory. It is for the authors of back ends,
+// which must themselves refuse any option that they do not follow.
 func CheckQuantize(dst *Matrix, src lowp.Matrix, opt Options) error {
 	if _, _, err := checkQuantize(dst, src, opt); err != nil {
 		return fmt.Errorf("mx: %w", err)
