@@ -91,7 +91,7 @@ func (p *probePlan) drawScales(values, above []float64, lifts []int16, side, exp
 	for b := range values {
 		for try := range uint64(tries) {
 			h := mix(key + uint64(b)*tries + try)
-			lift, jitter := int(h>>32)%(s.trade+1), float64(1+h%(1<<s.jitter))
+			lift, jitter := int(h>>32%uint64(s.trade+1)), float64(1+h%(1<<s.jitter))
 			if s.powerScales() {
 				jitter = power(int(h % uint64(s.jitter+1)))
 			}
