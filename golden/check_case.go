@@ -60,7 +60,7 @@ func checkMatmul(ctx context.Context, dir, path string, opt CheckOptions) (Check
 
 // Check is [CheckCase] for the manifest's case in dir, and a result in memory, which is row-major.
 func (m MatmulManifest) Check(ctx context.Context, dir string, got lowp.Matrix, opt CheckOptions) (CheckReport, error) {
-	if err := cmp.Or(parallel.CheckContext(ctx), m.checkFiles()); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), m.check(dir)); err != nil {
 		return CheckReport{}, err
 	}
 	return m.checkResult(ctx, dir, lowp.Matrix{}, got, opt)
@@ -83,7 +83,7 @@ func (m MatmulManifest) checkResult(ctx context.Context, dir string, image, got 
 
 // Inputs reads the inputs of the manifest's case from dir, and returns them as [Matmul.GroupedInputs] does.
 func (m MatmulManifest) Inputs(ctx context.Context, dir string) (a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options, err error) {
-	if err := cmp.Or(parallel.CheckContext(ctx), m.checkFiles()); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), m.check(dir)); err != nil {
 		return nil, nil, groups, opt, err
 	}
 	p, err := m.load(ctx, dir)

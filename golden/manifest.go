@@ -38,10 +38,17 @@ func ReadMatmulManifest(dir string) (MatmulManifest, error) {
 	if err != nil {
 		return MatmulManifest{}, err
 	}
-	if err := m.checkFiles(); err != nil {
-		return MatmulManifest{}, manifest.Malformed(dir, err)
+	if err := m.check(dir); err != nil {
+		return MatmulManifest{}, err
 	}
 	return m, nil
+}
+
+func (m MatmulManifest) check(dir string) error {
+	if err := m.checkFiles(); err != nil {
+		return manifest.Malformed(dir, err)
+	}
+	return nil
 }
 
 // checkFiles holds the parameters against the files, so that neither can have lost an optional field.
