@@ -10,6 +10,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/round"
 	"github.com/lowp/lowp/layout"
@@ -309,8 +310,7 @@ func (d *patterns) passesScaled(f signedPower) bool {
 	if f.negative {
 		multiplier = -multiplier
 	}
-	return d.passesWith(func(row, col int) (uint64, uint64) {
-		got, want := d.got.code(row, col), d.want.code(row, col)
+	scaled := func(got, want uint64) (uint64, uint64) {
 		if x := d.want.value(want); d.sameType && d.want.width < 64 && (d.got.value(got) == x*multiplier && x != 0 || x == 0 && got == want) {
 			return got, got
 		}
@@ -324,7 +324,26 @@ func (d *patterns) passesScaled(f signedPower) bool {
 		}
 		want, _ = rounder.Round(x, 0)
 		return got, want
-	})
+	}
+	codes := func(row, col int) (uint64, uint64) { return scaled(d.got.code(row, col), d.want.code(row, col)) }
+	if !d.sameType || !d.mendsSample(codes) {
+		return d.passesWith(codes)
+	}
+	// Mostly the factor holds exactly, which a loop over whole rows shows several times sooner.
+	var image [256]uint64
+	for code := 0; d.got.width == 8 && code < len(image); code++ {
+		_, image[code] = scaled(uint64(code)&d.got.mask, uint64(code)&d.got.mask)
+	}
+	return d.everyPiece(func(r parallel.Rectangle) bool {
+		got, want := d.got.bytes(r.Row, r.Col, r.Cols), d.want.bytes(r.Row, r.Col, r.Cols)
+		switch {
+		case d.got.typ == lowp.F32:
+			return slices.EqualFunc(native.Slice[float32](got), native.Slice[float32](want), func(g, w float32) bool { return float64(g) == float64(w)*multiplier && g != 0 })
+		case d.got.width == 8 && d.want.width == 8:
+			return slices.EqualFunc(got, want, func(g, w byte) bool { return uint64(g) == image[w] })
+		}
+		return false
+	}) || d.passesWith(codes)
 }
 
 func (d *patterns) biasHint(f signedPower) string {

@@ -1,6 +1,7 @@
 package golden
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -52,7 +53,7 @@ func TestRunsAgreeWithElements(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, typ := range []lowp.Type{lowp.F32, lowp.I32, lowp.BF16, lowp.E5M2, lowp.HiF8, lowp.E2M3, lowp.E2M1x2, lowp.I8} {
 		const cols = 511
-		rows := map[bool]int{true: 131, false: 9}[typ.Bits() == 16] // enough for a table of the codes
+		rows := cmp.Or(map[lowp.Type]int{lowp.BF16: 131, lowp.E5M2: 515}[typ], 9) // enough for a table of the codes, or of their pairs
 		got, _ := lowp.NewMatrix(typ, rows, cols)
 		want, _ := lowp.NewMatrix(typ, rows, cols)
 		for i := range rows * got.Stride() {
@@ -68,7 +69,7 @@ func TestRunsAgreeWithElements(t *testing.T) {
 			slow := statistics{sum: tally{elements: rows * cols}, worst: ranking{limit: 7}}
 			failed, _ := newElementSet(rows, cols)
 			for p := range c.differences(parallel.Rectangle{Rows: rows, Cols: cols}) {
-				if v, size := slow.add(p, &c.rule); v != inside {
+				if v, size := slow.add(p, &c.rule, 1); v != inside {
 					failed.add(p.Row*cols + p.Col)
 					slow.worst.entries = append(slow.worst.entries, ranked{size, p.Row*cols + p.Col})
 				}

@@ -88,11 +88,11 @@ func (c *comparison) measure(ctx context.Context, listed int) (Report, *elementS
 		return Report{}, nil, err
 	}
 	all := statistics{sum: tally{elements: c.elements()}, worst: ranking{limit: listed}}
+	meters = slices.DeleteFunc(meters, func(m *meter) bool { return m == nil })
 	for _, m := range meters {
-		if m != nil {
-			all.merge(&m.statistics)
-		}
+		all.merge(&m.statistics)
 	}
+	all.addPairs(c, meters)
 	for _, total := range totals {
 		all.sum.total += total
 	}
@@ -147,20 +147,20 @@ func (s *statistics) merge(t *statistics) {
 	s.worst.entries = append(s.worst.entries, t.worst.entries...)
 }
 
-// add counts one difference, and returns the rule's opinion of it.
-func (s *statistics) add(p *pair, r *rule) (verdict, float64) {
-	s.different++
+// add counts a difference so many times, and returns the rule's opinion of it.
+func (s *statistics) add(p *pair, r *rule, times int) (verdict, float64) {
+	s.different += times
 	if p.nonFinite {
-		s.nonFinite++
+		s.nonFinite += times
 	} else {
-		s.bins[bits.Len64(p.ULP)]++
+		s.bins[bits.Len64(p.ULP)] += times
 		s.maxULP, s.maxAbs = max(s.maxULP, p.ULP), max(s.maxAbs, p.diff)
 		if p.diff != 0 && p.Want != 0 {
 			s.maxRel = max(s.maxRel, p.diff/math.Abs(p.Want))
 		}
 	}
 	v, size := r.judge(p)
-	s.sum.add(p, v)
+	s.sum.addTimes(p, v, times)
 	return v, size
 }
 
@@ -183,19 +183,21 @@ type tally struct {
 	total, mare float64
 }
 
-func (t *tally) add(p *pair, v verdict) {
+func (t *tally) add(p *pair, v verdict) { t.addTimes(p, v, 1) }
+
+func (t *tally) addTimes(p *pair, v verdict, times int) {
 	if v != inside {
-		t.outside++
+		t.outside += times
 	}
 	if v == wrong {
-		t.wrong++
+		t.wrong += times
 	}
 	if p.equal || math.IsInf(p.Got, 0) || math.IsInf(p.Want, 0) {
 		return
 	}
 	relative := p.guardedError()
-	t.counted++
-	t.total += relative
+	t.counted += times
+	t.total += float64(float64(times) * relative)
 	if relative > t.mare { // never true of a NaN
 		t.mare = relative
 	}

@@ -17,13 +17,16 @@ import (
 type meter struct {
 	*comparison
 	statistics
-	failed    *elementSet
-	byRuns    bool
-	table     []decoded
-	got, want [runElements]decoded
-	failures  []ranked // of the current run
-	pair      pair     // for the rule's judge: two unequal finite numbers
-	other     pair     // likewise, any other difference
+	failed     *elementSet
+	byRuns     bool
+	table      []decoded
+	got, want  [runElements]decoded
+	numbers    [runElements]unequal
+	pairs      *[1 << 16]bytePair // for a large matrix of bytes, or nil
+	cutoff     float64            // the size that a failure must exceed to be among the worst
+	contenders []ranked           // those of the current run that do
+	pair       pair               // for the rule's judge: two unequal finite numbers
+	other      pair               // likewise, any other difference
 }
 
 // decoded is the value of a code, and its place in the order of the type's values.
@@ -33,10 +36,13 @@ type decoded struct {
 }
 
 func newMeter(c *comparison, failed *elementSet, listed int) *meter {
-	m := &meter{comparison: c, failed: failed, failures: make([]ranked, 0, runElements)}
+	m := &meter{comparison: c, failed: failed, cutoff: math.Inf(-1)}
 	m.worst.limit = listed
 	if t := c.got.typ; c.sameType && t.Bits() <= 16 && c.rows*c.cols >= 1<<t.Bits() {
 		m.table = decodingTable(t)
+	}
+	if c.sameType && c.got.width == 8 && c.want.width == 8 && c.rows*c.cols >= 1<<18 {
+		m.pairs = new([1 << 16]bytePair)
 	}
 	m.byRuns = m.table != nil || c.sameType && (c.got.typ == lowp.F32 || c.got.typ == lowp.I32)
 	return m
@@ -66,39 +72,74 @@ func (m *meter) piece(r parallel.Rectangle) {
 		if m.identical(run) {
 			continue
 		}
-		if m.failures = m.failures[:0]; m.byRuns {
+		// A meter sees rising indices, so of equal sizes the ranking has the first already.
+		if m.contenders = m.contenders[:0]; m.worst.full {
+			m.cutoff = m.worst.cutoff.size
+		}
+		switch {
+		case m.pairs != nil:
+			m.countPairs(run)
+		case m.byRuns:
 			m.run(run)
-		} else {
+		default:
 			for col := run.Col; col < run.Col+run.Cols; col++ {
 				m.element(run.Row, col)
 			}
 		}
-		m.mark()
-		m.worst.offer(m.failures)
+		m.worst.offer(m.contenders)
 	}
 }
 
-// mark adds the failures of the current run to the set, a word at a time.
-func (m *meter) mark() {
-	at, word := 0, uint64(0)
-	for _, f := range m.failures {
-		if f.index>>6 != at {
-			if word != 0 {
-				m.failed.words[at] |= word
-			}
-			at, word = f.index>>6, 0
-		}
-		word |= 1 << (f.index & 63)
-	}
-	if word != 0 {
-		m.failed.words[at] |= word
+// fail notes an element that is outside the tolerance.
+func (m *meter) fail(index int, size float64) {
+	if m.failed.add(index); size > m.cutoff {
+		m.contenders = append(m.contenders, ranked{size, index})
 	}
 }
 
 func (m *meter) element(row, col int) {
 	if c := m.comparison; c.differ(&m.other, c.got.code(row, col), c.want.code(row, col)) {
-		if v, size := m.add(&m.other, &m.rule); v != inside {
-			m.failures = append(m.failures, ranked{size, row*m.cols + col})
+		if v, size := m.add(&m.other, &m.rule, 1); v != inside {
+			m.fail(row*m.cols+col, size)
+		}
+	}
+}
+
+// A bytePair is what a meter knows of one pair of codes of 8 bits or fewer.
+type bytePair struct {
+	count int
+	size  float64 // by which it ranks, or -Inf if it is inside the tolerance
+}
+
+// countPairs only counts each pair of codes, of which a large matrix has far fewer than elements.
+func (m *meter) countPairs(r parallel.Rectangle) {
+	c, first := m.comparison, r.Row*m.cols+r.Col
+	got, want, mask := c.got.bytes(r.Row, r.Col, r.Cols), c.want.bytes(r.Row, r.Col, r.Cols), uint8(c.got.mask)
+	for i, g := range got {
+		p := &m.pairs[uint16(g&mask)<<8|uint16(want[i]&mask)]
+		if p.count++; p.count == 1 {
+			if p.size = math.Inf(-1); c.differ(&m.other, uint64(g&mask), uint64(want[i]&mask)) {
+				if v, size := c.rule.judge(&m.other); v != inside {
+					p.size = size
+				}
+			}
+		}
+		if p.size >= -math.MaxFloat64 {
+			m.fail(first+i, p.size)
+		}
+	}
+}
+
+// addPairs adds what some meters counted to the statistics.
+func (s *statistics) addPairs(c *comparison, meters []*meter) {
+	var p pair
+	for codes := 0; codes < 1<<16 && len(meters) > 0 && meters[0].pairs != nil; codes++ {
+		count := 0
+		for _, m := range meters {
+			count += m.pairs[codes].count
+		}
+		if count > 0 && c.differ(&p, uint64(codes>>8), uint64(codes&0xFF)) {
+			s.add(&p, &c.rule, count)
 		}
 	}
 }
@@ -131,60 +172,73 @@ func (m *meter) decode(dst []decoded, o *operand, r parallel.Rectangle) {
 }
 
 func (m *meter) run(r parallel.Rectangle) {
-	got, want, quick := m.got[:r.Cols], m.want[:r.Cols], m.rule.quick
+	got, want, quick := m.got[:r.Cols], m.want[:r.Cols], &m.rule.quick
 	m.decode(got, &m.comparison.got, r)
 	m.decode(want, &m.comparison.want, r)
-	first := r.Row*m.cols + r.Col
+	first, numbers := r.Row*m.cols+r.Col, m.numbers[:0]
 	for i, g := range got {
 		w := want[i]
-		diff, size := math.Abs(g.value-w.value), math.Abs(w.value)
-		switch {
+		switch diff, size := math.Abs(g.value-w.value), math.Abs(w.value); {
 		case diff > 0 && diff <= math.MaxFloat64:
+			numbers = append(numbers, unequal{diff, size, uint64(max(g.rank-w.rank, w.rank-g.rank)), i})
 		case diff == 0 && math.Signbit(g.value) == math.Signbit(w.value):
-			continue
 		case size <= math.MaxFloat64 && diff != 0 && !quick.lenient: // got alone is NaN or infinite
 			m.different, m.nonFinite, m.sum.outside, m.sum.wrong = m.different+1, m.nonFinite+1, m.sum.outside+1, m.sum.wrong+1
 			if math.IsNaN(diff) {
 				m.sum.counted, m.sum.total = m.sum.counted+1, diff
 			}
-			m.failures = append(m.failures, ranked{math.Inf(1), first + i})
-			continue
+			m.fail(first+i, math.Inf(1))
 		default:
 			m.element(r.Row, r.Col+i)
-			continue
 		}
-		ulp := uint64(max(g.rank-w.rank, w.rank-g.rank))
-		m.different++
-		m.bins[bits.Len64(ulp)]++
-		m.maxULP = max(m.maxULP, ulp)
-		if diff > m.maxAbs {
-			m.maxAbs = diff
-		}
-		// The product rules out nearly every element, with a margin for its rounding, and saves a division.
-		if diff >= m.maxRel*size*(1-0x1p-50) && size != 0 {
-			m.maxRel = max(m.maxRel, diff/size)
-		}
-		relative := float64(float32(diff)) / (size + 0x1p-14)
-		m.sum.counted++
-		if m.sum.total += relative; relative > m.sum.mare {
-			m.sum.mare = relative
-		}
-		var v verdict
-		var excess float64
-		switch {
-		case quick.byULP:
-			v, excess = wrongIf(ulp > quick.ulps), float64(int64(ulp))
-		case quick.byClose:
-			allowed := quick.close.allowance(size)
-			v, excess = wrongIf(diff > allowed), diff-allowed
-		default:
-			m.pair.Got, m.pair.Want, m.pair.ULP, m.pair.diff = g.value, w.value, ulp, diff
+	}
+	m.addNumbers(numbers)
+	wrongs := 0
+	for _, n := range numbers {
+		v, excess := wrongIf(n.ulp > quick.ulps), float64(int64(n.ulp))
+		if quick.byClose {
+			allowed := quick.close.allowance(n.size)
+			v, excess = wrongIf(n.diff > allowed), n.diff-allowed
+		} else if !quick.byULP {
+			m.pair.Got, m.pair.Want, m.pair.ULP, m.pair.diff = got[n.at].value, want[n.at].value, n.ulp, n.diff
 			v, excess = m.rule.judge(&m.pair)
 		}
 		if v != inside {
-			m.sum.outside++
-			m.sum.wrong += int(v / wrong)
-			m.failures = append(m.failures, ranked{excess, first + i})
+			m.fail(first+n.at, excess)
+			if v == wrong {
+				wrongs++
+			} else {
+				m.sum.outside++
+			}
 		}
 	}
+	m.sum.outside, m.sum.wrong = m.sum.outside+wrongs, m.sum.wrong+wrongs
+}
+
+// unequal is a pair of unequal finite numbers in a run.
+type unequal struct {
+	diff, size float64 // |got - want| and |want|
+	ulp        uint64
+	at         int
+}
+
+// addNumbers adds all but the verdicts. Its loop has no call, so its figures stay in registers.
+func (s *statistics) addNumbers(numbers []unequal) {
+	maxULP, maxAbs, maxRel, total, mare := s.maxULP, s.maxAbs, s.maxRel, s.sum.total, s.sum.mare
+	for _, n := range numbers {
+		s.bins[bits.Len64(n.ulp)]++
+		if maxULP = max(maxULP, n.ulp); n.diff > maxAbs {
+			maxAbs = n.diff
+		}
+		// The product rules out nearly every element, with a margin for its rounding, and saves a division.
+		if n.size != 0 && n.diff >= maxRel*n.size*(1-0x1p-50) && n.diff/n.size > maxRel {
+			maxRel = n.diff / n.size
+		}
+		relative := float64(float32(n.diff)) / (n.size + 0x1p-14)
+		if total += relative; relative > mare {
+			mare = relative
+		}
+	}
+	s.maxULP, s.maxAbs, s.maxRel, s.sum.total, s.sum.mare = maxULP, maxAbs, maxRel, total, mare
+	s.different, s.sum.counted = s.different+len(numbers), s.sum.counted+len(numbers)
 }

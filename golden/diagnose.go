@@ -45,7 +45,8 @@ type sample struct {
 	got, want       float64
 	evidence        int          // the bits that reproducing it exactly is worth
 	values          [2][]float64 // the elements of A and B, times their block scales
-	sum, magnitude  float64      // of their products
+	lines           [2]decodedLine
+	sum, magnitude  float64 // of their products
 	epilogue        epilogue
 	factor, slack   float64 // what a change to the sum does to the output, and to within how much
 }
@@ -67,7 +68,7 @@ func newDiagnosis(ctx context.Context, c *checker, p *product, m mismatch) (*dia
 	if d.terms, err = host.Make[float64](p.k + maxTile); err != nil {
 		return nil, fmt.Errorf("the diagnosis: %w", err)
 	}
-	size := min(max(1<<22/max(p.k, 1), 8), 48)
+	size := min(max(1<<21/max(p.k, 1), 8), 48)
 	seen := map[[2]float64]bool{}
 	for _, index := range m.failed.sample(size) {
 		s, err := d.newSample(index/p.n, index%p.n)
@@ -98,16 +99,17 @@ func (d *diagnosis) newSample(row, col int) (*sample, error) {
 	s := &sample{row: row, col: col, got: d.got.value(d.got.code(row, col)), want: d.want.value(d.want.code(row, col))}
 	s.group, _ = d.groups.of(row)
 	for side := range s.values {
-		values, err := host.Make[float64](d.k)
+		values, err := host.Make[float64](3 * d.k)
 		if err := cmp.Or(err, d.ctx.Err()); err != nil {
 			return nil, fmt.Errorf("the diagnosis: %w", err)
 		}
 		in, line := d.line(s, side)
-		in.decode(values, d.terms, line)
-		for k := range values {
-			values[k] *= d.terms[k]
+		own := decodedLine{line, values[d.k : 2*d.k], values[2*d.k:]}
+		in.decode(own.elements, own.scales, line)
+		for k := range d.k {
+			values[k] = own.elements[k] * own.scales[k]
 		}
-		s.values[side] = values
+		s.values[side], s.lines[side] = values[:d.k], own
 	}
 	for k, a := range s.values[0] {
 		s.sum, s.magnitude = s.sum+a*s.values[1][k], s.magnitude+math.Abs(a*s.values[1][k])
@@ -194,13 +196,12 @@ func (d *diagnosis) fillTerms(f *fault, s *sample) {
 	}
 	for side, read := range f.read {
 		in, line := d.line(s, side)
-		for k, values := 0, s.values[side]; k < len(d.terms); k++ {
-			if read != nil && f.within.has(k) {
-				if d.terms[k] *= read(in, line, k); d.unknown && !f.searched {
-					return
-				}
-			} else {
-				d.terms[k] *= values[k]
+		in.focus = s.lines[side]
+		for k, terms, values, all := 0, d.terms, s.values[side], f.within == (kSet{}); k < len(terms); k++ {
+			if read == nil || !all && !f.within.has(k) {
+				terms[k] *= values[k]
+			} else if terms[k] *= read(in, line, k); d.unknown && !f.searched {
+				return
 			}
 		}
 	}
@@ -330,14 +331,18 @@ func (d *diagnosis) explains(f *fault, needed int) bool {
 // same outputs nothing can tell which a kernel has, so the likelier is tried first.
 func (d *diagnosis) causes() []Cause {
 	nibbles, elements, scales, addresses := sync.OnceValue(d.nibbleFaults), sync.OnceValue(d.elementFaults), sync.OnceValue(d.scaleFaults), sync.OnceValue(d.addressFaults)
+	factor := d.among(d.factorFaults)
 	for _, find := range []func() (Cause, bool){
-		d.among(d.epilogueFaults), d.wrongGroup, d.among(d.paddingFaults), d.among(nibbles), d.among(elements), d.among(scales), d.lostProducts,
+		d.among(d.epilogueFaults), d.wrongGroup, d.among(d.paddingFaults), d.among(scales), d.among(nibbles), d.among(elements), factor, d.lostProducts,
 		d.misplacedOutputs, d.among(addresses), d.among(d.layoutFaults), d.among(d.accumulatorFaults), d.narrowChip, d.shortResults,
-		d.searching(scales), d.searching(nibbles), d.searching(addresses), d.searching(elements), d.unwritten,
+		d.searching(scales, false), d.searching(nibbles, false), d.searching(addresses, false), d.searching(elements, false), d.unwritten,
 	} {
 		if cause, found := find(); d.ctx.Err() != nil {
 			return nil
 		} else if found {
+			if plain, also := factor(); also && cause.Kind != CauseFactor {
+				cause.Detail += "; but all that shows is that " + plain.Detail
+			}
 			cause.Detail += d.place()
 			return []Cause{cause}
 		}

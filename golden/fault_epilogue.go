@@ -223,7 +223,6 @@ func (d *diagnosis) epilogueFaults() []fault {
 		l.finishing(CauseGlobalScale, func(e *epilogue, _ *sample) { e.globals[0] = e.globals[1] }, "B's global scale stands in for A's")
 		l.finishing(CauseGlobalScale, func(e *epilogue, _ *sample) { e.bias *= e.globals[0] * e.globals[1] }, "the global scales are applied to the bias too")
 	}
-	d.factorFault(&l)
 	return l
 }
 
@@ -330,13 +329,14 @@ func (d *diagnosis) vectorFaults(l *faultList) {
 	}
 }
 
-// factorFault adds the power of two by which the most telling failure's product is off. Many faults give one, so it says only that.
-func (d *diagnosis) factorFault(l *faultList) {
+// factorFaults has the power of two by which the most telling failure's product is off. Many faults give one, so it says only that.
+func (d *diagnosis) factorFaults() []fault {
+	var l faultList
 	s := d.failures[0]
 	e := &s.epilogue
 	ratio := (s.got - e.beta*e.c - e.bias - e.zeroPoint) / ((s.sum + e.integerBias) * e.factor())
 	if ratio == 0 || !isFinite(ratio) {
-		return
+		return nil
 	}
 	f := signedPower{ratio < 0, int32(math.Round(math.Log2(math.Abs(ratio))))}
 	hint := "as from a wrong alpha"
@@ -349,6 +349,7 @@ func (d *diagnosis) factorFault(l *faultList) {
 	if f != (signedPower{}) {
 		l.finishing(CauseFactor, func(e *epilogue, _ *sample) { e.alpha *= math.Copysign(math.Ldexp(1, int(f.exp)), ratio) }, "the product is %v times what it should be, %s", f, hint)
 	}
+	return l
 }
 
 // wrongGroup looks, for each failure, for another expert whose inputs give it.

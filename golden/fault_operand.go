@@ -327,6 +327,9 @@ func (d *diagnosis) misaddressed(l *operandFaults, in *input, kind CauseKind, e 
 			if withScale && at >= 0 && at < d.k {
 				k = at
 			}
+			if 0 <= at && at < d.k {
+				return in.element(line, at) * in.scale(line, k)
+			}
 			return e.read(d, &in.codes, line, at) * in.scale(line, k)
 		}, "%s", text); searched {
 			l.search()
@@ -342,8 +345,8 @@ func (d *diagnosis) pairFaults(l *operandFaults, in *input, kind CauseKind, noun
 	d.misaddressed(l, in, kind, edge{read: edges[3].read}, func(_, k int) int { return k ^ 1 }, false, "the "+noun+" of each pair of @ are swapped")
 	for size := 4; size <= maxTile && size/2 < d.k; size *= 2 {
 		text := fmt.Sprintf("the %s of each %d of @ are read ", noun, size)
-		d.misaddressed(l, in, kind, edges[0], func(_, k int) int { return k - k%size + k%size/2 + k%2*size/2 }, false, text+"as two interleaved halves")
-		d.misaddressed(l, in, kind, edges[0], func(_, k int) int { return k - k%size + k%(size/2)*2 + k%size/(size/2) }, false, text+"even ones first")
+		d.misaddressed(l, in, kind, edges[0], func(_, k int) int { return k&-size + k&(size-1)>>1 + k&1*size>>1 }, false, text+"as two interleaved halves")
+		d.misaddressed(l, in, kind, edges[0], func(_, k int) int { return k&-size + k<<1&(size-1) + min(k&(size>>1), 1) }, false, text+"even ones first")
 	}
 }
 
@@ -380,7 +383,7 @@ func (d *diagnosis) addressFaults() []fault {
 		for size := 4; size <= maxTile && size/2 < d.k; size *= 2 {
 			moved(edges[0], func(_, k int) int { return k ^ size/2 }, false, "the address in @ is that of k XOR %d", size/2)
 			moved(edges[0], func(_, k int) int { return k ^ (size - 1) }, false, "each %d elements of @ are read backwards", size)
-			moved(edges[0], func(_, k int) int { return k % size }, false, "the first tile of %d along K is repeated: the address in @ never advances", size)
+			moved(edges[0], func(_, k int) int { return k & (size - 1) }, false, "the first tile of %d along K is repeated: the address in @ never advances", size)
 		}
 		for step := 1; step <= maxTile && step < d.k; step *= 2 {
 			for i, e := range edges[:4] {
@@ -390,7 +393,7 @@ func (d *diagnosis) addressFaults() []fault {
 		}
 		for chunk := 2; chunk <= 32; chunk *= 2 {
 			for _, s := range [][2]int{{1, 2}, {1, 4}, {1, 8}, {1, 16}, {2, 4}, {2, 8}, {4, 2}, {4, 4}} {
-				moved(edges[0], func(line, k int) int { return k ^ line/s[0]%s[1]*chunk }, false, "the address in @ has a swizzle that the data lacks: k XOR %d·(line/%d mod %d)", chunk, s[0], s[1])
+				moved(edges[0], func(line, k int) int { return k ^ line>>(s[0]/2)&(s[1]-1)*chunk }, false, "the address in @ has a swizzle that the data lacks: k XOR %d·(line/%d mod %d)", chunk, s[0], s[1])
 			}
 		}
 		for _, m := range lineMaps("line", in.codes.lines) {

@@ -51,16 +51,20 @@ func (r kSet) sum(prefix []float64) (total float64) {
 	return total
 }
 
-// kSets yields the parts of K in which kernels go wrong, the roundest first.
-func (d *diagnosis) kSets(yield func(kSet) bool) {
-	more := true
+// kSets returns the parts of K in which kernels go wrong, the roundest first. Unless it
+// is thorough, they are only whole steps of a matrix unit: blocks, heads, tails and parts of every tile.
+func (d *diagnosis) kSets(thorough bool) (sets []kSet) {
 	offer := func(from, to, period int) {
-		if to = min(to, d.k); more && from < to {
-			more = yield(kSet{from, to, period})
+		if to = min(to, d.k); from < to {
+			sets = append(sets, kSet{from, to, period})
 		}
 	}
-	for size := 1 << ceilLog2(uint64(d.k)); size > 0 && more; size /= 2 {
-		for from := 0; from < d.k && more; from += size {
+	least := max(8, d.k>>16) // which bounds their number
+	if thorough {
+		least = max(1, d.k>>16)
+	}
+	for size := 1 << ceilLog2(uint64(d.k)); size >= least; size /= 2 {
+		for from := 0; from < d.k; from += size {
 			if offer(from, from+size, 0); from/size%2 == 1 { // a head or a tail that no larger size gave
 				offer(from, d.k, 0)
 				offer(0, from, 0)
@@ -68,12 +72,15 @@ func (d *diagnosis) kSets(yield func(kSet) bool) {
 		}
 	}
 	for period := 2; period < min(d.k, 2*maxTile+1); period *= 2 {
-		for size := period / 2; size > 0; size /= 2 {
+		for size := period / 2; size >= least; size /= 2 {
 			for from := 0; from < period; from += size {
 				offer(from, from+size, period)
 			}
 			offer(size, period, period)
 		}
+	}
+	if !thorough {
+		return sets
 	}
 	for parts := 2; parts <= 16; parts++ { // a part of a split K, or the seams between the parts
 		for _, size := range []int{d.k / parts, parallel.Parts(d.k, parts)} {
@@ -92,11 +99,12 @@ func (d *diagnosis) kSets(yield func(kSet) bool) {
 			offer(from, to, 0)
 		}
 	}
+	return sets
 }
 
 // locate looks for the k to which a fault must be confined to explain the failures, and sets f.within to them.
 // Sums of prefixes test a part of K in a few steps, so only the likely parts are recomputed.
-func (d *diagnosis) locate(f *fault) bool {
+func (d *diagnosis) locate(f *fault, sets []kSet) bool {
 	const screens, mostTried = 4, 64
 	f.within = kSet{}
 	var prefixes [][]float64 // of what the fault adds to the terms of the first failures
@@ -117,7 +125,7 @@ func (d *diagnosis) locate(f *fault) bool {
 		return change != 0 && math.Abs(s.want+change-s.got) <= s.slack+math.Abs(change)/64
 	}
 	tried := 0
-	for r := range d.kSets {
+	for _, r := range sets {
 		screened := 0
 		for screened < min(screens, len(d.failures)) && d.failures[screened].evidence > 0 && fits(r, screened) {
 			screened++
@@ -136,10 +144,11 @@ func (d *diagnosis) locate(f *fault) bool {
 }
 
 // searching returns a search for a part of K in which one of a list of faults explains the failures.
-func (d *diagnosis) searching(list func() []fault) func() (Cause, bool) {
+func (d *diagnosis) searching(list func() []fault, thorough bool) func() (Cause, bool) {
 	return func() (Cause, bool) {
+		sets := d.kSets(thorough)
 		for _, f := range list() {
-			if f.searched && d.ctx.Err() == nil && d.locate(&f) {
+			if f.searched && d.ctx.Err() == nil && d.locate(&f, sets) {
 				return d.causeOf(&f), true
 			}
 		}
@@ -154,5 +163,5 @@ func (d *diagnosis) lostProducts() (Cause, bool) {
 	}
 	return d.searching(func() []fault {
 		return []fault{times(CauseDropped, 0, "products are dropped"), times(CauseRepeated, 2, "products are repeated, and count twice")}
-	})()
+	}, true)()
 }

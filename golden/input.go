@@ -12,9 +12,16 @@ import (
 type input struct {
 	codes, scales plane
 	scaled        bool
-	block         mx.Block // lines × k; 1 × 1 if it is plain
-	unit          float64  // of a code: 1/64 in MXINT8
-	global        float64  // the factor of the whole operand
+	block         mx.Block    // lines × k; 1 × 1 if it is plain
+	unit          float64     // of a code: 1/64 in MXINT8
+	global        float64     // the factor of the whole operand
+	focus         decodedLine // the line that is being read again and again, if any
+}
+
+// A decodedLine is the elements of one line, and the block scale of each.
+type decodedLine struct {
+	line             int
+	elements, scales []float64
 }
 
 // A plane is a matrix of codes or scales, indexed by line and by k or block.
@@ -70,11 +77,19 @@ func unitExponent(element, scale lowp.Type) int {
 	return 0
 }
 
-func (in *input) element(line, k int) float64 { return in.codes.value(in.codes.at(line, k)) }
+func (in *input) element(line, k int) float64 {
+	if line == in.focus.line && k < len(in.focus.elements) {
+		return in.focus.elements[k]
+	}
+	return in.codes.value(in.codes.at(line, k))
+}
 
 // scale returns an element's block scale, or 1 if the operand is plain.
 func (in *input) scale(line, k int) float64 {
-	if !in.scaled {
+	switch {
+	case line == in.focus.line && k < len(in.focus.scales):
+		return in.focus.scales[k]
+	case !in.scaled:
 		return 1
 	}
 	return in.scales.value(in.scales.at(line/in.block.Rows, k/in.block.Cols))

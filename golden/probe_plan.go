@@ -307,14 +307,22 @@ func (p *probePlan) center() {
 		}
 	}
 	excess := greatest() - (min(emax, 12+(p.sides[0].rowSpread+p.sides[1].rowSpread)/2) - p.bits)
-	// A global scale of 1, two that cancel, or two alike would hide a kernel that misuses them.
-	for i, s := range globals {
-		if s.global = -3 - i; i == len(globals)-1 && len(free) == 0 {
-			for s.global = -excess; s.global == 0 || i > 0 && max(s.global, -s.global) == 3; {
-				s.global--
+	// Global scales near 1, or two that nearly cancel or are nearly alike, would hide a kernel that misuses them, or make it look like another.
+	apart := func(exp int) bool { return max(exp, -exp) >= 3 }
+	if total := -excess; len(globals) > 0 {
+		if len(free) > 0 {
+			total = -5
+		}
+		for !apart(total) {
+			total--
+		}
+		for first := -4; len(globals) == 2 && globals[1].global == 0; first-- {
+			if apart(total-first) && apart(total-2*first) {
+				globals[1].global = total - first
 			}
 		}
-		excess += s.global
+		globals[0].global = total - globals[len(globals)-1].global
+		excess += total
 	}
 	for i, s := range free {
 		part := excess / (len(free) - i)

@@ -218,7 +218,7 @@ func TestProbesNeverChange(t *testing.T) {
 		m   golden.Matmul
 		sum string
 	}{
-		{plainBF16, "4085c94250c45333"}, {withAll, "e77f272642b9cecc"}, {ascendFP8, "3ca2140e9bbfd6ab"}, {cublasNVFP4, "bc95e18aa5fb3ef6"},
+		{plainBF16, "4085c94250c45333"}, {withAll, "e77f272642b9cecc"}, {ascendFP8, "3ca2140e9bbfd6ab"}, {cublasNVFP4, "e2075013d52a0132"},
 		{tiledFP8, "36baf12b63d88ad4"}, {experts, "5221938f6bf9bc1a"}, {requantized, "25eb206d0c976d26"},
 	} {
 		dir := t.TempDir()

@@ -197,7 +197,7 @@ def try_case(folder: Path, label: str, flags: str, run: Callable[[Path], object]
         outcome = f"{'PASS' if passed else 'FAIL'}\t{report['detail']}\t{report['causes']}"
         if not passed:
             outcome += f"\t{report['comparison']['worst'][:3]}"
-    except Exception as error:  # of any kind, so that the other cases still run
+    except Exception as error:  # noqa: BLE001 (of any kind, so that the other cases still run)
         passed, outcome = False, f"ERROR\t{error!r:.600}"
     print(f"{label}\t{flags}\t{outcome}", flush=True)
     return passed
