@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -215,7 +216,7 @@ func TestLongRowsGoInPieces(t *testing.T) {
 // Every other producer's checkpoint decodes to a folder that has the values and no trace of the quantisation.
 func TestOtherProducersFolders(t *testing.T) {
 	for _, row := range vectors.Table(t, "checkpoints/cases.tsv") {
-		t.Run(row["name"], func(t *testing.T) {
+		t.Run(filepath.Dir(row["expected"]), func(t *testing.T) {
 			path, name, _ := strings.Cut(row["argument"], ":")
 			if strings.HasSuffix(path, ".safetensors") {
 				path = filepath.Dir(path)
@@ -227,7 +228,7 @@ func TestOtherProducersFolders(t *testing.T) {
 				t.Error("the values differ")
 			}
 			back := open(t, out)
-			left := fmt.Sprint(namesIn(out), back.Metadata(), back.Err())
+			left := fmt.Sprint(must(fs.Glob(os.DirFS(out), "*.json")), back.Metadata(), back.Err())
 			for _, tensor := range back.Tensors() {
 				left += " " + tensor.Name() + " " + tensor.StoredAs()
 			}
