@@ -258,6 +258,8 @@ func TestOwnUnitsEqualOracle(t *testing.T) {
 			u.Products = oneOf(r, 16, u.Products)
 		case gemm.StepViaHalf:
 			u.Products = oneOf(r, 4, 12, 16, 128)
+		case gemm.StepPairwise:
+			u.Products = oneOf(r, 2, 4)
 		default:
 			u.Products = oneOf(r, 1, 3, 4, 24, 64, 128)
 		}
