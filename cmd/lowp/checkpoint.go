@@ -24,11 +24,13 @@ func (f *streamFlags) register(cmd *cobra.Command) {
 	output := outputFlag(cmd, &f.output, "output", "PATH", "the file to write, or an empty folder for a sharded checkpoint")
 	required(output)
 	cmd.Flags().BoolVar(&f.opt.DryRun, "dry-run", false, "list what would be done and the size that would result, and write nothing; -o may be left out")
-	cmd.PreRun = func(*cobra.Command, []string) {
+	// This runs once the flags are parsed, and before the required ones are looked for.
+	cmd.Args = cobra.MatchAll(func(*cobra.Command, []string) error {
 		if f.opt.DryRun {
 			delete(output.Annotations, cobra.BashCompOneRequiredFlag)
 		}
-	}
+		return nil
+	}, cmd.Args)
 	listFlag(cmd, &f.opt.Include, parseName, "include", "PATTERN", "convert only the tensors that match, such as '*.mlp.*'")
 	listFlag(cmd, &f.opt.Exclude, parseName, "exclude", "PATTERN", "copy the tensors that match unchanged")
 	listFlag(cmd, &f.opt.Drop, parseName, "drop", "PATTERN", "leave out the tensors that match")

@@ -177,3 +177,26 @@ func TestDequantizeSampleCheckpoints(t *testing.T) {
 		}
 	}
 }
+
+func TestQuantizeAWholeModel(t *testing.T) {
+	t.Chdir(t.TempDir())
+	saveModel(t, "m.safetensors", map[string][2]int{"a.weight": {2, 32}, "b.weight": {2, 32}})
+	const line = "quantize m.safetensors --to mxfp4 --override b=scaled-e4m3/row"
+	dry := runJSON[tableJSON](t, words(line+" --dry-run")...)
+	mustRun(t, words(line+" --dry-run -o q.safetensors")...)
+	if left, _ := os.ReadDir("."); len(left) != 1 {
+		t.Errorf("a dry run left %v", left)
+	}
+	for i, done := range runJSON[tableJSON](t, words(line+" -o q.safetensors")...).Tensors {
+		want := map[string]string{"a.weight": "mxfp4", "b.weight": "scaled-e4m3/1xwhole"}[done.Name]
+		if done.To != want || done.BytesOut != dry.Tensors[i].BytesOut {
+			t.Errorf("did %+v, and foretold %+v", done, dry.Tensors[i])
+		}
+	}
+	mustFail(t, "PATTERN=FORMAT", words(line+" --override mxfp8 --dry-run")...)
+	mustRun(t, words("compare q.safetensors m.safetensors --rtol 1e-6")...)
+	mustRun(t, words("quantize m.safetensors --to mxfp4 --drop b -o short.safetensors")...)
+	if r := run(t, words("compare short.safetensors m.safetensors")...); r.status != 1 || !strings.Contains(r.stdout, "missing") {
+		t.Errorf("%+v", r)
+	}
+}
