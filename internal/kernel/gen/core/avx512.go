@@ -6,38 +6,11 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// wide is the set of AVX-512 forms of portable kernels. Each has the name, the
-// parameters and the step of its AVX2 form, which serves where there is none.
-const wide = "avx512"
-
-func init() {
-	sets[wide] = func() {
-		narrowKernels512()
-		widenKernels512()
-		kernel512("largest", "dst, src []float32, run int", largest512)
-		productKernels512(single)
-		productKernels512(double)
-	}
-}
-
-func kernel512(name, parameters string, body func()) { function(name+"AVX512", parameters, body) }
-
 // line is the i-th 64 bytes from the cursor.
 func (c cursor) line(i int) Mem { return c.Offset(64 * i) }
 
-// op512 is op for 512-bit registers.
-func op512(instruction func(...Op), operands ...Op) reg.VecVirtual {
-	dst := ZMM()
-	instruction(append(operands, dst)...)
-	return dst
-}
-
 // mask512 is op for an instruction that gives a mask.
-func mask512(instruction func(...Op), operands ...Op) reg.OpmaskVirtual {
-	dst := K()
-	instruction(append(operands, dst)...)
-	return dst
-}
+func mask512(instruction func(...Op), operands ...Op) Op { return into(K(), instruction, operands...) }
 
 // zero512 loads its zeros, since avo takes a register that VPXORD clears for one that it reads.
 func zero512() reg.VecVirtual { return splat512(0) }

@@ -1,22 +1,9 @@
 package main
 
 import (
-	"strconv"
-
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 )
-
-func narrowKernels512() {
-	for _, bits := range []int{8, 4} {
-		name := strconv.Itoa(bits)
-		kernel512("narrow"+name, "dst []byte, src []float32, p *[8]uint32", func() { narrow512(bits, false) })
-		kernel512("narrowScaled"+name, "dst []byte, src, factors []float32, p *[8]uint32", func() { narrow512(bits, true) })
-		kernel512("lookup"+name, "dst []byte, src []float32, table *byte, p *[2]uint32", func() { lookup512(bits) })
-	}
-	kernel512("narrowBF16", "dst []uint16, src []float32, p *[7]uint32", narrowBF16x512)
-	kernel512("narrowInt8", "dst []byte, src []float32, factor float32", narrowInt8x512)
-}
 
 // storeCodes512 stores the low byte, or nibble, of each word as the i-th 16 codes at dst.
 func storeCodes512(dst cursor, i int, codes Op) {
@@ -34,16 +21,15 @@ func narrow512(bits int, scaled bool) {
 	// A sum takes a sign if it has one of these bits: those of its code, or any where zero has a sign.
 	signed := op512(VPORD, splat512(0xFF), unsigned)
 	dst, src := walk("dst", bits), walk("src", 32)
-	cursors := []cursor{dst, src}
+	var factors []cursor
 	if scaled {
-		cursors = append(cursors, walk("factors", 32/16))
+		factors = append(factors, walk("factors", 32/16))
 	}
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		for i := range 2 {
 			x := op512(VMOVUPS, src.line(i))
 			if scaled {
-				VMULPS_BCST(cursors[2].Offset(4*i), x, x)
+				VMULPS_BCST(factors[0].Offset(4*i), x, x)
 			}
 			a, negative := op512(VPANDD, abs, x), op512(VPSRAD, U8(31), x)
 			nan := mask512(VPCMPGTD, exponent, a)
@@ -53,15 +39,14 @@ func narrow512(bits int, scaled bool) {
 			logic512(ternA|ternB&ternC, code, negative, signBit, mask512(VPTESTMD, signed, code))
 			storeCodes512(dst, i, op512(VPBLENDMD, choose512(negative, nanNegative, nanPositive), code, nan))
 		}
-	}, cursors...)
+	}, dst, src, factors...)
 }
 
 func lookup512(bits int) {
 	dst, src, codes := walk("dst", bits), walk("src", 32), integer("table")
 	p := words512("p", 2)
 	shift, low := p[0], p[1]
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		for i := range 2 {
 			x, found := op512(VMOVUPS, src.line(i)), zero512()
 			index := op512(VPSRLVD, shift, op512(VPORD, x, op512(VPADDD, low, op512(VPANDD, low, x))))
@@ -77,8 +62,7 @@ func narrowBF16x512() {
 	limit, nanPositive, nanNegative, positive, negative, even, odd := p[0], p[1], p[2], p[3], p[4], p[5], p[6]
 	abs, exponent, low := splat512(magnitudeMask), splat512(infinity), splat512(0xFFFF)
 	dst, src := walk("dst", 16), walk("src", 32)
-	loop(length("src"), 16, func() {
-		src.prefetch(16)
+	stream("src", 16, func() {
 		x := op512(VMOVUPS, src.Mem)
 		a, signs := op512(VPANDD, abs, x), K()
 		VPMOVD2M(x, signs)
@@ -93,14 +77,12 @@ func narrowBF16x512() {
 }
 
 func narrowInt8x512() {
-	const ordered = 7
 	dst, src := walk("dst", 8), walk("src", 32)
 	factor, limit := op512(VBROADCASTSS, Load(Param("factor"), XMM())), splat512(0x43000000) // 128.0
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		for i := range 2 {
 			x := op512(VMULPS, src.line(i), factor)
-			VMINPS_Z(limit, x, mask512(VCMPPS, U8(ordered), x, x), x)
+			VMINPS_Z(limit, x, mask512(VCMPPS, ordered, x, x), x)
 			VPMOVSDB(op512(VCVTPS2DQ, x), dst.Offset(16*i)) // too negative gives the least int32
 		}
 	}, dst, src)

@@ -8,25 +8,12 @@ import (
 // stripPanels is the most panels that are multiplied at once: their sums take 24 of the 32 registers.
 const stripPanels = 4
 
-func productKernels512(p precision) {
-	slice := "[]float" + p.name
-	kernel512("strip"+p.name, "c "+slice+", ldc int, a, b "+slice+", depth, panels int, add bool", p.strip512)
-	kernel512("scaleRuns"+p.name, "x, factors "+slice+", run int", p.scaleRuns512)
-}
-
 // strip512 takes the panels four at a time, and those that are left together.
 // Every sum meets its products in the order that it does under AVX2.
 func (p precision) strip512() {
 	c, b, left := walk("c", 0), walk("b", 0), integer("panels")
 	for panels := stripPanels; panels > 0; panels-- {
-		top, done := newLabel("panels"), newLabel("done")
-		Label(top)
-		CMPQ(left, U8(panels))
-		JL(LabelRef(done))
-		p.tile512(c, b, panels)
-		SUBQ(U8(panels), left)
-		JMP(LabelRef(top))
-		Label(done)
+		takePanels(left, panels, func() { p.tile512(c, b, panels) })
 	}
 }
 
@@ -75,24 +62,7 @@ func (p precision) tile512(c, b cursor, panels int) {
 	ANDQ(U8(unroll-1), rest)
 	loop(rest, 1, func() { step(0) }, a, b)
 
-	store, add := newLabel("store"), integer("add")
-	TESTQ(add, add)
-	JZ(LabelRef(store))
-	each(func(sum Op, place Mem) { p.add(place, sum, sum) })
-	Label(store)
-	each(func(sum Op, place Mem) { VMOVUPS(sum, place) })
+	p.storeTile(integer("add"), each)
 	ADDQ(U32(64*panels), c.Base)
 	LEAQ(in.at(panels-1), b.Base) // b is at the end of the first panel
-}
-
-func (p precision) scaleRuns512() {
-	x, factors, run := walk("x", 8*p.size), walk("factors", 8*p.size), integer("run")
-	loop(length("factors"), 1, func() {
-		factor := op512(p.broadcast, factors.Mem)
-		loop(run, 16, func() {
-			for i := range p.size / 4 {
-				VMOVUPS(op512(p.mul, x.line(i), factor), x.line(i))
-			}
-		}, x)
-	}, factors)
 }

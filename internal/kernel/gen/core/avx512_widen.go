@@ -5,25 +5,6 @@ import (
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 )
 
-func widenKernels512() {
-	kernel512("widen8", "dst []float32, src []byte, planes *[16][2][32]byte", widenBytes512)
-	kernel512("widen4", "dst []float32, src []byte, planes *[16][2][32]byte", widenNibbles512)
-	kernel512("widenBF16", "dst []float32, src []uint16", func() {
-		widenHalves512(func(m Mem) Op { return op512(VPSLLD, U8(16), op512(VPMOVZXWD, m)) })
-	})
-	kernel512("widenF16", "dst []float32, src []uint16", func() {
-		widenHalves512(func(m Mem) Op { return op512(VCVTPH2PS, m) })
-	})
-	kernel512("widenF32", "dst []float64, src []float32", func() {
-		dst, src := walk("dst", 64), walk("src", 32)
-		loop(length("dst"), 16, func() {
-			for i := range 2 {
-				VMOVUPS(op512(VCVTPS2PD, src.vector(i)), dst.line(i))
-			}
-		}, dst, src)
-	})
-}
-
 // widenBytes512 is widenTable for 64 codes at a time, and then for 32 that may be left.
 func widenBytes512() {
 	dst, src, planes, n := walk("dst", 32), walk("src", 8), pointer("planes"), length("dst")
@@ -66,8 +47,7 @@ func widenNibbles512() {
 	dst, src, planes := walk("dst", 32), walk("src", 4), pointer("planes")
 	plane := func(i int) Op { return op512(VPSLLD, U8(16+8*i), op512(VPMOVZXBD, planes.Offset(32*i))) }
 	values := op512(VPORD, plane(0), plane(1))
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		for i := range 2 {
 			pairs := op512(VPMOVZXBQ, src.Offset(8*i))
 			VMOVUPS(op512(VPERMD, values, op512(VPORD, pairs, op512(VPSLLQ, U8(28), pairs))), dst.line(i))
@@ -75,15 +55,8 @@ func widenNibbles512() {
 	}, dst, src)
 }
 
-func widenHalves512(widen func(Mem) Op) {
-	const unordered = 3
-	dst, src := walk("dst", 32), walk("src", 16)
+// quieten512 is quieten in 512 bits.
+func quieten512() func(x Op) Op {
 	sign, quiet := splat512(1<<31), splat512(0x7FC00000)
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
-		for i := range 2 {
-			x := widen(src.vector(i))
-			VMOVUPS(logic512(ternA&ternB|ternC, x, sign, quiet, mask512(VCMPPS, U8(unordered), x, x)), dst.line(i))
-		}
-	}, dst, src)
+	return func(x Op) Op { return logic512(ternA&ternB|ternC, x, sign, quiet, mask512(VCMPPS, unordered, x, x)) }
 }

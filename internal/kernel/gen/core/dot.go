@@ -201,10 +201,10 @@ func (w weights) dot(count int) {
 	MOVQ(integer("lines"), lines)
 	top := newLabel("line")
 	Label(top)
-	d := &dotRow{weights: w, x: walk("x", 32*dotStep*count), w: cursor{Mem{Base: clone(line.Base)}, dotStep * w.bits}, scales: scales.Mem, p: p}
+	d := &dotRow{weights: w, x: walk("x", 32*dotStep*count), w: line.fork(dotStep * w.bits), scales: scales.Mem, p: p}
 	moving := []cursor{d.x, d.w}
 	if w.scaleRun > 0 {
-		d.codes = cursor{Mem{Base: clone(codes.Base)}, 8 * dotStep / w.scaleRun}
+		d.codes = codes.fork(8 * dotStep / w.scaleRun)
 		moving = append(moving, d.codes)
 		ADDQ(integer("ldCodes"), codes.Base)
 		for at := 0; at < 256; at += 64 {

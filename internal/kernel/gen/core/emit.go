@@ -32,6 +32,9 @@ func walk(parameter string, bits int) cursor {
 	return cursor{Mem{Base: Load(Param(parameter).Base(), GP64())}, bits}
 }
 
+// fork returns a cursor that starts where c is, for elements of the given width.
+func (c cursor) fork(bits int) cursor { return cursor{Mem{Base: clone(c.Base)}, bits} }
+
 // vector is the i-th 32 bytes from the cursor.
 func (c cursor) vector(i int) Mem { return c.Offset(32 * i) }
 
@@ -41,6 +44,8 @@ func (c cursor) prefetch(n int) {
 		PREFETCHT0(c.Offset(prefetchDistance + at))
 	}
 }
+
+func length(parameter string) reg.Register { return Load(Param(parameter).Len(), GP64()) }
 
 func integer(parameter string) reg.Register { return Load(Param(parameter), GP64()) }
 
@@ -83,13 +88,36 @@ func loop(n Op, step int, body func(), cursors ...cursor) {
 	Label(done)
 }
 
-// op emits an instruction into a new register and returns that. Operands are in
+// stream is loop for a kernel that reads src once, and so prefetches it. The
+// parameter that is named gives the number of elements.
+func stream(parameter string, step int, body func(), dst, src cursor, others ...cursor) {
+	loop(length(parameter), step, func() {
+		src.prefetch(step)
+		body()
+	}, append([]cursor{dst, src}, others...)...)
+}
+
+// into emits an instruction into a register and returns that. Operands are in
 // Go's order, the reverse of Intel's.
-func op(instruction func(...Op), operands ...Op) reg.VecVirtual {
-	dst := YMM()
+func into[R Op](dst R, instruction func(...Op), operands ...Op) R {
 	instruction(append(operands, dst)...)
 	return dst
 }
+
+// width is a size of vector register, for the kernels that are alike in both.
+type width struct {
+	vector func() reg.VecVirtual
+	bytes  int
+}
+
+var ymm, zmm = width{YMM, 32}, width{ZMM, 64}
+
+// op emits an instruction into a new register and returns that.
+func (w width) op(instruction func(...Op), operands ...Op) reg.VecVirtual {
+	return into(w.vector(), instruction, operands...)
+}
+
+var op, op512 = ymm.op, zmm.op
 
 // op3 is op for the instructions that avo gives exactly three operands.
 func op3(instruction func(a, b, dst Op), a, b Op) reg.VecVirtual {

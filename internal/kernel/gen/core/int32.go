@@ -3,7 +3,6 @@ package main
 import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
-	"github.com/mmcloughlin/avo/reg"
 )
 
 // The micro-kernels of integer products are float32's, with another multiply-add:
@@ -14,15 +13,14 @@ func init() {
 		words := func(multiplyAdd func(...Op)) precision {
 			return precision{size: 4, broadcast: VPBROADCASTD, fma: multiplyAdd, add: VPADDD, start: zero}
 		}
-		pairs := func(vector func() reg.VecVirtual) precision {
+		pairs := func(w width) precision {
 			return words(func(operands ...Op) {
-				products, sum := vector(), operands[2]
-				VPMADDWD(operands[0], operands[1], products)
-				VPADDD(products, sum, sum)
+				sum := operands[2]
+				VPADDD(w.op(VPMADDWD, operands[0], operands[1]), sum, sum)
 			})
 		}
-		function("stripInt16AVX2", parameters, pairs(YMM).strip)
-		function("stripInt16AVX512", parameters, pairs(ZMM).strip512)
+		function("stripInt16AVX2", parameters, pairs(ymm).strip)
+		function("stripInt16AVX512", parameters, pairs(zmm).strip512)
 		function("stripInt8AVXVNNI", parameters, words(VPDPBUSD).strip)
 		function("stripInt8AVX512", parameters, words(VPDPBUSD).strip512)
 		kernel("interleaveQuads", "dst []int32, src []byte, pitch, kc, cols int", interleaveQuads)
@@ -41,7 +39,7 @@ func init() {
 func interleaveQuads() {
 	dst, src, pitch, panel := walk("dst", 64*8), walk("src", 0), integer("pitch"), stride("kc", 64)
 	loop(integer("kc"), 1, func() {
-		to, from := clone(dst.Base), cursor{Mem{Base: clone(src.Base)}, 8}
+		to, from := clone(dst.Base), src.fork(8)
 		in := newRows(from.Base, pitch)
 		loop(integer("cols"), 32, func() {
 			in.follow()

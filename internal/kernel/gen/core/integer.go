@@ -28,9 +28,8 @@ func init() {
 
 // integerUnit is a way to add the products of four unsigned and four signed bytes to a lane.
 type integerUnit struct {
-	suffix     string
-	vector     func() reg.VecVirtual
-	size       int   // of a vector, in bytes
+	suffix string
+	width
 	panels     []int // how many to take at a time, while there are so many
 	accumulate func(sum, unsigned, signed Op)
 	widen      func(sum Op) // makes each lane an int32
@@ -39,14 +38,14 @@ type integerUnit struct {
 
 // wordUnit keeps two 16-bit sums in a lane, which may wrap on the way.
 var wordUnit = integerUnit{
-	"AVX2", YMM, 32, []int{1},
+	"AVX2", ymm, []int{1},
 	func(sum, unsigned, signed Op) { VPADDW(op(VPMADDUBSW, signed, unsigned), sum, sum) },
 	func(sum Op) { VPMADDWD(splat(0x00010001), sum, sum) },
 	VPSUBW,
 }
 
 var wideWordUnit = integerUnit{
-	"AVX512BW", ZMM, 64, []int{4, 1},
+	"AVX512BW", zmm, []int{4, 1},
 	func(sum, unsigned, signed Op) { VPADDW(op512(VPMADDUBSW, signed, unsigned), sum, sum) },
 	func(sum Op) { VPMADDWD(splat512(0x00010001), sum, sum) },
 	VPSUBW,
@@ -54,7 +53,7 @@ var wideWordUnit = integerUnit{
 
 // narrowVNNIUnit must keep to registers in VPDPBUSD, the only form that encodeAsVEX knows.
 var narrowVNNIUnit = integerUnit{
-	"AVXVNNI", YMM, 32, []int{1},
+	"AVXVNNI", ymm, []int{1},
 	func(sum, unsigned, signed Op) {
 		if m, ok := signed.(Mem); ok {
 			signed = load(m)
@@ -66,16 +65,10 @@ var narrowVNNIUnit = integerUnit{
 }
 
 var vnniUnit = integerUnit{
-	"AVX512", ZMM, 64, []int{4, 1},
+	"AVX512", zmm, []int{4, 1},
 	func(sum, unsigned, signed Op) { VPDPBUSD(signed, unsigned, sum) },
 	func(Op) {},
 	VPSUBD,
-}
-
-func (u integerUnit) op(instruction func(...Op), operands ...Op) Op {
-	dst := u.vector()
-	instruction(append(operands, dst)...)
-	return dst
 }
 
 // times returns n × factor in a new register.
@@ -94,7 +87,7 @@ func (u integerUnit) offsets(block int) {
 	VMOVD(Load(Param("offset"), GP32()), word)
 	offset := u.op(VPBROADCASTD, word)
 	loop(blocks, 1, func() {
-		for at := 0; at < 64; at += u.size {
+		for at := 0; at < 64; at += u.bytes {
 			sum := u.op(u.subtract, offset, offset)
 			for quad := range block / 4 {
 				u.accumulate(sum, offset, data.Offset(64*quad+at))
@@ -110,17 +103,12 @@ func (u integerUnit) strip(block int) {
 	size := times(integer("blocks"), 16*block+128) // of a panel
 	size3 := times(size, 3)
 	for _, panels := range u.panels {
-		top, done := newLabel("panels"), newLabel("done")
-		Label(top)
-		CMPQ(left, U8(panels))
-		JL(LabelRef(done))
-		out.follow()
-		u.tile(block, panels, out, rows{first: clone(b.Base), pitch: size, pitch3: size3})
-		ADDQ(U32(64*panels), c.Base)
-		LEAQ(b.Idx(size, uint8(panels)), b.Base)
-		SUBQ(U8(panels), left)
-		JMP(LabelRef(top))
-		Label(done)
+		takePanels(left, panels, func() {
+			out.follow()
+			u.tile(block, panels, out, rows{first: clone(b.Base), pitch: size, pitch3: size3})
+			ADDQ(U32(64*panels), c.Base)
+			LEAQ(b.Idx(size, uint8(panels)), b.Base)
+		})
 	}
 }
 
@@ -130,10 +118,10 @@ func (u integerUnit) tile(block, panels int, out, data rows) {
 	side := data
 	side.first = times(blocks, 16*block)
 	ADDQ(data.first, side.first)
-	vectors := 64 * panels / u.size
-	column := func(r rows, j int) Mem { return r.at(j * u.size / 64).Offset(j * u.size % 64) }
-	frame := alignedFrame(stripRows * vectors * u.size)
-	totals := func(i, j int) Mem { return frame.Offset((i*vectors + j) * u.size) }
+	vectors := 64 * panels / u.bytes
+	column := func(r rows, j int) Mem { return r.at(j * u.bytes / 64).Offset(j * u.bytes % 64) }
+	frame := alignedFrame(stripRows * vectors * u.bytes)
+	totals := func(i, j int) Mem { return frame.Offset((i*vectors + j) * u.bytes) }
 	nothing := u.op(VBROADCASTSS, splat(0))
 	for i := range stripRows {
 		for p := range panels {
@@ -176,7 +164,7 @@ func (u integerUnit) tile(block, panels int, out, data rows) {
 	}, a, scales, cursor{Mem{Base: data.first}, 8 * 16 * block}, cursor{Mem{Base: side.first}, 8 * 128})
 	for i := range stripRows {
 		for j := range vectors {
-			place := out.at(i).Offset(j * u.size)
+			place := out.at(i).Offset(j * u.bytes)
 			VMOVUPS(u.op(VADDPS, place, u.op(VMOVUPS, totals(i, j))), place)
 		}
 	}

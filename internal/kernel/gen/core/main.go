@@ -8,7 +8,6 @@ package main
 
 import (
 	"flag"
-	"fmt"
 	"go/format"
 	"log"
 	"os"
@@ -21,10 +20,6 @@ import (
 
 // sets holds the function that emits each set. A set's file adds it.
 var sets = map[string]func(){}
-
-// portable is the set that every vector level has. The twins call its kernels
-// by names that end in Vector, which each architecture defines.
-const portable = "core"
 
 // amd64Only has the sets that no portable file names.
 var amd64Only = []string{wide, "dot", "integer"}
@@ -51,7 +46,7 @@ func main() {
 	check(err)
 	text, elsewhere := strings.ReplaceAll(string(stubs), "//go:noescape\n", ""), "!amd64 || purego"
 	if set == portable {
-		write(base+"_vector_amd64.go", declaration.ReplaceAllStringFunc(text, forward))
+		write(base+"_vector_amd64.go", forward(text))
 		text = strings.ReplaceAll(text, "AVX2(", "Vector(")
 		elsewhere = "(!amd64 && !arm64) || purego" // command neon writes arm64's
 	}
@@ -59,31 +54,7 @@ func main() {
 	write(base+"_other.go", declaration.ReplaceAllString(text, "$0 { panic(noKernel) }"))
 }
 
-var declaration = regexp.MustCompile(`(?m)^func (\w+?)(?:AVX\d+|AVXVNNI|Vector)\((.*)\)$`)
-
-// quantizing matches the kernels that a quantiser runs.
-var quantizing = regexp.MustCompile(`^(narrow|largest|scaleRuns32|widenB?F16)`)
-
-// forward turns the declaration of a portable kernel into the function that calls
-// it, or its AVX-512 form if it has one. That set must have been generated first.
-func forward(line string) string {
-	parts := declaration.FindStringSubmatch(line)
-	var arguments []string
-	for parameter := range strings.SplitSeq(parts[2], ", ") {
-		arguments = append(arguments, strings.Fields(parameter)[0])
-	}
-	forms, err := os.ReadFile("../" + wide + "_amd64.go")
-	check(err)
-	body := "\t%[1]sAVX2(%[3]s)\n"
-	if strings.Contains(string(forms), "func "+parts[1]+"AVX512(") {
-		feature := "AVX512"
-		if quantizing.MatchString(parts[1]) {
-			feature = "VNNI512" // on Skylake these gain nothing, and lower the clock for the kernels around them
-		}
-		body = "\tif Has(" + feature + ") {\n\t\t%[1]sAVX512(%[3]s)\n\t\treturn\n\t}\n" + body
-	}
-	return fmt.Sprintf("func %[1]sVector(%[2]s) {\n"+body+"}", parts[1], parts[2], strings.Join(arguments, ", "))
-}
+var declaration = regexp.MustCompile(`(?m)^func .*$`)
 
 func write(path, text string) {
 	formatted, err := format.Source([]byte(text))
@@ -94,15 +65,5 @@ func write(path, text string) {
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)
-	}
-}
-
-func init() {
-	sets[portable] = func() {
-		narrowKernels()
-		widenKernels()
-		vectorKernels()
-		productKernels(single)
-		productKernels(double)
 	}
 }

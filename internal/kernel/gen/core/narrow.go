@@ -11,21 +11,16 @@ const (
 	infinity      = 0x7F800000
 )
 
-func narrowKernels() {
-	for _, out := range []struct {
-		name string
-		bits int
-	}{{"8", 8}, {"4", 4}} {
-		kernel("narrow"+out.name, "dst []byte, src []float32, p *[8]uint32", func() { narrow(out.bits, false) })
-		kernel("narrowScaled"+out.name, "dst []byte, src, factors []float32, p *[8]uint32", func() { narrow(out.bits, true) })
-		kernel("lookup"+out.name, "dst []byte, src []float32, table *byte, p *[2]uint32", func() { lookup(out.bits) })
-	}
-	kernel("narrowBF16", "dst []uint16, src []float32, p *[7]uint32", narrowBF16)
-	kernel("narrowF16", "dst []uint16, src []float32, p *[7]uint32", func() { narrow16(words("p", 7), roundF16) })
-	kernel("narrowInt8", "dst []byte, src []float32, factor float32", narrowInt8)
-}
+// The predicates of VCMPPS that ask whether either side is NaN.
+const unordered, ordered = U8(3), U8(7)
 
-func length(parameter string) reg.Register { return Load(Param(parameter).Len(), GP64()) }
+// packWords narrows to 16 bits what round gives for two vectors: the codes, the values
+// themselves, of which that keeps the sign, and the masks of the NaNs.
+func packWords(round func(i int) (code, x, nan Op)) (codes, signs, nans Op) {
+	code0, x0, nan0 := round(0)
+	code1, x1, nan1 := round(1)
+	return op(VPACKUSDW, code1, code0), op(VPACKSSDW, x1, x0), op(VPACKSSDW, nan1, nan0)
+}
 
 // packBytes narrows four vectors of words to one of bytes, with signed
 // saturation. The lanes come out interleaved, which storeBytes undoes.
@@ -59,45 +54,41 @@ func narrow(bits int, scaled bool) {
 	signBit, unsigned, nanPositive, nanNegative := p[4], p[5], p[6], p[7]
 	magnitude, exponent := load(splat(magnitudeMask)), load(splat(infinity))
 	dst, src := walk("dst", bits), walk("src", 32)
-	cursors := []cursor{dst, src}
+	var factors []cursor
 	if scaled {
-		cursors = append(cursors, walk("factors", 32/16))
+		factors = append(factors, walk("factors", 32/16))
 	}
 	// half rounds 16 values, and returns their codes, signs and NaN masks as words.
 	half := func(h int) (codes, signs, nans Op) {
-		var x, code, nan [2]Op
-		for i := range x {
+		return packWords(func(i int) (code, x, nan Op) {
 			if scaled {
-				x[i] = op(VMULPS, src.vector(2*h+i), op(VBROADCASTSS, cursors[2].Offset(4*h)))
+				x = op(VMULPS, src.vector(2*h+i), op(VBROADCASTSS, factors[0].Offset(4*h)))
 			} else {
-				x[i] = load(src.vector(2*h + i))
+				x = load(src.vector(2*h + i))
 			}
-			a := op3(VPAND, magnitude, x[i])
-			nan[i] = op(VPCMPGTD, exponent, a)
+			a := op3(VPAND, magnitude, x)
+			nan = op(VPCMPGTD, exponent, a)
 			a = op(VPMINUD, limit, a)
 			e := op(VPMAXUD, least, op3(VPAND, exponent, a))
 			sum := op(VADDPS, a, op(VPADDD, op(VPSRLVD, shift, e), op(VPADDD, magic, e)))
-			code[i] = op3(VPAND, splat(0xFF), sum)
-		}
-		return op(VPACKUSDW, code[1], code[0]), op(VPACKSSDW, x[1], x[0]), op(VPACKSSDW, nan[1], nan[0])
+			return op3(VPAND, splat(0xFF), sum), x, nan
+		})
 	}
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		c0, s0, n0 := half(0)
 		c1, s1, n1 := half(1)
 		codes, negative := op(VPACKUSWB, c1, c0), op(VPCMPGTB, op(VPACKSSWB, s1, s0), zero())
 		sign := op3(VPANDN, op3(VPAND, signBit, negative), op(VPCMPEQB, unsigned, codes))
 		nan := blend(negative, nanNegative, load(nanPositive))
 		storeBytes(dst, blend(op(VPACKSSWB, n1, n0), nan, op3(VPOR, sign, codes)))
-	}, cursors...)
+	}, dst, src, factors...)
 }
 
 func lookup(bits int) {
 	dst, src, codes := walk("dst", bits), walk("src", 32), integer("table")
 	p := words("p", 2)
 	shift, low := load(p[0]), load(p[1])
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		var found [4]Op
 		for i := range found {
 			x := load(src.vector(i))
@@ -118,8 +109,7 @@ const inOrder, packed = 0xE4, 0xD8
 func narrow16(p []Mem, round rounder16) {
 	limit, nanPositive, nanNegative := p[0], p[1], p[2]
 	dst, src := walk("dst", 16), walk("src", 32)
-	loop(length("src"), 16, func() {
-		src.prefetch(16)
+	stream("src", 16, func() {
 		magnitudes, signs, nans, order := round(src, p[3:])
 		codes := op3(VPOR, op3(VPAND, splat(0x80008000), signs), op(VPMINUW, limit, magnitudes))
 		codes = blend(nans, blend(op(VPSRAW, U8(15), signs), nanNegative, load(nanPositive)), codes)
@@ -152,13 +142,13 @@ func narrowBF16() {
 // roundBF16 takes what makes the top half of x's magnitude a its rounded code.
 func roundBF16(adjust func(x, a Op, p []Mem) Op) rounder16 {
 	return func(src cursor, p []Mem) (magnitudes, signs, nans Op, order uint8) {
-		var x, code, nan [2]Op
-		for i := range x {
-			x[i] = load(src.vector(i))
-			a := op3(VPAND, splat(magnitudeMask), x[i])
-			nan[i], code[i] = op(VPCMPGTD, splat(infinity), a), op(VPSRLD, U8(16), adjust(x[i], a, p))
-		}
-		return op(VPACKUSDW, code[1], code[0]), op(VPACKSSDW, x[1], x[0]), op(VPACKSSDW, nan[1], nan[0]), packed
+		magnitudes, signs, nans = packWords(func(i int) (code, x, nan Op) {
+			x = load(src.vector(i))
+			a := op3(VPAND, splat(magnitudeMask), x)
+			nan = op(VPCMPGTD, splat(infinity), a)
+			return op(VPSRLD, U8(16), adjust(x, a, p)), x, nan
+		})
+		return magnitudes, signs, nans, packed
 	}
 }
 
@@ -172,15 +162,14 @@ func roundF16(src cursor, _ []Mem) (magnitudes, signs, nans Op, order uint8) {
 }
 
 func narrowInt8() {
-	const ordered, limit = 7, 0x43000000 // the predicate; 128.0
+	const limit = 0x43000000 // 128.0
 	dst, src := walk("dst", 8), walk("src", 32)
 	factor := op(VBROADCASTSS, Load(Param("factor"), XMM()))
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		var n [4]Op
 		for i := range n {
 			x := op(VMULPS, src.vector(i), factor)
-			x = op3(VPAND, x, op(VCMPPS, U8(ordered), x, x))
+			x = op3(VPAND, x, op(VCMPPS, ordered, x, x))
 			n[i] = op(VCVTPS2DQ, op(VMINPS, splat(limit), x)) // too negative gives the least int32
 		}
 		storeBytes(dst, packBytes(n))

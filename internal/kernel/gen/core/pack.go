@@ -12,13 +12,11 @@ func init() {
 		kernel("decodeByColumns", "dst []float32, "+rectangle+", p *[4]uint32, factors []float32", func() { decodeFP8(false) })
 		kernel("expandNibbles", "dst []byte, "+rectangle+", table *[16]byte", expandNibbles)
 		kernel("copyFixingNaNs", "dst, src []float32", func() {
-			const unordered = 3
 			dst, src, nan := walk("dst", 32), walk("src", 32), load(splat(0x7FC00000))
-			loop(length("src"), 16, func() {
-				src.prefetch(16)
+			stream("src", 16, func() {
 				for i := range 2 {
 					x := load(src.vector(i))
-					VBLENDVPS(op(VCMPPS, U8(unordered), x, x), nan, x, x)
+					VBLENDVPS(op(VCMPPS, unordered, x, x), nan, x, x)
 					VMOVUPS(x, dst.vector(i))
 				}
 			}, dst, src)
@@ -37,7 +35,7 @@ func eachRow(dstBits, srcBits int, row func(dst, src cursor, cols Op, prefetch f
 	dstRow, srcRow, cols := walk("dst", 0), walk("src", 0), integer("cols")
 	ldd, lds := stride("ldd", dstBits/8), integer("lds")
 	loop(integer("rows"), 1, func() {
-		dst, src := cursor{Mem{Base: clone(dstRow.Base)}, dstBits}, cursor{Mem{Base: clone(srcRow.Base)}, srcBits}
+		dst, src := dstRow.fork(dstBits), srcRow.fork(srcBits)
 		row(dst, src, cols, func() { PREFETCHT0(src.Idx(lds, 8)) })
 		ADDQ(ldd, dstRow.Base)
 		ADDQ(lds, srcRow.Base)
@@ -50,16 +48,17 @@ func decodeFP8(byRuns bool) {
 	p := pointer("p")
 	word := func(i int) Op { return op(VPBROADCASTD, p.Offset(4*i)) }
 	shift, mask, carry, unit := word(0), word(1), word(2), word(3)
-	var scaleRow, values Mem
+	var scaleRow cursor
+	var values Mem
 	var ldScales Op
 	if byRuns {
-		scaleRow, values, ldScales = walk("scales", 0).Mem, pointer("values"), integer("ldScales")
+		scaleRow, values, ldScales = walk("scales", 0), pointer("values"), integer("ldScales")
 	}
 	eachRow(32, 8, func(dst, src cursor, cols Op, prefetch func()) {
 		var scales cursor
 		var ahead Mem
 		if byRuns {
-			scales, ahead = cursor{Mem{Base: clone(scaleRow.Base)}, 0}, Mem{Base: times(ldScales, 8)}
+			scales, ahead = scaleRow.fork(0), Mem{Base: times(ldScales, 8)}
 			PREFETCHT0(ahead.Idx(scaleRow.Base, 1))
 			ADDQ(ldScales, scaleRow.Base)
 		} else {

@@ -15,7 +15,6 @@ const (
 
 // precision holds the instructions of one floating-point width.
 type precision struct {
-	name                     string
 	size                     int
 	broadcast, fma, add, mul func(...Op)
 	start                    func() reg.VecVirtual // what a sum begins from
@@ -23,23 +22,13 @@ type precision struct {
 }
 
 var (
-	single = precision{"32", 4, VBROADCASTSS, VFMADD231PS, VADDPS, VMULPS, zero, transposeSingles}
-	double = precision{"64", 8, VBROADCASTSD, VFMADD231PD, VADDPD, VMULPD, negativeZero, transposeDoubles}
+	single = precision{4, VBROADCASTSS, VFMADD231PS, VADDPS, VMULPS, zero, transposeSingles}
+	double = precision{8, VBROADCASTSD, VFMADD231PD, VADDPD, VMULPD, negativeZero, transposeDoubles}
 )
 
 func negativeZero() reg.VecVirtual { return load(splat64(1 << 63)) }
 
 func (p precision) lanes() int { return 32 / p.size }
-
-func productKernels(p precision) {
-	slice := "[]float" + p.name
-	kernel("strip"+p.name, "c "+slice+", ldc int, a, b "+slice+", depth, panels int, add bool", p.strip)
-	kernel("transpose"+p.name, "dst "+slice+", ldd int, src "+slice+", lds, cols int", p.transposeBand)
-	kernel("scaleRuns"+p.name, "x, factors "+slice+", run int", p.scaleRuns)
-	if p.size == 8 {
-		kernel("survey", "s *[16]float64, x []float64", survey)
-	}
-}
 
 // rows addresses up to eight rows a fixed number of bytes apart.
 type rows struct{ first, fifth, pitch, pitch3 reg.Register }
@@ -80,7 +69,7 @@ func (p precision) strip() {
 	next := cursor{Mem{Base: clone(first.Base), Disp: stripRows * rowPitch * p.size}, 8 * p.size}
 	loop(integer("panels"), 1, func() {
 		out.follow()
-		a := cursor{Mem{Base: clone(first.Base)}, 8 * p.size}
+		a := first.fork(8 * p.size)
 		var tile [stripRows][2]Op
 		for i := range tile {
 			PREFETCHT0(out.at(i))
@@ -103,19 +92,35 @@ func (p precision) strip() {
 		}, a, b, next)
 		loop(rest, 1, func() { step(0) }, a, b)
 
-		each := func(do func(sum Op, place Mem)) {
+		p.storeTile(add, func(do func(sum Op, place Mem)) {
 			for i := range tile {
 				do(tile[i][0], out.at(i))
 				do(tile[i][1], out.at(i).Offset(32))
 			}
-		}
-		store := newLabel("store")
-		TESTQ(add, add)
-		JZ(LabelRef(store))
-		each(func(sum Op, place Mem) { p.add(place, sum, sum) })
-		Label(store)
-		each(func(sum Op, place Mem) { VMOVUPS(sum, place) })
+		})
 	}, c)
+}
+
+// storeTile writes each sum to its place, after adding what is there unless add is zero.
+func (p precision) storeTile(add Op, each func(do func(sum Op, place Mem))) {
+	store := newLabel("store")
+	TESTQ(add, add)
+	JZ(LabelRef(store))
+	each(func(sum Op, place Mem) { p.add(place, sum, sum) })
+	Label(store)
+	each(func(sum Op, place Mem) { VMOVUPS(sum, place) })
+}
+
+// takePanels runs body, which multiplies n panels, for as long as so many are left.
+func takePanels(left Op, n int, body func()) {
+	top, done := newLabel("panels"), newLabel("done")
+	Label(top)
+	CMPQ(left, U8(n))
+	JL(LabelRef(done))
+	body()
+	SUBQ(U8(n), left)
+	JMP(LabelRef(top))
+	Label(done)
 }
 
 // transposeBand turns a band as high as a vector is long, a square at a time.
@@ -160,13 +165,13 @@ func transposeDoubles(dst, src rows) {
 	}
 }
 
-func (p precision) scaleRuns() {
+func (p precision) scaleRuns(w width) {
 	x, factors, run := walk("x", 8*p.size), walk("factors", 8*p.size), integer("run")
 	loop(length("factors"), 1, func() {
-		factor := op(p.broadcast, factors.Mem)
+		factor := w.op(p.broadcast, factors.Mem)
 		loop(run, 16, func() {
-			for i := range 16 / p.lanes() {
-				VMOVUPS(op(p.mul, x.vector(i), factor), x.vector(i))
+			for at := 0; at < 16*p.size; at += w.bytes {
+				VMOVUPS(w.op(p.mul, x.Offset(at), factor), x.Offset(at))
 			}
 		}, x)
 	}, factors)

@@ -21,8 +21,7 @@ func init() {
 func widenSigned() {
 	dst, src, planes, odd := walk("dst", 32), walk("src", 8), pointer("planes"), words("p", 2)
 	order, sixteen, sign, z := load(table([8]uint32{0, 2, 4, 6, 1, 3, 5, 7})), load(splat(0x10101010)), load(splat(0x80808080)), zero()
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		codes := op(VPERMD, src.Mem, order)
 		value, bare := lookUp(op3(VPANDN, codes, sign), 7, planes, sixteen), op(VPCMPEQB, codes, sign)
 		value[1] = op3(VPXOR, op3(VPAND, codes, sign), value[1])
@@ -37,8 +36,7 @@ func widenSigned() {
 func widenLow(bits int) {
 	dst, src, planes := walk("dst", 32), walk("src", 8), pointer("planes")
 	order, z := load(table([8]uint32{0, 2, 4, 6, 1, 3, 5, 7})), zero()
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		codes := op3(VPAND, splat((1<<bits-1)*0x01010101), op(VPERMD, src.Mem, order))
 		storePlanes(dst, lookUp(codes, bits, planes, splat(0x10101010)), z)
 	}, dst, src)
@@ -46,8 +44,7 @@ func widenLow(bits int) {
 
 func widenPowers() {
 	dst, src, least, top := walk("dst", 32), walk("src", 8), load(splat(1<<22)), load(splat(infinity))
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		for i := range 4 {
 			x := op(VPMAXUD, least, op(VPSLLD, U8(23), op(VPMOVZXBD, src.Offset(8*i))))
 			VMOVUPS(op3(VPOR, x, op3(VPAND, least, op(VPCMPEQD, top, x))), dst.vector(i))
@@ -59,21 +56,18 @@ func widenPowers() {
 // the largest code, that of zero and negative values, and that of NaN.
 func narrowPowers() {
 	dst, src, p := walk("dst", 8), walk("src", 32), words("p", 4)
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
-		var half [2][3]Op
-		for h := range half {
-			var x, code, nan [2]Op
-			for i := range x {
-				x[i] = load(src.vector(2*h + i))
-				code[i] = op3(VPAND, op(VPCMPGTD, p[0], x[i]), op(VPSRLD, U8(23), op(VPADDD, splat(1<<22), x[i])))
-				nan[i] = op(VCMPPS, U8(3), x[i], x[i]) // unordered
-			}
-			half[h] = [3]Op{op(VPACKUSDW, code[1], code[0]), op(VPACKSSDW, x[1], x[0]), op(VPACKSSDW, nan[1], nan[0])}
+	stream("src", 32, func() {
+		var codes, signs, nans [2]Op
+		for h := range 2 {
+			codes[h], signs[h], nans[h] = packWords(func(i int) (code, x, nan Op) {
+				x = load(src.vector(2*h + i))
+				code = op3(VPAND, op(VPCMPGTD, p[0], x), op(VPSRLD, U8(23), op(VPADDD, splat(1<<22), x)))
+				return code, x, op(VCMPPS, unordered, x, x)
+			})
 		}
-		codes := op(VPMINUB, p[1], op(VPACKUSWB, half[1][0], half[0][0]))
-		positive := op(VPCMPGTB, zero(), op(VPACKSSWB, half[1][1], half[0][1]))
-		storeBytes(dst, blend(op(VPACKSSWB, half[1][2], half[0][2]), p[3], blend(positive, codes, load(p[2]))))
+		clamped := op(VPMINUB, p[1], op(VPACKUSWB, codes[1], codes[0]))
+		positive := op(VPCMPGTB, zero(), op(VPACKSSWB, signs[1], signs[0]))
+		storeBytes(dst, blend(op(VPACKSSWB, nans[1], nans[0]), p[3], blend(positive, clamped, load(p[2]))))
 	}, dst, src)
 }
 
@@ -96,14 +90,13 @@ func narrowTapered() {
 		}
 		return value
 	}
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		var exponents, fractions, signs, nans [2]Op
 		for h := range 2 {
 			var x, top, nan [2]Op
 			for i := range x {
 				x[i] = load(src.vector(2*h + i))
-				top[i], nan[i] = op(VPSRLD, U8(15), op3(VPAND, splat(magnitudeMask), x[i])), op(VCMPPS, U8(3), x[i], x[i])
+				top[i], nan[i] = op(VPSRLD, U8(15), op3(VPAND, splat(magnitudeMask), x[i])), op(VCMPPS, unordered, x[i], x[i])
 			}
 			both := op(VPACKUSDW, top[1], top[0])
 			exponents[h], fractions[h] = op(VPSRLW, U8(8), both), op3(VPAND, splat(0x00FF00FF), both)

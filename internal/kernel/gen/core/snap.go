@@ -65,8 +65,7 @@ func snap(rule snapRule) {
 	p := words("p", 12)
 	centre, leastField, least, floor, span := p[0], p[1], p[2], p[3], p[11]
 	dst, src, drops, decide := walk("dst", 32), walk("src", 32), pointer("drops"), rule(p)
-	loop(length("dst"), 8, func() {
-		src.prefetch(8)
+	stream("dst", 8, func() {
 		v := takeApart(load(src.Mem))
 		place := op(VPMINUD, splat(7), op(VPSRLD, U8(2), op(VPABSD, op(VPSUBD, centre, v.field))))
 		drop := op(VPMAXSD, op(VPERMD, drops, place), op(VPSUBD, v.scale, load(leastField)))

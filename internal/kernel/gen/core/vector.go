@@ -6,27 +6,23 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-func vectorKernels() {
-	elementwise("add", func(x Mem, acc Op) Op { return op(VADDPS, x, acc) })
-	elementwise("mul", func(x Mem, acc Op) Op { return op(VMULPS, x, acc) })
-	elementwise("div", func(x Mem, acc Op) Op { return op(VDIVPS, x, acc) })
-	elementwise("keepLarger", func(x Mem, acc Op) Op { return op(VPMAXUD, acc, magnitude(x)) })
-	kernel("largest", "dst, src []float32, run int", largest)
-	kernel("errors", "sums *[12]float64, x, y, limit []float32", errorSums)
-}
-
 func magnitude(x Mem) reg.VecVirtual { return op3(VPAND, splat(magnitudeMask), load(x)) }
 
-func elementwise(name string, combine func(x Mem, acc Op) Op) {
-	kernel(name, "acc, x []float32", func() {
-		acc, x := walk("acc", 32), walk("x", 32)
-		loop(length("acc"), 16, func() {
-			for i := range 2 {
-				VMOVUPS(combine(x.vector(i), load(acc.vector(i))), acc.vector(i))
-			}
-		}, acc, x)
-	})
+// elementwise sets each element of acc to what combine makes of it and x's.
+func elementwise(combine func(x Mem, acc Op) Op) {
+	acc, x := walk("acc", 32), walk("x", 32)
+	loop(length("acc"), 16, func() {
+		for i := range 2 {
+			VMOVUPS(combine(x.vector(i), load(acc.vector(i))), acc.vector(i))
+		}
+	}, acc, x)
 }
+
+func arithmetic(instruction func(...Op)) func() {
+	return func() { elementwise(func(x Mem, acc Op) Op { return op(instruction, x, acc) }) }
+}
+
+func keepLarger() { elementwise(func(x Mem, acc Op) Op { return op(VPMAXUD, acc, magnitude(x)) }) }
 
 func largest() {
 	dst, src, run := walk("dst", 32), walk("src", 32), integer("run")

@@ -24,8 +24,7 @@ func init() {
 
 func widenIntegers(bits int, extend func(...Op)) {
 	dst, src := walk("dst", 32), walk("src", bits)
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		for i := range 4 {
 			VMOVUPS(op(VCVTDQ2PS, op(extend, src.Offset(bits*i))), dst.vector(i))
 		}
@@ -54,8 +53,7 @@ func integerWords(m Mem, p []Mem, wide bool) (low, high Op) {
 
 func codeIntegers(bits int) {
 	p, dst, src := words("p", 10), walk("dst", bits), walk("src", 32)
-	loop(length("src"), 32, func() {
-		src.prefetch(32)
+	stream("src", 32, func() {
 		if bits <= 32 {
 			storeLowBits(dst, lowWords(src, p), p[9])
 			return

@@ -3,27 +3,7 @@ package main
 import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
-	"github.com/mmcloughlin/avo/reg"
 )
-
-func widenKernels() {
-	kernel("widen8", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenTable(8) })
-	kernel("widen4", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenTable(4) })
-	kernel("widenBF16", "dst []float32, src []uint16", func() {
-		widen16(func(m Mem) reg.VecVirtual { return op(VPSLLD, U8(16), op(VPMOVZXWD, m)) })
-	})
-	kernel("widenF16", "dst []float32, src []uint16", func() {
-		widen16(func(m Mem) reg.VecVirtual { return op(VCVTPH2PS, m) })
-	})
-	kernel("widenF32", "dst []float64, src []float32", func() {
-		dst, src := walk("dst", 64), walk("src", 32)
-		loop(length("dst"), 16, func() {
-			for i := range 4 {
-				VMOVUPS(op(VCVTPS2PD, src.Offset(16*i)), dst.vector(i))
-			}
-		}, dst, src)
-	})
-}
 
 // lookUp finds the low and the high byte of each code's BF16 value with byte
 // shuffles, 16 codes at a time. A shuffle gives zero for a negative index, so a
@@ -51,8 +31,7 @@ func lookUp(codes Op, bits int, planes Mem, sixteen Op) (value [2]Op) {
 func widenTable(bits int) {
 	dst, src, planes := walk("dst", 32), walk("src", bits), pointer("planes")
 	order, sixteen, z := load(table([8]uint32{0, 2, 4, 6, 1, 3, 5, 7})), load(splat(0x10101010)), zero()
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
+	stream("dst", 32, func() {
 		var codes Op = src.Mem
 		if bits == 4 {
 			codes = unpackNibbles(src.Mem)
@@ -70,17 +49,32 @@ func storePlanes(dst cursor, value [2]Op, zeros Op) {
 	}
 }
 
-func widen16(widen func(Mem) reg.VecVirtual) {
-	const unordered = 3
-	dst, src := walk("dst", 32), walk("src", 16)
+// quieten loads some constants, and returns what leaves each NaN of a vector only its sign and its quiet bit.
+func quieten() func(x Op) Op {
 	payload, quiet := load(splat(0x003FFFFF)), load(splat(0x00400000))
-	loop(length("dst"), 32, func() {
-		src.prefetch(32)
-		for i := range 4 {
-			x := widen(src.Offset(16 * i))
-			nan := op(VCMPPS, U8(unordered), x, x)
-			x = op3(VPANDN, x, op3(VPAND, payload, nan))
-			VMOVUPS(op3(VPOR, x, op3(VPAND, quiet, nan)), dst.vector(i))
+	return func(x Op) Op {
+		nan := op(VCMPPS, unordered, x, x)
+		return op3(VPOR, op3(VPANDN, x, op3(VPAND, payload, nan)), op3(VPAND, quiet, nan))
+	}
+}
+
+func (w width) fromBF16(m Mem) Op { return w.op(VPSLLD, U8(16), w.op(VPMOVZXWD, m)) }
+func (w width) fromF16(m Mem) Op  { return w.op(VCVTPH2PS, m) }
+
+func (w width) widen16(widen func(Mem) Op, quieten func() func(Op) Op) {
+	dst, src, quiet := walk("dst", 32), walk("src", 16), quieten()
+	stream("dst", 32, func() {
+		for at := 0; at < 32*4; at += w.bytes {
+			VMOVUPS(quiet(widen(src.Offset(at/2))), dst.Offset(at))
+		}
+	}, dst, src)
+}
+
+func (w width) widenF32() {
+	dst, src := walk("dst", 64), walk("src", 32)
+	loop(length("dst"), 16, func() {
+		for at := 0; at < 16*8; at += w.bytes {
+			VMOVUPS(w.op(VCVTPS2PD, src.Offset(at/2)), dst.Offset(at))
 		}
 	}, dst, src)
 }
