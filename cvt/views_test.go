@@ -24,7 +24,7 @@ func TestOddViewKeepsItsNeighbour(t *testing.T) {
 		for _, width := range []int{1, 3, 33, 67, cols - 2} {
 			for i, from := range []lowp.Type{lowp.F32, lowp.F64, lowp.I32, lowp.E2M1x2} {
 				src, _ := oracle.Matrix(from, rows-1, width, 0, func(int, int) uint64 { return oracle.Round(from, oracle.Of(1), usual) })
-				kernel.Each(func(level kernel.Level) {
+				kernel.Each(func(level *kernel.CPU) {
 					parent, memory := oracle.Matrix(to, rows, cols, 0, func(int, int) uint64 { return 7 })
 					want := slices.Clone(memory)
 					for row := 1; row < rows; row++ {

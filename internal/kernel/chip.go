@@ -2,6 +2,8 @@ package kernel
 
 import "math"
 
+//go:generate go run -C gen ./core chip
+
 // The extent of one call of [ChipSteps]: its tile of outputs, and the most products it adds to each.
 const (
 	ChipRows  = 4
@@ -71,7 +73,10 @@ func NewChipStep(products, alignBits, resultBits int) (ChipStep, bool) {
 // bits is left as it was, and bit row*ChipCols+col of the result is set.
 func ChipSteps(acc []float32, stride int, a *ChipRowPanel, b *ChipColPanel, k0, k1 int, s *ChipStep) (skipped uint64) {
 	_, _ = acc[(ChipRows-1)*stride+ChipCols-1], b.Values[k0:k1][0]
-	return chipSteps(acc, stride, a, b, k0, k1, s)
+	if Has(AVX2) {
+		return chipStepsAVX2(&acc[0], stride, &a.Values[0][0], &b.Values[0][0], &s.products, k0, k1)
+	}
+	return chipStepsGo(acc, stride, a, b, k0, k1, s)
 }
 
 func chipStepsGo(acc []float32, stride int, a *ChipRowPanel, b *ChipColPanel, k0, k1 int, s *ChipStep) (skipped uint64) {

@@ -4,60 +4,78 @@
 
 package kernel
 
-func narrow8Vector(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func narrow8Vector(dst []byte, src []float32, p *[8]uint32) { panic("kernel: not in this build") }
 
-func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) { panic(noKernel) }
+func narrowScaled8Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
+	panic("kernel: not in this build")
+}
 
-func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32) { panic(noKernel) }
+func lookup8Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
+	panic("kernel: not in this build")
+}
 
-func narrow4Vector(dst []byte, src []float32, p *[8]uint32) { panic(noKernel) }
+func narrow4Vector(dst []byte, src []float32, p *[8]uint32) { panic("kernel: not in this build") }
 
-func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) { panic(noKernel) }
+func narrowScaled4Vector(dst []byte, src []float32, factors []float32, p *[8]uint32) {
+	panic("kernel: not in this build")
+}
 
-func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32) { panic(noKernel) }
+func lookup4Vector(dst []byte, src []float32, table *byte, p *[2]uint32) {
+	panic("kernel: not in this build")
+}
 
-func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) { panic(noKernel) }
+func narrowBF16Vector(dst []uint16, src []float32, p *[7]uint32) { panic("kernel: not in this build") }
 
-func narrowF16Vector(dst []uint16, src []float32, p *[7]uint32) { panic(noKernel) }
+func narrowF16Vector(dst []uint16, src []float32, p *[7]uint32) { panic("kernel: not in this build") }
 
-func narrowInt8Vector(dst []byte, src []float32, factor float32) { panic(noKernel) }
+func narrowInt8Vector(dst []byte, src []float32, factor float32) { panic("kernel: not in this build") }
 
-func widen8Vector(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
+func widen8Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
+	panic("kernel: not in this build")
+}
 
-func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
+func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
+	panic("kernel: not in this build")
+}
 
-func widenBF16Vector(dst []float32, src []uint16) { panic(noKernel) }
+func widenBF16Vector(dst []float32, src []uint16) { panic("kernel: not in this build") }
 
-func widenF16Vector(dst []float32, src []uint16) { panic(noKernel) }
+func widenF16Vector(dst []float32, src []uint16) { panic("kernel: not in this build") }
 
-func widenF32Vector(dst []float64, src []float32) { panic(noKernel) }
+func widenF32Vector(dst []float64, src []float32) { panic("kernel: not in this build") }
 
-func addVector(acc []float32, x []float32) { panic(noKernel) }
+func addVector(acc []float32, x []float32) { panic("kernel: not in this build") }
 
-func mulVector(acc []float32, x []float32) { panic(noKernel) }
+func mulVector(acc []float32, x []float32) { panic("kernel: not in this build") }
 
-func divVector(acc []float32, x []float32) { panic(noKernel) }
+func divVector(acc []float32, x []float32) { panic("kernel: not in this build") }
 
-func keepLargerVector(acc []float32, x []float32) { panic(noKernel) }
+func keepLargerVector(acc []float32, x []float32) { panic("kernel: not in this build") }
 
-func largestVector(dst []float32, src []float32, run int) { panic(noKernel) }
+func largestVector(dst []float32, src []float32, run int) { panic("kernel: not in this build") }
 
-func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32) { panic(noKernel) }
+func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32) {
+	panic("kernel: not in this build")
+}
 
 func strip32Vector(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
-func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int) { panic(noKernel) }
+func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int) {
+	panic("kernel: not in this build")
+}
 
-func scaleRuns32Vector(x []float32, factors []float32, run int) { panic(noKernel) }
+func scaleRuns32Vector(x []float32, factors []float32, run int) { panic("kernel: not in this build") }
 
 func strip64Vector(c []float64, ldc int, a []float64, b []float64, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
-func transpose64Vector(dst []float64, ldd int, src []float64, lds int, cols int) { panic(noKernel) }
+func transpose64Vector(dst []float64, ldd int, src []float64, lds int, cols int) {
+	panic("kernel: not in this build")
+}
 
-func scaleRuns64Vector(x []float64, factors []float64, run int) { panic(noKernel) }
+func scaleRuns64Vector(x []float64, factors []float64, run int) { panic("kernel: not in this build") }
 
-func surveyVector(s *[16]float64, x []float64) { panic(noKernel) }
+func surveyVector(s *[16]float64, x []float64) { panic("kernel: not in this build") }

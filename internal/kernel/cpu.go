@@ -90,10 +90,6 @@ func whole(n, step int) int {
 	return n - n%step
 }
 
-// noKernel is the panic of a stand-in for assembly that this build lacks. Only a
-// caller that forgot to test its feature can reach one.
-const noKernel = "kernel: this build has no such vector kernel"
-
 // Each calls f with each row that this machine can run in force, plain Go first.
 // It is for tests, and nothing else may be running kernels meanwhile.
 func Each(f func(*CPU)) {
@@ -103,6 +99,3 @@ func Each(f func(*CPU)) {
 		f(current)
 	}
 }
-
-// Level is the earlier name of a row.
-type Level = *CPU

@@ -4,4 +4,6 @@
 
 package kernel
 
-func gridErrorsAVX2(sums []float32, src []float32, factors []float32, p *[4]uint32) { panic(noKernel) }
+func gridErrorsAVX2(sums []float32, src []float32, factors []float32, p *[4]uint32) {
+	panic("kernel: not in this build")
+}

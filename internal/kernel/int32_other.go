@@ -5,23 +5,25 @@
 package kernel
 
 func stripInt16AVX2(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
 func stripInt16AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
 func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
 func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
-func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int) { panic(noKernel) }
+func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int) {
+	panic("kernel: not in this build")
+}
 
-func flipSignBitsAVX2(x []int32) { panic(noKernel) }
+func flipSignBitsAVX2(x []int32) { panic("kernel: not in this build") }
 
-func addInt32AVX2(acc []int32, x []int32) { panic(noKernel) }
+func addInt32AVX2(acc []int32, x []int32) { panic("kernel: not in this build") }

@@ -18,8 +18,14 @@ func (r Rows) holding(rows, width int) Rows {
 // MoveRows copies rows of width bytes; there must be at least one byte. With
 // stream it may write past the caches, and [MoveFence] must follow.
 func MoveRows(dst, src Rows, rows, width int, stream bool) {
-	if !moveRowsVector(dst.holding(rows, width), src.holding(rows, width), rows, width, stream) {
+	dst, src = dst.holding(rows, width), src.holding(rows, width)
+	switch {
+	case !Has(AVX2) || width%moveLine != 0 || width > moveBlockBytes:
 		moveRowsGo(dst, src, rows, width)
+	case stream && dst.wholeLines():
+		streamRunsAVX2(&dst.Data[0], &src.Data[0], dst.Pitch, src.Pitch, rows, 0, 0, width)
+	default:
+		moveRunsAVX2(&dst.Data[0], &src.Data[0], dst.Pitch, src.Pitch, rows, 0, 0, width)
 	}
 }
 
@@ -105,20 +111,15 @@ func MoveTile(dst, src Rows, rows, cols, bits int, ahead Rows) {
 	// Once each 2×2 square of nibbles is transposed, the even rows' bytes hold
 	// the even columns, and the odd rows' the odd ones.
 	for row := 0; row < rows; row += 2 {
-		a, b := src.from(row, 0).Data[:cols/2], src.from(row+1, 0).Data[:cols/2]
-		if !swapNibblesVector(a, b) {
+		if a, b := src.from(row, 0).Data[:cols/2], src.from(row+1, 0).Data[:cols/2]; Has(AVX2) {
+			swapNibblesAVX2(&a[0], &b[0], len(a))
+		} else {
 			swapNibblesGo(a, b)
 		}
 	}
 	for parity := range 2 {
 		alternate := func(r Rows) Rows { return Rows{r.Data[min(parity*r.Pitch, len(r.Data)):], 2 * r.Pitch} }
 		moveTile(alternate(dst), alternate(src), rows/2, cols/2, 1, alternate(ahead))
-	}
-}
-
-func moveTile(dst, src Rows, rows, cols, size int, ahead Rows) {
-	if !moveTileVector(dst.holding(cols, rows*size), src.holding(rows, cols*size), rows, cols, size, ahead) {
-		moveTransposedGo(dst, src, rows, cols, size)
 	}
 }
 

@@ -21,7 +21,7 @@ func drawRows(t *rapid.T, rows, width int) Rows {
 }
 
 func atEachLevel(t *testing.T, property func(*rapid.T)) {
-	Each(func(Level) { prop.Check(t, property) })
+	Each(func(*CPU) { prop.Check(t, property) })
 }
 
 func (r Rows) clone() Rows { return Rows{bytes.Clone(r.Data), r.Pitch} }
@@ -91,9 +91,10 @@ func TestSwapNibblesTwin(t *testing.T) {
 	}
 	wantA, wantB := bytes.Clone(a), bytes.Clone(b)
 	swapNibblesGo(wantA, wantB)
-	if !swapNibblesVector(a, b) {
+	if !Has(AVX2) {
 		t.Skip("no vector kernel")
 	}
+	swapNibblesAVX2(&a[0], &b[0], len(a))
 	if !bytes.Equal(a, wantA) || !bytes.Equal(b, wantB) {
 		t.Fatal("the kernel and its twin differ")
 	}

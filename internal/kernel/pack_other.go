@@ -5,17 +5,17 @@
 package kernel
 
 func decodeByRunsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, scales []byte, ldScales int, values *[256]float32) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
 func decodeByColumnsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
 func expandNibblesAVX2(dst []byte, ldd int, src []byte, lds int, rows int, cols int, table *[16]byte) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
-func copyFixingNaNsAVX2(dst []float32, src []float32) { panic(noKernel) }
+func copyFixingNaNsAVX2(dst []float32, src []float32) { panic("kernel: not in this build") }
 
-func prefetchAVX2(first *byte, n int) { panic(noKernel) }
+func prefetchAVX2(first *byte, n int) { panic("kernel: not in this build") }

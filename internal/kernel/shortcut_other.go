@@ -5,17 +5,21 @@
 package kernel
 
 func widenSignedAVX2(dst []float32, src []byte, planes *[16][2][32]byte, p *[2]uint32) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }
 
-func widenLow4AVX2(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
+func widenLow4AVX2(dst []float32, src []byte, planes *[16][2][32]byte) {
+	panic("kernel: not in this build")
+}
 
-func widenLow6AVX2(dst []float32, src []byte, planes *[16][2][32]byte) { panic(noKernel) }
+func widenLow6AVX2(dst []float32, src []byte, planes *[16][2][32]byte) {
+	panic("kernel: not in this build")
+}
 
-func widenPowersAVX2(dst []float32, src []byte) { panic(noKernel) }
+func widenPowersAVX2(dst []float32, src []byte) { panic("kernel: not in this build") }
 
-func narrowPowersAVX2(dst []byte, src []float32, p *[4]uint32) { panic(noKernel) }
+func narrowPowersAVX2(dst []byte, src []float32, p *[4]uint32) { panic("kernel: not in this build") }
 
 func narrowTaperedAVX2(dst []byte, src []float32, p *[4]uint32, tables *[3][3][32]byte) {
-	panic(noKernel)
+	panic("kernel: not in this build")
 }

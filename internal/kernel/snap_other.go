@@ -4,12 +4,18 @@
 
 package kernel
 
-func snapFixedAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) { panic(noKernel) }
-
-func snapHybridAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) { panic(noKernel) }
-
-func snapRandomAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32, keys *[3]uint32) {
-	panic(noKernel)
+func snapFixedAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) {
+	panic("kernel: not in this build")
 }
 
-func censusAVX2(counts *[4]uint32, x []float32, snapped []float32, p *[4]uint32) { panic(noKernel) }
+func snapHybridAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32) {
+	panic("kernel: not in this build")
+}
+
+func snapRandomAVX2(dst []float32, src []float32, p *[12]uint32, drops *[8]uint32, keys *[3]uint32) {
+	panic("kernel: not in this build")
+}
+
+func censusAVX2(counts *[4]uint32, x []float32, snapped []float32, p *[4]uint32) {
+	panic("kernel: not in this build")
+}

@@ -4,20 +4,20 @@
 
 package kernel
 
-func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32) { panic("kernel: not in this build") }
 
-func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32) { panic("kernel: not in this build") }
 
-func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32) { panic("kernel: not in this build") }
 
-func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32) { panic("kernel: not in this build") }
 
-func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32) { panic(noKernel) }
+func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32) { panic("kernel: not in this build") }
 
-func widenInt8AVX2(dst []float32, src []byte) { panic(noKernel) }
+func widenInt8AVX2(dst []float32, src []byte) { panic("kernel: not in this build") }
 
-func widenUint8AVX2(dst []float32, src []byte) { panic(noKernel) }
+func widenUint8AVX2(dst []float32, src []byte) { panic("kernel: not in this build") }
 
-func widenInt16AVX2(dst []float32, src []byte) { panic(noKernel) }
+func widenInt16AVX2(dst []float32, src []byte) { panic("kernel: not in this build") }
 
-func widenUint16AVX2(dst []float32, src []byte) { panic(noKernel) }
+func widenUint16AVX2(dst []float32, src []byte) { panic("kernel: not in this build") }

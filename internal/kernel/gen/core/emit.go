@@ -8,6 +8,8 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+const vectorBytes, cacheLine = 32, 64
+
 // prefetchDistance is how far ahead of a source a streaming kernel asks for memory.
 const prefetchDistance = 1536
 
@@ -155,11 +157,11 @@ func table(words [8]uint32) Mem {
 // splat returns read-only memory with a word in every lane.
 func splat(w uint32) Mem { return table([8]uint32{w, w, w, w, w, w, w, w}) }
 
-// alignedFrame returns local memory that starts on a cache line.
-func alignedFrame(size int) Mem {
+// alignedFrame returns local memory that starts on a multiple of align.
+func alignedFrame(size, align int) Mem {
 	start := GP64()
-	LEAQ(AllocLocal(size+64).Offset(63), start)
-	ANDQ(I8(-64), start)
+	LEAQ(AllocLocal(size+align).Offset(align-1), start)
+	ANDQ(I8(-align), start)
 	return Mem{Base: start}
 }
 
@@ -167,7 +169,7 @@ func alignedFrame(size int) Mem {
 // returns those in order.
 func words(parameter string, n int) []Mem {
 	block, out := pointer(parameter), make([]Mem, n)
-	frame := alignedFrame(32 * n)
+	frame := alignedFrame(32*n, cacheLine)
 	for i := range out {
 		out[i] = frame.Offset(32 * i)
 		VMOVDQU(op(VPBROADCASTD, block.Offset(4*i)), out[i])
@@ -176,3 +178,10 @@ func words(parameter string, n int) []Mem {
 }
 
 func load(m Mem) reg.VecVirtual { return op(VMOVUPS, m) }
+
+// loadInts is load with the instruction for integers.
+func loadInts(m Mem) reg.VecVirtual {
+	v := YMM()
+	VMOVDQU(m, v)
+	return v
+}

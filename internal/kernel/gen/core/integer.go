@@ -120,7 +120,7 @@ func (u integerUnit) tile(block, panels int, out, data rows) {
 	ADDQ(data.first, side.first)
 	vectors := 64 * panels / u.bytes
 	column := func(r rows, j int) Mem { return r.at(j * u.bytes / 64).Offset(j * u.bytes % 64) }
-	frame := alignedFrame(stripRows * vectors * u.bytes)
+	frame := alignedFrame(stripRows*vectors*u.bytes, cacheLine)
 	totals := func(i, j int) Mem { return frame.Offset((i*vectors + j) * u.bytes) }
 	nothing := u.op(VBROADCASTSS, splat(0))
 	for i := range stripRows {

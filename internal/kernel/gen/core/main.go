@@ -1,9 +1,10 @@
-// Command core generates the amd64 kernels for conversion, quantisation and
+// Command core generates the amd64 kernels for conversion, quantisation, layouts and
 // matrix products. Each has a twin in package kernel that says what it does.
 //
 // Its argument names a set of kernels. It writes SET_amd64.s, the declarations
 // in SET_amd64.go, and in SET_other.go stand-ins that let other builds compile,
-// and that panic. A set that only amd64's own files name needs none.
+// and that panic: only a caller that forgot to test its feature can reach one.
+// A set that only amd64's own files name needs none.
 package main
 
 import (
@@ -51,7 +52,7 @@ func main() {
 		elsewhere = "(!amd64 && !arm64) || purego" // command neon writes arm64's
 	}
 	text = strings.Replace(text, "amd64 && !purego", elsewhere, 1)
-	write(base+"_other.go", declaration.ReplaceAllString(text, "$0 { panic(noKernel) }"))
+	write(base+"_other.go", declaration.ReplaceAllString(text, `$0 { panic("kernel: not in this build") }`))
 }
 
 var declaration = regexp.MustCompile(`(?m)^func .*$`)

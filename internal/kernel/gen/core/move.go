@@ -1,7 +1,3 @@
-// Command move generates the AVX2 kernels that rearrange memory.
-//
-// Each walks down a strip of strided rows, which no hardware prefetcher foresees. So as it goes it also prefetches as
-// many consecutive bytes as it moves, from wherever its caller will read next.
 package main
 
 import (
@@ -12,23 +8,25 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const vector, cacheLine = 32, 64
+// The set "move" rearranges memory.
+//
+// Each kernel walks down a strip of strided rows, which no hardware prefetcher foresees. So as it goes it also prefetches as
+// many consecutive bytes as it moves, from wherever its caller will read next.
+func init() {
+	sets["move"] = func() {
+		linePairs("moveLinePairsAVX2", VMOVDQU)
+		linePairs("streamLinePairsAVX2", VMOVNTDQ)
+		runs("moveRunsAVX2", VMOVDQU)
+		runs("streamRunsAVX2", VMOVNTDQ)
+		for size := 1; size <= 8; size *= 2 {
+			transposeStrip(size)
+		}
+		swapNibbles()
 
-func main() {
-	ConstraintExpr("!purego")
-	linePairs("moveLinePairsAVX2", VMOVDQU)
-	linePairs("streamLinePairsAVX2", VMOVNTDQ)
-	runs("moveRunsAVX2", VMOVDQU)
-	runs("streamRunsAVX2", VMOVNTDQ)
-	for size := 1; size <= 8; size *= 2 {
-		transposeStrip(size)
+		TEXT("storeFence", NOSPLIT, "func()")
+		SFENCE()
+		RET()
 	}
-	swapNibbles()
-
-	TEXT("storeFence", NOSPLIT, "func()")
-	SFENCE()
-	RET()
-	Generate()
 }
 
 // A strip is the arguments that the kernels share.
@@ -37,7 +35,8 @@ type strip struct{ dst, src, dstPitch, srcPitch, rows, ahead reg.Register }
 // begin starts a kernel. Its ahead counts from src, and may point outside any object: a prefetch cannot fault.
 func begin(name, more string) strip {
 	TEXT(name, NOSPLIT, "func(dst, src *byte, dstPitch, srcPitch, rows, ahead"+more+" int)")
-	s := strip{param("dst"), param("src"), param("dstPitch"), param("srcPitch"), param("rows"), param("ahead")}
+	Pragma("noescape")
+	s := strip{integer("dst"), integer("src"), integer("dstPitch"), integer("srcPitch"), integer("rows"), integer("ahead")}
 	ADDQ(s.src, s.ahead)
 	Label("rows")
 	return s
@@ -58,23 +57,15 @@ func (s strip) repeat(rows int) {
 	RET()
 }
 
-func param(name string) reg.Register { return Load(Param(name), GP64()) }
-
-func load(from Mem) reg.VecVirtual {
-	v := YMM()
-	VMOVDQU(from, v)
-	return v
-}
-
 // linePairs transposes two columns of 32-byte lines, two rows a turn, so that it reads and writes whole cache lines.
 func linePairs(name string, store func(v, to Op)) {
 	s := begin(name, "")
 	s.prefetch(2 * cacheLine)
 	upper, lower := Mem{Base: s.src}, Mem{Base: s.src, Index: s.srcPitch, Scale: 1}
 	for col, out := range []Mem{{Base: s.dst}, {Base: s.dst, Index: s.dstPitch, Scale: 1}} {
-		a, b := load(upper.Offset(col*vector)), load(lower.Offset(col*vector))
+		a, b := loadInts(upper.Offset(col*vectorBytes)), loadInts(lower.Offset(col*vectorBytes))
 		store(a, out)
-		store(b, out.Offset(vector))
+		store(b, out.Offset(vectorBytes))
 	}
 	LEAQ(lower.Idx(s.srcPitch, 2), s.src)
 	ADDQ(U8(cacheLine), s.dst)
@@ -84,15 +75,15 @@ func linePairs(name string, store func(v, to Op)) {
 // runs copies rows of whole cache lines. An aheadStep of zero turns the prefetching off.
 func runs(name string, store func(v, to Op)) {
 	s := begin(name, ", aheadStep, width")
-	step, width, at := param("aheadStep"), param("width"), GP64()
+	step, width, at := integer("aheadStep"), integer("width"), GP64()
 	XORQ(at, at)
 	Label("line")
 	PREFETCHT1(Mem{Base: s.ahead})
 	ADDQ(step, s.ahead)
 	in, out := Mem{Base: s.src, Index: at, Scale: 1}, Mem{Base: s.dst, Index: at, Scale: 1}
-	a, b := load(in), load(in.Offset(vector))
+	a, b := loadInts(in), loadInts(in.Offset(vectorBytes))
 	store(a, out)
-	store(b, out.Offset(vector))
+	store(b, out.Offset(vectorBytes))
 	ADDQ(U8(cacheLine), at)
 	CMPQ(at, width)
 	JL(LabelRef("line"))
@@ -106,7 +97,7 @@ func runs(name string, store func(v, to Op)) {
 func transposeStrip(size int) {
 	s := begin(fmt.Sprintf("transposeStrip%dAVX2", 8*size), "")
 	side := 16 / size
-	s.prefetch(side * vector)
+	s.prefetch(side * vectorBytes)
 	below, out := GP64(), GP64()
 	IMUL3Q(U8(side), s.srcPitch, below)
 	MOVQ(s.dst, out)
@@ -122,7 +113,7 @@ func transposeStrip(size int) {
 		ADDQ(s.dstPitch, out)
 	})
 	ADDQ(below, s.src)
-	ADDQ(U8(vector), s.dst)
+	ADDQ(U8(vectorBytes), s.dst)
 	s.repeat(2 * side)
 }
 
@@ -144,13 +135,12 @@ func interleave(n, size int, next func() reg.VecVirtual, emit func(reg.VecVirtua
 	for range n / 2 {
 		a, b := next(), next()
 		for h := range halves {
-			v := YMM()
-			unpack[size][h](b, a, v)
+			v := op(unpack[size][h], b, a)
 			fetch := func() reg.VecVirtual { return v }
 			if n == 16 && h == 1 { // there are only 16 registers
-				slot := AllocLocal(vector)
+				slot := AllocLocal(vectorBytes)
 				VMOVDQU(v, slot)
-				fetch = func() reg.VecVirtual { return load(slot) }
+				fetch = func() reg.VecVirtual { return loadInts(slot) }
 			}
 			halves[h] = append(halves[h], fetch)
 		}
@@ -164,7 +154,8 @@ func interleave(n, size int, next func() reg.VecVirtual, emit func(reg.VecVirtua
 // swapNibbles exchanges the high nibbles of a with the low nibbles of b, for a multiple of 32 bytes.
 func swapNibbles() {
 	TEXT("swapNibblesAVX2", NOSPLIT, "func(a, b *byte, n int)")
-	a, b, n := param("a"), param("b"), param("n")
+	Pragma("noescape")
+	a, b, n := integer("a"), integer("b"), integer("n")
 	low, mask, at := GP32(), YMM(), GP64()
 	MOVL(U32(0x0F), low)
 	VMOVD(low, mask.AsX())
@@ -172,7 +163,7 @@ func swapNibbles() {
 	XORQ(at, at)
 	Label("vector")
 	inA, inB := Mem{Base: a, Index: at, Scale: 1}, Mem{Base: b, Index: at, Scale: 1}
-	x, y, differ := load(inA), load(inB), YMM()
+	x, y, differ := loadInts(inA), loadInts(inB), YMM()
 	VPSRLW(U8(4), x, differ)
 	VPXOR(y, differ, differ)
 	VPAND(mask, differ, differ)
@@ -181,7 +172,7 @@ func swapNibbles() {
 	VPXOR(differ, x, x)
 	VMOVDQU(x, inA)
 	VMOVDQU(y, inB)
-	ADDQ(U8(vector), at)
+	ADDQ(U8(vectorBytes), at)
 	CMPQ(at, n)
 	JL(LabelRef("vector"))
 	VZEROUPPER()
