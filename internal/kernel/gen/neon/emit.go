@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"log"
 	"strings"
+
+	"github.com/mmcloughlin/avo/gotypes"
 )
 
 // vec and gp are a vector and a general register.
@@ -28,34 +30,21 @@ const (
 // function is the state of a kernel that is being emitted. Registers are handed
 // out in order, and come back at the end of a scope.
 type function struct {
-	text             strings.Builder
-	offsets          map[string]int
-	frame, arguments int // sizes in bytes
-	labels           int
-	nextVec          vec
-	nextGP           gp
+	text      strings.Builder
+	signature *gotypes.Signature
+	frame     int // its size in bytes
+	labels    int
+	nextVec   vec
+	nextGP    gp
 }
 
 var fn *function
 
-// begin starts a kernel, and lays out its parameters.
+// begin starts a kernel. Its parameters lie as they do on amd64, so avo can place them.
 func begin(parameters string) {
-	fn = &function{offsets: map[string]int{}}
-	for parameter := range strings.SplitSeq(parameters, ", ") {
-		name, kind, _ := strings.Cut(parameter, " ")
-		size := 8
-		switch {
-		case strings.HasPrefix(kind, "[]"):
-			size = 24
-		case kind == "float32":
-			size = 4
-		case kind == "bool":
-			size = 1
-		}
-		align := min(size, 8)
-		fn.offsets[name] = (fn.arguments + align - 1) / align * align
-		fn.arguments = fn.offsets[name] + size
-	}
+	signature, err := gotypes.ParseSignature("func(" + parameters + ")")
+	check(err)
+	fn = &function{signature: signature}
 }
 
 func emit(format string, operands ...any) { fmt.Fprintf(&fn.text, "\t"+format+"\n", operands...) }
@@ -99,13 +88,13 @@ func scope(body func()) {
 	fn.nextVec, fn.nextGP = v, r
 }
 
-// argument is the address of a parameter, or of a field at an offset within it.
-func argument(parameter, field string, offset int) string {
-	at, ok := fn.offsets[parameter]
-	if !ok {
-		log.Panicf("no parameter is named %s", parameter)
-	}
-	return fmt.Sprintf("%s%s+%d(FP)", parameter, field, at+offset)
+func parameter(name string) gotypes.Component { return fn.signature.Params().Lookup(name) }
+
+// address is where a parameter, or a part of one, lies.
+func address(c gotypes.Component) string {
+	basic, err := c.Resolve()
+	check(err)
+	return basic.Addr.Asm()
 }
 
 // move copies a register, an argument or a constant to a new general register.
@@ -115,11 +104,11 @@ func move[T gp | string](from T) gp {
 	return r
 }
 
-func integer(parameter string) gp { return move(argument(parameter, "", 0)) }
+func integer(name string) gp { return move(address(parameter(name))) }
 
 // length returns the length of a slice, rounded down to a multiple of step.
-func length(parameter string, step int) gp {
-	n := move(argument(parameter, "_len", 8))
+func length(name string, step int) gp {
+	n := move(address(parameter(name).Len()))
 	if step > 1 {
 		emit("AND $%d, %v", -step, n)
 	}
@@ -127,8 +116,8 @@ func length(parameter string, step int) gp {
 }
 
 // stride loads a parameter that counts elements as a number of bytes.
-func stride(parameter string, l lanes) gp {
-	r := integer(parameter)
+func stride(name string, l lanes) gp {
+	r := integer(name)
 	emit("LSL $%d, %v", int(l), r)
 	return r
 }
@@ -139,8 +128,8 @@ type cursor struct {
 	bits int
 }
 
-func walk(parameter string, bits int) cursor {
-	return cursor{move(argument(parameter, "_base", 0)), bits}
+func walk(name string, bits int) cursor {
+	return cursor{move(address(parameter(name).Base())), bits}
 }
 
 // loop runs body once for each whole step in n, and moves the cursors along.
@@ -184,8 +173,8 @@ func splat(l lanes, bits uint64) vec {
 }
 
 // words spreads each word of a parameter block over a vector.
-func words(parameter string, n int) []vec {
-	block, v := integer(parameter), newVecs(n)
+func words(name string, n int) []vec {
+	block, v := integer(name), newVecs(n)
 	for _, word := range v {
 		emit("VLD1R.P 4(%v), [%v.S4]", block, word)
 	}

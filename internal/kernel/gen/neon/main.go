@@ -60,7 +60,7 @@ func main() {
 		kernels[name]()
 		emit("RET")
 		fmt.Fprintf(&stubs, "\n//go:noescape\n%s\n", signature)
-		fmt.Fprintf(&assembly, "\n// %s\nTEXT ·%sVector(SB), NOSPLIT, $%d-%d\n%s", signature, name, fn.frame, fn.arguments, &fn.text)
+		fmt.Fprintf(&assembly, "\n// %s\nTEXT ·%sVector(SB), NOSPLIT, $%d-%d\n%s", signature, name, fn.frame, fn.signature.Bytes(), &fn.text)
 	}
 	check(os.WriteFile("../core_arm64.go", []byte(header+"package kernel\n"+stubs.String()), 0o644))
 	check(os.WriteFile("../core_arm64.s", []byte(header+"#include \"textflag.h\"\n"+assembly.String()), 0o644))

@@ -113,7 +113,7 @@ func roundF16([]vec) func(x, a [2]vec) vec {
 
 func narrowInt8() {
 	dst, src, bits, factor := walk("dst", 8), walk("src", 32), newGP(), newVec()
-	emit("MOVWU %s, %v", argument("factor", "", 0), bits)
+	emit("MOVWU %s, %v", address(parameter("factor")), bits)
 	emit("VDUP %v, %v.S4", bits, factor)
 	loop(length("src", 32), 16, func() {
 		var n [4]vec

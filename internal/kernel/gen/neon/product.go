@@ -13,7 +13,7 @@ const (
 func strip(l lanes) {
 	c, ldc, first, b := walk("c", 64*8), stride("ldc", l), walk("a", 0), walk("b", 64*8)
 	depth, adding := integer("depth"), newGP()
-	emit("MOVBU %s, %v", argument("add", "", 0), adding)
+	emit("MOVBU %s, %v", address(parameter("add")), adding)
 	var start uint64 // +0 for float32 and -0 for float64
 	if l == d2 {
 		start = 1 << 63
