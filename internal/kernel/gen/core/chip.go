@@ -10,9 +10,6 @@ import (
 //
 // A step takes two passes over its products. The first finds each output's largest exponent in 16-bit lanes. The second
 // multiplies in float32, which is exact, scales by the alignment unit and lets the truncating conversion do the cut.
-func init() {
-	sets["chip"] = chipSteps
-}
 
 // The layout of the panels, as declared in the kernel package.
 const (

@@ -18,24 +18,22 @@ type weights struct {
 	step     func(d *dotRow)
 }
 
-func init() {
-	sets["dot"] = func() {
-		for _, w := range []weights{
-			{"Nibbles16", 4, 16, stepNibbles},
-			{"Nibbles32", 4, 32, stepNibbles},
-			{"Whole32", 4, 32, stepWhole},
-			{"Bytes32", 8, 32, stepBytes},
-			{"Table32", 8, 32, stepTable},
-			{"Integers32", 8, 32, stepInt8},
-			{"BF16", 16, 0, stepBF16},
-			{"F16", 16, 0, stepF16},
-			{"F32", 32, 0, stepF32},
-		} {
-			for _, rows := range []int{1, 2, 4} {
-				kernel(fmt.Sprint("dot", w.name, "x", rows),
-					"sums []float32, ldc int, x []float32, w []byte, ldw int, codes []byte, ldCodes int, scales []float32, lds, lines, steps int, p *byte",
-					func() { w.dot(rows) })
-			}
+func dotKernels() {
+	for _, w := range []weights{
+		{"Nibbles16", 4, 16, stepNibbles},
+		{"Nibbles32", 4, 32, stepNibbles},
+		{"Whole32", 4, 32, stepWhole},
+		{"Bytes32", 8, 32, stepBytes},
+		{"Table32", 8, 32, stepTable},
+		{"Integers32", 8, 32, stepInt8},
+		{"BF16", 16, 0, stepBF16},
+		{"F16", 16, 0, stepF16},
+		{"F32", 32, 0, stepF32},
+	} {
+		for _, rows := range []int{1, 2, 4} {
+			kernel(fmt.Sprint("dot", w.name, "x", rows),
+				"sums []float32, ldc int, x []float32, w []byte, ldw int, codes []byte, ldCodes int, scales []float32, lds, lines, steps int, p *byte",
+				func() { w.dot(rows) })
 		}
 	}
 }

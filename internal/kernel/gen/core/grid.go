@@ -5,9 +5,7 @@ import (
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 )
 
-func init() {
-	sets["grid"] = func() { kernel("gridErrors", "sums, src, factors []float32, p *[4]uint32", gridErrors) }
-}
+func gridKernels() { kernel("gridErrors", "sums, src, factors []float32, p *[4]uint32", gridErrors) }
 
 // gridErrors takes four runs of 16 at a time, whose horizontal sums then share their additions.
 func gridErrors() {

@@ -14,14 +14,12 @@ const (
 	integerPitch = integerDepth + 4*integerDepth/16
 )
 
-func init() {
-	sets["integer"] = func() {
-		for _, block := range []int{16, 32} {
-			for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, wideWordUnit, vnniUnit} {
-				name := fmt.Sprint(block, unit.suffix)
-				function("integerStrip"+name, "c []float32, ldc int, a, b []byte, blocks, panels int", func() { unit.strip(block) })
-				function("integerOffsets"+name, "panel []byte, blocks int, offset uint32", func() { unit.offsets(block) })
-			}
+func integerKernels() {
+	for _, block := range []int{16, 32} {
+		for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, wideWordUnit, vnniUnit} {
+			name := fmt.Sprint(block, unit.suffix)
+			function("integerStrip"+name, "c []float32, ldc int, a, b []byte, blocks, panels int", func() { unit.strip(block) })
+			function("integerOffsets"+name, "panel []byte, blocks int, offset uint32", func() { unit.offsets(block) })
 		}
 	}
 }

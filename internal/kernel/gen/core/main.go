@@ -19,11 +19,15 @@ import (
 	. "github.com/mmcloughlin/avo/build" //nolint:staticcheck // avo is made to be read like assembly
 )
 
-// sets holds the function that emits each set. A set's file adds it.
-var sets = map[string]func(){}
+// sets holds the function that emits each set.
+var sets = map[string]func(){
+	"core": coreKernels, "avx512": avx512Kernels,
+	"shortcut": shortcutKernels, "snap": snapKernels, "whole": wholeKernels, "grid": gridKernels, "move": moveKernels,
+	"pack": packKernels, "dot": dotKernels, "integer": integerKernels, "int32": int32Kernels, "chip": chipSteps,
+}
 
 // amd64Only has the sets that no portable file names.
-var amd64Only = []string{wide, "dot", "integer"}
+var amd64Only = []string{"avx512", "dot", "integer"}
 
 func main() {
 	flag.Parse()
@@ -46,7 +50,7 @@ func main() {
 	stubs, err := os.ReadFile(base + "_amd64.go")
 	check(err)
 	text, elsewhere := strings.ReplaceAll(string(stubs), "//go:noescape\n", ""), "!amd64 || purego"
-	if set == portable {
+	if set == "core" {
 		write(base+"_vector_amd64.go", forward(text))
 		text = strings.ReplaceAll(text, "AVX2(", "Vector(")
 		elsewhere = "(!amd64 && !arm64) || purego" // command neon writes arm64's

@@ -12,21 +12,19 @@ import (
 //
 // Each kernel walks down a strip of strided rows, which no hardware prefetcher foresees. So as it goes it also prefetches as
 // many consecutive bytes as it moves, from wherever its caller will read next.
-func init() {
-	sets["move"] = func() {
-		linePairs("moveLinePairsAVX2", VMOVDQU)
-		linePairs("streamLinePairsAVX2", VMOVNTDQ)
-		runs("moveRunsAVX2", VMOVDQU)
-		runs("streamRunsAVX2", VMOVNTDQ)
-		for size := 1; size <= 8; size *= 2 {
-			transposeStrip(size)
-		}
-		swapNibbles()
-
-		TEXT("storeFence", NOSPLIT, "func()")
-		SFENCE()
-		RET()
+func moveKernels() {
+	linePairs("moveLinePairsAVX2", VMOVDQU)
+	linePairs("streamLinePairsAVX2", VMOVNTDQ)
+	runs("moveRunsAVX2", VMOVDQU)
+	runs("streamRunsAVX2", VMOVNTDQ)
+	for size := 1; size <= 8; size *= 2 {
+		transposeStrip(size)
 	}
+	swapNibbles()
+
+	TEXT("storeFence", NOSPLIT, "func()")
+	SFENCE()
+	RET()
 }
 
 // A strip is the arguments that the kernels share.

@@ -5,28 +5,26 @@ import (
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 )
 
-func init() {
+func packKernels() {
 	const rectangle = "ldd int, src []byte, lds, rows, cols int"
-	sets["pack"] = func() {
-		kernel("decodeByRuns", "dst []float32, "+rectangle+", p *[4]uint32, scales []byte, ldScales int, values *[256]float32", func() { decodeFP8(true) })
-		kernel("decodeByColumns", "dst []float32, "+rectangle+", p *[4]uint32, factors []float32", func() { decodeFP8(false) })
-		kernel("expandNibbles", "dst []byte, "+rectangle+", table *[16]byte", expandNibbles)
-		kernel("copyFixingNaNs", "dst, src []float32", func() {
-			dst, src, nan := walk("dst", 32), walk("src", 32), load(splat(0x7FC00000))
-			stream("src", 16, func() {
-				for i := range 2 {
-					x := load(src.vector(i))
-					VBLENDVPS(op(VCMPPS, unordered, x, x), nan, x, x)
-					VMOVUPS(x, dst.vector(i))
-				}
-			}, dst, src)
-		})
-		kernel("prefetch", "first *byte, n int", func() {
-			at := cursor{pointer("first"), 8}
-			loop(integer("n"), 64, func() { PREFETCHT1(at.Mem) }, at)
-			PREFETCHT1(at.Mem)
-		})
-	}
+	kernel("decodeByRuns", "dst []float32, "+rectangle+", p *[4]uint32, scales []byte, ldScales int, values *[256]float32", func() { decodeFP8(true) })
+	kernel("decodeByColumns", "dst []float32, "+rectangle+", p *[4]uint32, factors []float32", func() { decodeFP8(false) })
+	kernel("expandNibbles", "dst []byte, "+rectangle+", table *[16]byte", expandNibbles)
+	kernel("copyFixingNaNs", "dst, src []float32", func() {
+		dst, src, nan := walk("dst", 32), walk("src", 32), load(splat(0x7FC00000))
+		stream("src", 16, func() {
+			for i := range 2 {
+				x := load(src.vector(i))
+				VBLENDVPS(op(VCMPPS, unordered, x, x), nan, x, x)
+				VMOVUPS(x, dst.vector(i))
+			}
+		}, dst, src)
+	})
+	kernel("prefetch", "first *byte, n int", func() {
+		at := cursor{pointer("first"), 8}
+		loop(integer("n"), 64, func() { PREFETCHT1(at.Mem) }, at)
+		PREFETCHT1(at.Mem)
+	})
 }
 
 // eachRow calls row with cursors at the start of each row of a rectangle. The

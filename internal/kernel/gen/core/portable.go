@@ -47,20 +47,16 @@ var portableKernels = []struct {
 	{"survey", "s *[16]float64, x []float64", survey, nil},
 }
 
-// The sets of their two forms.
-const portable, wide = "core", "avx512"
-
-func init() {
-	sets[portable] = func() {
-		for _, k := range portableKernels {
-			kernel(k.name, k.parameters, k.avx2)
-		}
+func coreKernels() {
+	for _, k := range portableKernels {
+		kernel(k.name, k.parameters, k.avx2)
 	}
-	sets[wide] = func() {
-		for _, k := range portableKernels {
-			if k.avx512 != nil {
-				function(k.name+"AVX512", k.parameters, k.avx512)
-			}
+}
+
+func avx512Kernels() {
+	for _, k := range portableKernels {
+		if k.avx512 != nil {
+			function(k.name+"AVX512", k.parameters, k.avx512)
 		}
 	}
 }

@@ -6,15 +6,13 @@ import (
 )
 
 // These do what the general table kernels do, in fewer steps, for the usual tables.
-func init() {
-	sets["shortcut"] = func() {
-		kernel("widenSigned", "dst []float32, src []byte, planes *[16][2][32]byte, p *[2]uint32", widenSigned)
-		kernel("widenLow4", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenLow(4) })
-		kernel("widenLow6", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenLow(6) })
-		kernel("widenPowers", "dst []float32, src []byte", widenPowers)
-		kernel("narrowPowers", "dst []byte, src []float32, p *[4]uint32", narrowPowers)
-		kernel("narrowTapered", "dst []byte, src []float32, p *[4]uint32, tables *[3][3][32]byte", narrowTapered)
-	}
+func shortcutKernels() {
+	kernel("widenSigned", "dst []float32, src []byte, planes *[16][2][32]byte, p *[2]uint32", widenSigned)
+	kernel("widenLow4", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenLow(4) })
+	kernel("widenLow6", "dst []float32, src []byte, planes *[16][2][32]byte", func() { widenLow(6) })
+	kernel("widenPowers", "dst []float32, src []byte", widenPowers)
+	kernel("narrowPowers", "dst []byte, src []float32, p *[4]uint32", narrowPowers)
+	kernel("narrowTapered", "dst []byte, src []float32, p *[4]uint32, tables *[3][3][32]byte", narrowTapered)
 }
 
 // widenSigned looks up only the magnitudes. p has what code 0x80's two bytes differ by from -0's.

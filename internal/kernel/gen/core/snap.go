@@ -8,14 +8,12 @@ import (
 
 // The set "snap" brings every rounding to the vector path: see Snapper
 // and Census in package kernel.
-func init() {
-	sets["snap"] = func() {
-		const parameters = "dst, src []float32, p *[12]uint32, drops *[8]uint32"
-		kernel("snapFixed", parameters, func() { snap(fixedRule) })
-		kernel("snapHybrid", parameters, func() { snap(hybridRule) })
-		kernel("snapRandom", parameters+", keys *[3]uint32", func() { snap(stochasticRule) })
-		kernel("census", "counts *[4]uint32, x, snapped []float32, p *[4]uint32", census)
-	}
+func snapKernels() {
+	const parameters = "dst, src []float32, p *[12]uint32, drops *[8]uint32"
+	kernel("snapFixed", parameters, func() { snap(fixedRule) })
+	kernel("snapHybrid", parameters, func() { snap(hybridRule) })
+	kernel("snapRandom", parameters+", keys *[3]uint32", func() { snap(stochasticRule) })
+	kernel("census", "counts *[4]uint32, x, snapped []float32, p *[4]uint32", census)
 }
 
 const (

@@ -9,17 +9,15 @@ import (
 
 // The set "whole" converts between float32 and the integer types: see
 // IntegerCoder and WidenIntegers in package kernel.
-func init() {
-	sets["whole"] = func() {
-		for bits := 4; bits <= 64; bits *= 2 {
-			kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[10]uint32", func() { codeIntegers(bits) })
-		}
-		const parameters = "dst []float32, src []byte"
-		kernel("widenInt8", parameters, func() { widenIntegers(8, VPMOVSXBD) })
-		kernel("widenUint8", parameters, func() { widenIntegers(8, VPMOVZXBD) })
-		kernel("widenInt16", parameters, func() { widenIntegers(16, VPMOVSXWD) })
-		kernel("widenUint16", parameters, func() { widenIntegers(16, VPMOVZXWD) })
+func wholeKernels() {
+	for bits := 4; bits <= 64; bits *= 2 {
+		kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[10]uint32", func() { codeIntegers(bits) })
 	}
+	const parameters = "dst []float32, src []byte"
+	kernel("widenInt8", parameters, func() { widenIntegers(8, VPMOVSXBD) })
+	kernel("widenUint8", parameters, func() { widenIntegers(8, VPMOVZXBD) })
+	kernel("widenInt16", parameters, func() { widenIntegers(16, VPMOVSXWD) })
+	kernel("widenUint16", parameters, func() { widenIntegers(16, VPMOVZXWD) })
 }
 
 func widenIntegers(bits int, extend func(...Op)) {
