@@ -61,7 +61,9 @@ func (f *Format) Decode(code uint64) Number {
 	case mag == f.Inf && mag != 0:
 		return Number{Class: Inf, Neg: neg}
 	case f.Coding == Tapered:
-		return decodeTapered(neg, uint8(mag))
+		x := taperedValues[mag]
+		x.Neg = neg
+		return x
 	case mag > f.Max, neg && !f.HasNegZero:
 		return Number{Class: NaN, Neg: neg && mag != 0}
 	case f.Coding == Powers:

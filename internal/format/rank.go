@@ -58,17 +58,3 @@ func (f *Format) Next(code uint64, up bool) (uint64, bool) {
 		return f.AtRank(rank + 1), true
 	}
 }
-
-// taperedRanks gives each HiFloat8 magnitude its place in the order of values,
-// and taperedCodes is its inverse.
-var taperedRanks, taperedCodes = func() (ranks, codes [128]uint8) {
-	rank := uint8(0)
-	for exp := taperedLeast; exp <= table[HiF8].Emax; exp++ {
-		first, mant := TaperedBinade(exp)
-		for step := range uint64(1) << mant {
-			rank++
-			ranks[first+step], codes[rank] = rank, uint8(first+step)
-		}
-	}
-	return ranks, codes
-}()

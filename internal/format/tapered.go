@@ -8,6 +8,7 @@ import "math/bits"
 // Codes 1 to 7 are the denormals 2^-22 to 2^-16.
 const (
 	taperedLeast    = -22
+	taperedGreatest = 15
 	taperedDenormal = 7
 	taperedNormal   = -15  // the exponent of the least normal number
 	taperedMax      = 0x6E // the code of the greatest finite value, which Inf follows
@@ -16,25 +17,20 @@ const (
 // dots is indexed by the bit length of the exponent's magnitude.
 var dots = [5]struct{ prefix, mant uint8 }{{0x08, 3}, {0x10, 3}, {0x20, 3}, {0x40, 2}, {0x60, 1}}
 
-func decodeTapered(neg bool, mag uint8) Number {
-	if mag <= taperedDenormal {
-		return Scaled(neg, uint64(min(mag, 1)), int(mag)+taperedLeast-1)
-	}
-	width := len(dots) - 1
-	for mag < dots[width].prefix {
-		width--
-	}
-	dot := dots[width]
-	field := int(mag-dot.prefix) >> dot.mant
-	exp := 0
-	if width > 0 {
-		lead := 1 << (width - 1)
-		if exp = lead | field; field&lead != 0 {
-			exp = -exp
+// taperedValues has the value of each HiFloat8 magnitude, and taperedRanks its
+// place in the order of values. taperedCodes is the inverse of that.
+var taperedValues, taperedRanks, taperedCodes = func() (values [128]Number, ranks, codes [128]uint8) {
+	rank := uint8(0)
+	for exp := taperedLeast; exp <= taperedGreatest; exp++ {
+		first, mant := TaperedBinade(exp)
+		for step := range uint64(1) << mant {
+			rank++
+			values[first+step] = Scaled(false, 1<<mant+step, exp-mant)
+			ranks[first+step], codes[rank] = rank, uint8(first+step)
 		}
 	}
-	return Scaled(neg, 1<<dot.mant|uint64(mag&(1<<dot.mant-1)), exp-int(dot.mant))
-}
+	return values, ranks, codes
+}()
 
 // TaperedBinade returns the HiFloat8 code of 2^exp and the number of fraction
 // bits at that exponent, which must lie in -22..15.
