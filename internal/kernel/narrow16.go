@@ -28,10 +28,21 @@ const (
 	keepStick // that bit, if it is to be set by any dropped one
 )
 
+// addends16 has each rounding's words from addPositive on.
+var addends16 = [...][4]uint32{
+	lowp.NearestEven: {0x7FFF, 0x7FFF, 1, 0},
+	lowp.NearestAway: {0x8000, 0x8000, 0, 0},
+	lowp.TowardZero:  {0, 0, 0, 0},
+	lowp.Up:          {0xFFFF, 0, 0, 0},
+	lowp.Down:        {0, 0xFFFF, 0, 0},
+	lowp.ToOdd:       {0, 0, 0, 1 << 16},
+}
+
 // NewNarrower16 takes the codes that a positive and a negative NaN become. It reports
 // false for any other type, and for a rounding that it lacks. ToOdd stops at the largest value.
 func NewNarrower16(to lowp.Type, rounding lowp.Rounding, saturate bool, nan [2]uint64) (Narrower16, bool) {
-	if to != lowp.BF16 && to != lowp.F16 {
+	served := to == lowp.F16 && rounding == lowp.NearestEven || to == lowp.BF16 && rounding >= lowp.NearestEven && rounding <= lowp.ToOdd
+	if !served {
 		return Narrower16{}, false
 	}
 	n := Narrower16{half: to == lowp.F16}
@@ -41,23 +52,8 @@ func NewNarrower16(to lowp.Type, rounding lowp.Rounding, saturate bool, nan [2]u
 		w[limit16] = uint32(f.Max) * everyHalf
 	}
 	w[nanPositive16], w[nanNegative16] = uint32(nan[0])*everyHalf, uint32(nan[1])*everyHalf
-	switch rounding {
-	case lowp.NearestEven:
-		w[addPositive], w[addNegative], w[addLast] = 0x7FFF, 0x7FFF, 1
-		return n, true
-	case lowp.NearestAway:
-		w[addPositive], w[addNegative] = 0x8000, 0x8000
-	case lowp.Up:
-		w[addPositive] = 0xFFFF
-	case lowp.Down:
-		w[addNegative] = 0xFFFF
-	case lowp.ToOdd:
-		w[keepStick] = 1 << 16
-	case lowp.TowardZero:
-	default:
-		return n, false
-	}
-	return n, !n.half
+	copy(w[addPositive:], addends16[rounding][:])
+	return n, true
 }
 
 // Narrow writes the code of each element of src.

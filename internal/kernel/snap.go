@@ -58,6 +58,19 @@ const (
 	snapSpan // how far above the floor Inf is
 )
 
+const never = math.MaxUint32 // a threshold that no fraction is above
+
+// thresholds has each rounding's words from snapThreshold to snapParity. Hybrid and
+// stochastic rounding find a threshold for each element instead.
+var thresholds = [lowp.Stochastic + 1][3]uint32{
+	lowp.NearestEven: {oneHalf, oneHalf, 1},
+	lowp.NearestAway: {oneHalf - 1, oneHalf - 1, 0},
+	lowp.TowardZero:  {never, never, 0},
+	lowp.Up:          {0, never, 0},
+	lowp.Down:        {never, 0, 0},
+	lowp.ToOdd:       {0, 0, 1},
+}
+
 // Snaps reports whether a [Snapper] has a format's grid, for a resolved rounding.
 func Snaps(f *format.Format, rounding lowp.Rounding) bool {
 	switch f.Coding {
@@ -80,22 +93,8 @@ func NewSnapper(to, from lowp.Type, mode lowp.Mode) Snapper {
 	}
 	s.setGrid(format.Of(to), mode.Quirks)
 	w := &s.words
-	thresholds := (*[2]uint32)(w[snapThreshold:])
-	const never = math.MaxUint32
-	switch s.rounding {
-	case lowp.NearestEven:
-		*thresholds, w[snapParity] = [2]uint32{oneHalf, oneHalf}, 1
-	case lowp.NearestAway:
-		*thresholds = [2]uint32{oneHalf - 1, oneHalf - 1}
-	case lowp.TowardZero:
-		*thresholds = [2]uint32{never, never}
-	case lowp.Up:
-		*thresholds = [2]uint32{0, never}
-	case lowp.Down:
-		*thresholds = [2]uint32{never, 0}
-	case lowp.ToOdd:
-		w[snapParity] = 1
-	case lowp.Hybrid:
+	copy(w[snapThreshold:], thresholds[s.rounding][:])
+	if s.rounding == lowp.Hybrid {
 		if w[snapKeep] = math.MaxUint32; from == lowp.F16 {
 			w[snapKeep], w[snapSet] = oneHalf, oneHalf/2
 		}
