@@ -32,10 +32,6 @@ var ascendWrapping = [][2]lowp.Type{
 	{lowp.I32, lowp.I16}, {lowp.I64, lowp.I32},
 }
 
-func ascendSaturates(dst, src lowp.Type) bool {
-	return !slices.Contains(ascendWrapping, [2]lowp.Type{src, dst})
-}
-
 func ascendMode(dst, src lowp.Type, mode lowp.Mode) (lowp.Mode, error) {
 	if !slices.Contains(ascendPairs[src], dst) {
 		return lowp.Mode{}, Ascend.errNoPair(dst, src)

@@ -53,10 +53,7 @@ func Matrix(dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 // MatrixContext is [Matrix] until ctx ends. Then it returns ctx's error, with dst partly written.
 func MatrixContext(ctx context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt Options) error {
 	workers, err := check(dst, src, mode, opt)
-	if err != nil {
-		return fmt.Errorf("cvt: %w", err)
-	}
-	if err := cmp.Or(dst.CheckHost(), src.CheckHost(), parallel.CheckContext(ctx)); err != nil {
+	if err := cmp.Or(err, dst.CheckHost(), src.CheckHost(), parallel.CheckContext(ctx)); err != nil {
 		return fmt.Errorf("cvt: %w", err)
 	}
 	j := job{dst: convert.GridOf(dst), src: convert.GridOf(src), noise: opt.Noise.internal()}
@@ -99,10 +96,7 @@ func check(dst, src lowp.Matrix, mode lowp.Mode, opt Options) (workers int, err 
 	if inplace.Clash(dst, src) {
 		return 0, errOverlap
 	}
-	if err := mode.Check(); err != nil {
-		return 0, err
-	}
-	if err := opt.Noise.check(dst, mode); err != nil {
+	if err := cmp.Or(mode.Check(), opt.Noise.check(dst, mode)); err != nil {
 		return 0, err
 	}
 	return parallel.Workers(opt.Workers)

@@ -67,7 +67,7 @@ func (p Profile) Mode(dst, src lowp.Type) (lowp.Mode, error) {
 	asked := lowp.Mode{}
 	switch p {
 	case Ascend:
-		asked.Saturate = ascendSaturates(dst, src)
+		asked.Saturate = !slices.Contains(ascendWrapping, [2]lowp.Type{src, dst})
 	case CUDA:
 		asked.Saturate = dst.Bits() <= 8 && dst.IsFloat() || !dst.IsFloat() && src.IsFloat()
 	case Torch:

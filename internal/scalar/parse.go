@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/round"
@@ -38,13 +39,7 @@ func Parse[T Value](s string) (T, error) {
 }
 
 // Unmarshal is Parse into x, which an error leaves as it was.
-func Unmarshal[T Value](x *T, text []byte) error {
-	parsed, err := Parse[T](string(text))
-	if err == nil {
-		*x = parsed
-	}
-	return err
-}
+func Unmarshal[T Value](x *T, text []byte) error { return enum.Unmarshal(x, text, Parse[T]) }
 
 // inRange rounds v, and returns strconv.ErrRange too if the type has nothing like it.
 func inRange[T Value](v format.Number) (T, error) {

@@ -27,11 +27,7 @@ func Table(t lowp.Type) (values [256]float32) {
 }
 
 // FromFloat64 rounds v once, in the type's own mode.
-func FromFloat64[T Value](v float64) T { return rounded[T](v, lowp.Mode{}) }
-
-func rounded[T Value](v float64, mode lowp.Mode) T {
-	return T(round.Float64(T(0).Type(), v, mode))
-}
+func FromFloat64[T Value](v float64) T { return T(round.Float64(T(0).Type(), v, lowp.Mode{})) }
 
 // clean returns x without the unused bits of its byte.
 func clean[T Value](x T) T { return x & T(format.Of(x.Type()).Mask()) }

@@ -106,16 +106,13 @@ func (v valueType) path(root string) string {
 }
 
 //go:embed value.tmpl
-var valueTemplate string
+var templateText string
+
+var valueTemplate = template.Must(template.New("").Funcs(template.FuncMap{"comment": strings.NewReplacer("\n", "\n// ").Replace}).Parse(templateText))
 
 func (v valueType) source() ([]byte, error) {
-	comment := strings.NewReplacer("\n", "\n// ").Replace
-	t, err := template.New("").Funcs(template.FuncMap{"comment": comment}).Parse(valueTemplate)
-	if err != nil {
-		return nil, err
-	}
 	var text bytes.Buffer
-	if err := t.Execute(&text, v); err != nil {
+	if err := valueTemplate.Execute(&text, v); err != nil {
 		return nil, err
 	}
 	return gofmt.Source(text.Bytes())
