@@ -51,9 +51,7 @@ func Read(r io.Reader, t bank.Target) ([]int, error) {
 	}
 	addresses := make([]int, len(lines))
 	for lane, line := range lines {
-		if addresses[lane], err = line.address(); err != nil {
-			return nil, err
-		}
+		addresses[lane] = line.address
 	}
 	return addresses, nil
 }
@@ -63,6 +61,8 @@ type addressLine struct {
 	number int
 	text   string
 	fields []string
+
+	lane, address int // what parse finds in the fields
 }
 
 func (l addressLine) errorf(format string, args ...any) error {
@@ -117,7 +117,7 @@ func splitAddressLines(text string) (lines []addressLine, blank int, err error) 
 			if first.number != line.number && addressWord.MatchString(first.fields[0]) {
 				slices.Reverse(line.fields)
 			}
-			if err := line.checkFields(first); err != nil {
+			if err := line.parse(first); err != nil {
 				return nil, 0, err
 			}
 			lines, blank, preamble = append(lines, line), firstEmpty, false
@@ -136,7 +136,8 @@ func (l addressLine) asHeader() (addressLine, error) {
 	return l, nil
 }
 
-func (l addressLine) checkFields(first addressLine) error {
+// parse reads the fields, of which there must be as many as on the first line.
+func (l *addressLine) parse(first addressLine) (err error) {
 	switch n := len(l.fields); {
 	case n > 2:
 		return l.errorf(`want one lane a line: an address, or a lane and its address, with no separators in a number ("#" begins a comment)`)
@@ -145,23 +146,16 @@ func (l addressLine) checkFields(first addressLine) error {
 	case n < len(first.fields):
 		return l.errorf(`one value, where line %d has a lane and its address (write "-" for an inactive lane's)`, first.number)
 	}
-	if _, err := parseWhole(l.fields[0]); err != nil && len(l.fields) == 2 {
+	if l.lane, err = parseWhole(l.fields[0]); err != nil && len(l.fields) == 2 {
 		return l.errorf("the lane %v", err)
 	}
-	_, err := l.address()
-	return err
-}
-
-func (l addressLine) address() (int, error) {
 	field := l.fields[len(l.fields)-1]
 	if x, _ := strconv.ParseFloat(field, 64); field == "-" || x == bank.Inactive {
-		return bank.Inactive, nil
+		l.address = bank.Inactive
+	} else if l.address, err = parseWhole(field); err != nil {
+		return l.errorf("the address %v", err)
 	}
-	address, err := parseWhole(field)
-	if err != nil {
-		return 0, l.errorf("the address %v", err)
-	}
-	return address, nil
+	return nil
 }
 
 func numberedLanes(lines []addressLine, t bank.Target) ([]int, error) {
@@ -171,17 +165,13 @@ func numberedLanes(lines []addressLine, t bank.Target) ([]int, error) {
 	addresses := slices.Repeat([]int{bank.Inactive}, t.Lanes())
 	given := make([]int, t.Lanes()) // on which line
 	for _, line := range lines {
-		lane, err := parseWhole(line.fields[0])
-		switch {
-		case err != nil || lane >= t.Lanes():
+		switch lane := line.lane; {
+		case lane >= t.Lanes():
 			return nil, line.errorf("the first value is not a lane: %v has lanes 0 to %d", t, t.Lanes()-1)
 		case given[lane] != 0:
 			return nil, line.errorf("line %d gave lane %d already", given[lane], lane)
 		}
-		given[lane] = line.number
-		if addresses[lane], err = line.address(); err != nil {
-			return nil, err
-		}
+		given[line.lane], addresses[line.lane] = line.number, line.address
 	}
 	return addresses, nil
 }
