@@ -26,7 +26,7 @@ func (l Layout) packDense(ctx context.Context, dst, src lowp.Matrix) error {
 	if err != nil {
 		return err
 	}
-	wide, err := filled(lowp.U8, [2]int{1, l.Len()}, func(m lowp.Matrix) error { return l.bytewise().PackIntoContext(ctx, m, asBytes(src)) })
+	wide, err := filled(lowp.U8, 1, l.Len(), func(m lowp.Matrix) error { return l.bytewise().PackIntoContext(ctx, m, asBytes(src)) })
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (l Layout) packDense(ctx context.Context, dst, src lowp.Matrix) error {
 }
 
 func (l Layout) unpackDense(ctx context.Context, dst, src lowp.Matrix) error {
-	wide, err := filled(lowp.U8, [2]int{1, l.Len()}, func(m lowp.Matrix) error { return eachEight(ctx, src.Bytes(), m.Bytes(), l.denseBits, fromStore) })
+	wide, err := filled(lowp.U8, 1, l.Len(), func(m lowp.Matrix) error { return eachEight(ctx, src.Bytes(), m.Bytes(), l.denseBits, fromStore) })
 	if err != nil {
 		return err
 	}

@@ -35,11 +35,13 @@ func (s *store) rowsAt(at [2]int) kernel.Rows {
 }
 
 // bytes returns the number of whole bytes in n elements.
-func (s *store) bytes(n int) int {
-	if s.bits == 4 {
+func (s *store) bytes(n int) int { return bytesIn(n, s.bits) }
+
+func bytesIn(n, bits int) int {
+	if bits == 4 {
 		return n / 2
 	}
-	return n * (s.bits / 8)
+	return n * (bits / 8)
 }
 
 // exchange moves the elements in b between s and plain, which starts at b's

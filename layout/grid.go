@@ -79,17 +79,11 @@ func (g *grid) setStrided(rows, cols, stride int) {
 
 // toBytes makes g count columns and offsets in bytes.
 func (g *grid) toBytes(bits int) {
-	bytes := func(n int) int {
-		if bits == 4 {
-			return n / 2
-		}
-		return n * (bits / 8)
-	}
-	g[0].count = bytes(g[0].count)
+	g[0].count = bytesIn(g[0].count, bits)
 	for i := 1; i < len(g) && g[i].count != 0; i++ {
-		g[i].stride = bytes(g[i].stride)
+		g[i].stride = bytesIn(g[i].stride, bits)
 		if g[i].axis == colAxis {
-			g[i].unit = bytes(g[i].unit)
+			g[i].unit = bytesIn(g[i].unit, bits)
 		}
 	}
 }

@@ -25,7 +25,7 @@ func (l Layout) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 	if err := l.checkPlain("src", src); err != nil {
 		return lowp.Matrix{}, err
 	}
-	return l.newImage(func(dst lowp.Matrix) error { return l.PackInto(dst, src) })
+	return l.filledImage(func(dst lowp.Matrix) error { return l.PackInto(dst, src) })
 }
 
 // PackInto writes the image of src over all of dst, which can have any shape of
@@ -60,7 +60,7 @@ func (l Layout) Unpack(src lowp.Matrix) (lowp.Matrix, error) {
 	if err := l.checkImage("src", src); err != nil {
 		return lowp.Matrix{}, err
 	}
-	return filled(l.typ, [2]int{l.batch * l.Rows(), l.Cols()}, func(dst lowp.Matrix) error { return l.UnpackInto(dst, src) })
+	return filled(l.typ, l.batch*l.Rows(), l.Cols(), func(dst lowp.Matrix) error { return l.UnpackInto(dst, src) })
 }
 
 // UnpackInto is [Layout.Unpack] into dst, of which it changes only the elements.
@@ -94,7 +94,7 @@ func Convert(to Layout, src lowp.Matrix, from Layout) (lowp.Matrix, error) {
 	if err := cmp.Or(from.checkImage("src", src), checkAlike(to, from)); err != nil {
 		return lowp.Matrix{}, err
 	}
-	return to.newImage(func(dst lowp.Matrix) error { return ConvertInto(dst, to, src, from) })
+	return to.filledImage(func(dst lowp.Matrix) error { return ConvertInto(dst, to, src, from) })
 }
 
 // ConvertInto is [Convert] into dst, which is as for [Layout.PackInto].
@@ -108,7 +108,7 @@ func ConvertIntoContext(ctx context.Context, dst lowp.Matrix, to Layout, src low
 		return err
 	}
 	if to.denseBits != 0 || from.denseBits != 0 {
-		plain, err := filled(from.typ, [2]int{from.batch * from.Rows(), from.Cols()}, func(m lowp.Matrix) error { return from.UnpackIntoContext(ctx, m, src) })
+		plain, err := filled(from.typ, from.batch*from.Rows(), from.Cols(), func(m lowp.Matrix) error { return from.UnpackIntoContext(ctx, m, src) })
 		if err != nil {
 			return err
 		}
@@ -124,25 +124,21 @@ func ConvertIntoContext(ctx context.Context, dst lowp.Matrix, to Layout, src low
 // NewImage allocates an image of zero bits, of the shape that [Layout.Pack] gives.
 // It refuses over 1 GiB of padding, which is more likely a mistyped option than a need.
 func (l Layout) NewImage() (lowp.Matrix, error) {
+	return l.filledImage(func(lowp.Matrix) error { return nil })
+}
+
+func (l Layout) filledImage(fill func(lowp.Matrix) error) (lowp.Matrix, error) {
 	if padding := l.Size() - l.batch*l.Rows()*l.Cols()*l.typ.RowBytes(1); padding > maxPadding {
 		rows, cols := l.Padded()
 		return lowp.Matrix{}, fmt.Errorf("%w: %v is padded to %dx%d, which adds %d bytes, over the limit of %d", lowp.ErrShape, l, rows, cols, padding, maxPadding)
 	}
-	return lowp.NewMatrix(l.ImageShape())
+	t, rows, cols := l.ImageShape()
+	return filled(t, rows, cols, fill)
 }
 
-func (l Layout) newImage(fill func(lowp.Matrix) error) (lowp.Matrix, error) {
-	m, err := l.NewImage()
-	return fillNew(m, err, fill)
-}
-
-func filled(t lowp.Type, shape [2]int, fill func(lowp.Matrix) error) (lowp.Matrix, error) {
-	m, err := lowp.NewMatrix(t, shape[rowAxis], shape[colAxis])
-	return fillNew(m, err, fill)
-}
-
-// fillNew takes the results of an allocation, and fills the matrix if there is one.
-func fillNew(m lowp.Matrix, err error, fill func(lowp.Matrix) error) (lowp.Matrix, error) {
+// filled allocates a matrix and has fill write it.
+func filled(t lowp.Type, rows, cols int, fill func(lowp.Matrix) error) (lowp.Matrix, error) {
+	m, err := lowp.NewMatrix(t, rows, cols)
 	if err == nil {
 		err = fill(m)
 	}
@@ -200,7 +196,7 @@ func asType(ctx context.Context, t lowp.Type, m lowp.Matrix) (lowp.Matrix, error
 	if m.Type() == t {
 		return m, nil
 	}
-	return filled(t, [2]int{m.Rows(), m.Cols()}, func(twin lowp.Matrix) error { return repack(ctx, twin, m) })
+	return filled(t, m.Rows(), m.Cols(), func(twin lowp.Matrix) error { return repack(ctx, twin, m) })
 }
 
 // writeAs has a function that writes type t fill dst, whose type is that or its twin.
@@ -208,7 +204,7 @@ func writeAs(ctx context.Context, t lowp.Type, dst lowp.Matrix, write func(lowp.
 	if dst.Type() == t {
 		return write(dst)
 	}
-	twin, err := filled(t, [2]int{dst.Rows(), dst.Cols()}, write)
+	twin, err := filled(t, dst.Rows(), dst.Cols(), write)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -19,7 +20,7 @@ func (p Padding) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 	if t.IsPacked() {
 		elements *= 2 // NewMatrix refuses the negative count of an overflow
 	}
-	return filled(t, [2]int{1, elements}, func(dst lowp.Matrix) error { return p.PackInto(dst, src) })
+	return filled(t, 1, elements, func(dst lowp.Matrix) error { return p.PackInto(dst, src) })
 }
 
 // PackInto is [Padding.Pack] into dst, a matrix of any shape with no gaps of its own. It holds [Padding.Size]
@@ -48,7 +49,7 @@ func (p Padding) Unpack(src lowp.Matrix, rows, cols int) (lowp.Matrix, error) {
 	if rows > 0 && cols > src.Rows()*src.Cols()/rows {
 		return lowp.Matrix{}, fmt.Errorf("%w: src is %v, too small for a %dx%d tile", lowp.ErrShape, src, rows, cols)
 	}
-	return filled(src.Type(), [2]int{rows, cols}, func(dst lowp.Matrix) error { return p.UnpackInto(dst, src) })
+	return filled(src.Type(), rows, cols, func(dst lowp.Matrix) error { return p.UnpackInto(dst, src) })
 }
 
 // UnpackInto is [Padding.Unpack] into dst, which gives the tile's shape. src is as dst is for [Padding.PackInto].
@@ -80,10 +81,7 @@ func (p Padding) sizeOf(name string, tile lowp.Matrix) (int, error) {
 
 func (p Padding) checkPair(paddedName string, padded lowp.Matrix, tileName string, tile lowp.Matrix) error {
 	size, err := p.sizeOf(tileName, tile)
-	if err != nil {
-		return err
-	}
-	if err := checkByteRows(paddedName, padded); err != nil {
+	if err := cmp.Or(err, checkByteRows(paddedName, padded)); err != nil {
 		return err
 	}
 	if padded.Rows() > 1 && padded.Stride() != padded.Cols() {

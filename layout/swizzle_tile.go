@@ -1,6 +1,7 @@
 package layout
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -13,7 +14,7 @@ func (s Swizzle) Pack(src lowp.Matrix) (lowp.Matrix, error) {
 	if err := s.checkTile("src", src); err != nil {
 		return lowp.Matrix{}, err
 	}
-	return filled(src.Type(), [2]int{src.Rows(), src.Cols()}, func(dst lowp.Matrix) error { return s.PackInto(dst, src) })
+	return filled(src.Type(), src.Rows(), src.Cols(), func(dst lowp.Matrix) error { return s.PackInto(dst, src) })
 }
 
 // PackInto is [Swizzle.Pack] into dst, which has the type and shape of src and does not overlap it.
@@ -23,10 +24,7 @@ func (s Swizzle) PackInto(dst, src lowp.Matrix) error {
 
 // PackIntoContext is [Swizzle.PackInto] until ctx ends. Then it returns ctx's error, with dst partly written.
 func (s Swizzle) PackIntoContext(ctx context.Context, dst, src lowp.Matrix) error {
-	if err := s.checkTile("src", src); err != nil {
-		return err
-	}
-	if err := checkByteRows("dst", dst); err != nil {
+	if err := cmp.Or(s.checkTile("src", src), checkByteRows("dst", dst)); err != nil {
 		return err
 	}
 	if err := checkByteMove(ctx, dst, src); err != nil {

@@ -2,6 +2,7 @@ package bank
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/lowp/lowp"
 )
@@ -44,12 +45,7 @@ func (a Access) address(lane int) int {
 // misaligned reports whether some active lane's address is off the access's own alignment.
 func (a Access) misaligned() bool {
 	mask := a.alignment() - 1
-	for _, address := range a.Addresses {
-		if address != Inactive && address&mask != 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(a.Addresses, func(address int) bool { return address != Inactive && address&mask != 0 })
 }
 
 // checkAccess returns an error unless the valid target t can issue a.

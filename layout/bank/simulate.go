@@ -1,6 +1,7 @@
 package bank
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -34,10 +35,7 @@ func (c CShuffle) SimulateInto(dst, registers lowp.Matrix, p Placement) error {
 	if err != nil {
 		return err
 	}
-	if err := g.checkMatrix("registers", registers, g.waves*waveLanes, g.registers()); err != nil {
-		return err
-	}
-	if err := g.checkMatrix("dst", dst, g.rows, g.cols); err != nil {
+	if err := cmp.Or(g.checkMatrix("registers", registers, g.waves*waveLanes, g.registers()), g.checkMatrix("dst", dst, g.rows, g.cols)); err != nil {
 		return err
 	}
 	if dst.Overlaps(registers) {
