@@ -52,7 +52,7 @@ func (t Target) count(a Access) Cost {
 		c.Split = 1
 	}
 	passes := 0
-	for group := range s.groups() {
+	for _, group := range s.groups {
 		if n := ways(a, group, s.banks); n > 0 {
 			passes += s.parts * n
 			c.Conflicts += s.parts * (n - 1)
@@ -91,7 +91,7 @@ func (t Target) Phases(a Access) ([]Phase, error) {
 	wordsPerPart := max(1, a.Bytes/wordBytes/s.parts)
 	phases := make([]Phase, 0, s.phases())
 	for part := range s.parts {
-		for group := range s.groups() {
+		for _, group := range s.groups {
 			p := Phase{Lanes: slices.Collect(group.all()), Banks: make([][]Word, s.banks)}
 			for _, lane := range p.Lanes {
 				for i := 0; i < wordsPerPart && a.address(lane) != Inactive; i++ {

@@ -17,40 +17,33 @@ func (s laneSet) all() iter.Seq[int] {
 	}
 }
 
-// The groups of lanes that are served together, as the first 32 lanes fall into them.
-// The upper half of a 64-lane wave repeats the lower.
+// The groups of a wave's 64 lanes that are served together. A warp has the first half of each list.
 var (
-	runsOf32 = []laneSet{0xffffffff}
-	runsOf16 = []laneSet{0x0000ffff, 0xffff0000}
-	runsOf8  = []laneSet{0x000000ff, 0x0000ff00, 0x00ff0000, 0xff000000}
+	runsOf32 = bothHalves(0xffffffff)
+	runsOf16 = bothHalves(0x0000ffff, 0xffff0000)
+	runsOf8  = bothHalves(0x000000ff, 0x0000ff00, 0x00ff0000, 0xff000000)
 
 	// AMD's wide reads take lanes four at a time from both ends: 0-3 with 20-23, 4-7 with 16-19, and so on.
-	crossed8  = []laneSet{0x00f0000f, 0x000f00f0, 0xf0000f00, 0x0f00f000}
-	crossed16 = []laneSet{0x0ff0f00f, 0xf00f0ff0}
+	crossed8  = bothHalves(0x00f0000f, 0x000f00f0, 0xf0000f00, 0x0f00f000)
+	crossed16 = bothHalves(0x0ff0f00f, 0xf00f0ff0)
 )
+
+// bothHalves takes the groups that the first 32 lanes fall into. The upper half of a wave repeats the lower.
+func bothHalves(groups ...laneSet) []laneSet {
+	for _, g := range groups {
+		groups = append(groups, g<<warpLanes)
+	}
+	return groups
+}
 
 // A schedule is how a target serves one access.
 type schedule struct {
-	half   []laneSet // the groups among each 32 lanes
-	halves int
+	groups []laneSet // the lanes of each phase of one part
 	banks  int
 	parts  int // 1, or the number of word accesses that a misaligned access is split into
 }
 
-// groups yields the lanes of each phase of one part.
-func (s schedule) groups() iter.Seq[laneSet] {
-	return func(yield func(laneSet) bool) {
-		for h := range s.halves {
-			for _, g := range s.half {
-				if !yield(g << (warpLanes * h)) {
-					return
-				}
-			}
-		}
-	}
-}
-
-func (s schedule) phases() int { return s.parts * s.halves * len(s.half) }
+func (s schedule) phases() int { return s.parts * len(s.groups) }
 
 // schedule returns how t serves a, which has passed checkAccess.
 func (t Target) schedule(a Access) schedule {
@@ -63,21 +56,22 @@ func (t Target) schedule(a Access) schedule {
 }
 
 func (t Target) alignedSchedule(a Access) schedule {
-	s := schedule{halves: t.Lanes() / warpLanes, banks: 32, parts: 1}
+	s := schedule{banks: 32, parts: 1}
 	switch {
 	case a.Bytes <= wordBytes:
-		s.half = runsOf32
+		s.groups = runsOf32
 	case a.Write:
-		s.half = byWidth(a, runsOf16, runsOf8)
+		s.groups = byWidth(a, runsOf16, runsOf8)
 	case t == NVIDIA && (sharedWith(a, 1) || sharedWith(a, 2)):
-		s.half = byWidth(a, runsOf32, runsOf16)
+		s.groups = byWidth(a, runsOf32, runsOf16)
 	case t == NVIDIA:
-		s.half = byWidth(a, runsOf16, runsOf8)
+		s.groups = byWidth(a, runsOf16, runsOf8)
 	case t == GFX950 && a.Bytes != 12:
-		s.half, s.banks = byWidth(a, runsOf32, crossed16), maxBanks
+		s.groups, s.banks = byWidth(a, runsOf32, crossed16), maxBanks
 	default:
-		s.half = byWidth(a, runsOf16, crossed8)
+		s.groups = byWidth(a, runsOf16, crossed8)
 	}
+	s.groups = s.groups[:len(s.groups)*t.Lanes()/waveLanes]
 	return s
 }
 
