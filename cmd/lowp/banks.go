@@ -113,24 +113,19 @@ func newBankCost(c bank.Cost) bankCost {
 	return bankCost{c.Instructions, c.Conflicts, c.Cycles, c.Ways, c.Split, c.PeakShare()}
 }
 
-// bankPlacement is a swizzle and a padding in a report, as --swizzle and --padding take them.
+// bankPlacement is a bank.Placement in a report, which gives its parts as --swizzle and --padding take them.
 type bankPlacement struct {
-	Swizzle string `json:"swizzle"`
-	Padding string `json:"padding"`
-	text    string
+	Swizzle layout.Swizzle `json:"swizzle"`
+	Padding layout.Padding `json:"padding"`
 }
 
+func (p bankPlacement) String() string { return bank.Placement(p).String() }
+
+// bankFix is a bank.Fix in a report.
 type bankFix struct {
-	Needed bool `json:"needed"`
-	bankPlacement
-}
-
-func newBankPlacement(p bank.Placement) bankPlacement {
-	return bankPlacement{p.Swizzle.String(), p.Padding.String(), p.String()}
-}
-
-func newBankFix(f bank.Fix) bankFix {
-	return bankFix{f.Needed, newBankPlacement(bank.Placement{Swizzle: f.Swizzle, Padding: f.Padding})}
+	Needed  bool           `json:"needed"`
+	Swizzle layout.Swizzle `json:"swizzle"`
+	Padding layout.Padding `json:"padding"`
 }
 
 // bankModel opens every report: whose model gave the counts, and whether they are predictions.

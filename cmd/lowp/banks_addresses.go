@@ -68,8 +68,8 @@ func (f *banksFlags) newAccessReport(access bank.Access) (r bankAccessReport, er
 	}
 	phases, err := f.target.Phases(placed[0])
 	r = bankAccessReport{
-		bankModel: newBankModel(f.target), Access: "read", Bytes: access.Bytes, Placement: newBankPlacement(f.placement),
-		bankCost: newBankCost(cost), Fix: newBankFix(fix), lanes: f.target.Lanes(), rowsKnown: f.rowBytes > 0,
+		bankModel: newBankModel(f.target), Access: "read", Bytes: access.Bytes, Placement: bankPlacement(f.placement),
+		bankCost: newBankCost(cost), Fix: bankFix(fix), lanes: f.target.Lanes(), rowsKnown: f.rowBytes > 0,
 	}
 	if access.Write {
 		r.Access = "write"
@@ -101,7 +101,7 @@ func (r bankAccessReport) print(w io.Writer) {
 	if r.Split > 0 {
 		fmt.Fprintf(w, "\t%s\n", splitNote)
 	}
-	fmt.Fprintf(w, "layout\t%s\nconflicts\t%d (%d-way)\ncycles\t%d\nof peak\t%.0f%%\n", r.Placement.text, r.Conflicts, r.Ways, r.Cycles, 100*r.PeakShare)
+	fmt.Fprintf(w, "layout\t%s\nconflicts\t%d (%d-way)\ncycles\t%d\nof peak\t%.0f%%\n", r.Placement, r.Conflicts, r.Ways, r.Cycles, 100*r.PeakShare)
 	if !r.Fix.Needed {
 		fmt.Fprintln(w, "fix\tthe addresses as given have no conflict")
 		return
@@ -109,9 +109,9 @@ func (r bankAccessReport) print(w io.Writer) {
 	found := strings.NewReplacer("none", "none found").Replace
 	padding := "give --row-bytes to search"
 	if r.rowsKnown {
-		padding = found(r.Fix.Padding)
+		padding = found(r.Fix.Padding.String())
 	}
-	fmt.Fprintf(w, "fix by swizzle\t%s\nor by padding\t%s\n", found(r.Fix.Swizzle), padding)
+	fmt.Fprintf(w, "fix by swizzle\t%s\nor by padding\t%s\n", found(r.Fix.Swizzle.String()), padding)
 }
 
 // draw has one column for the banks that a lane takes together. Three of them start on every fourth bank.

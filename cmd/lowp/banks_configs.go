@@ -101,7 +101,7 @@ func newBankConfigReport(c bank.Config, placement bank.Placement) (r bankConfigR
 	}
 	r = bankConfigReport{
 		Name: c.Name, OutType: c.Type, TileRows: pattern.Rows, TileCols: pattern.RowBytes / c.Type.RowBytes(1),
-		Placement: newBankPlacement(placement), Fix: newBankFix(fix),
+		Placement: bankPlacement(placement), Fix: bankFix(fix),
 	}
 	if r.shuffleCost, err = newShuffleCost(c.CShuffle, placement); err != nil {
 		return r, err
@@ -126,12 +126,12 @@ func (r bankConfigsReport) print(w io.Writer) {
 	fmt.Fprintf(w, "%s\n\nconfiguration\ttile\tlayout\tconflicts\tcycles\tof peak\tplain\tswizzle\tor padding\n", r.title())
 	split := false
 	for _, c := range r.Configurations {
-		fix := c.Fix.bankPlacement
+		swizzle, padding := c.Fix.Swizzle.String(), c.Fix.Padding.String()
 		if !c.Fix.Needed {
-			fix.Swizzle, fix.Padding = "-", "-"
+			swizzle, padding = "-", "-"
 		}
-		fmt.Fprintf(w, "%s\t%dx%d\t%s\t%s\t%d\t%.0f%%\t%s\t%s\t%s\n", c.Name, c.TileRows, c.TileCols, c.Placement.text,
-			c.cell(), c.Cycles, 100*c.PeakShare, c.Plain.cell(), fix.Swizzle, fix.Padding)
+		fmt.Fprintf(w, "%s\t%dx%d\t%s\t%s\t%d\t%.0f%%\t%s\t%s\t%s\n", c.Name, c.TileRows, c.TileCols, c.Placement,
+			c.cell(), c.Cycles, 100*c.PeakShare, c.Plain.cell(), swizzle, padding)
 		split = split || c.Split > 0
 	}
 	fmt.Fprint(w, `
