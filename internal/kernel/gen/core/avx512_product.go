@@ -20,35 +20,20 @@ func (p precision) strip512() {
 // tile512 multiplies the strip by some panels, and moves c and b past them.
 func (p precision) tile512(c, b cursor, panels int) {
 	out, in := newRows(c.Base, stride("ldc", p.size)), newRows(b.Base, stride("depth", 64))
-	sums := make([]Op, stripRows*panels)
-	each := func(do func(sum Op, place Mem)) {
-		for i, sum := range sums {
-			do(sum, out.at(i/panels).Offset(i%panels*64))
-		}
-	}
+	t := tile{precision: p, width: zmm, out: out}
 	start := splat64(0)
 	if p.size == 8 {
 		start = splat64(1 << 63)
 	}
-	for i := range sums {
-		sums[i] = op512(VPBROADCASTQ, start)
+	for range stripRows * panels {
+		t.sums = append(t.sums, op512(VPBROADCASTQ, start))
 	}
-	each(func(_ Op, place Mem) { PREFETCHT1(place) })
+	for i := range t.sums {
+		PREFETCHT1(t.place(i))
+	}
 
 	a, nextStrip := walk("a", 8*p.size), walk("a", 8*8*p.size)
-	step := func(k int) {
-		column := make([]Op, panels)
-		for j := range column {
-			PREFETCHT0(in.at(j).Offset(64*k + 512))
-			column[j] = op512(VMOVUPS, in.at(j).Offset(64*k))
-		}
-		for i := range stripRows {
-			x := op512(p.broadcast, a.Offset((i*rowPitch+k)*p.size))
-			for j := range column {
-				p.fma(column[j], x, sums[i*panels+j])
-			}
-		}
-	}
+	step := func(k int) { t.multiplyAdd(a, in, k) }
 	b.bits = 64 * 8
 	loop(integer("depth"), unroll, func() {
 		for k := range unroll {
@@ -62,7 +47,7 @@ func (p precision) tile512(c, b cursor, panels int) {
 	ANDQ(U8(unroll-1), rest)
 	loop(rest, 1, func() { step(0) }, a, b)
 
-	p.storeTile(integer("add"), each)
+	t.store(integer("add"))
 	ADDQ(U32(64*panels), c.Base)
 	LEAQ(in.at(panels-1), b.Base) // b is at the end of the first panel
 }

@@ -70,20 +70,12 @@ func (p precision) strip() {
 	loop(integer("panels"), 1, func() {
 		out.follow()
 		a := first.fork(8 * p.size)
-		var tile [stripRows][2]Op
-		for i := range tile {
+		t := tile{precision: p, width: ymm, out: out}
+		for i := range stripRows {
 			PREFETCHT0(out.at(i))
-			tile[i] = [2]Op{p.start(), p.start()}
+			t.sums = append(t.sums, p.start(), p.start())
 		}
-		step := func(k int) {
-			PREFETCHT0(b.Offset(64*k + 512))
-			column := [2]Op{load(b.vector(2 * k)), load(b.vector(2*k + 1))}
-			for i := range tile {
-				x := op(p.broadcast, a.Offset((i*rowPitch+k)*p.size))
-				p.fma(column[0], x, tile[i][0])
-				p.fma(column[1], x, tile[i][1])
-			}
-		}
+		step := func(k int) { t.multiplyAdd(a, rows{first: b.Base}, k) }
 		loop(depth, unroll, func() {
 			for k := range unroll {
 				step(k)
@@ -91,24 +83,55 @@ func (p precision) strip() {
 			PREFETCHT1(next.Mem)
 		}, a, b, next)
 		loop(rest, 1, func() { step(0) }, a, b)
-
-		p.storeTile(add, func(do func(sum Op, place Mem)) {
-			for i := range tile {
-				do(tile[i][0], out.at(i))
-				do(tile[i][1], out.at(i).Offset(32))
-			}
-		})
+		t.store(add)
 	}, c)
 }
 
-// storeTile writes each sum to its place, after adding what is there unless add is zero.
-func (p precision) storeTile(add Op, each func(do func(sum Op, place Mem))) {
+// A tile is the outputs that a micro-kernel holds in registers.
+type tile struct {
+	precision
+	width
+	sums []Op // row after row
+	out  rows // where they go
+}
+
+// vectors is the number of sums in a row.
+func (t tile) vectors() int { return len(t.sums) / stripRows }
+
+func (t tile) place(sum int) Mem {
+	return t.out.at(sum / t.vectors()).Offset(sum % t.vectors() * t.bytes)
+}
+
+// multiplyAdd adds the product of column k of a and row k of b's panels, which is a cache line of each.
+func (t tile) multiplyAdd(a cursor, b rows, k int) {
+	var row []Op
+	for panel := range t.vectors() * t.bytes / cacheLine {
+		line := b.at(panel).Offset(k * cacheLine)
+		PREFETCHT0(line.Offset(512))
+		for at := 0; at < cacheLine; at += t.bytes {
+			row = append(row, t.op(VMOVUPS, line.Offset(at)))
+		}
+	}
+	for i := range stripRows {
+		x := t.op(t.broadcast, a.Offset((i*rowPitch+k)*t.size))
+		for j, y := range row {
+			t.fma(y, x, t.sums[i*len(row)+j])
+		}
+	}
+}
+
+// store writes each sum to its place, after adding what is there unless add is zero.
+func (t tile) store(add Op) {
 	store := newLabel("store")
 	TESTQ(add, add)
 	JZ(LabelRef(store))
-	each(func(sum Op, place Mem) { p.add(place, sum, sum) })
+	for i, sum := range t.sums {
+		t.add(t.place(i), sum, sum)
+	}
 	Label(store)
-	each(func(sum Op, place Mem) { VMOVUPS(sum, place) })
+	for i, sum := range t.sums {
+		VMOVUPS(sum, t.place(i))
+	}
 }
 
 // takePanels runs body, which multiplies n panels, for as long as so many are left.
