@@ -166,23 +166,23 @@ func (s shape) checkMoves(transposed bool, margin int) error {
 		l = l.Transposed()
 	}
 	rows, cols, bits := l.Batch()*l.Rows(), l.Cols(), s.typ.Packed().StorageBits()
-	whole := noise(s.typ, rows+margin, cols+2*margin, 1)
-	plain, image := whole.Sub(margin, margin, rows, cols), noise(s.typ.Packed(), 1, l.Len(), 2)
+	parent := noise(s.typ, rows+margin, cols+2*margin, 1)
+	plain, image := parent.Sub(margin, margin, rows, cols), noise(s.typ.Packed(), 1, l.Len(), 2)
 	dirty := noise(s.typ.Packed(), 1, l.Len(), 3)
-	wantImage, wantWhole, stride := make([]byte, l.Size()), bytes.Clone(whole.Bytes()), whole.Stride()
+	wantImage, wantParent, stride := make([]byte, l.Size()), bytes.Clone(parent.Bytes()), parent.Stride()
 	plainBits, dirtyBytes, mask := s.typ.StorageBits(), dirty.Bytes(), ^uint64(0)>>(64-bits)
 	if s.order == layout.ScaleAiter || s.order == layout.ScaleAiterGfx1250 {
 		wantImage = bytes.Repeat([]byte{127}, l.Size())
 	}
 	s.each(transposed, func(row, col, offset int) {
 		i := (row+margin)*stride + col + margin
-		native.Store(wantImage, bits, offset, native.Load(wantWhole, plainBits, i)&mask)
-		native.Store(wantWhole, plainBits, i, native.Load(dirtyBytes, bits, offset))
+		native.Store(wantImage, bits, offset, native.Load(wantParent, plainBits, i)&mask)
+		native.Store(wantParent, plainBits, i, native.Load(dirtyBytes, bits, offset))
 	})
 	if err := l.PackInto(image, plain); err != nil || !bytes.Equal(image.Bytes(), wantImage) {
 		return fmt.Errorf("PackInto is wrong for %v with %+v (error: %w)", l, s.opt, err)
 	}
-	if err := l.UnpackInto(plain, dirty); err != nil || !bytes.Equal(whole.Bytes(), wantWhole) {
+	if err := l.UnpackInto(plain, dirty); err != nil || !bytes.Equal(parent.Bytes(), wantParent) {
 		return fmt.Errorf("UnpackInto is wrong for %v with %+v (error: %w)", l, s.opt, err)
 	}
 	return nil

@@ -41,20 +41,20 @@ func swizzleByBits(steps [][3]int, x int) int {
 
 // stridedTile returns a matrix of random bytes, perhaps with gaps between its rows, and those rows alone.
 func stridedTile(t *rapid.T, typ lowp.Type, rows, cols int) (m lowp.Matrix, rowOrder func() []byte) {
-	whole, err := lowp.NewMatrix(typ, rows, cols+2*rapid.IntRange(0, 2).Draw(t, "gap"))
+	parent, err := lowp.NewMatrix(typ, rows, cols+2*rapid.IntRange(0, 2).Draw(t, "gap"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	state := rapid.Uint32().Draw(t, "seed")
-	for i := range whole.Bytes() {
+	for i := range parent.Bytes() {
 		state = state*1664525 + 1013904223
-		whole.Bytes()[i] = byte(state >> 24)
+		parent.Bytes()[i] = byte(state >> 24)
 	}
-	before := slices.Clone(whole.Bytes())
-	width, pitch := typ.RowBytes(cols), typ.RowBytes(whole.Cols())
-	return whole.Sub(0, 0, rows, cols), func() (flat []byte) {
+	before := slices.Clone(parent.Bytes())
+	width, pitch := typ.RowBytes(cols), typ.RowBytes(parent.Cols())
+	return parent.Sub(0, 0, rows, cols), func() (flat []byte) {
 		for r := range rows {
-			row := whole.Bytes()[r*pitch:][:pitch]
+			row := parent.Bytes()[r*pitch:][:pitch]
 			if !bytes.Equal(row[width:], before[r*pitch:][width:pitch]) {
 				t.Fatalf("the gap after row %d was written", r)
 			}

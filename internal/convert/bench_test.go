@@ -9,7 +9,7 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-func BenchmarkSnappedRoutes(b *testing.B) {
+func BenchmarkPreroundedRoutes(b *testing.B) {
 	const n = 1 << 16
 	rng, src, dst := rand.New(rand.NewPCG(1, 1)), make([]float32, n), make([]byte, 4*n)
 	for i := range src {

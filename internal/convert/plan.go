@@ -44,10 +44,10 @@ type Plan struct {
 	integers kernel.IntegerCoder
 	lookup   *kernel.Lookup
 	fields   fieldCoder
-	// The first snaps of the snappers round the values before the route takes
-	// them: to whole numbers, to the destination's grid, or both.
-	snappers [2]snapper
-	snaps    int
+	// The prerounders, of which prerounds are in use, round the values before the route
+	// takes them: to integers, to the destination's grid, or both.
+	prerounders [2]prerounder
+	prerounds   int
 }
 
 // NewPlan chooses a route.
@@ -62,7 +62,7 @@ func NewPlanFor(n int, to, from lowp.Type, mode lowp.Mode) (p Plan) {
 	}
 	mode.Rounding = round.Resolve(to, from, mode.Rounding)
 	if integral && to.IsFloat() {
-		p.addSnapper(lowp.I64, mode)
+		p.addPrerounder(lowp.I64, mode)
 	}
 	mode.Quirks &^= lowp.Integral
 	p.route = p.choose(mode)
@@ -76,7 +76,7 @@ func (p *Plan) choose(mode lowp.Mode) route {
 	nearest, double := mode.Rounding == lowp.NearestEven, p.from == lowp.F64
 	keepsSpecials := !mode.Saturate && (mode.NaN == lowp.NaNKeep || mode.NaN == lowp.NaNOppositeZero)
 	switch {
-	case p.to == lowp.F32 && p.from.Bits() <= 16 && keepsSpecials && p.snaps == 0:
+	case p.to == lowp.F32 && p.from.Bits() <= 16 && keepsSpecials && p.prerounds == 0:
 		return widening
 	case p.to == lowp.F32 || p.to == lowp.F64:
 		if keepsSpecials && (nearest || !double || p.to == lowp.F64) {
@@ -100,7 +100,7 @@ func (p *Plan) chooseInteger(mode lowp.Mode) route {
 		return narrowInt8
 	}
 	if mode.Rounding != lowp.NearestEven {
-		p.addSnapper(p.to, mode)
+		p.addPrerounder(p.to, mode)
 	}
 	p.integers = kernel.NewIntegerCoder(format.Of(p.to), mode.Saturate, p.codes(format.Inf), nan)
 	return integers
@@ -109,7 +109,7 @@ func (p *Plan) chooseInteger(mode lowp.Mode) route {
 // chooseFloat returns the route to a float of at most 16 bits. If no kernel has
 // the rounding, one may round to the type's grid and another then find the codes.
 func (p *Plan) chooseFloat(mode lowp.Mode) route {
-	if r := p.chooseDirect(mode); r != scalar || !kernel.Snaps(format.Of(p.to), mode.Rounding) {
+	if r := p.chooseDirect(mode); r != scalar || !kernel.Prerounds(format.Of(p.to), mode.Rounding) {
 		return r
 	}
 	nearest := mode
@@ -121,7 +121,7 @@ func (p *Plan) chooseFloat(mode lowp.Mode) route {
 		}
 		r, p.fields = fields, fieldCoder{p.to, nearest}
 	}
-	if s := p.addSnapper(p.to, mode); byValueAlone(mode.Rounding) {
+	if s := p.addPrerounder(p.to, mode); byValueAlone(mode.Rounding) {
 		p.stopAtMax(s)
 	}
 	return r
@@ -150,14 +150,14 @@ func (p *Plan) chooseDirect(mode lowp.Mode) route {
 	return lookup
 }
 
-func (p *Plan) addSnapper(grid lowp.Type, mode lowp.Mode) *kernel.Snapper {
-	p.snappers[p.snaps] = newSnapper(grid, p.from, mode)
-	p.snaps++
-	return &p.snappers[p.snaps-1].Snapper
+func (p *Plan) addPrerounder(grid lowp.Type, mode lowp.Mode) *kernel.Prerounder {
+	p.prerounders[p.prerounds] = newPrerounder(grid, p.from, mode)
+	p.prerounds++
+	return &p.prerounders[p.prerounds-1].Prerounder
 }
 
 // stopAtMax holds back the signs that the mode does not let overflow to infinity.
-func (p *Plan) stopAtMax(s *kernel.Snapper) {
+func (p *Plan) stopAtMax(s *kernel.Prerounder) {
 	const huge = 1000 // the exponent of a whole number that every type overflows at
 	f := format.Of(p.to)
 	for _, negative := range [2]bool{false, true} {
@@ -179,13 +179,13 @@ func (p *Plan) codes(class format.Class) [2]uint64 {
 // elements. The two may be the same memory if their elements are the same size.
 func (p *Plan) Run(dst, src []byte, n int, index uint64) {
 	switch {
-	case p.route == scalar || p.snaps > 0 && n < shortest:
+	case p.route == scalar || p.prerounds > 0 && n < shortest:
 		p.RunScalar(dst, src, n, index, nil, nil)
 	case p.route == widening:
 		widen(native.Slice[float32](dst)[:n], p.from, src)
 	case p.route == hardware && p.from == lowp.F64:
 		cast(dst, p.to, native.Slice[float64](src)[:n])
-	case p.from == lowp.F32 && p.snaps == 0:
+	case p.from == lowp.F32 && p.prerounds == 0:
 		p.fromFloat32(dst, native.Slice[float32](src)[:n])
 	default:
 		p.throughFloat32(dst, src, n, index)
@@ -197,8 +197,8 @@ func (p *Plan) throughFloat32(dst, src []byte, n int, index uint64) {
 	for at := 0; at < n; at += piece {
 		room := buffer[:min(piece, n-at)]
 		values := asFloat32(room, p.from, src[p.from.RowBytes(at):])
-		for i := range p.snaps {
-			p.snappers[i].run(room, values, index+uint64(at))
+		for i := range p.prerounds {
+			p.prerounders[i].run(room, values, index+uint64(at))
 			values = room
 		}
 		p.fromFloat32(dst[p.to.RowBytes(at):], values)
@@ -263,5 +263,5 @@ func castTo[D, S kernel.Float](dst []D, src []S) {
 
 // Narrower returns the kernel that does all of the plan's rounding, if one does.
 func (p *Plan) Narrower() (kernel.Narrower, bool) {
-	return p.narrow8, p.route == narrow8 && p.snaps == 0
+	return p.narrow8, p.route == narrow8 && p.prerounds == 0
 }

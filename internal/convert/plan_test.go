@@ -95,7 +95,7 @@ func TestRoutesEqualScalarOnHardValues(t *testing.T) {
 }
 
 // The grid's step changes with the exponent, and has special cases at its ends.
-func TestSnappedRoutesInEveryBinade(t *testing.T) {
+func TestPreroundedRoutesInEveryBinade(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))
 	src := make([]uint32, 512*6)
 	for i := range src {

@@ -993,9 +993,9 @@ done30:
 	VZEROUPPER
 	RET
 
-// func strip32AVX512(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool)
+// func microKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·strip32AVX512(SB), $0-97
+TEXT ·microKernel32AVX512(SB), $0-97
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
 	MOVQ panels+88(FP), DX
@@ -1007,7 +1007,7 @@ panels33:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -1061,7 +1061,7 @@ panels33:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         depth+80(FP), R12
+	MOVQ         kc+80(FP), R12
 	SUBQ         $0x00000004, R12
 	JL           done36
 
@@ -1227,7 +1227,7 @@ loop35:
 	JGE          loop35
 
 done36:
-	MOVQ depth+80(FP), R11
+	MOVQ kc+80(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
 	JL   done38
@@ -1343,7 +1343,7 @@ panels40:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -1385,7 +1385,7 @@ panels40:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done43
 
@@ -1519,7 +1519,7 @@ loop42:
 	JGE          loop42
 
 done43:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done45
@@ -1615,7 +1615,7 @@ panels47:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -1645,7 +1645,7 @@ panels47:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done50
 
@@ -1747,7 +1747,7 @@ loop49:
 	JGE          loop49
 
 done50:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done52
@@ -1823,7 +1823,7 @@ panels54:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -1841,7 +1841,7 @@ panels54:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         depth+80(FP), R10
+	MOVQ         kc+80(FP), R10
 	SUBQ         $0x00000004, R10
 	JL           done57
 
@@ -1911,7 +1911,7 @@ loop56:
 	JGE          loop56
 
 done57:
-	MOVQ depth+80(FP), R9
+	MOVQ kc+80(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
 	JL   done59
@@ -1995,9 +1995,9 @@ done62:
 	VZEROUPPER
 	RET
 
-// func strip64AVX512(c []float64, ldc int, a []float64, b []float64, depth int, panels int, add bool)
+// func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·strip64AVX512(SB), $0-97
+TEXT ·microKernel64AVX512(SB), $0-97
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
 	MOVQ panels+88(FP), DX
@@ -2009,7 +2009,7 @@ panels65:
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -2063,7 +2063,7 @@ panels65:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         depth+80(FP), R12
+	MOVQ         kc+80(FP), R12
 	SUBQ         $0x00000004, R12
 	JL           done68
 
@@ -2231,7 +2231,7 @@ loop67:
 	JGE          loop67
 
 done68:
-	MOVQ depth+80(FP), R11
+	MOVQ kc+80(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
 	JL   done70
@@ -2347,7 +2347,7 @@ panels72:
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2389,7 +2389,7 @@ panels72:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done75
 
@@ -2525,7 +2525,7 @@ loop74:
 	JGE          loop74
 
 done75:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done77
@@ -2621,7 +2621,7 @@ panels79:
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2651,7 +2651,7 @@ panels79:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done82
 
@@ -2755,7 +2755,7 @@ loop81:
 	JGE          loop81
 
 done82:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done84
@@ -2831,7 +2831,7 @@ panels86:
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -2849,7 +2849,7 @@ panels86:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         depth+80(FP), R10
+	MOVQ         kc+80(FP), R10
 	SUBQ         $0x00000004, R10
 	JL           done89
 
@@ -2921,7 +2921,7 @@ loop88:
 	JGE          loop88
 
 done89:
-	MOVQ depth+80(FP), R9
+	MOVQ kc+80(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
 	JL   done91

@@ -6,7 +6,7 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-//go:generate go run -C gen ./core integer
+//go:generate go run -C gen ./core blockint
 
 // The shape of the packed operands of [BlockInt.Multiply].
 //

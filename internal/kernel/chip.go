@@ -6,9 +6,9 @@ import "math"
 
 // The extent of one call of [ChipSteps]: its tile of outputs, and the most products it adds to each.
 const (
-	ChipRows  = 4
-	ChipCols  = 16
-	ChipDepth = 128
+	ChipRows = 4
+	ChipCols = 16
+	ChipKC   = 128
 )
 
 // How the panels of [ChipSteps] store an element's exponent. The sum of two of these is positive only if neither
@@ -28,14 +28,14 @@ const (
 
 // ChipRowPanel holds rows of A. Each exponent is stored twice, so that a 32-bit broadcast fills 16-bit lanes.
 type ChipRowPanel struct {
-	Values    [ChipRows][ChipDepth]float32
-	Exponents [ChipRows][ChipDepth][2]int16
+	Values    [ChipRows][ChipKC]float32
+	Exponents [ChipRows][ChipKC][2]int16
 }
 
 // ChipColPanel holds columns of B.
 type ChipColPanel struct {
-	Values    [ChipDepth][ChipCols]float32
-	Exponents [ChipDepth][ChipCols]int16
+	Values    [ChipKC][ChipCols]float32
+	Exponents [ChipKC][ChipCols]int16
 }
 
 // ChipStep holds the constants of one matrix unit. The assembly reads its fields by offset.
@@ -52,7 +52,7 @@ type ChipStep struct {
 // fraction bits of their sum. It reports false if [ChipSteps] cannot run such a step.
 func NewChipStep(products, alignBits, resultBits int) (ChipStep, bool) {
 	// A product of two significands is below 4, so an aligned one is below 2^(alignBits+2).
-	if products < 4 || products > ChipDepth || products&(products-1) != 0 || alignBits > 27 {
+	if products < 4 || products > ChipKC || products&(products-1) != 0 || alignBits > 27 {
 		return ChipStep{}, false
 	}
 	return ChipStep{

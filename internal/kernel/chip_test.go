@@ -28,7 +28,7 @@ func chipPanels(r *rand.Rand, low, spread int, signs bool) (*ChipRowPanel, *Chip
 		return float32(math.Ldexp(x, e-10)), int16(e + ChipBias)
 	}
 	a, b := new(ChipRowPanel), new(ChipColPanel)
-	for k := range ChipDepth {
+	for k := range ChipKC {
 		for i := range ChipRows {
 			x, e := draw()
 			a.Values[i][k], a.Exponents[i][k] = x, [2]int16{e, e}
@@ -47,8 +47,8 @@ func TestChipStepsEqualsTwin(t *testing.T) {
 		step, _ := NewChipStep(products, []int{0, 13, 23, 25, 27}[r.IntN(5)], []int{0, 13, 23}[r.IntN(3)])
 		low := []int{-3, 0, -56, -51, 56}[r.IntN(5)]
 		a, b := chipPanels(r, low, []int{0, 3, 12}[r.IntN(3)], r.IntN(3) > 0)
-		first := r.IntN(ChipDepth / products)
-		k0, k1 := first*products, (first+1+r.IntN(ChipDepth/products-first))*products
+		first := r.IntN(ChipKC / products)
+		k0, k1 := first*products, (first+1+r.IntN(ChipKC/products-first))*products
 
 		got := make([]float32, ChipRows*stride+1)
 		for i := range got {
@@ -71,20 +71,20 @@ func TestChipStepsEqualsTwin(t *testing.T) {
 func TestChipStepsSkipsOnlyInfinities(t *testing.T) {
 	a, b := chipPanels(rand.New(rand.NewPCG(1, 0)), -6, 8, true)
 	clear(a.Values[1][:])
-	for k := range ChipDepth {
+	for k := range ChipKC {
 		a.Exponents[1][k] = [2]int16{ChipZero, ChipZero}
 	}
 	b.Values[5][3], b.Exponents[5][3] = float32(math.Inf(1)), ChipNotFinite
 	var want uint64
 	for lane := range ChipRows * ChipCols {
-		for k := range ChipDepth {
+		for k := range ChipKC {
 			if a.Exponents[lane/ChipCols][k][0] == ChipNotFinite || b.Exponents[k][lane%ChipCols] == ChipNotFinite {
 				want |= 1 << lane
 			}
 		}
 	}
 	step, _ := NewChipStep(16, 25, 23)
-	if got := ChipSteps(make([]float32, ChipRows*ChipCols), ChipCols, a, b, 0, ChipDepth, &step); got != want {
+	if got := ChipSteps(make([]float32, ChipRows*ChipCols), ChipCols, a, b, 0, ChipKC, &step); got != want {
 		t.Errorf("skipped %016x, want %016x", got, want)
 	}
 }
@@ -94,7 +94,7 @@ func BenchmarkChipSteps(b *testing.B) {
 	step, _ := NewChipStep(32, 13, 13)
 	acc := make([]float32, ChipRows*ChipCols)
 	for b.Loop() {
-		ChipSteps(acc, ChipCols, rows, cols, 0, ChipDepth, &step)
+		ChipSteps(acc, ChipCols, rows, cols, 0, ChipKC, &step)
 	}
-	b.ReportMetric(2*ChipRows*ChipCols*ChipDepth*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
+	b.ReportMetric(2*ChipRows*ChipCols*ChipKC*float64(b.N)/float64(b.Elapsed().Nanoseconds()), "GFLOP/s")
 }

@@ -1515,9 +1515,9 @@ DATA table17<>+24(SB)/4, $0xffffffff
 DATA table17<>+28(SB)/4, $0x7fffffff
 GLOBL table17<>(SB), RODATA|NOPTR, $32
 
-// func strip32AVX2(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool)
+// func microKernel32AVX2(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·strip32AVX2(SB), $0-97
+TEXT ·microKernel32AVX2(SB), $0-97
 	MOVQ    c_base+0(FP), AX
 	MOVQ    ldc+24(FP), CX
 	IMUL3Q  $0x00000004, CX, CX
@@ -1525,7 +1525,7 @@ TEXT ·strip32AVX2(SB), $0-97
 	LEAQ    (AX)(CX*4), DX
 	MOVQ    a_base+32(FP), SI
 	MOVQ    b_base+56(FP), DI
-	MOVQ    depth+80(FP), R8
+	MOVQ    kc+80(FP), R8
 	MOVQ    R8, R10
 	MOVBQZX add+96(FP), R9
 	ANDQ    $0x03, R10
@@ -1825,9 +1825,9 @@ done57:
 	VZEROUPPER
 	RET
 
-// func strip64AVX2(c []float64, ldc int, a []float64, b []float64, depth int, panels int, add bool)
+// func microKernel64AVX2(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
 // Requires: AVX, FMA3, MMX+
-TEXT ·strip64AVX2(SB), $0-97
+TEXT ·microKernel64AVX2(SB), $0-97
 	MOVQ    c_base+0(FP), AX
 	MOVQ    ldc+24(FP), CX
 	IMUL3Q  $0x00000008, CX, CX
@@ -1835,7 +1835,7 @@ TEXT ·strip64AVX2(SB), $0-97
 	LEAQ    (AX)(CX*4), DX
 	MOVQ    a_base+32(FP), SI
 	MOVQ    b_base+56(FP), DI
-	MOVQ    depth+80(FP), R8
+	MOVQ    kc+80(FP), R8
 	MOVQ    R8, R10
 	MOVBQZX add+96(FP), R9
 	ANDQ    $0x03, R10

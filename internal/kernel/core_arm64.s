@@ -1306,14 +1306,14 @@ done2:
 	FMOVQ F6, 80(R3)
 	RET
 
-// func strip32Vector(c []float32, ldc int, a []float32, b []float32, depth int, panels int, add bool)
-TEXT ·strip32Vector(SB), NOSPLIT, $0-97
+// func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
+TEXT ·microKernel32Vector(SB), NOSPLIT, $0-97
 	MOVD c_base+0(FP), R0
 	MOVD ldc+24(FP), R1
 	LSL $2, R1
 	MOVD a_base+32(FP), R2
 	MOVD b_base+56(FP), R3
-	MOVD depth+80(FP), R4
+	MOVD kc+80(FP), R4
 	MOVBU add+96(FP), R5
 	MOVD panels+88(FP), R6
 	SUBS $1, R6, R7
@@ -1613,14 +1613,14 @@ done4:
 done2:
 	RET
 
-// func strip64Vector(c []float64, ldc int, a []float64, b []float64, depth int, panels int, add bool)
-TEXT ·strip64Vector(SB), NOSPLIT, $0-97
+// func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
+TEXT ·microKernel64Vector(SB), NOSPLIT, $0-97
 	MOVD c_base+0(FP), R0
 	MOVD ldc+24(FP), R1
 	LSL $3, R1
 	MOVD a_base+32(FP), R2
 	MOVD b_base+56(FP), R3
-	MOVD depth+80(FP), R4
+	MOVD kc+80(FP), R4
 	MOVBU add+96(FP), R5
 	MOVD panels+88(FP), R6
 	SUBS $1, R6, R7

@@ -82,8 +82,8 @@ func Has(f Features) bool { return features&f == f }
 // vectors reports whether there are vector forms of the portable kernels.
 func vectors() bool { return features&(NEON|AVX2) != 0 }
 
-// whole returns how many of n elements a portable kernel with the given step takes.
-func whole(n, step int) int {
+// vectorLen returns how many of n elements a portable kernel with the given step takes.
+func vectorLen(n, step int) int {
 	if !vectors() {
 		return 0
 	}

@@ -11,44 +11,44 @@ import (
 // vectorCPUs is the table of amd64, slowest first.
 func vectorCPUs() []CPU {
 	avx2 := plainGo.with("avx2", AVX2, func(c *CPU) {
-		c.Float32.run, c.Float64.run, c.Int32.run = strip32AVX2, strip64AVX2, stripInt16AVX2
+		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX2, microKernel64AVX2, microKernelInt16AVX2
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
-			of16:     blockIntKernel{integerStrip16AVX2, integerOffsets16AVX2},
-			of32:     blockIntKernel{integerStrip32AVX2, integerOffsets32AVX2},
+			of16:     blockIntKernel{blockIntMultiply16AVX2, blockIntOffsets16AVX2},
+			of32:     blockIntKernel{blockIntMultiply32AVX2, blockIntOffsets32AVX2},
 		}
 		c.gemv = &gemvKernels{
-			nibblesBy16: {dotNibbles16x1AVX2, dotNibbles16x2AVX2, dotNibbles16x4AVX2},
-			nibblesBy32: {dotNibbles32x1AVX2, dotNibbles32x2AVX2, dotNibbles32x4AVX2},
-			nibblesInt8: {dotWhole32x1AVX2, dotWhole32x2AVX2, dotWhole32x4AVX2},
-			fp8Weights:  {dotBytes32x1AVX2, dotBytes32x2AVX2, dotBytes32x4AVX2},
-			byteTable:   {dotTable32x1AVX2, dotTable32x2AVX2, dotTable32x4AVX2},
-			int8Weights: {dotIntegers32x1AVX2, dotIntegers32x2AVX2, dotIntegers32x4AVX2},
-			f16Weights:  {dotF16x1AVX2, dotF16x2AVX2, dotF16x4AVX2},
-			bf16Weights: {dotBF16x1AVX2, dotBF16x2AVX2, dotBF16x4AVX2},
-			f32Weights:  {dotF32x1AVX2, dotF32x2AVX2, dotF32x4AVX2},
+			nibblesBy16: {gemvNibbles16x1AVX2, gemvNibbles16x2AVX2, gemvNibbles16x4AVX2},
+			nibblesBy32: {gemvNibbles32x1AVX2, gemvNibbles32x2AVX2, gemvNibbles32x4AVX2},
+			nibblesInt8: {gemvNibblesInt8By32x1AVX2, gemvNibblesInt8By32x2AVX2, gemvNibblesInt8By32x4AVX2},
+			fp8Weights:  {gemvBytes32x1AVX2, gemvBytes32x2AVX2, gemvBytes32x4AVX2},
+			byteTable:   {gemvTable32x1AVX2, gemvTable32x2AVX2, gemvTable32x4AVX2},
+			int8Weights: {gemvIntegers32x1AVX2, gemvIntegers32x2AVX2, gemvIntegers32x4AVX2},
+			f16Weights:  {gemvF16x1AVX2, gemvF16x2AVX2, gemvF16x4AVX2},
+			bf16Weights: {gemvBF16x1AVX2, gemvBF16x2AVX2, gemvBF16x4AVX2},
+			f32Weights:  {gemvF32x1AVX2, gemvF32x2AVX2, gemvF32x4AVX2},
 		}
 	})
 	avxVNNI := avx2.with("avx-vnni", VNNI256, func(c *CPU) {
-		c.Int32.run, c.Int32.A, c.Int32.B = stripInt8AVXVNNI, lowp.U8, lowp.I8
+		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVXVNNI, lowp.U8, lowp.I8
 		c.blockInt = &blockIntKernels{
-			of16: blockIntKernel{integerStrip16AVXVNNI, integerOffsets16AVXVNNI},
-			of32: blockIntKernel{integerStrip32AVXVNNI, integerOffsets32AVXVNNI},
+			of16: blockIntKernel{blockIntMultiply16AVXVNNI, blockIntOffsets16AVXVNNI},
+			of32: blockIntKernel{blockIntMultiply32AVXVNNI, blockIntOffsets32AVXVNNI},
 		}
 	})
 	skylake := avx2.with("avx512-skylake", AVX512, func(c *CPU) {
-		c.Float32.run, c.Float64.run, c.Int32.run = strip32AVX512, strip64AVX512, stripInt16AVX512
+		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX512, microKernel64AVX512, microKernelInt16AVX512
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
-			of16:     blockIntKernel{integerStrip16AVX512BW, integerOffsets16AVX512BW},
-			of32:     blockIntKernel{integerStrip32AVX512BW, integerOffsets32AVX512BW},
+			of16:     blockIntKernel{blockIntMultiply16AVX512BW, blockIntOffsets16AVX512BW},
+			of32:     blockIntKernel{blockIntMultiply32AVX512BW, blockIntOffsets32AVX512BW},
 		}
 	})
 	avx512 := skylake.with("avx512", VNNI512, func(c *CPU) {
-		c.Int32.run, c.Int32.A, c.Int32.B = stripInt8AVX512, lowp.U8, lowp.I8
+		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVX512, lowp.U8, lowp.I8
 		c.blockInt = &blockIntKernels{
-			of16: blockIntKernel{integerStrip16AVX512, integerOffsets16AVX512},
-			of32: blockIntKernel{integerStrip32AVX512, integerOffsets32AVX512},
+			of16: blockIntKernel{blockIntMultiply16AVX512, blockIntOffsets16AVX512},
+			of32: blockIntKernel{blockIntMultiply32AVX512, blockIntOffsets32AVX512},
 		}
 	})
 	return []CPU{avx2, avxVNNI, skylake, avx512}

@@ -9,7 +9,7 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-//go:generate go run -C gen ./core dot
+//go:generate go run -C gen ./core gemv
 
 // GEMVStep is the number of weights that [GEMV.Multiply] takes at a time.
 const GEMVStep = 64

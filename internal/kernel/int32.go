@@ -65,7 +65,7 @@ func InterleaveQuads(dst []int32, src Rows, kc, cols int) {
 
 // FlipSignBits turns int8 into uint8 that are 128 greater, or back, in whole words.
 func FlipSignBits(x []int32) {
-	done := wholeAVX2(len(x), 8)
+	done := vectorLenAVX2(len(x), 8)
 	if done > 0 {
 		flipSignBitsAVX2(x)
 	}
@@ -77,7 +77,7 @@ func FlipSignBits(x []int32) {
 // AddInt32 adds x to acc, which is no longer, and wraps.
 func AddInt32(acc, x []int32) {
 	x = x[:len(acc)]
-	done := wholeAVX2(len(acc), 8)
+	done := vectorLenAVX2(len(acc), 8)
 	if done > 0 {
 		addInt32AVX2(acc, x)
 	}

@@ -5,16 +5,16 @@
 package kernel
 
 //go:noescape
-func stripInt16AVX2(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+func microKernelInt16AVX2(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 
 //go:noescape
-func stripInt16AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+func microKernelInt16AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 
 //go:noescape
-func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+func microKernelInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 
 //go:noescape
-func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+func microKernelInt8AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 
 //go:noescape
 func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int)

@@ -4,9 +4,9 @@
 
 #include "textflag.h"
 
-// func stripInt16AVX2(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+// func microKernelInt16AVX2(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 // Requires: AVX, AVX2, MMX+
-TEXT ·stripInt16AVX2(SB), $0-97
+TEXT ·microKernelInt16AVX2(SB), $0-97
 	MOVQ    c_base+0(FP), AX
 	MOVQ    ldc+24(FP), CX
 	IMUL3Q  $0x00000004, CX, CX
@@ -14,7 +14,7 @@ TEXT ·stripInt16AVX2(SB), $0-97
 	LEAQ    (AX)(CX*4), DX
 	MOVQ    a_base+32(FP), SI
 	MOVQ    b_base+56(FP), DI
-	MOVQ    depth+80(FP), R8
+	MOVQ    kc+80(FP), R8
 	MOVQ    R8, R10
 	MOVBQZX add+96(FP), R9
 	ANDQ    $0x03, R10
@@ -270,9 +270,9 @@ done2:
 	VZEROUPPER
 	RET
 
-// func stripInt16AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+// func microKernelInt16AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 // Requires: AVX, AVX512BW, AVX512F, MMX+
-TEXT ·stripInt16AVX512(SB), $0-97
+TEXT ·microKernelInt16AVX512(SB), $0-97
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
 	MOVQ panels+88(FP), DX
@@ -284,7 +284,7 @@ panels8:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -338,7 +338,7 @@ panels8:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         depth+80(FP), R12
+	MOVQ         kc+80(FP), R12
 	SUBQ         $0x00000004, R12
 	JL           done11
 
@@ -600,7 +600,7 @@ loop10:
 	JGE          loop10
 
 done11:
-	MOVQ depth+80(FP), R11
+	MOVQ kc+80(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
 	JL   done13
@@ -740,7 +740,7 @@ panels15:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -782,7 +782,7 @@ panels15:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done18
 
@@ -988,7 +988,7 @@ loop17:
 	JGE          loop17
 
 done18:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done20
@@ -1102,7 +1102,7 @@ panels22:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -1132,7 +1132,7 @@ panels22:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done25
 
@@ -1282,7 +1282,7 @@ loop24:
 	JGE          loop24
 
 done25:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done27
@@ -1370,7 +1370,7 @@ panels29:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -1388,7 +1388,7 @@ panels29:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         depth+80(FP), R10
+	MOVQ         kc+80(FP), R10
 	SUBQ         $0x00000004, R10
 	JL           done32
 
@@ -1482,7 +1482,7 @@ loop31:
 	JGE          loop31
 
 done32:
-	MOVQ depth+80(FP), R9
+	MOVQ kc+80(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
 	JL   done34
@@ -1550,9 +1550,9 @@ DATA table0<>+24(SB)/4, $0x00000000
 DATA table0<>+28(SB)/4, $0x00000000
 GLOBL table0<>(SB), RODATA|NOPTR, $32
 
-// func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+// func microKernelInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, MMX+
-TEXT ·stripInt8AVXVNNI(SB), $0-97
+TEXT ·microKernelInt8AVXVNNI(SB), $0-97
 	MOVQ    c_base+0(FP), AX
 	MOVQ    ldc+24(FP), CX
 	IMUL3Q  $0x00000004, CX, CX
@@ -1560,7 +1560,7 @@ TEXT ·stripInt8AVXVNNI(SB), $0-97
 	LEAQ    (AX)(CX*4), DX
 	MOVQ    a_base+32(FP), SI
 	MOVQ    b_base+56(FP), DI
-	MOVQ    depth+80(FP), R8
+	MOVQ    kc+80(FP), R8
 	MOVQ    R8, R10
 	MOVBQZX add+96(FP), R9
 	ANDQ    $0x03, R10
@@ -1756,9 +1756,9 @@ done37:
 	VZEROUPPER
 	RET
 
-// func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool)
+// func microKernelInt8AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
-TEXT ·stripInt8AVX512(SB), $0-97
+TEXT ·microKernelInt8AVX512(SB), $0-97
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
 	MOVQ panels+88(FP), DX
@@ -1770,7 +1770,7 @@ panels43:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -1824,7 +1824,7 @@ panels43:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         depth+80(FP), R12
+	MOVQ         kc+80(FP), R12
 	SUBQ         $0x00000004, R12
 	JL           done46
 
@@ -1990,7 +1990,7 @@ loop45:
 	JGE          loop45
 
 done46:
-	MOVQ depth+80(FP), R11
+	MOVQ kc+80(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
 	JL   done48
@@ -2106,7 +2106,7 @@ panels50:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2148,7 +2148,7 @@ panels50:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done53
 
@@ -2282,7 +2282,7 @@ loop52:
 	JGE          loop52
 
 done53:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done55
@@ -2378,7 +2378,7 @@ panels57:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2408,7 +2408,7 @@ panels57:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         depth+80(FP), R11
+	MOVQ         kc+80(FP), R11
 	SUBQ         $0x00000004, R11
 	JL           done60
 
@@ -2510,7 +2510,7 @@ loop59:
 	JGE          loop59
 
 done60:
-	MOVQ depth+80(FP), R10
+	MOVQ kc+80(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
 	JL   done62
@@ -2586,7 +2586,7 @@ panels64:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         depth+80(FP), R8
+	MOVQ         kc+80(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -2604,7 +2604,7 @@ panels64:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         depth+80(FP), R10
+	MOVQ         kc+80(FP), R10
 	SUBQ         $0x00000004, R10
 	JL           done67
 
@@ -2674,7 +2674,7 @@ loop66:
 	JGE          loop66
 
 done67:
-	MOVQ depth+80(FP), R9
+	MOVQ kc+80(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
 	JL   done69

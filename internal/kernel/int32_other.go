@@ -4,19 +4,19 @@
 
 package kernel
 
-func stripInt16AVX2(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
+func microKernelInt16AVX2(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 
-func stripInt16AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
+func microKernelInt16AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 
-func stripInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
+func microKernelInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 
-func stripInt8AVX512(c []int32, ldc int, a []int32, b []int32, depth int, panels int, add bool) {
+func microKernelInt8AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 

@@ -5,49 +5,28 @@
 package kernel
 
 //go:noescape
-func integerStrip16AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+func codeInt4AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func integerOffsets16AVX2(panel []byte, blocks int, offset uint32)
+func codeInt8AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func integerStrip16AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+func codeInt16AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func integerOffsets16AVXVNNI(panel []byte, blocks int, offset uint32)
+func codeInt32AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func integerStrip16AVX512BW(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+func codeInt64AVX2(dst []byte, src []float32, p *[10]uint32)
 
 //go:noescape
-func integerOffsets16AVX512BW(panel []byte, blocks int, offset uint32)
+func widenInt8AVX2(dst []float32, src []byte)
 
 //go:noescape
-func integerStrip16AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
+func widenUint8AVX2(dst []float32, src []byte)
 
 //go:noescape
-func integerOffsets16AVX512(panel []byte, blocks int, offset uint32)
+func widenInt16AVX2(dst []float32, src []byte)
 
 //go:noescape
-func integerStrip32AVX2(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
-
-//go:noescape
-func integerOffsets32AVX2(panel []byte, blocks int, offset uint32)
-
-//go:noescape
-func integerStrip32AVXVNNI(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
-
-//go:noescape
-func integerOffsets32AVXVNNI(panel []byte, blocks int, offset uint32)
-
-//go:noescape
-func integerStrip32AVX512BW(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
-
-//go:noescape
-func integerOffsets32AVX512BW(panel []byte, blocks int, offset uint32)
-
-//go:noescape
-func integerStrip32AVX512(c []float32, ldc int, a []byte, b []byte, blocks int, panels int)
-
-//go:noescape
-func integerOffsets32AVX512(panel []byte, blocks int, offset uint32)
+func widenUint16AVX2(dst []float32, src []byte)

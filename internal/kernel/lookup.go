@@ -32,11 +32,11 @@ func NewLookup(f *format.Format, code func(bits uint32) byte) *Lookup {
 
 // Narrow writes the code of each element of src.
 func (l *Lookup) Narrow(dst []byte, packed bool, src []float32) {
-	done := whole(len(src), 32)
+	done := vectorLen(len(src), 32)
 	if done > 0 && packed {
 		lookup4Vector(dst[:done/2], src, &l.codes[0], &l.words)
 	} else if done > 0 {
-		l.wholeBytes(dst[:done], src)
+		l.bytesVector(dst[:done], src)
 	}
 	for i := done; i < len(src); i++ {
 		put(dst, packed, i, l.code(math.Float32bits(src[i])))

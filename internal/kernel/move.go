@@ -22,7 +22,7 @@ func MoveRows(dst, src Rows, rows, width int, stream bool) {
 	switch {
 	case !Has(AVX2) || width%moveLine != 0 || width > moveBlockBytes:
 		moveRowsGo(dst, src, rows, width)
-	case stream && dst.wholeLines():
+	case stream && dst.lineAligned():
 		streamRunsAVX2(&dst.Data[0], &src.Data[0], dst.Pitch, src.Pitch, rows, 0, 0, width)
 	default:
 		moveRunsAVX2(&dst.Data[0], &src.Data[0], dst.Pitch, src.Pitch, rows, 0, 0, width)

@@ -20,9 +20,9 @@ const (
 	moveLine       = 64 // a cache line
 )
 
-// wholeLines reports whether r's rows start on cache lines. Streaming to part of
+// lineAligned reports whether r's rows start on cache lines. Streaming to part of
 // a line is far slower than an ordinary write.
-func (r Rows) wholeLines() bool { return (native.Address(r.Data)|uintptr(r.Pitch))%moveLine == 0 }
+func (r Rows) lineAligned() bool { return (native.Address(r.Data)|uintptr(r.Pitch))%moveLine == 0 }
 
 // moveTransposedVector takes elements of 32 or 64 bytes, in strips a cache line
 // wide, and returns how many rows and columns it has done.
@@ -35,7 +35,7 @@ func moveTransposedVector(dst, src Rows, rows, cols, size int, stream bool) (don
 	if cols == 0 {
 		return 0, 0
 	}
-	stream = stream && dst.wholeLines()
+	stream = stream && dst.lineAligned()
 	// Blocks of equal width let each prefetch all of the next.
 	width := cols * size
 	blocks := (width + moveBlockBytes - 1) / moveBlockBytes

@@ -70,7 +70,7 @@ func NewNarrower(f *format.Format, saturate bool, nan [2]uint64) (Narrower, bool
 
 // Narrow writes the code of each element of src.
 func (n *Narrower) Narrow(dst []byte, src []float32) {
-	done := whole(len(src), 32)
+	done := vectorLen(len(src), 32)
 	if done > 0 && n.packed {
 		narrow4Vector(dst[:done/2], src, &n.words)
 	} else if done > 0 {
@@ -84,7 +84,7 @@ func (n *Narrower) Narrow(dst []byte, src []float32) {
 // Scaled writes the code of each src[i] * factors[i/ScaleRun]. The sign of a
 // NaN product is the machine's, so both signs should have the same code.
 func (n *Narrower) Scaled(dst []byte, src, factors []float32) {
-	done := whole(len(src), 32)
+	done := vectorLen(len(src), 32)
 	if done > 0 && n.packed {
 		narrowScaled4Vector(dst[:done/2], src, factors[:done/ScaleRun], &n.words)
 	} else if done > 0 {
@@ -124,7 +124,7 @@ func put(dst []byte, packed bool, i int, code byte) {
 // NarrowInt8 writes each src[i] * factor rounded to nearest even and clamped to
 // an int8. NaN gives zero.
 func NarrowInt8(dst []byte, src []float32, factor float32) {
-	done := whole(len(src), 32)
+	done := vectorLen(len(src), 32)
 	if done > 0 {
 		narrowInt8Vector(dst[:done], src, factor)
 	}

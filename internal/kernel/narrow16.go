@@ -58,7 +58,7 @@ func NewNarrower16(to lowp.Type, rounding lowp.Rounding, saturate bool, nan [2]u
 
 // Narrow writes the code of each element of src.
 func (n *Narrower16) Narrow(dst []uint16, src []float32) {
-	done := whole(len(src), 16)
+	done := vectorLen(len(src), 16)
 	if done > 0 && n.half {
 		narrowF16Vector(dst[:done], src, &n.words)
 	} else if done > 0 {

@@ -67,14 +67,14 @@ func multiplyFloatsGo[T Float](c []T, ldc int, a, b []T, kc, panels int, add boo
 }
 
 // patch multiplies two rows by four columns, whose sums fit in registers.
-func patch[T Float](c []T, ldc int, a, b []T, depth int, add bool) {
+func patch[T Float](c []T, ldc int, a, b []T, kc int, add bool) {
 	var start T
 	if !single[T]() {
 		start = T(math.Copysign(0, -1))
 	}
 	s0, s1, s2, s3, t0, t1, t2, t3 := start, start, start, start, start, start, start, start
-	lower, cols := a[RowPitch:][:depth], perLine[T]()
-	for k, x := range a[:depth] {
+	lower, cols := a[RowPitch:][:kc], perLine[T]()
+	for k, x := range a[:kc] {
 		y, col := lower[k], (*[4]T)(b[k*cols:])
 		s0, s1, s2, s3 = s0+x*col[0], s1+x*col[1], s2+x*col[2], s3+x*col[3]
 		t0, t1, t2, t3 = t0+y*col[0], t1+y*col[1], t2+y*col[2], t3+y*col[3]
@@ -92,7 +92,7 @@ func patch[T Float](c []T, ldc int, a, b []T, depth int, add bool) {
 // Transpose sets dst[j*ldd+i] to src[i*lds+j] for each i below rows and j below cols.
 func Transpose[T Float](dst []T, ldd int, src []T, lds, rows, cols int) {
 	side := perLine[T]() / 2
-	height, width := whole(rows, side), whole(cols, side)
+	height, width := vectorLen(rows, side), vectorLen(cols, side)
 	for i := 0; i < height && width > 0; i += side {
 		to, from := dst[i:][:(width-1)*ldd+side], src[i*lds:][:(side-1)*lds+width]
 		if single[T]() {
@@ -118,15 +118,15 @@ func ScaleRuns[T Float](x, factors []T, run int) {
 		Mul(as[float32](x), as[float32](factors))
 		return
 	}
-	if runs := len(x) / run; runs > 0 && whole(run, 16) == run {
-		scaleWholeRuns(x, factors[:runs], run)
+	if runs := len(x) / run; runs > 0 && vectorLen(run, 16) == run {
+		scaleRunsVector(x, factors[:runs], run)
 		x, factors = x[runs*run:], factors[runs:]
 	}
 	for ; len(x) > 0; factors = factors[1:] {
 		part := x[:min(run, len(x))]
-		done := whole(len(part), 16)
+		done := vectorLen(len(part), 16)
 		if done > 0 {
-			scaleWholeRuns(part, factors[:1], done)
+			scaleRunsVector(part, factors[:1], done)
 		}
 		for i := done; i < len(part); i++ {
 			part[i] *= factors[0]
@@ -138,7 +138,7 @@ func ScaleRuns[T Float](x, factors []T, run int) {
 // Scale multiplies each element of x by factor.
 func Scale[T Float](x []T, factor T) { ScaleRuns(x, []T{factor}, max(len(x), 1)) }
 
-func scaleWholeRuns[T Float](x, factors []T, run int) {
+func scaleRunsVector[T Float](x, factors []T, run int) {
 	if single[T]() {
 		scaleRuns32Vector(as[float32](x), as[float32](factors), run)
 	} else {

@@ -38,7 +38,7 @@ func (w *Widener) findShortcut() {
 	w.shortcut = s
 }
 
-func (w *Widener) wholeBytes(dst []float32, src []byte) {
+func (w *Widener) bytesVector(dst []float32, src []byte) {
 	var s widenShortcut
 	if takesShortcuts() {
 		s = w.shortcut
@@ -108,7 +108,7 @@ func telescope(entries [48]byte) (segments [3][32]byte) {
 	return segments
 }
 
-func (l *Lookup) wholeBytes(dst []byte, src []float32) {
+func (l *Lookup) bytesVector(dst []byte, src []float32) {
 	switch s := &l.shortcut; {
 	case takesShortcuts() && s.coding == format.Powers:
 		narrowPowersAVX2(dst, src, &s.words)

@@ -22,7 +22,7 @@ func (s *Survey) Reset() {
 
 // Add takes x[i] as the next element of sequence i % SurveyLanes.
 func (s *Survey) Add(x []float64) {
-	done := whole(len(x), SurveyLanes)
+	done := vectorLen(len(x), SurveyLanes)
 	if done > 0 {
 		surveyVector(&s.state, x)
 	}

@@ -97,19 +97,19 @@ var twinCases = map[string]func(c *trial, n int){
 		l.Narrow(anyBits[byte](c, n), false, anyBits[float32](c, n))
 		l.Narrow(anyBits[byte](c, (n+1)/2), true, anyBits[float32](c, n))
 	},
-	"snap": func(c *trial, n int) {
+	"preround": func(c *trial, n int) {
 		for _, t := range []lowp.Type{lowp.F16, lowp.BF16, lowp.HiF8, lowp.E8M0, lowp.I32} {
 			for rounding := lowp.NearestEven; rounding <= lowp.Stochastic; rounding++ {
-				s := NewSnapper(t, []lowp.Type{lowp.F32, lowp.F16}[n%2], lowp.Mode{Rounding: rounding})
+				s := NewPrerounder(t, []lowp.Type{lowp.F32, lowp.F16}[n%2], lowp.Mode{Rounding: rounding})
 				s.StopAtMax(format.Of(t), n%3 == 0)
-				x, snapped, census := anyBits[float32](c, n), anyBits[float32](c, n), NewCensus(format.Of(t), n%2 == 0)
-				s.Snap(snapped, x, Stream{c.rng.Uint32() >> 1, c.rng.Uint32(), c.rng.Uint32()})
-				counts := census.Count(x, snapped)
+				x, rounded, counter := anyBits[float32](c, n), anyBits[float32](c, n), NewFlagCounter(format.Of(t), n%2 == 0)
+				s.Round(rounded, x, Stream{c.rng.Uint32() >> 1, c.rng.Uint32(), c.rng.Uint32()})
+				counts := counter.Count(x, rounded)
 				c.buffers = append(c.buffers, native.Bytes(counts[:]))
 			}
 		}
 	},
-	"whole": func(c *trial, n int) {
+	"integer": func(c *trial, n int) {
 		for _, t := range []lowp.Type{lowp.I4, lowp.U4x2, lowp.I8, lowp.U8, lowp.I16, lowp.U16, lowp.I32, lowp.U32, lowp.I64, lowp.U64} {
 			f := format.Of(t)
 			wrapping := NewIntegerCoder(f, false, [2]uint64{c.rng.Uint64(), c.rng.Uint64()}, 1<<(f.Bits-1))
@@ -219,7 +219,7 @@ var twinCases = map[string]func(c *trial, n int){
 		InterleaveQuads(anyBits[int32](c, rows*cols), Rows{anyBits[byte](c, (4*rows-1)*(cols+3)+cols), cols + 3}, rows, cols)
 		ExpandNibbles(source(cols), source(cols/2), rows, cols, (*[16]byte)(anyBits[byte](c, 16)))
 	},
-	"dot": func(c *trial, n int) {
+	"gemv": func(c *trial, n int) {
 		// Few bits in every value keep the sums exact, so that their order does not matter.
 		small := func(x []float32) []float32 {
 			for i := range x {
@@ -275,7 +275,7 @@ var twinCases = map[string]func(c *trial, n int){
 		a, b := chipPanels(c.rng, -3, 6, true)
 		step, _ := NewChipStep(32, 13, 13)
 		acc := numbers[float32](c, ChipRows*ChipCols)
-		skipped := ChipSteps(acc, ChipCols, fenced(c, a), fenced(c, b), n%4*32, ChipDepth, &step)
+		skipped := ChipSteps(acc, ChipCols, fenced(c, a), fenced(c, b), n%4*32, ChipKC, &step)
 		c.buffers = append(c.buffers, binary.LittleEndian.AppendUint64(nil, skipped))
 	},
 	"float32": floatKernels[float32],

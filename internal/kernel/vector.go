@@ -32,7 +32,7 @@ func KeepLarger(acc, x []float32) {
 }
 
 func elementwise(vector func(acc, x []float32), acc, x []float32) (done int) {
-	if done = whole(len(acc), 16); done > 0 {
+	if done = vectorLen(len(acc), 16); done > 0 {
 		vector(acc, x[:done])
 	}
 	return done
@@ -46,13 +46,13 @@ func Larger(magnitude, x float32) float32 {
 // Largest writes the largest magnitude of each run of src, the last of which
 // may be short. A NaN is larger than any number.
 func Largest(dst, src []float32, run int) {
-	if runs := len(src) / run; runs > 0 && whole(run, 16) == run {
+	if runs := len(src) / run; runs > 0 && vectorLen(run, 16) == run {
 		largestVector(dst[:runs], src, run)
 		dst, src = dst[runs:], src[runs*run:]
 	}
 	for i := 0; len(src) > 0; i++ {
 		part := src[:min(run, len(src))]
-		done := whole(len(part), 16)
+		done := vectorLen(len(part), 16)
 		if dst[i] = 0; done > 0 {
 			largestVector(dst[i:i+1], part, done)
 		}
@@ -68,7 +68,7 @@ type Errors struct{ sums [12]float64 }
 
 // Add counts values x that became y, and could reach no further than limit.
 func (e *Errors) Add(x, y, limit []float32) {
-	done := whole(len(x), 4)
+	done := vectorLen(len(x), 4)
 	if done > 0 {
 		errorsVector(&e.sums, x, y[:done], limit[:done])
 	}
@@ -112,7 +112,7 @@ func Spread(dst, src []float32, run int) {
 func CopyFixingNaNs(dst, src []float32) {
 	done := 0
 	if Has(AVX2) {
-		done = whole(len(src), 16)
+		done = vectorLen(len(src), 16)
 		copyFixingNaNsAVX2(dst[:done], src[:done])
 	}
 	FixNaNs(dst[done : done+copy(dst[done:], src[done:])])

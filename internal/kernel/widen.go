@@ -41,9 +41,9 @@ func (w *Widener) Values() [256]float32 { return w.values }
 
 // Bytes fills dst from codes that lie one to a byte.
 func (w *Widener) Bytes(dst []float32, src []byte) {
-	done := whole(len(dst), 32)
+	done := vectorLen(len(dst), 32)
 	if done > 0 {
-		w.wholeBytes(dst, src[:done])
+		w.bytesVector(dst, src[:done])
 	}
 	for i, code := range src[done:len(dst)] {
 		dst[done+i] = w.values[code]
@@ -52,7 +52,7 @@ func (w *Widener) Bytes(dst []float32, src []byte) {
 
 // Nibbles fills dst from codes that lie two to a byte.
 func (w *Widener) Nibbles(dst []float32, src []byte) {
-	done := whole(len(dst), 32)
+	done := vectorLen(len(dst), 32)
 	if done > 0 {
 		widen4Vector(dst, src[:done/2], &w.planes)
 	}
@@ -63,7 +63,7 @@ func (w *Widener) Nibbles(dst []float32, src []byte) {
 
 // WidenBF16 fills dst from BF16 codes. A NaN keeps only its sign.
 func WidenBF16(dst []float32, src []uint16) {
-	done := whole(len(dst), 32)
+	done := vectorLen(len(dst), 32)
 	if done > 0 {
 		widenBF16Vector(dst, src[:done])
 	}
@@ -74,7 +74,7 @@ func WidenBF16(dst []float32, src []uint16) {
 
 // WidenF16 fills dst from half codes. A NaN keeps only its sign.
 func WidenF16(dst []float32, src []uint16) {
-	done := whole(len(dst), 32)
+	done := vectorLen(len(dst), 32)
 	if done > 0 {
 		widenF16Vector(dst, src[:done])
 	}
@@ -92,7 +92,7 @@ func quiet(bits uint32) float32 {
 
 // WidenF32 fills dst from src. What becomes of a NaN's bits is up to the machine.
 func WidenF32(dst []float64, src []float32) {
-	done := whole(len(dst), 16)
+	done := vectorLen(len(dst), 16)
 	if done > 0 {
 		widenF32Vector(dst, src[:done])
 	}

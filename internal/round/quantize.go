@@ -21,9 +21,9 @@ func (r *Rounder) quantize(x format.Number, q int, base uint64, noise Noise) (ui
 	return n, Inexact
 }
 
-// split returns the low 64 bits of the whole part of |x| / 2^q, and the first
+// split returns the low 64 bits of the integer part of |x| / 2^q, and the first
 // 64 bits of its fraction with all later ones ORed into the last.
-func split(x format.Number, q int) (whole, fraction uint64) {
+func split(x format.Number, q int) (integer, fraction uint64) {
 	switch shift := q + 63 - int(x.Exp); { // how many bits of Hi lie below the point
 	case shift >= 128:
 		return 0, 1

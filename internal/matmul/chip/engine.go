@@ -18,7 +18,7 @@ type Engine struct {
 	vector bool
 	rows   []kernel.ChipRowPanel
 	cols   kernel.ChipColPanel
-	scaled [kernel.ChipDepth]float32
+	scaled [kernel.ChipKC]float32
 }
 
 // Use makes u the engine's unit.
@@ -97,14 +97,14 @@ func (e *Engine) tile(acc []float32, stride int, rows *kernel.ChipRowPanel, a, b
 func (e *Engine) packRow(i int, l *Line) {
 	panel := &e.rows[i/kernel.ChipRows]
 	values, exponents := &panel.Values[i%kernel.ChipRows], &panel.Exponents[i%kernel.ChipRows]
-	var line [kernel.ChipDepth]int16
+	var line [kernel.ChipKC]int16
 	for k, x := range line[:copy(values[:], e.prepare(&line, l))] {
 		exponents[k] = [2]int16{x, x}
 	}
 }
 
 func (e *Engine) packCol(j int, l *Line) {
-	var line [kernel.ChipDepth]int16
+	var line [kernel.ChipKC]int16
 	j %= kernel.ChipCols // spares the loop a bounds check
 	for k, x := range e.prepare(&line, l) {
 		e.cols.Values[k][j], e.cols.Exponents[k][j] = x, line[k]
@@ -112,7 +112,7 @@ func (e *Engine) packCol(j int, l *Line) {
 }
 
 // prepare fills exponents in the kernel's form and returns the values, both with the line's scales applied.
-func (e *Engine) prepare(exponents *[kernel.ChipDepth]int16, l *Line) []float32 {
+func (e *Engine) prepare(exponents *[kernel.ChipKC]int16, l *Line) []float32 {
 	least := int32(l.Least.Element + kernel.ChipBias)
 	for k, x := range l.Values {
 		magnitude := math.Float32bits(x) << 1

@@ -29,7 +29,7 @@ const (
 	// Group is the number of consecutive elements that share an entry of [Line.Scales].
 	Group = 16
 	// MaxProducts is the longest step.
-	MaxProducts = kernel.ChipDepth
+	MaxProducts = kernel.ChipKC
 	// MostPairwise is the longest Pairwise step.
 	MostPairwise = 4
 	// MaxAlignBits keeps every aligned sum exact in float64.

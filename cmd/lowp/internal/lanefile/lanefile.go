@@ -146,13 +146,13 @@ func (l *addressLine) parse(first addressLine) (err error) {
 	case n < len(first.fields):
 		return l.errorf(`one value, where line %d has a lane and its address (write "-" for an inactive lane's)`, first.number)
 	}
-	if l.lane, err = parseWhole(l.fields[0]); err != nil && len(l.fields) == 2 {
+	if l.lane, err = parseInteger(l.fields[0]); err != nil && len(l.fields) == 2 {
 		return l.errorf("the lane %v", err)
 	}
 	field := l.fields[len(l.fields)-1]
 	if x, _ := strconv.ParseFloat(field, 64); field == "-" || x == bank.Inactive {
 		l.address = bank.Inactive
-	} else if l.address, err = parseWhole(field); err != nil {
+	} else if l.address, err = parseInteger(field); err != nil {
 		return l.errorf("the address %v", err)
 	}
 	return nil
@@ -176,9 +176,9 @@ func numberedLanes(lines []addressLine, t bank.Target) ([]int, error) {
 	return addresses, nil
 }
 
-// parseWhole reads a whole number below bank.MaxBytes. Spreadsheets and numpy write one as 128.0 or 1.28e+02.
+// parseInteger reads a whole number below bank.MaxBytes. Spreadsheets and numpy write one as 128.0 or 1.28e+02.
 // A leading zero does not mean octal.
-func parseWhole(text string) (int, error) {
+func parseInteger(text string) (int, error) {
 	switch {
 	case thousands.MatchString(text):
 		return 0, errors.New("has a point that could mark thousands or decimals: write it with neither")

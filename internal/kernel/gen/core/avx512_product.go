@@ -5,27 +5,27 @@ import (
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
 )
 
-// stripPanels is the most panels that are multiplied at once: their sums take 24 of the 32 registers.
-const stripPanels = 4
+// maxPanels is the most panels that are multiplied at once: their sums take 24 of the 32 registers.
+const maxPanels = 4
 
-// strip512 takes the panels four at a time, and those that are left together.
+// microKernel512 takes the panels four at a time, and those that are left together.
 // Every sum meets its products in the order that it does under AVX2.
-func (p precision) strip512() {
+func (p precision) microKernel512() {
 	c, b, left := walk("c", 0), walk("b", 0), integer("panels")
-	for panels := stripPanels; panels > 0; panels-- {
+	for panels := maxPanels; panels > 0; panels-- {
 		takePanels(left, panels, func() { p.tile512(c, b, panels) })
 	}
 }
 
-// tile512 multiplies the strip by some panels, and moves c and b past them.
+// tile512 multiplies MR rows of A by some panels, and moves c and b past them.
 func (p precision) tile512(c, b cursor, panels int) {
-	out, in := newRows(c.Base, stride("ldc", p.size)), newRows(b.Base, stride("depth", 64))
+	out, in := newRows(c.Base, stride("ldc", p.size)), newRows(b.Base, stride("kc", 64))
 	t := tile{precision: p, width: zmm, out: out}
 	start := splat64(0)
 	if p.size == 8 {
 		start = splat64(1 << 63)
 	}
-	for range stripRows * panels {
+	for range mr * panels {
 		t.sums = append(t.sums, op512(VPBROADCASTQ, start))
 	}
 	for i := range t.sums {
@@ -35,15 +35,15 @@ func (p precision) tile512(c, b cursor, panels int) {
 	a, nextStrip := walk("a", 8*p.size), walk("a", 8*8*p.size)
 	step := func(k int) { t.multiplyAdd(a, in, k) }
 	b.bits = 64 * 8
-	loop(integer("depth"), unroll, func() {
+	loop(integer("kc"), unroll, func() {
 		for k := range unroll {
 			step(k)
 		}
 		for at := 0; at < unroll*nextStrip.bits/8; at += 64 {
-			PREFETCHT1(nextStrip.Offset(stripRows*rowPitch*p.size + at))
+			PREFETCHT1(nextStrip.Offset(mr*rowPitch*p.size + at))
 		}
 	}, a, b, nextStrip)
-	rest := integer("depth")
+	rest := integer("kc")
 	ANDQ(U8(unroll-1), rest)
 	loop(rest, 1, func() { step(0) }, a, b)
 

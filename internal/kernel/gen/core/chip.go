@@ -13,12 +13,12 @@ import (
 
 // The layout of the panels, as declared in the kernel package.
 const (
-	chipRows, chipCols, chipDepth = 4, 16, 128
-	chipBias                      = 256
+	chipRows, chipCols, chipKC = 4, 16, 128
+	chipBias                   = 256
 
-	aRow       = chipDepth * 4
+	aRow       = chipKC * 4
 	aExponents = chipRows * aRow
-	bExponents = chipDepth * chipCols * 4
+	bExponents = chipKC * chipCols * 4
 )
 
 // A tile is eight vectors: vector v holds half v%2 of row v/2.

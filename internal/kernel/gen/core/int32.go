@@ -8,7 +8,7 @@ import (
 // The micro-kernels of integer products are float32's, with another multiply-add:
 // a 32-bit word of two int16 or four bytes stands where a float32 would.
 func int32Kernels() {
-	const parameters = "c []int32, ldc int, a, b []int32, depth, panels int, add bool"
+	const parameters = "c []int32, ldc int, a, b []int32, kc, panels int, add bool"
 	words := func(multiplyAdd func(...Op)) precision {
 		return precision{size: 4, broadcast: VPBROADCASTD, fma: multiplyAdd, add: VPADDD, start: zero}
 	}
@@ -18,10 +18,10 @@ func int32Kernels() {
 			VPADDD(w.op(VPMADDWD, operands[0], operands[1]), sum, sum)
 		})
 	}
-	function("stripInt16AVX2", parameters, pairs(ymm).strip)
-	function("stripInt16AVX512", parameters, pairs(zmm).strip512)
-	function("stripInt8AVXVNNI", parameters, words(VPDPBUSD).strip)
-	function("stripInt8AVX512", parameters, words(VPDPBUSD).strip512)
+	function("microKernelInt16AVX2", parameters, pairs(ymm).microKernel)
+	function("microKernelInt16AVX512", parameters, pairs(zmm).microKernel512)
+	function("microKernelInt8AVXVNNI", parameters, words(VPDPBUSD).microKernel)
+	function("microKernelInt8AVX512", parameters, words(VPDPBUSD).microKernel512)
 	kernel("interleaveQuads", "dst []int32, src []byte, pitch, kc, cols int", interleaveQuads)
 	kernel("flipSignBits", "x []int32", func() {
 		x, signs := walk("x", 32), load(splat(0x80808080))

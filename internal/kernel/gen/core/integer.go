@@ -5,165 +5,99 @@ import (
 
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
-	"github.com/mmcloughlin/avo/reg"
 )
 
-// The layout of a packed row of A, as declared in package kernel.
-const (
-	integerDepth = 512
-	integerPitch = integerDepth + 4*integerDepth/16
-)
-
+// The set "integer" converts between float32 and the integer types: see
+// IntegerCoder and WidenIntegers in package kernel.
 func integerKernels() {
-	for _, block := range []int{16, 32} {
-		for _, unit := range []integerUnit{wordUnit, narrowVNNIUnit, wideWordUnit, vnniUnit} {
-			name := fmt.Sprint(block, unit.suffix)
-			function("integerStrip"+name, "c []float32, ldc int, a, b []byte, blocks, panels int", func() { unit.strip(block) })
-			function("integerOffsets"+name, "panel []byte, blocks int, offset uint32", func() { unit.offsets(block) })
-		}
+	for bits := 4; bits <= 64; bits *= 2 {
+		kernel(fmt.Sprint("codeInt", bits), "dst []byte, src []float32, p *[10]uint32", func() { codeIntegers(bits) })
 	}
+	const parameters = "dst []float32, src []byte"
+	kernel("widenInt8", parameters, func() { widenIntegers(8, VPMOVSXBD) })
+	kernel("widenUint8", parameters, func() { widenIntegers(8, VPMOVZXBD) })
+	kernel("widenInt16", parameters, func() { widenIntegers(16, VPMOVSXWD) })
+	kernel("widenUint16", parameters, func() { widenIntegers(16, VPMOVZXWD) })
 }
 
-// integerUnit is a way to add the products of four unsigned and four signed bytes to a lane.
-type integerUnit struct {
-	suffix string
-	width
-	panels     []int // how many to take at a time, while there are so many
-	accumulate func(sum, unsigned, signed Op)
-	widen      func(sum Op) // makes each lane an int32
-	subtract   func(...Op)
-}
-
-// wordUnit keeps two 16-bit sums in a lane, which may wrap on the way.
-var wordUnit = integerUnit{
-	"AVX2", ymm, []int{1},
-	func(sum, unsigned, signed Op) { VPADDW(op(VPMADDUBSW, signed, unsigned), sum, sum) },
-	func(sum Op) { VPMADDWD(splat(0x00010001), sum, sum) },
-	VPSUBW,
-}
-
-var wideWordUnit = integerUnit{
-	"AVX512BW", zmm, []int{4, 1},
-	func(sum, unsigned, signed Op) { VPADDW(op512(VPMADDUBSW, signed, unsigned), sum, sum) },
-	func(sum Op) { VPMADDWD(splat512(0x00010001), sum, sum) },
-	VPSUBW,
-}
-
-// narrowVNNIUnit must keep to registers in VPDPBUSD, the only form that encodeAsVEX knows.
-var narrowVNNIUnit = integerUnit{
-	"AVXVNNI", ymm, []int{1},
-	func(sum, unsigned, signed Op) {
-		if m, ok := signed.(Mem); ok {
-			signed = load(m)
+func widenIntegers(bits int, extend func(...Op)) {
+	dst, src := walk("dst", 32), walk("src", bits)
+	stream("dst", 32, func() {
+		for i := range 4 {
+			VMOVUPS(op(VCVTDQ2PS, op(extend, src.Offset(bits*i))), dst.vector(i))
 		}
-		VPDPBUSD(signed, unsigned, sum)
-	},
-	func(Op) {},
-	VPSUBD,
+	}, dst, src)
 }
 
-var vnniUnit = integerUnit{
-	"AVX512", zmm, []int{4, 1},
-	func(sum, unsigned, signed Op) { VPDPBUSD(signed, unsigned, sum) },
-	func(Op) {},
-	VPSUBD,
-}
-
-// times returns n × factor in a new register.
-func times(n Op, factor int) reg.Register {
-	r := GP64()
-	IMUL3Q(U32(factor), n, r)
-	return r
-}
-
-// offsets writes what each block's sums start from: minus the offset times its column's elements.
-func (u integerUnit) offsets(block int) {
-	data, blocks := walk("panel", 8*16*block), integer("blocks")
-	side := cursor{Mem{Base: times(blocks, 16*block)}, 8 * 128}
-	ADDQ(data.Base, side.Base)
-	word := XMM()
-	VMOVD(Load(Param("offset"), GP32()), word)
-	offset := u.op(VPBROADCASTD, word)
-	loop(blocks, 1, func() {
-		for at := 0; at < 64; at += u.bytes {
-			sum := u.op(u.subtract, offset, offset)
-			for quad := range block / 4 {
-				u.accumulate(sum, offset, data.Offset(64*quad+at))
-			}
-			VMOVUPS(u.op(u.subtract, sum, u.op(u.subtract, offset, offset)), side.Offset(at))
-		}
-	}, data, side)
-}
-
-func (u integerUnit) strip(block int) {
-	c, b, left := walk("c", 0), walk("b", 0), integer("panels")
-	out := newRows(c.Base, stride("ldc", 4))
-	size := times(integer("blocks"), 16*block+128) // of a panel
-	size3 := times(size, 3)
-	for _, panels := range u.panels {
-		takePanels(left, panels, func() {
-			out.follow()
-			u.tile(block, panels, out, rows{first: clone(b.Base), pitch: size, pitch3: size3})
-			ADDQ(U32(64*panels), c.Base)
-			LEAQ(b.Idx(size, uint8(panels)), b.Base)
-		})
+// integerWords rounds eight values of any size, and returns their low and, if wide, their high 32 bits.
+func integerWords(m Mem, p []Mem, wide bool) (low, high Op) {
+	const nearestEven = 8 // and without the inexact flag
+	rounded := YMM()
+	VROUNDPS(U8(nearestEven), m, rounded)
+	v := takeApart(rounded)
+	beyond, nan := op(VPCMPGTD, bySign(v.x, p[0:2]), v.magnitude), op(VPCMPGTD, splat(infinity), v.magnitude)
+	word := func(i uint32) Op { return shiftBy(op(VPSUBD, splat(127+23+32*i), v.scale), v.significand) }
+	clamp := func(n Op, ends []Mem) Op { return blend(beyond, bySign(v.x, ends), n) }
+	first := word(0)
+	low = clamp(op3(VPSIGND, v.x, first), p[2:4])
+	if !wide {
+		return blend(nan, p[8], low), nil
 	}
+	negative := op(VPSRAD, U8(31), v.x)
+	carry := op3(VPAND, negative, op(VPCMPEQD, splat(0), first))
+	high = clamp(op(VPSUBD, carry, op3(VPXOR, negative, word(1))), p[4:6])
+	return op3(VPANDN, low, nan), blend(nan, p[8], high)
 }
 
-// tile keeps a block's integer sums in registers, and the float32 totals in the frame.
-func (u integerUnit) tile(block, panels int, out, data rows) {
-	a, scales, blocks := walk("a", 8*block), walk("a", 32), integer("blocks")
-	side := data
-	side.first = times(blocks, 16*block)
-	ADDQ(data.first, side.first)
-	vectors := 64 * panels / u.bytes
-	column := func(r rows, j int) Mem { return r.at(j * u.bytes / 64).Offset(j * u.bytes % 64) }
-	frame := alignedFrame(stripRows*vectors*u.bytes, cacheLine)
-	totals := func(i, j int) Mem { return frame.Offset((i*vectors + j) * u.bytes) }
-	nothing := u.op(VBROADCASTSS, splat(0))
-	for i := range stripRows {
-		for p := range panels {
-			PREFETCHT0(out.at(i).Offset(64 * p))
+func codeIntegers(bits int) {
+	p, dst, src := words("p", 10), walk("dst", bits), walk("src", 32)
+	stream("src", 32, func() {
+		if bits <= 32 {
+			storeLowBits(dst, lowWords(src, p), p[9])
+			return
 		}
-		for j := range vectors {
-			VMOVUPS(nothing, totals(i, j))
+		for i := range 4 {
+			low, high := integerWords(src.vector(i), p, true)
+			low, high = op(VPERMQ, U8(0xD8), low), op(VPERMQ, U8(0xD8), high)
+			VMOVDQU(op(VPUNPCKLDQ, high, low), dst.vector(2*i))
+			VMOVDQU(op(VPUNPCKHDQ, high, low), dst.vector(2*i+1))
 		}
+	}, dst, src)
+}
+
+// lowWords returns the low 32 bits of 32 integers. The machine's conversion
+// serves unless it gives the least int32, as it does for NaN and past its range.
+func lowWords(src cursor, p []Mem) (n [4]Op) {
+	for i := range n {
+		n[i] = op(VCVTPS2DQ, src.vector(i))
 	}
-	loop(blocks, 1, func() {
-		var sums [stripRows][]Op
-		for i := range sums {
-			for j := range vectors {
-				sums[i] = append(sums[i], u.op(VMOVUPS, column(side, j)))
-			}
+	least := op(VPMINSD, op(VPMINSD, n[0], n[1]), op(VPMINSD, n[2], n[3]))
+	failed, done := op(VPCMPEQD, splat(topBit), least), newLabel("converted")
+	for i := range n {
+		VPMINSD(p[6], op(VPMAXSD, p[7], n[i]), n[i])
+	}
+	VPTEST(failed, failed)
+	JZ(LabelRef(done))
+	for i := range n {
+		low, _ := integerWords(src.vector(i), p, false)
+		VMOVDQU(low, n[i])
+	}
+	Label(done)
+	return n
+}
+
+func storeLowBits(dst cursor, n [4]Op, mask Mem) {
+	switch dst.bits {
+	case 4, 8:
+		storeBytes(dst, packCodes(n, mask))
+	case 16:
+		for i := range 2 {
+			first, second := op3(VPAND, splat(0xFFFF), n[2*i]), op3(VPAND, splat(0xFFFF), n[2*i+1])
+			VMOVDQU(op(VPERMQ, U8(0xD8), op(VPACKUSDW, second, first)), dst.vector(i))
 		}
-		for quad := range block / 4 {
-			var signed []Op
-			for j := range vectors {
-				signed = append(signed, u.op(VMOVUPS, column(data, j).Offset(64*quad)))
-			}
-			for i := range sums {
-				unsigned := u.op(VBROADCASTSS, a.Offset(i*integerPitch+4*quad))
-				for j, sum := range sums[i] {
-					u.accumulate(sum, unsigned, signed[j])
-				}
-			}
-		}
-		for i := range sums {
-			scale := u.op(VBROADCASTSS, scales.Offset(i*integerPitch+integerDepth))
-			for j, sum := range sums[i] {
-				total := totals(i, j)
-				u.widen(sum)
-				VCVTDQ2PS(sum, sum)
-				VMULPS(column(side, j).Offset(64), sum, sum)
-				VFMADD213PS(total, scale, sum)
-				VMOVUPS(sum, total)
-			}
-		}
-	}, a, scales, cursor{Mem{Base: data.first}, 8 * 16 * block}, cursor{Mem{Base: side.first}, 8 * 128})
-	for i := range stripRows {
-		for j := range vectors {
-			place := out.at(i).Offset(j * u.bytes)
-			VMOVUPS(u.op(VADDPS, place, u.op(VMOVUPS, totals(i, j))), place)
+	default:
+		for i := range n {
+			VMOVDQU(n[i], dst.vector(i))
 		}
 	}
 }

@@ -22,12 +22,12 @@ import (
 // sets holds the function that emits each set.
 var sets = map[string]func(){
 	"core": coreKernels, "avx512": avx512Kernels,
-	"shortcut": shortcutKernels, "snap": snapKernels, "whole": wholeKernels, "grid": gridKernels, "move": moveKernels,
-	"pack": packKernels, "dot": dotKernels, "integer": integerKernels, "int32": int32Kernels, "chip": chipSteps,
+	"shortcut": shortcutKernels, "preround": preroundKernels, "integer": integerKernels, "grid": gridKernels, "move": moveKernels,
+	"pack": packKernels, "gemv": gemvKernels, "blockint": blockIntKernels, "int32": int32Kernels, "chip": chipSteps,
 }
 
 // amd64Only has the sets that no portable file names.
-var amd64Only = []string{"avx512", "dot", "integer"}
+var amd64Only = []string{"avx512", "gemv", "blockint"}
 
 func main() {
 	flag.Parse()

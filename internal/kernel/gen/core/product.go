@@ -8,9 +8,9 @@ import (
 
 // The shape of the product kernels, as declared in package kernel.
 const (
-	stripRows = 6
-	rowPitch  = 256 + 16
-	unroll    = 4
+	mr       = 6
+	rowPitch = 256 + 16
+	unroll   = 4
 )
 
 // precision holds the instructions of one floating-point width.
@@ -57,26 +57,26 @@ func (r rows) at(i int) Mem {
 	return m
 }
 
-// strip keeps a tile of six rows by two vectors in twelve registers.
-func (p precision) strip() {
+// microKernel keeps a tile of six rows by two vectors in twelve registers.
+func (p precision) microKernel() {
 	c := walk("c", 64*8)
 	out := newRows(c.Base, stride("ldc", p.size))
-	first, b, depth := walk("a", 0), walk("b", 64*8), integer("depth")
-	add, rest := GP64(), clone(depth)
+	first, b, kc := walk("a", 0), walk("b", 64*8), integer("kc")
+	add, rest := GP64(), clone(kc)
 	Load(Param("add"), add)
 	ANDQ(U8(unroll-1), rest)
-	// The next strip of A follows this one, and is fetched a little at a time over the panels.
-	next := cursor{Mem{Base: clone(first.Base), Disp: stripRows * rowPitch * p.size}, 8 * p.size}
+	// The next MR rows of A follow these, and are fetched a little at a time over the panels.
+	next := cursor{Mem{Base: clone(first.Base), Disp: mr * rowPitch * p.size}, 8 * p.size}
 	loop(integer("panels"), 1, func() {
 		out.follow()
 		a := first.fork(8 * p.size)
 		t := tile{precision: p, width: ymm, out: out}
-		for i := range stripRows {
+		for i := range mr {
 			PREFETCHT0(out.at(i))
 			t.sums = append(t.sums, p.start(), p.start())
 		}
 		step := func(k int) { t.multiplyAdd(a, rows{first: b.Base}, k) }
-		loop(depth, unroll, func() {
+		loop(kc, unroll, func() {
 			for k := range unroll {
 				step(k)
 			}
@@ -96,7 +96,7 @@ type tile struct {
 }
 
 // vectors is the number of sums in a row.
-func (t tile) vectors() int { return len(t.sums) / stripRows }
+func (t tile) vectors() int { return len(t.sums) / mr }
 
 func (t tile) place(sum int) Mem {
 	return t.out.at(sum / t.vectors()).Offset(sum % t.vectors() * t.bytes)
@@ -112,7 +112,7 @@ func (t tile) multiplyAdd(a cursor, b rows, k int) {
 			row = append(row, t.op(VMOVUPS, line.Offset(at)))
 		}
 	}
-	for i := range stripRows {
+	for i := range mr {
 		x := t.op(t.broadcast, a.Offset((i*rowPitch+k)*t.size))
 		for j, y := range row {
 			t.fma(y, x, t.sums[i*len(row)+j])

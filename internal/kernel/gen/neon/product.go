@@ -4,29 +4,29 @@ import "strings"
 
 // The shape of the product kernels, as declared in package kernel.
 const (
-	stripRows    = 6
+	mr           = 6
 	rowPitch     = 256 + 16
 	panelVectors = 4
 )
 
-// strip keeps a tile of six rows by four vectors in 24 registers.
-func strip(l lanes) {
+// microKernel keeps a tile of six rows by four vectors in 24 registers.
+func microKernel(l lanes) {
 	c, ldc, first, b := walk("c", 64*8), stride("ldc", l), walk("a", 0), walk("b", 64*8)
-	depth, adding := integer("depth"), newGP()
+	kc, adding := integer("kc"), newGP()
 	emit("MOVBU %s, %v", address(parameter("add")), adding)
 	var start uint64 // +0 for float32 and -0 for float64
 	if l == d2 {
 		start = 1 << 63
 	}
 	loop(integer("panels"), 1, func() {
-		var tile [stripRows][panelVectors]vec
+		var tile [mr][panelVectors]vec
 		for i := range tile {
 			for j := range tile[i] {
 				tile[i][j] = splat(l, start)
 			}
 		}
 		a := cursor{move(first.gp), l.bits()}
-		loop(depth, 1, func() { multiplyAdd(l, &tile, a, b) }, a, b)
+		loop(kc, 1, func() { multiplyAdd(l, &tile, a, b) }, a, b)
 
 		each := func(do func(row gp, j int, sum vec)) {
 			row := move(c.gp)
@@ -46,7 +46,7 @@ func strip(l lanes) {
 }
 
 // multiplyAdd adds the product of a column of a and a row of b to the tile.
-func multiplyAdd(l lanes, tile *[stripRows][panelVectors]vec, a, b cursor) {
+func multiplyAdd(l lanes, tile *[mr][panelVectors]vec, a, b cursor) {
 	row, x := [panelVectors]vec{b.load(0), b.load(1), b.load(2), b.load(3)}, newVecs(2)
 	for i := range tile {
 		emit("FMOV%s %d(%v), %s", strings.ToUpper(l.letter()), i*rowPitch*l.size(), a.gp, x[i%2].scalar())

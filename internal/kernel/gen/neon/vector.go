@@ -63,10 +63,10 @@ func survey() {
 	update("s", 8, func(state []vec) {
 		loop(length("x", 8), 8, func() {
 			for i := range 4 {
-				squares, grain, a := state[i], state[4+i], fabs64.on(x.load(i))
+				squares, quantum, a := state[i], state[4+i], fabs64.on(x.load(i))
 				fadd(d2).on(squares, fmul(d2).of(a, a))
 				below := sub(d2).on(fsub(d2).on(a, and.on(sub(d2).of(a, one), a)), one)
-				bit.to(grain, below, fcmgt(d2).of(grain, below)) // false of a NaN
+				bit.to(quantum, below, fcmgt(d2).of(quantum, below)) // false of a NaN
 			}
 		}, x)
 	})

@@ -6,14 +6,14 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-// The set "snap" brings every rounding to the vector path: see Snapper
-// and Census in package kernel.
-func snapKernels() {
+// The set "preround" brings every rounding to the vector path: see Prerounder
+// and FlagCounter in package kernel.
+func preroundKernels() {
 	const parameters = "dst, src []float32, p *[12]uint32, drops *[8]uint32"
-	kernel("snapFixed", parameters, func() { snap(fixedRule) })
-	kernel("snapHybrid", parameters, func() { snap(hybridRule) })
-	kernel("snapRandom", parameters+", keys *[3]uint32", func() { snap(stochasticRule) })
-	kernel("census", "counts *[4]uint32, x, snapped []float32, p *[4]uint32", census)
+	kernel("preroundFixed", parameters, func() { preround(fixedRule) })
+	kernel("preroundHybrid", parameters, func() { preround(hybridRule) })
+	kernel("preroundRandom", parameters+", keys *[3]uint32", func() { preround(stochasticRule) })
+	kernel("countFlags", "counts *[4]uint32, x, rounded []float32, p *[4]uint32", countFlags)
 }
 
 const (
@@ -55,11 +55,11 @@ func droppedFraction(v parts, drop Op) Op {
 	return shiftBy(op(VPSUBD, drop, load(splat(32))), v.significand)
 }
 
-// snapRule sets a kernel up, and returns what emits its decision: a mask of the
+// preroundRule sets a kernel up, and returns what emits its decision: a mask of the
 // magnitudes that go up, and the largest result, or nil.
-type snapRule func(p []Mem) func(v parts, drop Op) (up, ceiling Op)
+type preroundRule func(p []Mem) func(v parts, drop Op) (up, ceiling Op)
 
-func snap(rule snapRule) {
+func preround(rule preroundRule) {
 	p := words("p", 12)
 	centre, leastField, least, floor, span := p[0], p[1], p[2], p[3], p[11]
 	dst, src, drops, decide := walk("dst", 32), walk("src", 32), pointer("drops"), rule(p)
@@ -115,12 +115,12 @@ func stochasticRule([]Mem) func(parts, Op) (up, ceiling Op) {
 	}
 }
 
-func census() {
-	p, x, snapped := words("p", 4), walk("x", 32), walk("snapped", 32)
+func countFlags() {
+	p, x, rounded := words("p", 4), walk("x", 32), walk("rounded", 32)
 	reach, last, normal := p[0:2], p[2], p[3]
 	sums := [4]Op{zero(), zero(), zero(), zero()}
 	loop(length("x"), 8, func() {
-		before, after := load(x.Mem), load(snapped.Mem)
+		before, after := load(x.Mem), load(rounded.Mem)
 		a := op3(VPAND, splat(magnitudeMask), before)
 		nan, same := op(VPCMPGTD, splat(infinity), a), op(VPCMPEQD, before, after)
 		beyond := op(VPCMPGTD, bySign(before, reach), op3(VPAND, splat(magnitudeMask), after))
@@ -130,7 +130,7 @@ func census() {
 		for i, mask := range []Op{inexact, over, under, nan} {
 			VPSUBD(mask, sums[i], sums[i])
 		}
-	}, x, snapped)
+	}, x, rounded)
 	totals, high := op3(VPHADDD, op3(VPHADDD, sums[3], sums[2]), op3(VPHADDD, sums[1], sums[0])), XMM()
 	VEXTRACTI128(U8(1), totals, high)
 	VPADDD(totals.AsX(), high, high)

@@ -8,7 +8,7 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-//go:generate go run -C gen ./core whole
+//go:generate go run -C gen ./core integer
 
 // reach returns the largest float32 magnitudes that lie in a format's range:
 // that of a positive value, then of a negative one.
@@ -64,7 +64,7 @@ func NewIntegerCoder(f *format.Format, saturate bool, ends [2]uint64, nan uint64
 
 // Narrow writes the code of each element of src.
 func (n *IntegerCoder) Narrow(dst []byte, src []float32) {
-	done := wholeAVX2(len(src), 32)
+	done := vectorLenAVX2(len(src), 32)
 	switch out := dst[:done/8*n.bits]; {
 	case done == 0:
 	case n.bits == 4:
@@ -102,7 +102,7 @@ func (n *IntegerCoder) code(value float32) uint64 {
 
 // WidenIntegers fills dst from 16-bit integers.
 func WidenIntegers[T int16 | uint16](dst []float32, src []T) {
-	done := wholeAVX2(len(dst), 32)
+	done := vectorLenAVX2(len(dst), 32)
 	switch signed := ^T(0) < 0; {
 	case done == 0:
 	case signed:

@@ -8,21 +8,21 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const dotStep = 64 // weights decoded at a time
+const gemvStep = 64 // weights decoded at a time
 
-// weights is a stored form that the dot kernels decode in registers.
+// weights is a stored form that the GEMV kernels decode in registers.
 type weights struct {
 	name     string
 	bits     int
 	scaleRun int // weights that share a scale, or 0
-	step     func(d *dotRow)
+	step     func(d *gemvRow)
 }
 
-func dotKernels() {
+func gemvKernels() {
 	for _, w := range []weights{
 		{"Nibbles16", 4, 16, stepNibbles},
 		{"Nibbles32", 4, 32, stepNibbles},
-		{"Whole32", 4, 32, stepWhole},
+		{"NibblesInt8By32", 4, 32, stepNibblesInt8},
 		{"Bytes32", 8, 32, stepBytes},
 		{"Table32", 8, 32, stepTable},
 		{"Integers32", 8, 32, stepInt8},
@@ -31,15 +31,15 @@ func dotKernels() {
 		{"F32", 32, 0, stepF32},
 	} {
 		for _, rows := range []int{1, 2, 4} {
-			kernel(fmt.Sprint("dot", w.name, "x", rows),
+			kernel(fmt.Sprint("gemv", w.name, "x", rows),
 				"sums []float32, ldc int, x []float32, w []byte, ldw int, codes []byte, ldCodes int, scales []float32, lds, lines, steps int, p *byte",
-				func() { w.dot(rows) })
+				func() { w.gemv(rows) })
 		}
 	}
 }
 
-// dotRow is the state of a pass along one row of weights.
-type dotRow struct {
+// gemvRow is the state of a pass along one row of weights.
+type gemvRow struct {
 	weights
 	x, w, codes cursor
 	scales, p   Mem
@@ -48,17 +48,17 @@ type dotRow struct {
 	largest     Op                 // of the bytes seen, each ORed with p[2]; nil if none are looked at
 }
 
-func (d *dotRow) scale(run int) Op { return lookUpScale(d.codes.Offset(run), d.scales) }
+func (d *gemvRow) scale(run int) Op { return lookUpScale(d.codes.Offset(run), d.scales) }
 
 // halfScales returns one run's scale in the low half of a vector, and another's in the high half.
-func (d *dotRow) halfScales(low, high int) Op {
+func (d *gemvRow) halfScales(low, high int) Op {
 	both := YMM()
 	VBLENDPS(U8(0xF0), d.scale(high), d.scale(low), both)
 	return both
 }
 
 // use multiplies the next vector of weights.
-func (d *dotRow) use(weight Op) {
+func (d *gemvRow) use(weight Op) {
 	for i, chain := range d.chains {
 		VFMADD231PS(d.x.vector(8*i+d.used), weight, chain[d.used%len(chain)])
 	}
@@ -67,7 +67,7 @@ func (d *dotRow) use(weight Op) {
 
 // scaled multiplies the vectors that decode gives, which share a scale. For a
 // single row it is cheaper to scale their sum than each of them.
-func (d *dotRow) scaled(scale func() Op, decode func(use func(Op))) {
+func (d *gemvRow) scaled(scale func() Op, decode func(use func(Op))) {
 	if len(d.chains) > 1 {
 		s := scale()
 		decode(func(weight Op) { d.use(op(VMULPS, s, weight)) })
@@ -86,7 +86,7 @@ func (d *dotRow) scaled(scale func() Op, decode func(use func(Op))) {
 }
 
 // nibbles returns the step's even codes and its odd ones, one to a byte.
-func (d *dotRow) nibbles() [2]Op {
+func (d *gemvRow) nibbles() [2]Op {
 	pairs, mask := load(d.w.Mem), splat(0x0F0F0F0F)
 	return [2]Op{op3(VPAND, mask, pairs), op3(VPAND, mask, op(VPSRLW, U8(4), pairs))}
 }
@@ -95,7 +95,7 @@ var interleaves = [2]func(...Op){VPUNPCKLBW, VPUNPCKHBW}
 
 // stepNibbles looks up the two bytes of each code's BF16 value. The low half of
 // each vector comes from the step's first 32 weights, and the high half from the rest.
-func stepNibbles(d *dotRow) {
+func stepNibbles(d *gemvRow) {
 	var values [2][2]Op
 	for i, codes := range d.nibbles() {
 		values[i] = lookUp(codes, 4, d.p, nil)
@@ -115,9 +115,9 @@ func stepNibbles(d *dotRow) {
 	}
 }
 
-// stepWhole multiplies in bytes. A step of x has its even elements, its odd ones,
+// stepNibblesInt8 multiplies in bytes. A step of x has its even elements, its odd ones,
 // their scales, and what undoes the offset that makes the weights in p unsigned.
-func stepWhole(d *dotRow) {
+func stepNibblesInt8(d *gemvRow) {
 	weights, scale := d.nibbles(), d.halfScales(0, 1)
 	for i, codes := range weights {
 		weights[i] = op(VPSHUFB, codes, load(d.p))
@@ -132,13 +132,13 @@ func stepWhole(d *dotRow) {
 }
 
 // byBlocks takes codes that lie one to a byte, 32 at a time.
-func (d *dotRow) byBlocks(decode func(codes Mem, use func(Op))) {
+func (d *gemvRow) byBlocks(decode func(codes Mem, use func(Op))) {
 	for block := range 2 {
 		d.scaled(func() Op { return d.scale(block) }, func(use func(Op)) { decode(d.w.vector(block), use) })
 	}
 }
 
-func stepTable(d *dotRow) {
+func stepTable(d *gemvRow) {
 	d.byBlocks(func(codes Mem, use func(Op)) {
 		value := lookUp(load(codes), 8, d.p, splat(0x10101010))
 		for _, interleave := range interleaves {
@@ -147,7 +147,7 @@ func stepTable(d *dotRow) {
 	})
 }
 
-func stepInt8(d *dotRow) {
+func stepInt8(d *gemvRow) {
 	d.byBlocks(func(codes Mem, use func(Op)) {
 		for i := range 4 {
 			use(op(VCVTDQ2PS, op(VPMOVSXBD, codes.Offset(8*i))))
@@ -156,7 +156,7 @@ func stepInt8(d *dotRow) {
 }
 
 // stepBytes shifts FP8 codes into halves, by the factor in p[0] and the mask in p[1].
-func stepBytes(d *dotRow) {
+func stepBytes(d *gemvRow) {
 	d.byBlocks(func(codes Mem, use func(Op)) {
 		VPMAXUB(op3(VPOR, d.p.Offset(64), load(codes)), d.largest, d.largest)
 		for h := range 2 {
@@ -174,35 +174,35 @@ func splitWords(v Op, use func(Op)) {
 	use(op3(VPAND, splat(0xFFFF0000), v))
 }
 
-func stepBF16(d *dotRow) {
-	for i := range dotStep / 16 {
+func stepBF16(d *gemvRow) {
+	for i := range gemvStep / 16 {
 		splitWords(load(d.w.vector(i)), d.use)
 	}
 }
 
-func stepF16(d *dotRow) {
-	for i := range dotStep / 8 {
+func stepF16(d *gemvRow) {
+	for i := range gemvStep / 8 {
 		d.use(op(VCVTPH2PS, d.w.Offset(16*i)))
 	}
 }
 
-func stepF32(d *dotRow) {
-	for i := range dotStep / 8 {
+func stepF32(d *gemvRow) {
+	for i := range gemvStep / 8 {
 		d.use(load(d.w.vector(i)))
 	}
 }
 
-func (w weights) dot(count int) {
+func (w weights) gemv(count int) {
 	sums, line, codes, scales := walk("sums", 32), walk("w", 0), walk("codes", 0), walk("scales", 0)
 	ldw, p := integer("ldw"), pointer("p")
 	lines := AllocLocal(8) // the registers are all taken
 	MOVQ(integer("lines"), lines)
 	top := newLabel("line")
 	Label(top)
-	d := &dotRow{weights: w, x: walk("x", 32*dotStep*count), w: line.fork(dotStep * w.bits), scales: scales.Mem, p: p}
+	d := &gemvRow{weights: w, x: walk("x", 32*gemvStep*count), w: line.fork(gemvStep * w.bits), scales: scales.Mem, p: p}
 	moving := []cursor{d.x, d.w}
 	if w.scaleRun > 0 {
-		d.codes = codes.fork(8 * dotStep / w.scaleRun)
+		d.codes = codes.fork(8 * gemvStep / w.scaleRun)
 		moving = append(moving, d.codes)
 		ADDQ(integer("ldCodes"), codes.Base)
 		for at := 0; at < 256; at += 64 {
@@ -219,7 +219,7 @@ func (w weights) dot(count int) {
 		}
 	}
 	loop(integer("steps"), 1, func() {
-		for at := 0; at < dotStep*w.bits/8; at += 64 {
+		for at := 0; at < gemvStep*w.bits/8; at += 64 {
 			PREFETCHT0(d.w.Idx(ldw, 1).Offset(at))
 		}
 		w.step(d)
@@ -233,7 +233,7 @@ func (w weights) dot(count int) {
 }
 
 // finish adds each row's sums to its total.
-func (d *dotRow) finish(total, pitch reg.Register) {
+func (d *gemvRow) finish(total, pitch reg.Register) {
 	for _, chain := range d.chains {
 		for _, other := range chain[1:] {
 			VADDPS(other, chain[0], chain[0])
