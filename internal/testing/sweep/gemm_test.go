@@ -7,16 +7,14 @@ import (
 
 func init() {
 	functions, receivers = append(functions, gemm.ParseScaleOrder), append(receivers, new(gemm.ScaleOrder))
-	for _, r := range []struct {
+	recipes = append(recipes, []struct {
 		recipe    recipe
 		functions []any
 	}{
 		{groupedProduct, list(gemm.MulGrouped)},
 		{checking(groupedProduct), list(gemm.CheckMulGrouped)},
 		{groupRanges, list(gemm.Groups.Ranges)},
-	} {
-		recipes = append(recipes, r)
-	}
+	}...)
 }
 
 // twoGroups cuts rows in two.
