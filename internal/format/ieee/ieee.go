@@ -3,8 +3,9 @@ package ieee
 
 import "math"
 
-// Finite reports whether x is neither infinite nor NaN.
-func Finite[T float32 | float64](x T) bool { return x-x == 0 }
+// Finite reports whether x is neither infinite nor NaN. The usual x-x == 0 will not
+// do: where x is a product, the compiler may fuse it into one side of the subtraction.
+func Finite[T float32 | float64](x T) bool { return x*0 == 0 }
 
 // SumToOdd returns a + b rounded to odd, which rounds to any narrower type as the
 // true sum does. Knuth's two-sum finds what the float64 sum lost.
