@@ -94,6 +94,9 @@ func (m Matmul) checkChipFits(ctx context.Context, p *product, exact lowp.Matrix
 
 // draw returns a resolved case's inputs, and for a probe of floats the proved probe too.
 func (m Matmul) draw(ctx context.Context) (p *product, proved *probe, err error) {
+	if m.isProbe() && min(m.M, m.N) == 0 { // there is no sum to keep exact, and perhaps a vast number of lines
+		m.A.Fill, m.B.Fill, m.CFill = defaultFill(fillIdentity), defaultFill(fillIdentity), Fill{}
+	}
 	if p = m.emptyProduct(); m.isProbe() && m.Accumulate != gemm.Int32 {
 		if proved, err = newProbe(ctx, m); err != nil {
 			return nil, nil, err

@@ -56,13 +56,13 @@ func (p *probePlan) drawMatrix(ctx context.Context, side, matrix, lines int) (pr
 		return probeMatrix{}, err
 	}
 	rise := func(blockRow int) int { return int(mix(p.stream(streams)+uint64(blockRow)) % uint64(s.rowSpread+1)) }
-	for line := range exponents {
+	err = parallel.Run(ctx, 1, lines, func(_, line int) {
 		if exponents[line] = int16(s.lineExponent(rise(line/block.Rows), matrix)); s.scale == nil && p.K > 0 {
 			lifts[line] = exponents[line]
 		}
-	}
+	})
 	var scales lowp.Matrix
-	if s.scale != nil {
+	if s.scale != nil && err == nil {
 		above := make([]float64, blockCols)
 		scales, err = narrow(ctx, s.Format.Scale(), blockRows, blockCols, 1, func(values []float64, row int) {
 			p.drawScales(values, above, lifts[row*blockCols:], side, s.base+rise(row), mix(p.stream(streams+1)+uint64(row)))

@@ -134,6 +134,9 @@ func readResult(ctx context.Context, m golden.MatmulManifest, arg string) (lowp.
 	return image.Layout.Unpack(image.Matrix)
 }
 
+// maxGroups bounds the lists that a few digits on a command line can ask for.
+const maxGroups = 1 << 20
+
 // placed returns the groups that the flags describe in a matrix of so many rows, or nil if none was given.
 // If rows is negative they take as many as they need, and their number is returned too.
 func (f *groupFlags) placed(ctx context.Context, rows int) (*golden.Groups, int, error) {
@@ -144,8 +147,8 @@ func (f *groupFlags) placed(ctx context.Context, rows int) (*golden.Groups, int,
 	if count == 0 && f.stride != 0 && rows >= 0 {
 		count = rows / f.stride
 	}
-	if err == nil && count == 0 {
-		err = fmt.Errorf("%w: give --groups or --group-counts", lowp.ErrOption)
+	if err == nil && (count == 0 || count > maxGroups) {
+		err = fmt.Errorf("%w: there are %d groups; give from 1 to %d with --groups or --group-counts", lowp.ErrOption, count, maxGroups)
 	}
 	if err != nil {
 		return nil, 0, err

@@ -183,10 +183,9 @@ func (f *goldenMatmulFlags) run(cmd *cobra.Command) error {
 
 // placeGroups gives the case its groups, and its M if they imply that.
 func (f *goldenMatmulFlags) placeGroups(cmd *cobra.Command) (err error) {
-	const maxBatch = 1 << 20
 	switch given := cmd.Flags().Changed; {
-	case given("batch") && (f.groups.given() || f.batch < 1 || f.batch > maxBatch || f.m.M > math.MaxInt32/f.batch):
-		return usageError(cmd, fmt.Errorf("--batch takes no other groups, and is from 1 to %d with fewer than 2^31 rows in all", maxBatch))
+	case given("batch") && (f.groups.given() || f.batch < 1 || f.batch > maxGroups || f.m.M > math.MaxInt32/f.batch):
+		return usageError(cmd, fmt.Errorf("--batch takes no other groups, and is from 1 to %d with fewer than 2^31 rows in all", maxGroups))
 	case given("batch"):
 		f.m.Groups, f.m.M = &golden.Groups{Counts: slices.Repeat([]int{f.m.M}, f.batch)}, f.batch*f.m.M
 		return nil
