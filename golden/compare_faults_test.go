@@ -34,7 +34,7 @@ func TestSpoiledRectanglesGetTheirBoxAndNoFalseCause(t *testing.T) {
 		}
 		for _, c := range r.Causes {
 			atEdge := box.Row%8 == 0 && box.Row+box.Rows == rows || box.Col%8 == 0 && box.Col+box.Cols == cols
-			if !(c.Kind == CauseEdge && atEdge || c.Kind == CauseLine && min(box.Rows, box.Cols) == 1) {
+			if holds := c.Kind == CauseEdge && atEdge || c.Kind == CauseLine && min(box.Rows, box.Cols) == 1; !holds {
 				t.Fatalf("spoiled %v: %v", box, r)
 			}
 		}

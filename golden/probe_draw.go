@@ -126,7 +126,7 @@ func (p *probePlan) drawElements(values []float64, lifts []int16, blockCols, sid
 		if aligned && h>>60&3 != 0 {
 			negative = c.negative
 		}
-		if values[k] = float64(n) * unit; negative && s.element.Signed && !(mild && n == 0) {
+		if values[k] = float64(n) * unit; negative && s.element.Signed && (n != 0 || !mild) {
 			values[k] = -values[k]
 		}
 	}

@@ -132,7 +132,7 @@ func (c ltChecker) check(ctx context.Context, dir, path string, opt golden.Check
 
 func (c ltChecker) checkProduct(ctx context.Context, dir string, got lowp.Matrix, opt golden.CheckOptions) (golden.CheckReport, error) {
 	e, files := c.entry, map[string]lowp.Matrix{}
-	if err := e.LtCase.check(); err != nil {
+	if err := e.check(); err != nil {
 		return golden.CheckReport{}, manifest.Malformed(filepath.Dir(dir), err)
 	}
 	for _, f := range e.Files {
