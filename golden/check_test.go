@@ -35,9 +35,9 @@ func TestVerdictIsTheStrongestThatHolds(t *testing.T) {
 	plain := func(typ lowp.Type, k int) golden.Matmul {
 		return golden.Matmul{M: 20, N: 18, K: k, A: matmulOperand{Type: typ}, B: matmulOperand{Type: typ}}
 	}
-	shuffled := plain(lowp.F32, 64)
+	shuffled := plain(lowp.F32, 170)
 	shuffled.OutType, shuffled.Epilogue, shuffled.Beta, shuffled.Bias = lowp.F16, gemm.CShuffle, 1, true
-	hopper := gemm.Chip{Name: "h100"}
+	hopper, unsearched := gemm.Chip{Name: "h100"}, gemm.Chip{Name: "mi300-f32", SplitK: 17}
 	unknown := gemm.Chip{Unit: gemm.Unit{Products: 24, AlignBits: 14, ResultBits: 14}}
 	for _, c := range []struct {
 		m     golden.Matmul
@@ -50,8 +50,8 @@ func TestVerdictIsTheStrongestThatHolds(t *testing.T) {
 		{plain(lowp.BF16, 256), hopper, golden.CheckOptions{}, golden.VerdictChip, "h100"},
 		{plain(lowp.E4M3, 512), gemm.Chip{Name: "h100", Promote: 128}, golden.CheckOptions{}, golden.VerdictChip, "h100,promote=128"},
 		{plain(lowp.BF16, 256), hopper, golden.CheckOptions{Equal: true}, golden.VerdictWrong, ""},
-		{plain(lowp.F32, 64), gemm.Fast, golden.CheckOptions{}, golden.VerdictBound, "inside the bound"},
-		{plain(lowp.F32, 4096), gemm.Fast, golden.CheckOptions{}, golden.VerdictBound, "--fill probe"},
+		{plain(lowp.F32, 170), unsearched, golden.CheckOptions{}, golden.VerdictBound, "inside the bound"},
+		{plain(lowp.F32, 4096), unsearched, golden.CheckOptions{}, golden.VerdictBound, "--fill probe"},
 		{plain(lowp.F16, 96), unknown, golden.CheckOptions{}, golden.VerdictWrong, "accumulator"},
 		{plain(lowp.F16, 96), unknown, golden.CheckOptions{Accumulator: &gemm.Accumulator{Bits: 14, Truncates: true}}, golden.VerdictBound, "14-bit"},
 		{probeOf(plain(lowp.E4M3, 256), 24), hopper, golden.CheckOptions{}, golden.VerdictWrong, "probe:14"},
@@ -64,7 +64,7 @@ func TestVerdictIsTheStrongestThatHolds(t *testing.T) {
 		}
 	}
 	shuffled.M, shuffled.N = 90, 90
-	got, a, b, opt := computed(t, shuffled, gemm.Fast)
+	got, a, b, opt := computed(t, shuffled, unsearched)
 	if r := succeeded(golden.Check(t.Context(), got, a, b, opt, golden.CheckOptions{})); r.Verdict != golden.VerdictBound {
 		t.Errorf("with two roundings: %v", r)
 	}

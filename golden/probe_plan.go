@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"math"
 	"math/bits"
+	"slices"
+	"strings"
 
+	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/host"
 	"github.com/lowp/lowp/mx"
@@ -136,11 +139,19 @@ func (p *probePlan) limitRanges() {
 	}
 	for _, s := range []*probeSide{a, b} {
 		// A unit aligns a subnormal as if it were normal, which uses up bits of the accumulator.
-		if a.precision+b.precision+a.jitter+b.jitter > p.bits+1 && !s.element.Integer() {
+		if (a.precision+b.precision+a.jitter+b.jitter > p.bits+1 || p.flushes()) && !s.element.Integer() {
 			s.low = min(max(s.low, s.element.Emin), s.high)
 		}
 		s.widest = max(min(s.precision+6, s.high-s.low+1, p.bits-4-a.jitter-b.jitter), 1)
 	}
+}
+
+// flushes reports whether the case is for a chip that takes subnormals as zero.
+func (p *probePlan) flushes() bool {
+	chip, isChip := p.Accumulate.(gemm.Chip)
+	return isChip && (chip.Unit.Step == gemm.StepPairwise || slices.ContainsFunc(gemm.ChipModels(), func(m gemm.ChipModel) bool {
+		return strings.EqualFold(m.Name, chip.Name) && m.Unit.Step == gemm.StepPairwise && slices.Contains(m.Types, p.A.Type)
+	}))
 }
 
 // chooseWidths shares out each k's bits between A and B. Where there are too few

@@ -112,7 +112,8 @@ func TestProbesRaiseNoFalseAlarm(t *testing.T) {
 			}
 			want, accumulations := succeeded(m.Golden(t.Context())), []gemm.Accumulation{gemm.Fast}
 			for _, name := range slices.Compact(names) {
-				if narrow := cmp.Or(o.Type, o.Format.Element()).Bits() == 8 && (name == "h100" || name == "ada"); name != "" && (!narrow || bits == 14) {
+				flushes := strings.HasPrefix(name, "mi200") && cmp.Or(o.Type, o.Format.Element()).Bits() == 16 // and has probes of its own
+				if narrow := cmp.Or(o.Type, o.Format.Element()).Bits() == 8 && (name == "h100" || name == "ada"); name != "" && !flushes && (!narrow || bits == 14) {
 					accumulations = append(accumulations, gemm.Chip{Name: name}, gemm.Chip{Name: name, Promote: 32}, gemm.Chip{Name: name, SplitK: 3})
 				}
 			}
@@ -129,6 +130,16 @@ func TestProbesRaiseNoFalseAlarm(t *testing.T) {
 	}
 	if tried < 500 {
 		t.Errorf("only %d products were tried", tried)
+	}
+}
+
+func TestProbesForAChipThatFlushes(t *testing.T) {
+	for _, typ := range []lowp.Type{lowp.F16, lowp.BF16} {
+		m := probeOf(golden.Matmul{M: 8, N: 8, K: 416, A: matmulOperand{Type: typ}, B: matmulOperand{Type: typ}, Accumulate: gemm.Chip{Name: "mi200"}}, 24)
+		got, _, _, _ := computed(t, m, gemm.Chip{Name: "mi200", SplitK: 3})
+		if r := succeeded(m.Check(t.Context(), got, golden.CheckOptions{})); r.Verdict != golden.VerdictExact {
+			t.Errorf("%v: %v", typ, r)
+		}
 	}
 }
 
