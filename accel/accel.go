@@ -84,7 +84,8 @@ type Timer interface {
 
 // Grouper is the optional interface of a [Backend] that has grouped products.
 type Grouper interface {
-	// MulGrouped is [gemm.MulGrouped].
+	// MulGrouped is [gemm.MulGrouped]. The groups' list may be in the back end's memory. Each group lies
+	// inside the bound of the back end's accumulator, but need not have the bits of a separate call.
 	MulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options) error
 }
 

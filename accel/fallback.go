@@ -16,6 +16,7 @@ import (
 // first called with b's refusal, on the caller's goroutine. It may be nil.
 //
 // The result is a [Grouper]. It has none of b's other optional interfaces, such as [Timer]; keep b for those.
+// A [Prepared] cannot leave its back end, so the refusal of a product with one stands.
 // If b is nil, as after a failed Open, the result is [CPU] and notify is never called.
 func WithFallback(b Backend, notify func(*UnsupportedError)) Backend {
 	if b == nil {
@@ -35,6 +36,7 @@ func (fallback) Supports(Request) error { return nil }
 type detour struct {
 	ctx     context.Context
 	backend Backend
+	refusal error
 	err     error
 }
 
@@ -47,7 +49,7 @@ func (f fallback) orElse(ctx context.Context, err error, onCPU func(*detour)) er
 	if f.notify != nil {
 		f.notify(refusal)
 	}
-	d := &detour{ctx: ctx, backend: f.Backend}
+	d := &detour{ctx: ctx, backend: f.Backend, refusal: err}
 	onCPU(d)
 	return d.err
 }
@@ -70,6 +72,8 @@ func (d *detour) fetchOperand(x lowp.Operand) lowp.Operand {
 		return d.fetch(x)
 	case mx.Matrix:
 		return d.fetchScaled(x)
+	case Prepared:
+		d.err = cmp.Or(d.err, d.refusal)
 	}
 	return x
 }
@@ -106,15 +110,18 @@ func (f fallback) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix,
 			d.err = cmp.Or(d.err, CPU().Quantize(ctx, dst, src, opt))
 			return
 		}
-		var host mx.Matrix
-		d.err = d.fill(dst.Codes(), func(codes lowp.Matrix) error {
-			return d.fill(dst.Scales(), func(scales lowp.Matrix) error {
-				host = mx.Wrap(codes, scales, dst.Block())
-				return CPU().Quantize(ctx, &host, src, opt)
-			})
-		})
+		// The result is made apart, so that a view that cannot take its global scale is left as it is.
+		codes, errCodes := lowp.NewMatrix(dst.Codes().Type(), dst.Rows(), dst.Cols())
+		scales, errScales := lowp.NewMatrix(dst.Scales().Type(), dst.Scales().Rows(), dst.Scales().Cols())
+		host := mx.Wrap(codes, scales, dst.Block())
+		if d.err = cmp.Or(d.err, errCodes, errScales); d.err == nil {
+			d.err = CPU().Quantize(ctx, &host, src, opt)
+		}
 		if d.err == nil {
-			*dst = withGlobalOf(*dst, host)
+			d.err = dst.BeginWrite(host.Global())
+		}
+		if d.err == nil {
+			d.err = cmp.Or(f.Copy(ctx, dst.Codes(), codes), f.Copy(ctx, dst.Scales(), scales))
 		}
 	})
 }

@@ -22,7 +22,7 @@ func Download[T lowp.Operand](ctx context.Context, b Backend, x T) (T, error) {
 }
 
 // Release calls [Backend.Release] for each matrix, and for the codes and the
-// scales of each block-scaled one. It follows pointers to either.
+// scales of each block-scaled one. It follows pointers to either, and releases what [Prepare] gave.
 func Release(b Backend, operands ...lowp.Operand) (err error) {
 	if b == nil {
 		return errNoBackend
@@ -33,6 +33,8 @@ func Release(b Backend, operands ...lowp.Operand) (err error) {
 			err = errors.Join(err, b.Release(x))
 		case mx.Matrix:
 			err = errors.Join(err, b.Release(x.Codes()), b.Release(x.Scales()))
+		case Prepared:
+			err = errors.Join(err, x.Release())
 		}
 	}
 	return err

@@ -51,14 +51,16 @@ type Encoding struct {
 	Block       mx.Block
 }
 
-// EncodingOf returns the encoding of a [lowp.Matrix] or an [mx.Matrix]. For any
-// other operand it is zero, which a back end that reads only those two must refuse.
+// EncodingOf returns the encoding of a [lowp.Matrix], an [mx.Matrix] or a [Prepared]. For
+// any other operand it is zero, which a back end that reads only those must refuse.
 func EncodingOf(x lowp.Operand) Encoding {
 	switch x := x.(type) {
 	case lowp.Matrix:
 		return Encoding{Type: x.Type()}
 	case mx.Matrix:
 		return Encoding{x.Codes().Type(), x.Scales().Type(), x.Block()}
+	case Prepared:
+		return x.Encoding()
 	}
 	return Encoding{}
 }

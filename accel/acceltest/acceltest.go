@@ -38,6 +38,9 @@ func Run(t *testing.T, b accel.Backend, opt Options) {
 	t.Run("Mul", s.mul)
 	t.Run("MulOptions", s.mulOptions)
 	t.Run("MulOperands", s.mulOperands)
+	t.Run("MulPrepared", s.mulPrepared)
+	t.Run("MulGrouped", s.mulGrouped)
+	t.Run("Views", s.views)
 	t.Run("Errors", s.errors)
 	t.Run("Concurrent", s.concurrent)
 	if opt.Exhaustive {

@@ -1,6 +1,7 @@
 package acceltest
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"testing"
@@ -15,11 +16,20 @@ import (
 type kind struct {
 	plain  lowp.Type
 	scaled mx.Format
+	block  mx.Block // unless it is zero, replaces the format's
 }
 
 func plainKind(t lowp.Type) kind { return kind{plain: t} }
 
 func scaledKind(f mx.Format) kind { return kind{scaled: f} }
+
+// FP8 with float32 scales, as models have it.
+var (
+	tileFP8   = kind{scaled: mx.ScaledE4M3, block: mx.Block{Rows: 128, Cols: 128}}
+	runFP8    = kind{scaled: mx.ScaledE4M3, block: mx.Block{Rows: 1, Cols: 128}}
+	rowFP8    = kind{scaled: mx.ScaledE4M3, block: mx.Block{Rows: 1, Cols: mx.Whole}}
+	tensorFP8 = kind{scaled: mx.ScaledE4M3, block: mx.Block{Rows: mx.Whole, Cols: mx.Whole}}
+)
 
 // common are the pairs for which back ends have kernels of their own.
 var common = [][2]kind{
@@ -35,6 +45,15 @@ var common = [][2]kind{
 	{plainKind(lowp.F16), plainKind(lowp.F16)},
 	{plainKind(lowp.E4M3), plainKind(lowp.E4M3)},
 	{plainKind(lowp.E4M3), plainKind(lowp.E5M2)},
+	{plainKind(lowp.BF16), scaledKind(mx.NVFP4)},
+	{plainKind(lowp.F16), scaledKind(mx.NVFP4)},
+	{scaledKind(mx.NVFP4), scaledKind(mx.NVFP4)},
+	{plainKind(lowp.BF16), tileFP8},
+	{plainKind(lowp.F16), rowFP8},
+	{runFP8, tileFP8},
+	{runFP8, runFP8},
+	{rowFP8, rowFP8},
+	{tensorFP8, tensorFP8},
 }
 
 func (r source) kind() kind {
@@ -63,7 +82,8 @@ type product struct {
 	d    lowp.Type
 	opt  gemm.Options
 	shape
-	data data
+	data    data
+	prepare bool // B goes through accel.Prepare
 }
 
 func (r source) product(a, b kind, size shape, d data, opt gemm.Options) product {
@@ -79,13 +99,13 @@ func (r source) product(a, b kind, size shape, d data, opt gemm.Options) product
 			return [...]int{whole: r.IntN(2), spread: r.IntN(2*reach+1) - reach, extreme: sign * shifts[k/32], dataKinds: 0}[d]
 		}
 	}
-	return product{r.operand(a, size.m, size.k, opt.TransA, d, exponent(1)), r.operand(b, size.n, size.k, !opt.TransB, d, exponent(-1)), lowp.F32, opt, size, d}
+	return product{r.operand(a, size.m, size.k, opt.TransA, d, exponent(1)), r.operand(b, size.n, size.k, !opt.TransB, d, exponent(-1)), lowp.F32, opt, size, d, r.coin()}
 }
 
 // operand draws a matrix whose rows, unless it is transposed, run along K. The
 // scale of a block at k is its quantiser's, or 1, times 2^exponent(k).
 func (r source) operand(of kind, rows, cols int, transposed bool, d data, exponent func(k int) int) lowp.Operand {
-	block := of.scaled.Block()
+	block := cmp.Or(of.block, of.scaled.Block())
 	if transposed {
 		if rows, cols = cols, rows; r.IntN(4) > 0 {
 			block.Rows, block.Cols = block.Cols, block.Rows
@@ -112,12 +132,15 @@ func (r source) operand(of kind, rows, cols int, transposed bool, d data, expone
 		if transposed {
 			k = row * block.Rows
 		}
-		if of.scaled.Scale() != lowp.E8M0 {
-			return pick(r, 1.0, 2) + float64(min(d, 1))*r.Float64()
-		}
-		switch {
+		switch scale := of.scaled.Scale(); {
 		case d == special && r.IntN(2*down*across) == 0:
-			return math.NaN()
+			return pick(r, math.NaN(), math.Inf(1))
+		case scale != lowp.E8M0 && d < spread:
+			return pick(r, 1.0, 2) + float64(d)*r.Float64()
+		case scale == lowp.E4M3:
+			return pick(r, 1.0, 1, 1, -1, 0) * math.Ldexp(1+0.75*r.Float64(), r.IntN(18)-9)
+		case scale != lowp.E8M0:
+			factor = pick(r, 1.0, 1, 1, -1, 0) * (1 + 0.9*r.Float64())
 		case d == spread && block.Cols == 32 && (row+col)%7 == 0:
 			return 0x1p-127 // what a quantiser gives zeros
 		case d == normal:
@@ -136,13 +159,13 @@ func (st *stage) checkMul(s suite, p product) {
 	t, opt := st.t, p.opt
 	t.Helper()
 	want := must(lowp.NewMatrix(p.d, p.m, p.n))(t)
-	a, b, d := st.putOperand(p.a), st.putOperand(p.b), st.blank(want)
+	a, b, d := st.putOperand(p.a), st.putWeights(p.b, p.prepare, opt), st.blank(want)
 	opt.C, opt.Bias, opt.RowScale, opt.ColScale = st.put(opt.C), st.put(opt.Bias), st.put(opt.RowScale), st.put(opt.ColScale)
 	inPlace := opt.C.Type() == p.d
 	if inPlace {
 		d = opt.C
 	}
-	what := fmt.Sprintf("%v = (%v)·(%v), data %d, %s, %+v", want, p.a, p.b, p.data, st.name, p.opt)
+	what := fmt.Sprintf("%v = (%v)·(%v), data %d, prepared %v, %s, %+v", want, p.a, p.b, p.data, p.prepare, st.name, p.opt)
 	request := accel.Request{
 		Op: accel.OpMul, Dst: accel.EncodingOf(d), A: accel.EncodingOf(a), B: accel.EncodingOf(b),
 		Mode: opt.Mode, Accumulate: opt.Accumulate, Epilogue: opt.Epilogue,
@@ -155,9 +178,17 @@ func (st *stage) checkMul(s suite, p product) {
 		noError(t, s.Mul(t.Context(), d, a, b, opt))
 		st.equal(what+", a second time", d, got)
 	}
+	st.checkResult(s, what, got, p)
+}
+
+// checkResult checks got, a host matrix, as the result of p.
+func (st *stage) checkResult(s suite, what string, got lowp.Matrix, p product) {
+	t, opt := st.t, p.opt
+	t.Helper()
+	want := must(lowp.NewMatrix(p.d, p.m, p.n))(t)
 	if opt.Accumulate != nil && opt.Accumulate != gemm.Fast && opt.Accumulate != gemm.Fastest {
 		noError(t, gemm.Mul(t.Context(), want, p.a, p.b, p.opt))
-		st.equal(what, d, want)
+		st.equal(what, got, want)
 		return
 	}
 	if opt.Epilogue == gemm.RoundOnce { // two roundings have no bound, and are tried on whole data
@@ -196,7 +227,7 @@ func (s suite) mul(t *testing.T) {
 	r := newSource(t)
 	for _, pair := range common {
 		for d := range dataKinds {
-			for i := range s.rounds(2, 16) {
+			for i := range s.rounds(2, 12) {
 				p := r.product(pair[0], pair[1], r.shape(s.Thorough), d, gemm.Options{TransB: true, Accumulate: gemm.Method(i % 2)})
 				p.d = pick(r, lowp.F32, lowp.F32, lowp.BF16, lowp.F16)
 				s.on(t, r.Int(), func(st *stage) { st.checkMul(s, p) })

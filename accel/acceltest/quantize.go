@@ -13,10 +13,10 @@ import (
 
 // block returns a format's usual block more often than not.
 func (r source) block(f mx.Format) mx.Block {
-	if r.IntN(3) > 0 {
+	if r.coin() {
 		return f.Block()
 	}
-	return pick(r, []mx.Block{{Rows: 32, Cols: 1}, {Rows: 1, Cols: 16}, {Rows: 3, Cols: 10}, {Rows: 1, Cols: mx.Whole}}...)
+	return pick(r, []mx.Block{{Rows: 32, Cols: 1}, {Rows: 1, Cols: 16}, {Rows: 3, Cols: 10}, {Rows: 1, Cols: mx.Whole}, {Rows: 1, Cols: 128}, {Rows: 16, Cols: 64}, {Rows: mx.Whole, Cols: mx.Whole}}...)
 }
 
 // blocks returns runs of 32 values whose largest lies where the scale rules
@@ -26,9 +26,13 @@ func (r source) blocks(t lowp.Type, f mx.Format, rows, cols int) lowp.Matrix {
 	largest, _ := math.Frexp(element.Float64(element.Max))
 	var top float64
 	var exp int
+	offset := pick(r, 0, 0, 0, -140, -70, 70) // of the formats that hold no special values
+	if !finite || t == lowp.F16 || t.Bits() <= 8 {
+		offset = 0
+	}
 	return r.values(t, rows, cols, func(_, col int) float64 {
 		if col%32 == 0 {
-			if exp = r.IntN(12) - 6; !finite && r.coin() {
+			if exp = offset + r.IntN(12) - 6; !finite && r.coin() {
 				exp = pick(r, r.IntN(280)-150, element.Emax-126+r.IntN(2), -126, 128)
 			}
 			top = pick(r, 0, 0.5, largest, largest, (1+largest)/2, 1-math.Ldexp(1, -element.Mant-2), r.Float64())
@@ -51,6 +55,8 @@ func (s suite) quantize(t *testing.T) {
 		opt := mx.Options{Block: r.block(f)}
 		if f.Scale() == lowp.E8M0 {
 			opt.Rule = mx.Rule(r.IntN(int(mx.Even) + 1))
+		} else {
+			opt.Amax = pick[float32](r, 0, 0, 0.7, 1e-30, 1e30)
 		}
 		src := r.blocks(pick(r, lowp.F32, lowp.F32, lowp.BF16, lowp.F16, lowp.F64, lowp.E5M2), f, pick(r, 0, 1, 5, 35), pick(r, 0, 1, 33, 64, 512, s.rounds(96, 1056)))
 		want := must(mx.Quantize(src, f, opt))(t)

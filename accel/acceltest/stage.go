@@ -7,6 +7,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -34,6 +35,7 @@ type stage struct {
 	t       *testing.T
 	backend accel.Backend
 	frames  []lowp.Matrix
+	weights []lowp.Operand // from accel.Prepare
 }
 
 // on calls f with a stage for placement i, modulo their number.
@@ -41,6 +43,7 @@ func (s suite) on(t *testing.T, i int, f func(*stage)) {
 	t.Helper()
 	st := &stage{placement: placements[i%len(placements)], t: t, backend: s.Backend}
 	f(st)
+	noError(t, accel.Release(s.Backend, st.weights...))
 	for _, frame := range st.frames {
 		st.checkMargins(frame)
 		noError(t, s.Release(frame))
@@ -90,6 +93,15 @@ func (st *stage) putOperand(x lowp.Operand) lowp.Operand {
 		return st.putScaled(m)
 	}
 	return st.put(x.(lowp.Matrix))
+}
+
+// putWeights places the B of a product, and may prepare it.
+func (st *stage) putWeights(x lowp.Operand, prepare bool, opt gemm.Options) lowp.Operand {
+	if x = st.putOperand(x); prepare {
+		x = must(accel.Prepare(st.t.Context(), st.backend, x, opt))(st.t)
+		st.weights = append(st.weights, x)
+	}
+	return x
 }
 
 func (st *stage) get(m lowp.Matrix) lowp.Matrix {

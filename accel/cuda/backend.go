@@ -4,7 +4,6 @@ package cuda
 
 import (
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
 	"sync"
@@ -13,31 +12,39 @@ import (
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
 )
 
-var (
-	//go:embed kernels/portable.ptx
-	portablePTX string
-	//go:embed kernels/hopper.ptx
-	hopperPTX string
-)
-
 const (
 	oldestCapability = 80
 	hopperCapability = 90
 )
 
+// backend is a card and a stream: what [Open] returns, or a [Queue] on it.
 type backend struct {
+	*card
+	*lane
+	queues  bool // calls return before their work is done
+	retired bool // it is a Queue that has been closed
+}
+
+// card is what a back end shares with its queues.
+type card struct {
 	turn   chan struct{} // holds a token during a call; unlike a mutex, the wait can be cancelled
 	closed bool
 
-	device           *driver.Device
-	portable, hopper *driver.Module // hopper is nil on other cards
-	blas             func() *driver.BLAS
-	buffers          map[*buffer]bool // from Alloc
-	tables           driver.Address   // the values of the narrow types' codes
-	gate             gate
-	stages           [2]stage
-	watch            stopwatch
-	route            string // of the latest product
+	device  *driver.Device
+	hopper  bool // the kernels for sm_90a may be used
+	kernels map[string]driver.Kernel
+	blas    func() *driver.BLAS
+	buffers map[*buffer]bool // from Alloc
+	home    *lane            // that of the back end itself
+	lanes   map[*lane]bool
+	tables  driver.Address // the values of the narrow types' codes
+	stages  [2]stage
+	watch   stopwatch
+	tilings map[problem]tiling
+
+	// These two are for tests.
+	route  string  // of the latest product
+	forced *tiling // replaces the cheapest tiling
 }
 
 func open(opt Options) (accel.Backend, error) {
@@ -45,14 +52,19 @@ func open(opt Options) (accel.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &backend{turn: make(chan struct{}, 1), device: device, buffers: map[*buffer]bool{}, blas: sync.OnceValue(device.BLAS)}
+	b := &backend{lane: &lane{stream: device.Own}, card: &card{
+		turn: make(chan struct{}, 1), device: device, hopper: device.Capability == hopperCapability && !opt.Portable,
+		kernels: map[string]driver.Kernel{}, blas: sync.OnceValue(device.BLAS),
+		buffers: map[*buffer]bool{}, lanes: map[*lane]bool{}, tilings: map[problem]tiling{},
+	}}
+	b.home = b.lane
 	if opt.NoCuBLAS {
 		b.blas = func() *driver.BLAS { return nil }
 	}
 	if device.Capability < oldestCapability {
 		err = fmt.Errorf("%s is sm_%d, and lowp needs sm_%d or later", device.Name, device.Capability, oldestCapability)
 	} else {
-		err = b.do(context.Background(), func(c *call) { c.start(opt) })
+		err = b.do(context.Background(), (*call).start)
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
@@ -61,17 +73,12 @@ func open(opt Options) (accel.Backend, error) {
 }
 
 // start makes what lives as long as the back end.
-func (c *call) start(opt Options) {
-	c.portable = try(c, func() (*driver.Module, error) { return c.device.Load(portablePTX) })
-	if c.device.Capability == hopperCapability && !opt.Portable {
-		c.hopper = try(c, func() (*driver.Module, error) { return c.device.Load(hopperPTX) })
-	}
+func (c *call) start() {
 	for i := range c.stages {
 		c.stages[i] = stage{c.pin(stageBytes), try(c, c.device.NewEvent)}
 	}
 	c.watch.start, c.watch.end = try(c, c.device.NewEvent), try(c, c.device.NewEvent)
-	c.gate = gate{card: c.alloc(8).at, host: c.pin(8)}
-	clear(c.gate.host.Bytes)
+	c.startLane()
 	c.uploadTables()
 }
 
@@ -80,17 +87,25 @@ func (b *backend) Name() string { return name }
 func (b *backend) Device() string { return b.device.Name }
 
 func (b *backend) Close() error {
+	if b.queues {
+		return b.closeQueue()
+	}
 	b.turn <- struct{}{}
 	defer func() { <-b.turn }()
 	if b.closed {
 		return nil
 	}
 	b.closed = true
-	err := b.device.Do(func() (err error) {
-		for buf := range b.buffers {
-			err = errors.Join(err, b.device.Free(buf.at))
+	err := b.device.Do(b.stream, func() (err error) {
+		c := call{backend: b}
+		for l := range b.lanes {
+			l.forget()
+			c.freeScratch(l)
 		}
-		return err
+		for buf := range b.buffers {
+			c.fail(b.device.Free(buf.at))
+		}
+		return c.err
 	})
 	return errors.Join(err, b.device.Close())
 }

@@ -7,7 +7,6 @@ import "C"
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -22,12 +21,12 @@ type call struct {
 	*backend
 	ctx       context.Context
 	err       error
-	borrowed  []driver.Address
+	borrowed  []block
 	downloads []func() // of the results that belong in host memory
 	detached  bool     // the work may outlast the call
 }
 
-// do waits for its turn on the card, lets f queue work, and waits for that work.
+// do waits for its turn on the card, lets f queue work and, unless b is a [Queue], waits for that work.
 func (b *backend) do(ctx context.Context, f func(*call)) error {
 	if ctx == nil {
 		return fmt.Errorf("%s: %w: the context is nil", name, lowp.ErrOption)
@@ -38,11 +37,11 @@ func (b *backend) do(ctx context.Context, f func(*call)) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if b.closed {
+	if b.closed || b.retired {
 		return fmt.Errorf("%s: %w: it has been closed", name, accel.ErrUnavailable)
 	}
-	c := &call{backend: b, ctx: ctx, err: ctx.Err()}
-	err := b.device.Do(func() error {
+	c := &call{backend: b, ctx: ctx, err: ctx.Err(), detached: b.queues}
+	err := b.device.Do(b.stream, func() error {
 		f(c)
 		for _, download := range c.downloads {
 			download()
@@ -75,65 +74,25 @@ func try[T any](c *call, step func() (T, error)) (result T) {
 // fail keeps err, unless there is an earlier one.
 func (c *call) fail(err error) { c.do(func() error { return err }) }
 
-// wait returns when the card is idle, even after an error: the card may still be using the staging memory.
+// wait returns when the stream is idle, even after an error: the card may still be using the staging memory.
 func (c *call) wait() {
 	c.fail(c.watch.mark())
-	c.fail(c.device.Wait())
+	c.fail(c.stream.Wait())
+	c.fail(c.takeFault())
+	if c.spareBytes > keptScratch {
+		c.freeScratch(c.lane)
+	}
 }
 
 // launch queues a kernel.
-func launch[P any](c *call, m *driver.Module, l driver.Launch, params P) {
-	c.do(func() error { c.watch.queued = true; return driver.Run(m, l, &params) })
+func launch[P any](c *call, m module, l driver.Launch, params P) {
+	kernel := c.kernel(m, l)
+	c.do(func() error { c.watch.queued = true; return driver.Run(kernel, l, &params) })
 }
 
 func (c *call) pin(size int) driver.Pinned {
 	return try(c, func() (driver.Pinned, error) { return c.device.Pin(size) })
 }
-
-// borrow returns scratch memory that lasts until the call ends.
-func (c *call) borrow(size int) driver.Address {
-	c.do(func() error {
-		at, err := c.device.Borrow(max(size, 1))
-		if err != nil {
-			return fmt.Errorf("%d bytes of scratch: %w", size, err)
-		}
-		c.borrowed = append(c.borrowed, at)
-		return nil
-	})
-	if c.err != nil {
-		return 0
-	}
-	return c.borrowed[len(c.borrowed)-1]
-}
-
-// returnScratch gives back all but the first keep pieces of scratch.
-func (c *call) returnScratch(keep int) {
-	c.fail(c.watch.mark())
-	for _, at := range c.borrowed[keep:] {
-		c.fail(c.device.Return(at))
-	}
-	c.borrowed = c.borrowed[:keep]
-}
-
-// gate is the host's side of Gate in params.h.
-type gate struct {
-	card   driver.Address
-	host   driver.Pinned
-	serial uint64
-}
-
-func (g *gate) params() C.Gate {
-	return C.Gate{card: C.uint64_t(g.card), host: C.uint64_t(g.host.At), serial: C.uint64_t(g.serial)}
-}
-
-// refused reports whether a kernel has closed the gate since it was opened. Only an idle card gives a final no.
-func (g *gate) refused() bool { return binary.NativeEndian.Uint64(g.host.Bytes) == g.serial }
-
-// refuse closes the gate from the host.
-func (g *gate) refuse() { binary.NativeEndian.PutUint64(g.host.Bytes, g.serial) }
-
-// open starts an attempt.
-func (g *gate) open() { g.serial++ }
 
 func flag[T C.int32_t | C.uint8_t](set bool) T {
 	if set {

@@ -10,11 +10,15 @@ import (
 	"context"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/cvt"
 )
 
 func (b *backend) Convert(ctx context.Context, dst, src lowp.Matrix, mode lowp.Mode, opt cvt.Options) error {
 	if err := cvt.CheckMatrix(dst, src, mode, opt); err != nil {
+		return err
+	}
+	if err := b.admit(accel.Request{Op: accel.OpConvert, Dst: accel.EncodingOf(dst), A: accel.EncodingOf(src), Mode: mode}); err != nil {
 		return err
 	}
 	var counts [4]int64 // in the order of the flags' bits
@@ -31,7 +35,7 @@ func (b *backend) Convert(ctx context.Context, dst, src lowp.Matrix, mode lowp.M
 		if n, r := opt.Noise, &sink.rounder; n != nil {
 			r.noise, r.noise_width, r.cut = C.uint64_t(c.input(lowp.MatrixOf(1, len(n.Bits), n.Bits)).At), C.int32_t(cmp.Or(n.Width, 32)), C.int32_t(n.Cut)
 		}
-		launch(c, c.portable, l, C.ConvertParams{sink: sink, src: c.view(from)})
+		launch(c, portable, l, C.ConvertParams{sink: sink, src: c.view(from)})
 	})
 	if err == nil && opt.Counts != nil {
 		*opt.Counts = cvt.Counts{Inexact: counts[0], Overflow: counts[1], Underflow: counts[2], NaN: counts[3]}
@@ -45,12 +49,12 @@ func (c *call) convert(dst, src matrix, mode lowp.Mode) {
 		dst, src = dst.flat(), src.flat()
 	}
 	if whole := dst.cols / mxBlock * mxBlock; whole > 0 && !dst.empty() && dst.aligned() && src.aligned() && vectorizes(dst.typ, src.typ, mode) {
-		params, l := c.vector("convert", dst.columns(0, whole), src.columns(0, whole), matrix{}, mode)
-		launch(c, c.portable, l, params)
+		params, l := c.vector("convert", dst.columns(0, whole), src.columns(0, whole), operand{}, mode)
+		launch(c, portable, l, params)
 		dst, src = dst.columns(whole, dst.cols), src.columns(whole, src.cols)
 	}
 	if !dst.empty() {
 		sink, l := c.sink("convert", dst, src.typ, mode)
-		launch(c, c.portable, l, C.ConvertParams{sink: sink, src: c.view(src)})
+		launch(c, portable, l, C.ConvertParams{sink: sink, src: c.view(src)})
 	}
 }

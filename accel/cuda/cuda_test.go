@@ -75,17 +75,75 @@ func TestSupports(t *testing.T) {
 		{Op: accel.OpConvert}: true, {Op: accel.OpDequantize}: true, mul(nil): true, {Op: accel.OpMul}: false, {}: false,
 		mul(gemm.Fastest): true,
 		mul(gemm.Exact):   false,
-		mul(must(gemm.ParseAccumulation("h100"))):           false,
-		quantize(mx.FP8, mx.Block{Rows: 128, Cols: 128}):    true,
-		quantize(mx.FP8, mx.Block{Rows: 1, Cols: mx.Whole}): false,
+		mul(must(gemm.ParseAccumulation("h100"))):                                     false,
+		quantize(mx.FP8, mx.Block{Rows: 128, Cols: 128}):                              true,
+		quantize(mx.FP8, mx.Block{Rows: 1, Cols: mx.Whole}):                           true,
+		{Op: accel.OpConvert, Dst: accel.Encoding{Type: lowp.E3M4}}:                   false,
+		{Op: accel.OpDequantize, A: accel.Encoding{Type: lowp.I4x2, Scale: lowp.F32}}: false,
+		{Op: accel.OpConvert, Mode: lowp.Mode{Quirks: lowp.NaNTopBit}}:                false,
+		mul(gemm.Int32): false,
+		{Op: accel.OpMul, A: accel.Encoding{Type: lowp.F32}, B: accel.Encoding{Type: lowp.F32}, Epilogue: gemm.ColumnFirst}: false,
+		{Op: accel.OpQuantize, Dst: accel.Encoding{Type: lowp.I8, Scale: lowp.F32}}:                                         false,
 	}
 	for _, f := range mx.Formats() {
-		supported[quantize(f, f.Block())] = f.Scale() == lowp.E8M0
+		supported[quantize(f, f.Block())] = true
 	}
 	for r, want := range supported {
 		if err := b.Supports(r); (err == nil) != want {
 			t.Errorf("%+v gives %v", r, err)
 		}
+	}
+}
+
+// TestQueues runs the suite on calls that do not wait, in the back end's stream and in CUDA's default one.
+func TestQueues(t *testing.T) {
+	for name, opt := range map[string]cuda.QueueOptions{"Own": {}, "Default": {Stream: new(uintptr)}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			q := must(cuda.NewQueue(open(t, cuda.Options{}), opt))
+			t.Cleanup(func() { must(0, q.Close()) })
+			acceltest.Run(t, q, acceltest.Options{})
+		})
+	}
+}
+
+// TestChain queues layers that feed each other through lent memory, and a fault that only the card can see.
+func TestChain(t *testing.T) {
+	const m, n, layers = 5, 256, 50
+	ctx, b := t.Context(), open(t, cuda.Options{})
+	q, opt := must(cuda.NewQueue(b, cuda.QueueOptions{Stream: new(uintptr)})), gemm.Options{TransB: true}
+	rotation, x := make([]float32, n*n), make([]float32, m*n)
+	for i := range n {
+		rotation[i*n+(i+1)%n] = 1
+	}
+	for i := range x {
+		x[i] = float32(i % 251)
+	}
+	w := must(accel.Prepare(ctx, b, must(mx.Quantize(lowp.MatrixOf(n, n, rotation), mx.FP4, mx.Options{})), opt))
+	owned := must(b.Alloc(lowp.BF16, 2*m, n))
+	lent := lowp.MatrixOn(cuda.Memory(cuda.Address(owned), 2*2*m*n), lowp.BF16, 2*m, n)
+	from, to := lent.Sub(0, 0, m, n), lent.Sub(m, 0, m, n)
+	must(0, q.Convert(ctx, from, lowp.MatrixOf(m, n, x), lowp.Mode{}, cvt.Options{}))
+	for range layers {
+		must(0, q.Mul(ctx, to, from, w, opt))
+		from, to = to, from
+	}
+	must(0, errors.Join(q.Wait(ctx), b.Release(lent)))
+	got := must(accel.Download(ctx, b, owned))
+	for i := range x {
+		if v, want := must(got.At(i/n, i%n)), x[i/n*n+(i+layers)%n]; v != float64(want) {
+			t.Fatalf("element %d is %v, want %v", i, v, want)
+		}
+	}
+
+	bad := gemm.Groups{Ends: must(accel.Upload(ctx, b, lowp.MatrixOf(1, 1, []int32{m + 1})))}
+	err := errors.Join(q.(accel.Grouper).MulGrouped(ctx, to, from, []lowp.Operand{w}, bad, opt), q.Wait(ctx))
+	if again := q.Wait(ctx); !errors.Is(err, lowp.ErrShape) || again != nil {
+		t.Errorf("bad groups give %v, and then %v", err, again)
+	}
+	must(0, errors.Join(q.Close(), q.Close(), accel.Release(b, w)))
+	if closed, freed := q.Wait(ctx), b.Mul(ctx, to, from, w, opt); !errors.Is(closed, accel.ErrUnavailable) || !errors.Is(freed, accel.ErrReleased) {
+		t.Errorf("a closed queue gives %v, and released weights %v", closed, freed)
 	}
 }
 

@@ -70,7 +70,7 @@ func (c *call) normalize(s sum, targetA, targetB C.int32_t) (a, b normalized) {
 	}
 	b, a = add(s.b, targetB), add(s.a, targetA) // B's is never the lesser work, so it starts first
 	if l.Layers > 0 {
-		launch(c, c.hopper, l, params)
+		launch(c, hopper, l, params)
 	}
 	return a, b
 }
@@ -96,7 +96,7 @@ func (c *call) wgmma(kernel string, s sum, a, b normalized, out output) matrix {
 	for _, t := range tilings {
 		l.Maps = append(l.Maps, try(c, t.Map))
 	}
-	launch(c, c.hopper, l, C.WgmmaParams{
+	launch(c, hopper, l, C.WgmmaParams{
 		out: c.outputParams(out), gate: c.gate.params(),
 		row_factors: C.uint64_t(a.factors), col_factors: C.uint64_t(b.factors), multipliers: C.uint64_t(a.multipliers.At),
 		m: C.int32_t(s.m), n: C.int32_t(s.n), steps: C.int32_t(steps), band: C.int32_t(band(s, !a.multipliers.absent())), late: b.late,

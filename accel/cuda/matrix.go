@@ -22,6 +22,7 @@ type matrix struct {
 	driver.Rows
 	typ        lowp.Type
 	rows, cols int
+	sharesByte bool // each packed row ends in a byte whose other half is someone else's
 }
 
 func (m matrix) absent() bool { return m.typ == 0 }
@@ -47,10 +48,18 @@ func (m matrix) columns(lo, hi int) matrix {
 	return m
 }
 
+// band returns the rows from lo up to hi.
+func (m matrix) band(lo, hi int) matrix {
+	if !m.absent() {
+		m.At, m.rows = m.At+driver.Address(lo*m.Pitch), hi-lo
+	}
+	return m
+}
+
 // scratch returns a matrix with aligned rows that lasts until the call ends.
 func (c *call) scratch(t lowp.Type, rows, cols int) matrix {
 	pitch := parallel.RoundUp(t.RowBytes(cols), alignment)
-	return matrix{driver.Rows{At: c.borrow(rows * pitch), Pitch: pitch}, t, rows, cols}
+	return matrix{Rows: driver.Rows{At: c.borrow(rows * pitch), Pitch: pitch}, typ: t, rows: rows, cols: cols}
 }
 
 // zero clears scratch.
@@ -61,7 +70,8 @@ type operand struct {
 	matrix
 	scales               matrix // absent if it is plain
 	blockRows, blockCols int
-	transposed           bool // as a factor of a product: its rows run across K
+	transposed           bool   // as a factor of a product: its rows run across K
+	packed               packed // if it has a packing, the matrices above say only what their types and shapes were
 }
 
 // mxBlock is the length of a block of the OCP formats.
@@ -70,11 +80,14 @@ const mxBlock = 32
 // streams reports whether the vector kernels can read x: aligned rows of whole
 // MX blocks, with E8M0 scales or with none.
 func (x operand) streams() bool {
-	return x.aligned() && x.cols%mxBlock == 0 &&
+	return x.natural() && x.aligned() && x.cols%mxBlock == 0 &&
 		(x.scales.absent() || x.scales.typ == lowp.E8M0 && x.blockRows == 1 && x.blockCols == mxBlock)
 }
 
 func (c *call) operandParams(x operand) C.Operand {
+	if !x.natural() {
+		return x.packed.operand(x.rows, x.cols)
+	}
 	p := C.Operand{
 		codes: c.view(x.matrix), scales: c.view(x.scales),
 		rows: C.int32_t(x.rows), cols: C.int32_t(x.cols), block_rows: C.int32_t(x.blockRows), block_cols: C.int32_t(x.blockCols),

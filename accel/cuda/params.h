@@ -30,10 +30,21 @@ typedef struct {
   int32_t storage, bits;
 } View;
 
+// Packing is an order of weights that the narrow kernels read; see packed.cuh. NATURAL is a matrix as users see it.
+enum Packing { NATURAL, PACKED_MXFP4, PACKED_NVFP4, PACKED_MXFP8, PACKED_FP8 };
+
+// Packed weights come in slabs of SLAB_ROWS rows by STEP elements. A step is also the depth of a stage in the ring.
+enum { SLAB_ROWS = 64, STEP = 128, PLANE_BYTES = SLAB_ROWS * 64 };
+#define SLAB_PLANES(packing) ((packing) >= PACKED_MXFP8 ? 2 : 1)
+#define SLAB_WORDS(packing) ((packing) == PACKED_NVFP4 || (packing) == PACKED_FP8 ? 2 : 1)  // of scales, for each row
+#define SLAB_BYTES(packing) (SLAB_PLANES(packing) * PLANE_BYTES + SLAB_WORDS(packing) * SLAB_ROWS * 4)
+
 // Operand is a plain or block-scaled matrix. A plain one has no scale data.
 typedef struct {
   View codes, scales;
   int32_t rows, cols, block_rows, block_cols;
+  // Packed weights have their scales among their codes, each multiplied by 2^bias.
+  int32_t packing, bias;
 } Operand;
 
 // Output is where a matrix kernel puts alpha * sum + bias, as F32, BF16 or F16.
@@ -79,7 +90,11 @@ typedef struct {
 typedef struct {
   Operand src;
   View dst;
-  uint32_t min_scale, max_scale;  // the scale codes under which every element fits BF16
+  // If there are rests, dst takes only the power of two of each scale, and the remaining factor goes here, in a row
+  // for each STEP columns.
+  View rests;
+  float min_scale, max_scale;  // the magnitudes under which every element fits BF16
+  int32_t row_shift, col_shift;  // the logarithms of a block's sides
 } WidenJob;
 
 enum { WIDEN_THREADS = 256, WIDEN_SPAN = 2048 };  // a warp decodes WIDEN_SPAN elements of one row
@@ -88,6 +103,75 @@ typedef struct {
   WidenJob jobs[2];
   Gate gate;
 } WidenParams;
+
+typedef struct {
+  View src, dst;
+  int32_t rows, cols;
+} SplitParams;
+
+typedef struct {
+  Operand src, dst;
+  // May be null. Of the blocks that hold a number other than zero, it gets the largest exponent field of a scale, and
+  // 255 less the smallest.
+  DEVICE(uint32_t) survey;
+  Gate gate;
+  int32_t transposed;
+} RepackParams;
+
+// Groups cuts the rows of a product as gemm.Groups does. A plain product has a count of zero.
+typedef struct {
+  DEVICE(const uint8_t) list;  // may be null
+  DEVICE(uint32_t) fault;      // is set if the list is not valid
+  int64_t entry_pitch;
+  int32_t count, entry_bytes, ends, align, stride;
+} Groups;
+
+// Weights is the B of one group.
+typedef struct {
+  Operand source;  // the values
+  DEVICE(const uint8_t) slabs;
+  // The kernel multiplies decoded codes by 2^boost and then by their stored scales, and its sums by 2^fold.
+  int32_t boost, fold;
+  int32_t transposed;  // the source is K x N
+  float alpha;         // with the global scales
+} Weights;
+
+// Epilogue is what follows the sums. D and C have aligned rows of a multiple of 8 elements; they and the two rows of
+// values are F32, BF16 or F16. Whatever is absent has no data.
+typedef struct {
+  View d, c, col_scale, bias;  // the last two have a row for each group, or a stride of zero
+  View row_scales[2];          // F32, a row for each of D's or a stride of zero
+  float beta;
+  int32_t plain;  // only d counts
+} Epilogue;
+
+enum { WARP_FLAGS = 8, LAYER_THREADS = 384, LAYER_SHARED = 227 * 1024 };  // for a block
+
+// LayerParams serves the narrow and the direct kernels.
+typedef struct {
+  int32_t m, n, steps, stages, band, cluster;
+  int32_t share;   // the last waves of tiles are cut along K, so that all blocks have the same work
+  int32_t once;    // the weights are read only once
+  int32_t repacked;  // the weights may not have been written yet
+  int32_t halves;  // 1 if each row of A has become two rows, whose sums are to be added
+  int32_t patches;    // of a warp: one, or one for every 64 columns of a tile
+  int32_t tile_rows;  // of A that are loaded, which are fewer than the kernel's if A is short
+  int32_t shifts[2][2];  // for A and B, the logarithms of the rows and the steps in a block
+  int32_t steady[2];     // and whether a block covers K
+  Groups groups;
+  DEVICE(const Weights) table;  // for each group
+  DEVICE(const uint8_t) maps;   // the tensor map of each group's weights
+  DEVICE(float) partials;
+  DEVICE(uint32_t) flags;  // zero between kernels
+  DEVICE(const float) one;
+  Weights weights;  // of a plain product
+  Epilogue out;
+  Operand a;
+  View rests;  // see WidenJob
+  Gate gate;
+} LayerParams;
+
+enum { PATCH_BYTES = 16 * 128, FACTOR_WARPS = 3, FACTOR_STEPS = 4, LINE_PADDING = 8 };  // see direct.cuh
 
 enum { PACK_TILE = 64 };
 
@@ -145,6 +229,7 @@ typedef struct {
   Rounder rounder;
   DEVICE(unsigned long long) counts;  // one for each flag; may be null
   int64_t rows, cols;
+  int32_t shares_byte;  // a packed row ends in the low half of a byte whose high half must be kept
 } Sink;
 
 enum { ELEMENT_THREADS = 256 };
@@ -168,7 +253,10 @@ typedef struct {
 } Narrow;
 
 typedef struct {
-  View dst, src, scales;  // the scales, if there are any, are E8M0 for every 32 elements
+  View dst, src, scales;
+  int32_t row_shift, col_shift;  // the logarithms of a block's sides
+  float global;                  // multiplies or divides each scale, unless the scales are E8M0 for every 32 elements
+  int32_t divides;
   Narrow narrow;
   uint32_t nan[2];  // the result of a NaN, by its sign
   uint32_t rows, spans;
@@ -183,17 +271,34 @@ typedef struct {
   uint32_t first_nan;  // the least u that is given the NaN scale
 } Rule;
 
+// Ratio picks a float32 or an E4M3 scale, which is the largest magnitude over that of an element.
+typedef struct {
+  DEVICE(uint32_t) fault;  // is set by a NaN or an infinity
+  float largest;           // element
+  float global;            // of E4M3 scales
+  float fixed;             // unless it is zero, the scale of every block
+} Ratio;
+
 typedef struct {
   VectorParams vector;
   Rule rule;
+  Ratio ratio;
+  int32_t integers;  // the elements are MXINT8's
 } VectorQuantizeParams;
 
 typedef struct {
   Sink sink;
   View src, scales;
   Rule rule;
+  Ratio ratio;
   int32_t block_rows, block_cols, shift;  // elements are multiplied by 2^shift before rounding
 } QuantizeParams;
+
+typedef struct {
+  View src;
+  DEVICE(uint32_t) largest;  // the bits of a float32
+  int64_t rows, cols;
+} LargestParams;
 
 typedef struct {
   Sink sink;

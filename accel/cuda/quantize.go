@@ -12,7 +12,9 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/accel/cuda/internal/driver"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -24,14 +26,68 @@ func (b *backend) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix,
 	if err := b.admit(request, src); err != nil {
 		return err
 	}
-	if opt != (mx.Options{Rule: opt.Rule, Block: opt.Block, Amax: opt.Amax, Seed: opt.Seed, Offset: opt.Offset, Workers: opt.Workers}) {
-		return &accel.UnsupportedError{Backend: name, Request: request, Reason: "it quantises by a rule alone, with no recipe, search or other rounding"}
+	if opt != (mx.Options{Rule: opt.Rule, Block: opt.Block, Amax: opt.Amax, GlobalScale: opt.GlobalScale, Seed: opt.Seed, Offset: opt.Offset, Workers: opt.Workers}) {
+		return &accel.UnsupportedError{Backend: name, Request: request, Reason: "it quantises by the default recipe, with no search or other rounding"}
 	}
-	err := b.do(ctx, func(c *call) { c.quantize(c.scaled(*dst, c.output), c.input(src), opt.Rule) })
-	if err == nil {
-		err = dst.BeginWrite(1, false) // there is no global scale
+	return b.do(ctx, func(c *call) {
+		// A source that is not wide becomes float32 first. Rounding to odd on the way changes no MX result.
+		from, first := c.input(src), lowp.Mode{}
+		if dst.Scales().Type() == lowp.E8M0 {
+			first.Rounding = lowp.ToOdd
+		}
+		if !wide(from.typ) {
+			singles := c.scratch(lowp.F32, from.rows, from.cols)
+			c.convert(singles, from, first)
+			from = singles
+		}
+		ratio, global := c.ratio(*dst, from, opt)
+		c.do(func() error { return dst.BeginWrite(global, false) })
+		c.quantize(c.scaled(*dst, c.output), from, opt.Rule, ratio)
+	})
+}
+
+// ratio says how to choose scales that are not E8M0, and returns the global scale. If a
+// scale is for the whole tensor and opt does not give it, this waits for a pass over src.
+func (c *call) ratio(dst mx.Matrix, src matrix, opt mx.Options) (_ C.Ratio, global float32) {
+	if dst.Scales().Type() == lowp.E8M0 {
+		return C.Ratio{}, 1
 	}
-	return err
+	f := format.Of(dst.Codes().Type())
+	r := C.Ratio{fault: c.faultAt(badValue), largest: C.float(f.Float64(f.Max)), global: 1}
+	perTensor := dst.Scales().Type() == lowp.F32 && dst.Block() == mx.Block{Rows: mx.Whole, Cols: mx.Whole}
+	if !perTensor && dst.Format() != mx.NVFP4 {
+		return r, 1
+	}
+	if opt.Amax == 0 && opt.GlobalScale == 0 {
+		opt.Amax = c.largest(src)
+	}
+	// Package mx works the scale out, for one element that stands for the tensor.
+	opt.Block = dst.Block()
+	model := try(c, func() (mx.Matrix, error) { return mx.Quantize(lowp.MatrixOf(1, 1, []float32{0}), dst.Format(), opt) })
+	global, _ = model.Global()
+	if r.global = C.float(global); perTensor {
+		r.fixed = C.float(try(c, func() (float64, error) { return model.Scales().At(0, 0) }))
+	}
+	return r, global
+}
+
+// largest returns the largest magnitude of a wide matrix, and fails if that is not finite.
+func (c *call) largest(m matrix) float32 {
+	if m.empty() {
+		return 0
+	}
+	if m.dense() {
+		m = m.flat()
+	}
+	card, host := c.scratch(lowp.F32, 1, 1), []float32{0}
+	c.zero(card)
+	blocks := min(parallel.Parts(m.rows*parallel.Parts(m.cols, 16), C.ELEMENT_THREADS), blocksPerMultiprocessor*c.device.Multiprocessors)
+	launch(c, portable, driver.Launch{Kernel: "largest_" + storageNames[storage(m.typ)], Blocks: blocks, Threads: C.ELEMENT_THREADS},
+		C.LargestParams{src: c.view(m), largest: C.uint64_t(card.At), rows: C.int64_t(m.rows), cols: C.int64_t(m.cols)})
+	if c.download(lowp.MatrixOf(1, 1, host), card.Rows); !(host[0] <= math.MaxFloat32) {
+		c.fail(faults[badValue])
+	}
+	return host[0]
 }
 
 // scaled brings m's codes and scales to the card, as inputs or as outputs.
@@ -43,24 +99,46 @@ func (c *call) scaled(m mx.Matrix, place func(lowp.Matrix) matrix) operand {
 // int8Fraction is the number of fraction bits in an MXINT8 element.
 const int8Fraction = 6
 
-func (c *call) quantize(dst operand, src matrix, rule mx.Rule) {
+// ratioKernel returns the family of vector kernels that quantises to x under scales that are not E8M0, if there is one.
+func ratioKernel(x operand, fixed bool) string {
+	const maxRun, minRegion, maxRegion = 512, 512, 1 << 22
+	size := min(x.blockRows, x.rows) * min(x.blockCols, x.cols)
+	switch {
+	case !x.aligned() || x.cols%mxBlock != 0 || !x.blocksOf(16) || x.typ == lowp.E2M1:
+		return ""
+	case fixed || x.blockRows == 1 && x.blockCols <= maxRun && x.blockCols < x.cols:
+		return "ratio"
+	case x.scales.typ == lowp.F32 && size >= minRegion && size <= maxRegion:
+		return "region"
+	}
+	return ""
+}
+
+// quantize takes a wide src. The ratio is zero for E8M0 scales.
+func (c *call) quantize(dst operand, src matrix, rule mx.Rule, ratio C.Ratio) {
 	if dst.empty() {
 		return
 	}
-	if !wide(src.typ) { // rounding to odd on the way changes no result
-		singles := c.scratch(lowp.F32, src.rows, src.cols)
-		c.convert(singles, src, lowp.Mode{Rounding: lowp.ToOdd})
-		src = singles
+	mode, family := lowp.Mode{Saturate: true}, ""
+	if dst.scales.typ != lowp.E8M0 {
+		family = ratioKernel(dst, ratio.fixed != 0)
+	} else if dst.streams() {
+		family = "quantize"
 	}
-	mode := lowp.Mode{Saturate: true}
-	if dst.streams() && src.aligned() && dst.typ != lowp.I8 {
-		params, l := c.vector("quantize", dst.matrix, src, dst.scales, mode)
-		launch(c, c.portable, l, C.VectorQuantizeParams{vector: params, rule: scaleRule(dst.typ, rule)})
+	if family != "" && src.aligned() {
+		params, l := c.vector(family, dst.matrix, src, dst, mode)
+		if family == "region" {
+			const perThread = 64
+			params.rows, params.cols, params.dst, params.src = C.uint32_t(dst.rows), C.int64_t(dst.cols), c.view(dst.matrix), c.view(src)
+			size := min(dst.blockRows, dst.rows) * min(dst.blockCols, dst.cols)
+			l.Blocks, l.Threads = dst.scales.rows*dst.scales.cols, min(parallel.RoundUp(parallel.Parts(size, perThread), 32), C.ELEMENT_THREADS)
+		}
+		launch(c, portable, l, C.VectorQuantizeParams{vector: params, rule: scaleRule(dst.typ, rule), ratio: ratio, integers: flag[C.int32_t](dst.typ == lowp.I8)})
 		return
 	}
 	sink, l := c.sink("quantize", dst.matrix, src.typ, mode)
 	params := C.QuantizeParams{
-		sink: sink, src: c.view(src), scales: c.view(dst.scales), rule: scaleRule(dst.typ, rule),
+		sink: sink, src: c.view(src), scales: c.view(dst.scales), rule: scaleRule(dst.typ, rule), ratio: ratio,
 		block_rows: C.int32_t(dst.blockRows), block_cols: C.int32_t(dst.blockCols),
 	}
 	if dst.typ == lowp.I8 {
@@ -68,8 +146,8 @@ func (c *call) quantize(dst operand, src matrix, rule mx.Rule) {
 	}
 	first := l
 	first.Kernel = "find_scales"
-	launch(c, c.portable, first, params)
-	launch(c, c.portable, l, params)
+	launch(c, portable, first, params)
+	launch(c, portable, l, params)
 }
 
 // scaleRule writes a rule as integer arithmetic on the float32 bits of a block's largest magnitude.
@@ -111,12 +189,18 @@ func (b *backend) Dequantize(ctx context.Context, dst lowp.Matrix, src mx.Matrix
 func (c *call) dequantize(dst matrix, src operand, global float32, divides bool, mode lowp.Mode) {
 	switch {
 	case dst.empty():
-	case global == 1 && src.streams() && dst.aligned() && wide(dst.typ) && vectorizes(dst.typ, src.typ, mode):
-		params, l := c.vector("convert", dst, src.matrix, src.scales, mode)
+	case src.aligned() && src.cols%mxBlock == 0 && src.blocksOf(8) && (src.scales.typ == lowp.F32 || src.scales.typ.Bits() == 8) &&
+		dst.aligned() && wide(dst.typ) && vectorizes(dst.typ, src.typ, mode):
+		family := "dequantize"
+		if global == 1 && src.streams() {
+			family = "convert"
+		}
+		params, l := c.vector(family, dst, src.matrix, src, mode)
+		params.global, params.divides = C.float(global), flag[C.int32_t](divides)
 		params.src.table, params.nan[1] = c.operandParams(src).codes.table, params.nan[0]
-		launch(c, c.portable, l, params)
+		launch(c, portable, l, params)
 	default:
 		sink, l := c.sink("dequantize", dst, 0, mode)
-		launch(c, c.portable, l, C.DequantizeParams{sink: sink, src: c.operandParams(src), global: C.float(global), divides: flag[C.int32_t](divides)})
+		launch(c, portable, l, C.DequantizeParams{sink: sink, src: c.operandParams(src), global: C.float(global), divides: flag[C.int32_t](divides)})
 	}
 }

@@ -55,11 +55,13 @@ func kind(f *format.Format) C.int32_t {
 	return C.IEEE
 }
 
+// blocksPerMultiprocessor limits the grid of a kernel whose threads loop.
+const blocksPerMultiprocessor = 32
+
 // sink returns dst as a general kernel's output, and that kernel's launch.
 func (c *call) sink(kernel string, dst matrix, from lowp.Type, mode lowp.Mode) (C.Sink, driver.Launch) {
-	const blocksPerMultiprocessor = 32
 	blocks := min(parallel.Parts(dst.rows*parallel.Parts(dst.cols, 2), C.ELEMENT_THREADS), blocksPerMultiprocessor*c.device.Multiprocessors)
-	return C.Sink{dst: c.view(dst), rounder: rounder(dst.typ, from, mode), rows: C.int64_t(dst.rows), cols: C.int64_t(dst.cols)},
+	return C.Sink{dst: c.view(dst), rounder: rounder(dst.typ, from, mode), rows: C.int64_t(dst.rows), cols: C.int64_t(dst.cols), shares_byte: flag[C.int32_t](dst.sharesByte)},
 		driver.Launch{Kernel: kernel, Blocks: blocks, Threads: C.ELEMENT_THREADS}
 }
 
@@ -89,15 +91,22 @@ func narrow(to lowp.Type, mode lowp.Mode) C.Narrow {
 	return n
 }
 
+var storageNames = [...]string{C.NIBBLE: "nibble", C.BYTE: "byte", C.F16: "f16", C.BF16: "bf16", C.F32: "f32"}
+
 // vector returns the arguments and the launch of a vector kernel, for matrices
-// that are aligned and whose rows hold whole MX blocks.
-func (c *call) vector(family string, dst, src, scales matrix, mode lowp.Mode) (C.VectorParams, driver.Launch) {
-	if dst.dense() && src.dense() && scales.dense() {
+// that are aligned and whose rows hold a multiple of 32 elements. Only the scales and the blocks of scaled count.
+func (c *call) vector(family string, dst, src matrix, scaled operand, mode lowp.Mode) (C.VectorParams, driver.Launch) {
+	rowShift, _ := shift(scaled.blockRows, dst.rows)
+	colShift, _ := shift(scaled.blockCols, dst.cols+1)
+	scales := scaled.scales
+	if dst.dense() && src.dense() && (scales.absent() || scales.dense() && scaled.blockRows == 1 && dst.cols%(1<<colShift) == 0 && scaled.blockCols == 1<<colShift) {
 		dst, src = dst.flat(), src.flat()
+	} else {
+		colShift, _ = shift(scaled.blockCols, dst.cols)
 	}
 	spans := parallel.Parts(dst.cols, C.SPAN)
 	p := C.VectorParams{
-		dst: c.view(dst), src: c.view(src), scales: c.view(scales), narrow: narrow(dst.typ, mode),
+		dst: c.view(dst), src: c.view(src), scales: c.view(scales), row_shift: rowShift, col_shift: colShift, narrow: narrow(dst.typ, mode),
 		rows: C.uint32_t(dst.rows), spans: C.uint32_t(spans), cols: C.int64_t(dst.cols),
 	}
 	cpu := round.New(dst.typ, src.typ, mode)
@@ -105,6 +114,5 @@ func (c *call) vector(family string, dst, src, scales matrix, mode lowp.Mode) (C
 		code, _ := cpu.Round(format.Number{Class: format.NaN, Neg: sign == 1}, 0)
 		p.nan[sign] = C.uint32_t(code)
 	}
-	source := [...]string{C.NIBBLE: "nibble", C.BYTE: "byte", C.F16: "f16", C.BF16: "bf16", C.F32: "f32"}[p.src.storage]
-	return p, driver.Launch{Kernel: family + "_" + source, Blocks: parallel.Parts(dst.rows*spans, C.ELEMENT_THREADS/32), Threads: C.ELEMENT_THREADS}
+	return p, driver.Launch{Kernel: family + "_" + storageNames[p.src.storage], Blocks: parallel.Parts(dst.rows*spans, C.ELEMENT_THREADS/32), Threads: C.ELEMENT_THREADS}
 }

@@ -48,7 +48,7 @@ func TestRoutes(t *testing.T) {
 		t.Skip(err)
 	}
 	defer func() { _ = b.Close() }()
-	if b.(*backend).hopper == nil {
+	if !b.(*backend).hopper {
 		t.Skip("the card is not a Hopper")
 	}
 	fp8, fp4 := func(low int) side { return side{lowp.E4M3, true, low} }, func(low int) side { return side{lowp.E2M1x2, true, low} }
@@ -61,23 +61,25 @@ func TestRoutes(t *testing.T) {
 		m      int
 		method gemm.Method
 	}{
-		{"skinny", plain(lowp.BF16), fp8(-120), 64, gemm.Fast},
-		{"f64", plain(lowp.BF16), fp8(-127), 64, gemm.Fast},
+		{"skinny", plain(lowp.BF16), fp8(-120), 32, gemm.Fast},
+		{"narrow", plain(lowp.BF16), fp8(-127), 32, gemm.Fast},
 		{"skinny", plain(lowp.BF16), fp4(-126), 3, gemm.Fast},
 		{"skinny", plain(lowp.BF16), fp8(7), 16, gemm.Fast},
-		{"bf16", plain(lowp.BF16), fp8(8), 16, gemm.Fast},
+		{"narrow", plain(lowp.BF16), fp8(8), 16, gemm.Fast},
 		{"skinny-large", plain(lowp.BF16), fp4(2), 16, gemm.Fast},
-		{"bf16", plain(lowp.BF16), fp4(0), 65, gemm.Fast},
+		{"narrow", plain(lowp.BF16), fp4(0), 33, gemm.Fast},
 		{"int8", fp4(-2), fp4(-2), tall, gemm.Fast},
-		{"bf16", fp4(0), fp4(-3), tall, gemm.Fast},
+		{"narrow", fp4(0), fp4(-3), tall, gemm.Fast},
 		{"fp8", fp4(-10), fp4(-10), tall, gemm.Fastest},
-		{"bf16", fp4(-11), fp4(0), 100, gemm.Fastest},
-		{"fp8", plain(lowp.E4M3), plain(lowp.E4M3), tall, gemm.Fastest},
-		{"decoding", plain(lowp.E4M3), plain(lowp.E4M3), 100, gemm.Fast},
+		{"narrow", fp4(-11), fp4(0), tall, gemm.Fastest},
+		{"direct", plain(lowp.E4M3), plain(lowp.E4M3), tall, gemm.Fastest},
+		{"narrow", plain(lowp.E4M3), plain(lowp.E4M3), 100, gemm.Fast},
 		{"decoding", fp8(-14), fp8(-14), tall, gemm.Fastest},
 		{"decoding", fp8(0), fp4(-14), 2 * tall, gemm.Fast},
-		{"bf16", fp8(-15), fp8(0), 100, gemm.Fast},
-		{"bf16", fp8(0), fp8(-15), tall, gemm.Fast},
+		{"narrow", fp8(-127), fp8(0), 100, gemm.Fast},
+		{"narrow", fp8(0), fp8(-15), tall, gemm.Fast},
+		{"narrow", plain(lowp.F16), fp8(-20), tall, gemm.Fast},
+		{"bf16", fp8(0), plain(lowp.BF16), 100, gemm.Fast},
 		{"f16", plain(lowp.F16), fp8(-14), tall, gemm.Fast},
 		{"f64", plain(lowp.F32), fp8(0), 100, gemm.Fast},
 	} {

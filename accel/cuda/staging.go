@@ -88,8 +88,10 @@ func (c *call) upload(dst driver.Rows, src lowp.Matrix) {
 
 // download is the inverse of upload. It returns when the bytes have arrived.
 func (c *call) download(dst lowp.Matrix, src driver.Rows) {
+	c.detached = false // the caller is to have the result, and any fault
 	receive := func() {}
 	for p := range c.pieces(src, dst) {
+		c.do(p.done.Wait) // another stream may have used the stage
 		c.copyRows(p.staged(), p.card, p.width, p.height)
 		c.do(p.done.Record)
 		receive()

@@ -34,13 +34,14 @@ func (b *backend) Time(f func() error) (elapsed time.Duration, err error) {
 		flush := c.borrow(flushBytes)
 		c.do(func() error { return c.device.Zero(flush, flushBytes) })
 		c.do(c.watch.start.Record)
-		c.watch.running, c.watch.queued = true, true
-		c.detached = true // f queues its work while the flush runs
+		c.watch.running, c.watch.queued = true, true // nothing else goes between the event and f's work
+		c.detached = true                            // f queues its work while the flush runs
 	})
 	if err == nil {
 		err = f()
 	}
 	stopped := b.do(context.Background(), func(c *call) {
+		c.fail(c.watch.mark()) // of a Queue's work
 		c.watch.running = false
 		c.do(c.watch.end.Wait)
 		elapsed = try(c, func() (time.Duration, error) { return c.watch.end.Since(c.watch.start) })

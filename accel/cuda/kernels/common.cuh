@@ -20,6 +20,13 @@ INLINE void launch_dependents() {
 #endif
 }
 
+// Returns when the kernel ahead in the stream has ended; see Launch.Early in package driver.
+INLINE void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // PTX's byte permutation. Unlike __byte_perm, bit 3 of a selector spreads the byte's sign.
 INLINE uint32_t permute(uint32_t lo, uint32_t hi, uint32_t selectors) {
   uint32_t r;
@@ -68,10 +75,4 @@ INLINE double element(const View &v, int64_t row, int64_t col) {
     case UNSIGNED: return ((const uint16_t *)p)[col];
     default: return ((const double *)p)[col];
   }
-}
-
-// An element times its block's scale, which is exact in float64.
-INLINE double value(const Operand &x, uint32_t row, uint32_t col) {
-  double v = element(x.codes, row, col);
-  return x.scales.data ? v * element(x.scales, row / x.block_rows, col / x.block_cols) : v;
 }

@@ -1,7 +1,7 @@
 // The product of any two operands, summed in float64. It serves whatever 16 bits cannot hold exactly.
 #pragma once
 
-#include "common.cuh"
+#include "packed.cuh"
 
 constexpr int GENERAL_DEPTH = 16;
 

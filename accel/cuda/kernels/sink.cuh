@@ -4,9 +4,11 @@
 #include "round.cuh"
 
 // Stores one or two neighbours, from an even column. A row's spare nibble is zeroed.
-INLINE void store_codes(const View &v, int64_t row, int64_t col, const uint64_t (&codes)[2], int count) {
+INLINE void store_codes(const Sink &sink, int64_t row, int64_t col, const uint64_t (&codes)[2], int count) {
+  const View &v = sink.dst;
   if (v.bits == 4) {
-    row_of<uint8_t>(v, row)[col / 2] = codes[0] | (count == 2 ? codes[1] << 4 : 0);
+    uint8_t &both = row_of<uint8_t>(v, row)[col / 2];
+    both = codes[0] | (count == 2 ? codes[1] << 4 : sink.shares_byte ? both & 0xF0 : 0);
     return;
   }
 #pragma unroll
@@ -35,7 +37,7 @@ template <class F> INLINE void fill(const Sink &sink, F number) {
 #pragma unroll
       for (int flag = 0; flag < 4; flag++) counts[flag] += i < count && r.flags >> flag & 1;
     }
-    store_codes(sink.dst, row, 2 * pair, codes, count);
+    store_codes(sink, row, 2 * pair, codes, count);
     row += step_down, pair += step_across;
     if (pair >= across) row++, pair -= across;
   }

@@ -94,22 +94,46 @@ template <int STORAGE, int N> INLINE Packet<STORAGE, N> encode(const float (&x)[
 
 INLINE float from_e8m0(uint32_t code) { return __uint_as_float(code == 0 ? 0x00400000 : code == 255 ? 0x7FC00000 : code << 23); }
 
-template <int SRC, int DST> INLINE void convert_span(const VectorParams &p, const float *table) {
+// The scale of the element in a given column of a row. That of a byte is left as its code.
+INLINE uint32_t block_scale(const VectorParams &p, uint32_t row, int64_t col) {
+  const uint8_t *scales = row_of<uint8_t>(p.scales, row >> p.row_shift);
+  const int64_t block = col >> p.col_shift;
+  return p.scales.storage == F32 ? __ldg((const uint32_t *)scales + block) : __ldg(scales + block);
+}
+
+// x * y, rounded to odd, so that rounding it again to 16 bits is rounding the true product once.
+INLINE float mul_to_odd(float x, float y) {
+  const float down = __fmul_rd(x, y);
+  return __float_as_uint(down) & 1 ? down : __fmul_ru(x, y);
+}
+
+// ANY_SCALES is for scales other than E8M0 for every 32 elements. If they are bytes, their values follow the codes' in the table.
+template <int SRC, int DST, bool ANY_SCALES> INLINE void convert_span(const VectorParams &p, const float *table) {
   constexpr int B = BITS<DST>, N = B <= 8 ? 16 : 128 / B;
   const Span<N> span(p);
   if (span.row >= p.rows) return;
   Packet<SRC, N> in[span.BATCH];
   span.load(in, p.src);
   uint32_t scales[span.BATCH];
-  if constexpr (BITS<SRC> <= 8) {
+  if constexpr (ANY_SCALES) {
+#pragma unroll
+    for (int i = 0; i < span.BATCH; i++) scales[i] = span.has(i) ? block_scale(p, span.row, span.at(i) * N) : 0;
+  } else if constexpr (BITS<SRC> <= 8) {
 #pragma unroll
     for (int i = 0; i < span.BATCH; i++) scales[i] = p.scales.data && span.has(i) ? row_of<uint8_t>(p.scales, span.row)[span.at(i) * N / 32] : 127;
   }
 #pragma unroll
   for (int i = 0; i < span.BATCH; i++) {
     float x[N];
+    if constexpr (ANY_SCALES) {
+      float scale = p.scales.storage == F32 ? __uint_as_float(scales[i]) : table[256 + scales[i]];
+      scale = p.divides ? scale / p.global : scale * p.global;  // in float32, as in package mx
 #pragma unroll
-    for (int j = 0; j < N; j++) x[j] = BITS<SRC> <= 8 ? in[i].value(j, table) * from_e8m0(scales[i]) : in[i].value(j, table);
+      for (int j = 0; j < N; j++) x[j] = DST == F32 ? in[i].value(j, table) * scale : mul_to_odd(in[i].value(j, table), scale);
+    } else {
+#pragma unroll
+      for (int j = 0; j < N; j++) x[j] = BITS<SRC> <= 8 ? in[i].value(j, table) * from_e8m0(scales[i]) : in[i].value(j, table);
+    }
     Packet<DST, N> out = encode<DST>(x, p.narrow);
     if (isnan(largest(x))) {
 #pragma unroll
@@ -123,18 +147,19 @@ template <int SRC, int DST> INLINE void convert_span(const VectorParams &p, cons
 }
 
 // A source of at most 8 bits goes only to the wider types.
-template <int SRC> INLINE void convert_from(const VectorParams &p) {
-  __shared__ float table[ELEMENT_THREADS];
+template <int SRC, bool ANY_SCALES = false> INLINE void convert_from(const VectorParams &p) {
+  __shared__ float table[(1 + ANY_SCALES) * ELEMENT_THREADS];
   if constexpr (BITS<SRC> <= 8) {
     table[threadIdx.x] = p.src.table[threadIdx.x];
+    if constexpr (ANY_SCALES) table[256 + threadIdx.x] = p.scales.table[threadIdx.x];
     __syncthreads();
   } else {
-    if (p.dst.storage == NIBBLE) return convert_span<SRC, NIBBLE>(p, table);
-    if (p.dst.storage == BYTE) return convert_span<SRC, BYTE>(p, table);
+    if (p.dst.storage == NIBBLE) return convert_span<SRC, NIBBLE, false>(p, table);
+    if (p.dst.storage == BYTE) return convert_span<SRC, BYTE, false>(p, table);
   }
-  if (SRC != F16 && p.dst.storage == F16) convert_span<SRC, F16>(p, table);
-  if (SRC != BF16 && p.dst.storage == BF16) convert_span<SRC, BF16>(p, table);
-  if (SRC != F32 && p.dst.storage == F32) convert_span<SRC, F32>(p, table);
+  if (SRC != F16 && p.dst.storage == F16) convert_span<SRC, F16, ANY_SCALES>(p, table);
+  if (SRC != BF16 && p.dst.storage == BF16) convert_span<SRC, BF16, ANY_SCALES>(p, table);
+  if (SRC != F32 && p.dst.storage == F32) convert_span<SRC, F32, ANY_SCALES>(p, table);
 }
 
 #define CONVERT_KERNEL(name, storage) \
@@ -144,3 +169,5 @@ CONVERT_KERNEL(convert_byte, BYTE)
 CONVERT_KERNEL(convert_f16, F16)
 CONVERT_KERNEL(convert_bf16, BF16)
 CONVERT_KERNEL(convert_f32, F32)
+KERNEL __launch_bounds__(ELEMENT_THREADS, 4) dequantize_nibble(const __grid_constant__ VectorParams p) { convert_from<NIBBLE, true>(p); }
+KERNEL __launch_bounds__(ELEMENT_THREADS, 4) dequantize_byte(const __grid_constant__ VectorParams p) { convert_from<BYTE, true>(p); }

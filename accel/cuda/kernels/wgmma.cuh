@@ -22,7 +22,7 @@ template <Unit U> struct Ring {
   static constexpr int STAGES = 4, WARPS = 8;
   static constexpr int A_ROW = DECODES ? STEP_BYTES / 2 : STEP_BYTES;
   static constexpr int A_BYTES = TILE_M * A_ROW, B_BYTES = TILE_N * STEP_BYTES, MULTIPLIER_BYTES = DECODES ? TILE_M * 4 : 0;
-  static constexpr int PATCHES = DECODES ? 4 : 2, PATCH_BYTES = 16 * 128;  // for each warp's output
+  static constexpr int PATCHES = DECODES ? 4 : 2;  // for each warp's output
   static constexpr int PATCHES_AT = STAGES * (A_BYTES + B_BYTES);
   static constexpr int MULTIPLIERS_AT = PATCHES_AT + WARPS * PATCHES * PATCH_BYTES;
   static constexpr int BARRIERS_AT = MULTIPLIERS_AT + STAGES * MULTIPLIER_BYTES;
@@ -286,7 +286,7 @@ template <Unit U> INLINE void multiply(const TensorMap &a, const TensorMap &b, c
     prefetch(a), prefetch(b), prefetch(d);
   }
   cluster_sync();
-  asm volatile("griddepcontrol.wait;" ::: "memory");
+  await_previous_kernel();
   if (refused(p.gate)) return;
   if (warp >= ring.WARPS) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");

@@ -15,6 +15,7 @@ import (
 // excused are the exported functions and methods that are not swept, and why.
 var excused = map[string]string{
 	"cuda.Open":     "it needs a card; acceltest gives the back end bad arguments where there is one",
+	"cuda.NewQueue": "it needs a card, where acceltest runs on a queue too",
 	"amx.Open":      "it needs a Xeon, and has no options",
 	"acceltest.Run": "it is a test, which reports through a *testing.T",
 }

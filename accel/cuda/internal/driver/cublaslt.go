@@ -12,8 +12,12 @@ import (
 )
 
 var loadBLAS = sync.OnceValue(func() bool {
-	library, err := openLibrary("libcublasLt.so.13")
-	return err == nil && C.bind_cublaslt(library) == nil
+	for major := min(driverVersion/1000, 13); major >= 12; major-- { // a release needs a driver of its own major version
+		if library, err := openLibrary(fmt.Sprintf("libcublasLt.so.%d", major)); err == nil && C.bind_cublaslt(library) == nil {
+			return true
+		}
+	}
+	return false
 })
 
 // BLAS is cuBLASLt on one device.
@@ -64,22 +68,18 @@ func (m Dense) columnMajor() C.Dense {
 // ErrNoAlgorithm says that cuBLASLt has no kernel for a product. Nothing was queued.
 var ErrNoAlgorithm = errors.New("cuBLASLt has no algorithm")
 
-// workspace is the size that cuBLASLt's manual recommends for Hopper.
-const workspace = 32 << 20
+// Workspace is the size that cuBLASLt's manual recommends for Hopper.
+const Workspace = 32 << 20
 
-// Mul queues D = alpha·op(A)·op(B).
-func (lt *BLAS) Mul(d, a, b Dense, alpha float32) error {
-	space, err := lt.device.Borrow(workspace)
-	if err != nil {
-		return err
-	}
+// Mul queues D = alpha·op(A)·op(B). The space has Workspace bytes.
+func (lt *BLAS) Mul(d, a, b Dense, alpha float32, space Address) error {
 	switch status := C.multiply(lt.handle, d.columnMajor(), b.columnMajor(), a.columnMajor(), C.float(alpha),
-		C.uint64_t(space), workspace, lt.device.stream); status {
+		C.uint64_t(space), Workspace, lt.device.stream); status {
 	case 0:
+		return nil
 	case C.NO_ALGORITHM:
-		err = ErrNoAlgorithm
+		return ErrNoAlgorithm
 	default:
-		err = fmt.Errorf("cuBLASLt status %d", status)
+		return fmt.Errorf("cuBLASLt status %d", status)
 	}
-	return errors.Join(err, lt.device.Return(space))
 }

@@ -4,11 +4,10 @@
 typedef uint64_t Address;
 typedef uintptr_t Handle;
 
-typedef struct { int id, padding; union { char bytes[64]; int64_t number; } value; } LaunchAttribute;
+typedef struct { int id, padding; union { char bytes[64]; int64_t number; unsigned sides[3]; } value; } LaunchAttribute;
 typedef struct { unsigned grid[3], block[3], shared; Handle stream; LaunchAttribute *attributes; unsigned count; } LaunchConfig;
 typedef struct { size_t x, y; int memory; void *host; Address device; Handle array; size_t pitch; } CopyEnd;
 typedef struct { CopyEnd src, dst; size_t width, height; } Copy2D;
-typedef struct { int allocation, handles, location, ordinal; char rest[72]; } PoolProperties;
 
 #define DRIVER(X)                                                                                                    \
   X(cuInit, (unsigned flags), (flags))                                                                               \
@@ -40,12 +39,7 @@ typedef struct { int allocation, handles, location, ordinal; char rest[72]; } Po
   X(cuMemHostAlloc, (void **host, size_t size, unsigned flags), (host, size, flags))                                 \
   X(cuMemHostGetDevicePointer_v2, (Address *at, void *host, unsigned flags), (at, host, flags))                      \
   X(cuMemFreeHost, (void *host), (host))                                                                             \
-  X(cuMemPoolCreate, (Handle *pool, const PoolProperties *properties), (pool, properties))                           \
-  X(cuMemPoolSetAttribute, (Handle pool, int attribute, uint64_t *value), (pool, attribute, value))                  \
-  X(cuMemPoolTrimTo, (Handle pool, size_t keep), (pool, keep))                                                       \
-  X(cuMemPoolDestroy, (Handle pool), (pool))                                                                         \
-  X(cuMemAllocFromPoolAsync, (Address *at, size_t size, Handle pool, Handle stream), (at, size, pool, stream))       \
-  X(cuMemFreeAsync, (Address at, Handle stream), (at, stream))                                                       \
+  X(cuMemcpyHtoDAsync_v2, (Address dst, const void *src, size_t size, Handle stream), (dst, src, size, stream))      \
   X(cuMemsetD32Async, (Address at, unsigned value, size_t count, Handle stream), (at, value, count, stream))         \
   X(cuMemcpyAsync, (Address dst, Address src, size_t size, Handle stream), (dst, src, size, stream))                 \
   X(cuMemcpy2DAsync_v2, (const Copy2D *copy, Handle stream), (copy, stream))                                         \
@@ -61,12 +55,14 @@ static inline const char *bind_driver(void *library) {
   return NULL;
 }
 
-enum { PROGRAMMATIC_STREAM_SERIALIZATION = 6, MAP_BYTES = 128 };
+enum { CLUSTER_DIMENSION = 4, PROGRAMMATIC_STREAM_SERIALIZATION = 6, MAP_BYTES = 128 };
 
 // Launches a kernel whose arguments are `count` tensor maps and then one structure.
-static inline int launch(Handle function, LaunchConfig config, int early, char *maps, int count, void *params) {
-  LaunchAttribute attribute = {PROGRAMMATIC_STREAM_SERIALIZATION, 0, {.number = 1}};
-  config.attributes = &attribute, config.count = early;
+static inline int launch(Handle function, LaunchConfig config, int early, unsigned cluster, char *maps, int count, void *params) {
+  LaunchAttribute attributes[2];
+  config.attributes = attributes, config.count = 0;
+  if (early) attributes[config.count++] = (LaunchAttribute){PROGRAMMATIC_STREAM_SERIALIZATION, 0, {.number = 1}};
+  if (cluster > 1) attributes[config.count++] = (LaunchAttribute){CLUSTER_DIMENSION, 0, {.sides = {cluster, 1, 1}}};
   void *args[count + 1];
   for (int i = 0; i < count; i++) args[i] = maps + i * MAP_BYTES;
   args[count] = params;

@@ -52,8 +52,11 @@ func openLibrary(name string) (unsafe.Pointer, error) {
 	return library, nil
 }
 
-// minVersion is the first CUDA release whose driver compiles the embedded PTX.
-const minVersion = 13000
+// minVersion is the oldest CUDA release whose driver lowp accepts. The kernels are PTX 8.0.
+const minVersion = 12020
+
+// driverVersion is 12020 for CUDA 12.2. It is set by loadDriver.
+var driverVersion int
 
 var loadDriver = sync.OnceValue(func() error {
 	library, err := openLibrary("libcuda.so.1")
@@ -61,25 +64,27 @@ var loadDriver = sync.OnceValue(func() error {
 		return fmt.Errorf("no NVIDIA driver: %w", err)
 	}
 	if missing := C.bind_driver(library); missing != nil {
-		return fmt.Errorf("the NVIDIA driver lacks %s; release 580 or later is needed", C.GoString(missing))
+		return fmt.Errorf("the NVIDIA driver lacks %s; release 535 or later is needed", C.GoString(missing))
 	}
 	var version C.int
 	if C.cuDriverGetVersion(&version); version < minVersion {
-		return fmt.Errorf("the NVIDIA driver supports CUDA %d.%d; 13.0 (release 580) or later is needed", version/1000, version%1000/10)
+		return fmt.Errorf("the NVIDIA driver supports CUDA %d.%d; 12.2 (release 535) or later is needed", version/1000, version%1000/10)
 	}
+	driverVersion = int(version)
 	return check(C.cuInit(0))
 })
 
-// Device is one card, with one stream on which all work is queued in order.
-// Its methods must be called inside [Device.Do], by one goroutine at a time.
+// Device is one card. Its methods must be called inside [Device.Do], by one goroutine at a time.
 type Device struct {
 	Name            string
 	Capability      int // 90 for sm_90
 	Multiprocessors int
 
-	id                    C.int
-	context, stream, pool C.Handle
-	cleanups              []func() C.int
+	Own Stream
+
+	id              C.int
+	context, stream C.Handle // the stream is that of the current Do
+	cleanups        []func() C.int
 }
 
 // Open returns the card with the given index. It shares the primary context
@@ -99,17 +104,17 @@ func Open(index int) (*Device, error) {
 	if err := check(C.cuDevicePrimaryCtxRetain(&d.context, d.id)); err != nil {
 		return nil, err
 	}
-	if err := d.Do(d.start); err != nil {
+	if err := d.Do(0, d.start); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	return d, nil
 }
 
-// keptScratch is how many bytes of scratch stay reserved between calls.
-const keptScratch = 1 << 30
+// Stream is a CUstream: a queue whose work runs in order.
+type Stream uintptr
 
 func (d *Device) start() error {
-	const multiprocessors, major, minor, nonBlocking, releaseThreshold = 16, 75, 76, 1, 4
+	const multiprocessors, major, minor, nonBlocking = 16, 75, 76, 1
 	var name [256]C.char
 	var values [3]C.int
 	err := errors.Join(check(C.cuDeviceGetName(&name[0], C.int(len(name)), d.id)),
@@ -121,15 +126,10 @@ func (d *Device) start() error {
 	}
 	d.Name, d.Multiprocessors, d.Capability = C.GoString(&name[0]), int(values[0]), int(10*values[1]+values[2])
 
-	if err := d.own(C.cuStreamCreate(&d.stream, nonBlocking), func() C.int { return C.cuStreamDestroy_v2(d.stream) }); err != nil {
-		return err
-	}
-	onCard := C.PoolProperties{allocation: 1, location: 1, ordinal: d.id}
-	if err := d.own(C.cuMemPoolCreate(&d.pool, &onCard), func() C.int { return C.cuMemPoolDestroy(d.pool) }); err != nil {
-		return err
-	}
-	keep := C.uint64_t(keptScratch)
-	return check(C.cuMemPoolSetAttribute(d.pool, releaseThreshold, &keep))
+	var stream C.Handle
+	err = d.own(C.cuStreamCreate(&stream, nonBlocking), func() C.int { return C.cuStreamDestroy_v2(stream) })
+	d.Own = Stream(stream)
+	return err
 }
 
 // own has Close destroy something, if the call that made it succeeded.
@@ -140,8 +140,9 @@ func (d *Device) own(status C.int, destroy func() C.int) error {
 	return check(status)
 }
 
-// Do calls f on a thread whose current context is the card's.
-func (d *Device) Do(f func() error) error {
+// Do calls f on a thread whose current context is the card's. The work that f queues goes to the given stream.
+func (d *Device) Do(stream Stream, f func() error) error {
+	d.stream = C.Handle(stream)
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := check(C.cuCtxPushCurrent_v2(d.context)); err != nil {
@@ -153,7 +154,7 @@ func (d *Device) Do(f func() error) error {
 
 // Close destroys everything but the memory from Alloc. It is called outside Do.
 func (d *Device) Close() error {
-	err := d.Do(func() (err error) {
+	err := d.Do(d.Own, func() (err error) {
 		for _, destroy := range slices.Backward(d.cleanups) {
 			err = errors.Join(err, check(destroy()))
 		}
@@ -162,8 +163,8 @@ func (d *Device) Close() error {
 	return errors.Join(err, check(C.cuDevicePrimaryCtxRelease_v2(d.id)))
 }
 
-// Wait returns when all queued work is done.
-func (d *Device) Wait() error { return check(C.cuStreamSynchronize(d.stream)) }
+// Wait returns when all the work in the stream is done.
+func (s Stream) Wait() error { return check(C.cuStreamSynchronize(C.Handle(s))) }
 
 // Address is a place in the card's memory, or in pinned host memory.
 type Address uint64
@@ -172,25 +173,11 @@ type Address uint64
 func (d *Device) Alloc(size int) (Address, error) {
 	var at C.Address
 	status := C.cuMemAlloc_v2(&at, C.size_t(size))
-	if Error(status) == ErrOutOfMemory && d.Wait() == nil {
-		C.cuMemPoolTrimTo(d.pool, 0)
-		status = C.cuMemAlloc_v2(&at, C.size_t(size))
-	}
 	return Address(at), check(status)
 }
 
 // Free undoes Alloc.
 func (d *Device) Free(at Address) error { return check(C.cuMemFree_v2(C.Address(at))) }
-
-// Borrow returns scratch memory. It is much quicker than Alloc.
-func (d *Device) Borrow(size int) (Address, error) {
-	var at C.Address
-	status := C.cuMemAllocFromPoolAsync(&at, C.size_t(size), d.pool, d.stream)
-	return Address(at), check(status)
-}
-
-// Return gives scratch back, once the work queued so far is done with it.
-func (d *Device) Return(at Address) error { return check(C.cuMemFreeAsync(C.Address(at), d.stream)) }
 
 // Pinned is host memory that the card can reach at an address of its own.
 type Pinned struct {
@@ -213,6 +200,18 @@ func (d *Device) Pin(size int) (Pinned, error) {
 // Zero queues the clearing of size bytes, a multiple of four.
 func (d *Device) Zero(at Address, size int) error {
 	return check(C.cuMemsetD32Async(C.Address(at), 0, C.size_t(size/4), d.stream))
+}
+
+// Write queues a copy of a few bytes, which the driver takes over before it returns.
+func (d *Device) Write(at Address, bytes []byte) error {
+	const most = 32 << 10 // a larger copy from pageable memory may wait for the stream
+	for piece := range slices.Chunk(bytes, most) {
+		if err := check(C.cuMemcpyHtoDAsync_v2(C.Address(at), unsafe.Pointer(&piece[0]), C.size_t(len(piece)), d.stream)); err != nil {
+			return err
+		}
+		at += most
+	}
+	return nil
 }
 
 // Rows is where rows of bytes start, and how far apart they are.
@@ -243,17 +242,20 @@ func (d *Device) Copy(dst, src Rows, width, height int) error {
 }
 
 // Event marks a point in the stream.
-type Event struct{ event, stream C.Handle }
+type Event struct {
+	event  C.Handle
+	device *Device
+}
 
 // NewEvent returns an event that lives until Close.
 func (d *Device) NewEvent() (Event, error) {
-	e := Event{stream: d.stream}
+	e := Event{device: d}
 	err := d.own(C.cuEventCreate(&e.event, 0), func() C.int { return C.cuEventDestroy_v2(e.event) })
 	return e, err
 }
 
 // Record moves e to the end of the work queued so far.
-func (e Event) Record() error { return check(C.cuEventRecord(e.event, e.stream)) }
+func (e Event) Record() error { return check(C.cuEventRecord(e.event, e.device.stream)) }
 
 // Wait returns when the card has reached e, and at once if e was never recorded.
 func (e Event) Wait() error { return check(C.cuEventSynchronize(e.event)) }
@@ -265,21 +267,32 @@ func (e Event) Since(start Event) (time.Duration, error) {
 	return time.Duration(float64(ms) * float64(time.Millisecond)), check(status)
 }
 
-// Module is compiled PTX.
-type Module struct {
-	handle, stream C.Handle
-	kernels        map[string]C.Handle
+// Kernel is a compiled kernel.
+type Kernel struct {
+	function C.Handle
+	device   *Device
 }
 
-// Load compiles PTX, or finds it in the driver's cache on disk.
-func (d *Device) Load(ptx string) (*Module, error) {
-	text := C.CString(ptx)
+// Load compiles a kernel from PTX, or finds it in the driver's cache on disk. It lives until Close.
+// Shared is the number of bytes of shared memory that its launches may ask for.
+func (d *Device) Load(ptx, name string, shared int) (Kernel, error) {
+	const maxDynamicShared = 8
+	text, symbol := C.CString(ptx), C.CString(name)
 	defer C.free(unsafe.Pointer(text))
-	var handle C.Handle
-	if err := d.own(C.cuModuleLoadData(&handle, text), func() C.int { return C.cuModuleUnload(handle) }); err != nil {
-		return nil, err
+	defer C.free(unsafe.Pointer(symbol))
+	var module C.Handle
+	k := Kernel{device: d}
+	err := d.own(C.cuModuleLoadData(&module, text), func() C.int { return C.cuModuleUnload(module) })
+	if err == nil {
+		err = check(C.cuModuleGetFunction(&k.function, module, symbol))
 	}
-	return &Module{handle, d.stream, map[string]C.Handle{}}, nil
+	if err == nil {
+		err = check(C.cuFuncSetAttribute(k.function, maxDynamicShared, C.int(shared)))
+	}
+	if err != nil {
+		return Kernel{}, fmt.Errorf("loading %s: %w", name, err)
+	}
+	return k, nil
 }
 
 // Launch describes one start of a kernel.
@@ -287,6 +300,7 @@ type Launch struct {
 	Kernel          string
 	Blocks, Layers  int // the grid's x and y; no Layers means one
 	Threads, Shared int // Shared, in bytes, is the same at every launch of a kernel
+	Cluster         int // blocks in a cluster, unless the kernel fixes that
 	// Early lets the kernel start before the one ahead has ended. It must then
 	// wait for that one itself, with griddepcontrol.wait.
 	Early bool
@@ -294,44 +308,21 @@ type Launch struct {
 }
 
 // Run queues a kernel whose last argument is *params, which holds no Go pointer.
-func Run[P any](m *Module, l Launch, params *P) error {
-	function, err := m.kernel(l)
-	if err != nil {
-		return err
-	}
+func Run[P any](k Kernel, l Launch, params *P) error {
 	config := C.LaunchConfig{
 		grid:   [3]C.uint{C.uint(l.Blocks), C.uint(max(l.Layers, 1)), 1},
 		block:  [3]C.uint{C.uint(l.Threads), 1, 1},
-		shared: C.uint(l.Shared), stream: m.stream,
+		shared: C.uint(l.Shared), stream: k.device.stream,
 	}
 	var early C.int
 	if l.Early {
 		early = 1
 	}
 	maps := (*C.char)(unsafe.Pointer(unsafe.SliceData(l.Maps)))
-	if err := check(C.launch(function, config, early, maps, C.int(len(l.Maps)), unsafe.Pointer(params))); err != nil {
+	if err := check(C.launch(k.function, config, early, C.uint(l.Cluster), maps, C.int(len(l.Maps)), unsafe.Pointer(params))); err != nil {
 		return fmt.Errorf("launching %s: %w", l.Kernel, err)
 	}
 	return nil
-}
-
-func (m *Module) kernel(l Launch) (C.Handle, error) {
-	if function, ok := m.kernels[l.Kernel]; ok {
-		return function, nil
-	}
-	const maxDynamicShared = 8
-	name := C.CString(l.Kernel)
-	defer C.free(unsafe.Pointer(name))
-	var function C.Handle
-	err := check(C.cuModuleGetFunction(&function, m.handle, name))
-	if err == nil {
-		err = check(C.cuFuncSetAttribute(function, maxDynamicShared, C.int(l.Shared)))
-	}
-	if err != nil {
-		return 0, fmt.Errorf("loading %s: %w", l.Kernel, err)
-	}
-	m.kernels[l.Kernel] = function
-	return function, nil
 }
 
 // TensorMap tells the tensor copy engine how to move tiles of a matrix.
