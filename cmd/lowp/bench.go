@@ -37,8 +37,8 @@ values and the product is A·Bᵀ.
 --case times the standard cases instead. Every time is the best of several runs.
 
 --backend amx times the standard products that it can speed up, unless --case picks others.
---backend cuda has cases of its own, all of which run unless --case picks some.
-Their times are medians.`,
+--backend cuda has cases of its own, whose times are medians. --case layer,moe picks
+the layers of language models; without --case, all the others run.`,
 		Example: `  lowp bench
   lowp bench x.npy model.safetensors:lm_head.weight --trans-b --to mxfp4,nvfp4
   lowp bench --case encode,gemm-mxfp8

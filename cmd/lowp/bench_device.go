@@ -8,14 +8,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp/accel"
-	"github.com/lowp/lowp/cmd/lowp/internal/devicebench"
+	"github.com/lowp/lowp/cmd/lowp/internal/bench"
 )
 
 type deviceBenchReport struct {
 	Backend string               `json:"backend"`
 	Device  string               `json:"device"`
 	CPU     string               `json:"cpu"`
-	Cases   []devicebench.Result `json:"cases"`
+	Cases   []bench.DeviceResult `json:"cases"`
 }
 
 // benchDevice is lowp bench for a back end with a device of its own.
@@ -24,17 +24,26 @@ func benchDevice(cmd *cobra.Command, name string, prefixes []string, files bool)
 		return usageError(cmd, fmt.Errorf("--backend %s times cases of its own, and takes only --case", name))
 	}
 	return withBackend(name, func(b accel.Backend) error {
-		results, err := devicebench.Run(cmd.Context(), b, prefixes)
+		results, err := bench.RunDevice(cmd.Context(), b, prefixes)
 		if err != nil {
 			return err
 		}
 		r := deviceBenchReport{b.Name(), b.Device(), accel.CPU().Device(), results}
 		return report(cmd, r, func(w io.Writer) {
 			fmt.Fprintf(w, "%s beside %s; medians in µs\n", r.Device, r.CPU)
-			fmt.Fprintln(w, "case\ton the device\trate\twhole call\twith transfers\tCPU")
+			fmt.Fprintln(w, "case\ton the device\trate\twhole call\twith transfers\tCPU\tunprepared")
 			for _, c := range r.Cases {
-				fmt.Fprintf(w, "%s\t%.1f\t%.2f %s\t%.0f\t%.0f\t%.0f\n", c.Case, c.Resident, c.Rate, c.Unit, c.Call, c.Transfers, c.CPU)
+				fmt.Fprintf(w, "%s\t%.1f\t%.2f %s\t%.0f\t%s\t%s\t%s\n", c.Case, c.Resident, c.Rate, c.Unit, c.Call,
+					ifTimed("%.0f", c.Transfers), ifTimed("%.0f", c.CPU), ifTimed("%.1f", c.Unprepared))
 			}
 		})
 	})
+}
+
+// ifTimed formats a time, or gives a dash for one that was not taken.
+func ifTimed(format string, us float64) string {
+	if us == 0 {
+		return "-"
+	}
+	return fmt.Sprintf(format, us)
 }

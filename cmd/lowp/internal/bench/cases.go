@@ -87,25 +87,35 @@ func (s Suite) cases(ctx context.Context) []benchCase {
 // Names returns the names of the cases.
 func (s Suite) Names() []string { return namesOf(s.cases(context.Background())) }
 
-func namesOf(cases []benchCase) (names []string) {
+func (c benchCase) caseName() string { return c.name }
+
+type named interface{ caseName() string }
+
+func namesOf[T named](cases []T) (names []string) {
 	for _, c := range cases {
-		names = append(names, c.name)
+		names = append(names, c.caseName())
 	}
 	return names
 }
 
 // choose takes a case's whole name to mean that case alone.
-func choose(cases []benchCase, prefixes []string) (chosen []benchCase, err error) {
+func choose[T named](cases []T, prefixes []string) (chosen []T, err error) {
 	names := namesOf(cases)
 	for _, prefix := range prefixes {
 		before, whole := len(chosen), slices.Contains(names, prefix)
 		for _, c := range cases {
-			if prefix == "all" || c.name == prefix || !whole && strings.HasPrefix(c.name, prefix) {
+			if prefix == "all" || c.caseName() == prefix || !whole && strings.HasPrefix(c.caseName(), prefix) {
 				chosen = append(chosen, c)
 			}
 		}
 		if len(chosen) == before {
-			return nil, fmt.Errorf("%w: no case starts with %q; there are %s", lowp.ErrOption, prefix, strings.Join(names, ", "))
+			var kinds []string // names without the sizes that follow a space
+			for _, name := range names {
+				if kind, _, _ := strings.Cut(name, " "); !slices.Contains(kinds, kind) {
+					kinds = append(kinds, kind)
+				}
+			}
+			return nil, fmt.Errorf("%w: no case starts with %q; there are %s", lowp.ErrOption, prefix, strings.Join(kinds, ", "))
 		}
 	}
 	return chosen, nil

@@ -1,5 +1,5 @@
-// Package bench times the library on a CPU, for the command's bench. It takes
-// the best of several runs, as the script that times the peers does.
+// Package bench times the library, for the command's bench, as the scripts that time
+// the peers do: on a CPU by the best of several runs, and on a device by their median.
 package bench
 
 import (
