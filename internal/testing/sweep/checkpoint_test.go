@@ -11,7 +11,7 @@ func init() {
 	functions = append(functions, models.List, models.Summarize, models.TryTensor, models.Try, models.Compare)
 	slowness["checkpoint.Quantize"], slowness["checkpoint.Dequantize"], slowness["checkpoint.TryTensor"] = 4, 4, 4
 	slowness["checkpoint.Try"], slowness["checkpoint.Compare"] = 4, 4
-	for _, entry := range []struct {
+	recipes = append(recipes, []struct {
 		recipe    recipe
 		functions []any
 	}{
@@ -19,9 +19,7 @@ func init() {
 		{withDecoding(tensorJob), list(models.DequantizeTensor)},
 		{withTarget(modelJob), list(models.Quantize)},
 		{withTarget(tensorJob), list(models.QuantizeTensor)},
-	} {
-		recipes = append(recipes, entry)
-	}
+	}...)
 }
 
 func modelJob(d *draw) []any { return jobArguments(d, false) }
