@@ -150,7 +150,7 @@ func completeFlags(cmd *cobra.Command) {
 
 func completeValue(kind, typed string) (words []string, _ cobra.ShellCompDirective) {
 	switch kind {
-	case "FILE", "PATH", "MATRIX", "VECTOR":
+	case "FILE", "PATH", "MATRIX", "VECTOR", "ENDS", "COUNTS":
 		return nil, cobra.ShellCompDirectiveDefault
 	case "DIR":
 		return nil, cobra.ShellCompDirectiveFilterDirs

@@ -18,9 +18,9 @@ func TestCompletion(t *testing.T) {
 	// A line ends in the word being typed. The number says what the shell adds: 4 nothing, 0 files, 16 folders.
 	for line, want := range map[string]string{
 		"qu":                            "quantize :4",
-		"golden ":                       "ltmatmul matmul tcvt :4",
+		"golden ":                       "ltmatmul matmul quantize tcvt :4",
 		"golden tcvt -o x ":             ":4",
-		"help golden m":                 "ltmatmul matmul tcvt :4",
+		"help golden m":                 "ltmatmul matmul quantize tcvt :4",
 		"completion p":                  "powershell :4",
 		"convert x --sat":               "--saturate :4",
 		"convert x --to e2":             "e2m3 e2m1 :4",
@@ -51,7 +51,7 @@ func TestCompletion(t *testing.T) {
 
 // A placeholder that is misspelt, or new, would silently complete nothing.
 func TestFlagsTakeWhatIsOffered(t *testing.T) {
-	free := words("bool N X ROWSxCOLS MxNxK B,M,S BYTES/ROWS PATTERN NAMES FILE DIR PATH MATRIX VECTOR")
+	free := words("bool N X ROWSxCOLS MxNxK B,M,S BYTES/ROWS PATTERN NAMES FILE DIR PATH MATRIX VECTOR ENDS COUNTS PATTERN=FORMAT")
 	for _, cmd := range tree(newRootCommand()) {
 		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
 			kind := strings.TrimSuffix(kindOf(flag), listSuffix)

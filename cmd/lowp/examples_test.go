@@ -65,6 +65,20 @@ func supplyRawInputs(t *testing.T, args []string) {
 	}
 }
 
+// supplyCases writes a case and a folder of them, with right results.
+func supplyCases(t *testing.T) {
+	t.Helper()
+	for _, dir := range []string{"case", "cases/one"} {
+		mustRun(t, words("golden matmul -m 2 -n 2 -k 32 --type e4m3 -o "+dir)...)
+	}
+	if err := os.Mkdir("results", 0o777); err != nil {
+		t.Fatal(err)
+	}
+	for _, path := range []string{"got.bin", "results/one.bin"} {
+		writeFile(t, path, readFile(t, "case/golden.bin"))
+	}
+}
+
 // exampleLines splits a command's examples as a shell would, without any redirection.
 func exampleLines(example string) (lines [][]string) {
 	for line := range strings.Lines(strings.ReplaceAll(example, "\\\n", "")) {
@@ -80,7 +94,9 @@ func TestExamplesRun(t *testing.T) {
 			if help := mustRun(t, append(words(cmd.CommandPath())[1:], "--help")...); cmd.Short == "" || cmd.Example == "" || !strings.Contains(help, cmd.Example) {
 				t.Fatal("the help lacks a summary or an example")
 			}
-			enterExampleFolder(t)
+			if enterExampleFolder(t); cmd.Name() == "check" {
+				supplyCases(t)
+			}
 			for _, line := range exampleLines(cmd.Example) {
 				if !strings.HasPrefix(strings.Join(line, " "), cmd.CommandPath()) {
 					t.Fatalf("%q is an example of another command", line)
