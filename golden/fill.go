@@ -28,6 +28,9 @@ type Fill struct {
 	args [2]float64
 }
 
+// Equal reports whether f == g. It lets go-cmp compare the structs that hold a Fill.
+func (f Fill) Equal(g Fill) bool { return f == g }
+
 type fillKind uint8
 
 const (

@@ -133,7 +133,7 @@ func (d *draw) spoilDynamic(v reflect.Value) {
 func (d *draw) spoilMatrix(m lowp.Matrix) lowp.Matrix {
 	t, rows, cols, data := m.Type(), m.Rows(), m.Cols(), onHost(m).Bytes()
 	over := func(data []byte) lowp.Matrix { return lowp.MatrixOfBytes(t, rows, cols, data).WithStride(m.Stride()) }
-	if m.IsZero() {
+	if m.IsZero() || len(d.arenas) == 0 {
 		return d.anyMatrix()
 	}
 	switch d.between(0, 11) {
