@@ -38,7 +38,7 @@ func (p *product) fitsLayer(c *call) bool {
 
 // fusesInLayer reports whether these kernels can write D themselves.
 func (p *product) fusesInLayer() bool {
-	if !p.nearest() || p.c.typ == lowp.F64 || p.bias.typ == lowp.F64 || p.cshuffle && !(p.c.absent() && p.bias.absent()) {
+	if !p.nearest() || p.c.typ == lowp.F64 || p.bias.typ == lowp.F64 || p.cshuffle && (!p.c.absent() || !p.bias.absent()) {
 		return false
 	}
 	fits := func(alpha float64) bool {
@@ -121,7 +121,6 @@ func (c *call) direct(p *product) {
 		rows, _ := shift(x.blockRows, x.rows)
 		cols, _ := shift(x.blockCols, x.cols)
 		params.shifts[i] = [2]C.int32_t{rows, cols - 7} // a step has 2^7 elements
-		params.steady[i] = flag[C.int32_t](x.scales.absent() || x.blockCols >= x.cols)
 	}
 	finish := c.layerEpilogue(&params, p)
 	family := p.a.typ.String()
@@ -176,6 +175,9 @@ func bytesOf[T any](s []T) []byte {
 // layerEpilogue describes the product to the kernel, and returns what must be queued after it.
 func (c *call) layerEpilogue(params *C.LayerParams, p *product) (finish func()) {
 	params.m, params.n, params.a = C.int32_t(p.m), C.int32_t(p.n), c.operandParams(p.a)
+	// Scales of A that are not float32 have joined its elements.
+	params.steady[0] = flag[C.int32_t](p.a.steady() || p.a.scales.typ != lowp.F32)
+	params.steady[1] = flag[C.int32_t](!slices.ContainsFunc(p.weights(), func(b operand) bool { return !b.steady() }))
 	if !p.fusesInLayer() {
 		sums := c.scratch(lowp.F32, p.m, p.n)
 		params.out = C.Epilogue{d: c.view(sums), plain: 1}

@@ -84,6 +84,17 @@ func (x operand) streams() bool {
 		(x.scales.absent() || x.scales.typ == lowp.E8M0 && x.blockRows == 1 && x.blockCols == mxBlock)
 }
 
+// steady reports whether x's scales stay the same along K.
+func (x operand) steady() bool {
+	switch {
+	case !x.natural():
+		return x.packed.steady
+	case x.transposed:
+		return x.scales.absent() || x.blockRows >= x.rows
+	}
+	return x.scales.absent() || x.blockCols >= x.cols
+}
+
 func (c *call) operandParams(x operand) C.Operand {
 	if !x.natural() {
 		return x.packed.operand(x.rows, x.cols)

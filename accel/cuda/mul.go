@@ -110,7 +110,8 @@ func (c *call) multiply(p *product) {
 		c.gate.open()
 		r.run(c, p)
 		c.returnScratch(kept)
-		if r.checks && !(p.a.ready(p.b.typ) && p.b.ready(p.a.typ) && wide(p.a.typ)) { // 16-bit values as they lie need no check
+		asTheyLie := wide(p.a.typ) && p.a.ready(p.b.typ) && p.b.ready(p.a.typ) // such 16-bit values need no check
+		if r.checks && !asTheyLie {
 			if c.wait(); c.gate.closed() {
 				continue
 			}

@@ -66,6 +66,7 @@ type packed struct {
 	*packing
 	at                driver.Address
 	bias, boost, fold int
+	steady            bool // see [operand.steady]
 }
 
 func (x operand) natural() bool { return x.packed.packing == nil }
@@ -186,6 +187,7 @@ func (c *call) prepare(p *prepared, x operand) {
 	c.repack(kind.anyRange(memory.at), x, n, k, survey.At)
 	c.download(lowp.MatrixOf(1, 2, fields), survey.Rows)
 	best := kind.forRange(memory.at, 255-int(fields[1])-127, int(fields[0])-127)
+	best.steady = x.steady()
 	c.repack(best, x, n, k, 0)
 	if c.wait(); c.err == nil && !c.gate.closed() {
 		p.memory, p.operand = memory, operand{matrix: matrix{typ: x.typ, rows: n, cols: k}, scales: matrix{typ: x.scales.typ}, transposed: x.transposed, packed: best}

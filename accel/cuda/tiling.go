@@ -38,8 +38,8 @@ type pace struct {
 }
 
 var (
-	fp4Tiles    = []tile{{16, 128}, {32, 128}, {64, 128}, {96, 128}, {128, 128}, {192, 128}, {256, 128}, {16, 256}, {64, 256}, {128, 256}}
-	mxfp8Tiles  = slices.DeleteFunc(slices.Clone(fp4Tiles), func(t tile) bool { return t.rows == 256 }) // only two stages of that would fit
+	fp4Tiles    = []tile{{16, 128}, {32, 128}, {64, 128}, {96, 128}, {128, 128}, {192, 128}, {256, 128}, {16, 256}, {32, 256}, {64, 256}, {128, 256}}
+	mxfp8Tiles  = slices.DeleteFunc(slices.Clone(fp4Tiles), func(t tile) bool { return t.rows == 256 || t == tile{32, 256} }) // never the best
 	restTiles   = []tile{{16, 128}, {32, 128}, {64, 128}, {96, 128}, {128, 128}}
 	directTiles = []tile{{64, 32}, {64, 64}, {64, 128}, {128, 64}, {128, 96}, {128, 128}, {128, 192}, {128, 256}}
 	wideTiles   = []tile{{64, 128}, {128, 128}, {128, 256}}

@@ -82,6 +82,7 @@ var pairs = []struct {
 	{"nvfp4*nvfp4", "nvfp4", quantized(mx.NVFP4, 1, 16), quantized(mx.NVFP4, 1, 16), gemm.Fast},
 	{"mxfp8*mxfp8", "mxfp8", quantized(mx.FP8, 1, 32), quantized(mx.FP8, 1, 32), gemm.Fast},
 	{"dsfp8*dsfp8/fast", "fp8", quantized(mx.ScaledE4M3, 1, 128), quantized(mx.ScaledE4M3, 128, 128), gemm.Fast},
+	{"rowfp8*rowfp8/fast", "fp8", quantized(mx.ScaledE4M3, 1, mx.Whole), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fast},
 	{"dsfp8*dsfp8", "e4m3-scaled", quantized(mx.ScaledE4M3, 1, 128), quantized(mx.ScaledE4M3, 128, 128), gemm.Fastest},
 	{"rowfp8*rowfp8", "e4m3", quantized(mx.ScaledE4M3, 1, mx.Whole), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fastest},
 	{"bf16*bf16", "bf16", plain(lowp.BF16), plain(lowp.BF16), gemm.Fast},
@@ -112,7 +113,18 @@ func TestKernelsExist(t *testing.T) {
 	}
 }
 
-// TestTilings runs every kernel in every way of sharing out a ragged product, with a whole epilogue and with none.
+// withExtremeScale gives x's first block, if it has blocks, a scale that the kernels must sum again.
+func withExtremeScale(x lowp.Operand) lowp.Operand {
+	if m, scaled := x.(mx.Matrix); scaled && m.Scales().Type() == lowp.F32 {
+		must(lowp.Elements[float32](m.Scales()))[0] = float32(math.Inf(1))
+	} else if scaled {
+		m.Scales().Bytes()[0] = 0
+	}
+	return x
+}
+
+// TestTilings runs every kernel in every way of sharing out a ragged product, with a whole epilogue or none,
+// and now and then an extreme scale.
 func TestTilings(t *testing.T) {
 	const m, n, k = 300, 840, 1440
 	x, w := heavy(m, k, 1, 1), heavy(n, k, 0.02, 2)
@@ -123,7 +135,7 @@ func TestTilings(t *testing.T) {
 			bare := gemm.Options{TransB: true, Accumulate: pair.method}
 			whole := bare
 			whole.Beta, whole.C, whole.Bias, whole.RowScale, whole.ColScale = 0.5, heavy(m, n, 1, 3), heavy(1, n, 1, 4), heavy(m, 1, 1, 5), heavy(1, n, 1, 6)
-			a, weights := must(accel.Upload(ctx, b, hostA)), must(accel.Prepare(ctx, b, hostB, bare))
+			weights, extreme := must(accel.Prepare(ctx, b, hostB, bare)), withExtremeScale(pair.a(x))
 			q := problem{family: families[pair.family], rows: m, n: n, steps: stepsOf(pair.family, k)}
 			all := slices.Concat(slices.Collect(q.tilings(b.device.Multiprocessors)), slices.Collect(q.tilings(4)))
 			for i, forced := range all {
@@ -131,10 +143,14 @@ func TestTilings(t *testing.T) {
 				if i%2 == 0 && !strings.HasSuffix(pair.family, "f16") {
 					opt = bare
 				}
+				a := hostA
+				if i%5 == 1 {
+					a = extreme
+				}
 				b.forced = &forced
 				d := must(lowp.NewMatrix(typ, m, n))
 				must(0, b.Mul(ctx, d, a, weights, opt))
-				report := must(gemm.CompareBound(ctx, d, hostA, hostB, opt, b.Accumulator(pair.method)))
+				report := must(gemm.CompareBound(ctx, d, a, hostB, opt, b.Accumulator(pair.method)))
 				if report.Outside > 0 || b.route != map[bool]string{true: "narrow", false: "direct"}[q.narrow] {
 					t.Errorf("%v into %v took %s: %+v", forced, typ, b.route, report)
 				}

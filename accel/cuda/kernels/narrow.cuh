@@ -15,7 +15,7 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
   static constexpr int WARPS = 8, FRAGMENTS = COLS / 128, SUMS = ROWS / 2;  // a fragment is 16 weights' rows of a warp
   static constexpr int PLANES = SLAB_PLANES(PACKING), SLAB = SLAB_BYTES(PACKING), SLABS = COLS / SLAB_ROWS;
   static constexpr int A_BYTES = ROWS * STEP * 2, RESTS_AT = A_BYTES + SLABS * SLAB;
-  static constexpr bool RESTS = PACKING == PACKED_FP8;  // each step's sums are scaled before they join the totals
+  static constexpr bool RESTS = PACKING == PACKED_FP8;  // sums are multiplied by the rests of float32 scales
   static constexpr int STAGE = (RESTS_AT + (RESTS ? 4 * ROWS : 0) + 1023) / 1024 * 1024;
   using Codes = cuda::std::conditional_t<PLANES == 1, E2M1Codes, E4M3Codes>;
   using Sums = float[FRAGMENTS][SUMS];
@@ -82,19 +82,34 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
   };
 
   // Adds a piece's products to the sums. While wgmma reads the weights of 32 elements along K, the next 32 are decoded.
-  template <bool BOOST> static INLINE void sum(Sums &totals, Ring &ring, const Schedule &s, uint32_t boost) {
+  // BY_STEP is for rests that change along K: each step's sums are then scaled before they join the totals.
+  template <bool BOOST, bool BY_STEP> static INLINE void sum(Sums &totals, Ring &ring, const Schedule &s, uint32_t boost) {
     const int r = first_col() % SLAB_ROWS, lane = threadIdx.x % 32;
     const uint32_t slab = ring.base + A_BYTES + first_col() / SLAB_ROWS * SLAB;
     uint32_t held = 0;  // the barrier of a stage that wgmma may still be reading
     uint32_t weights[2][FRAGMENTS][8];
     Sums partial;
-    Sums &sums = RESTS ? partial : totals;
+    Sums &sums = BY_STEP ? partial : totals;
+    Line lines[2 * FRAGMENTS];
+    uint32_t stage = 0;
+    auto apply_rests = [&] {
+      float rests[ROWS / 4];
+#pragma unroll
+      for (int i = 0; i < ROWS / 4; i += 2)
+        asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(rests[i]), "=f"(rests[i + 1]) : "r"(stage + RESTS_AT + 16 * i + lane % 4 * 8) : "memory");
+      finish(sums, held);
+#pragma unroll
+      for (int i = 0; i < FRAGMENTS * SUMS; i++) {
+        const int f = i / SUMS, j = i % SUMS;
+        const float of_col = __uint_as_float(lines[2 * f + j / 2 % 2].scales[SLAB_WORDS(PACKING) - 1]);
+        totals[f][j] = fmaf(sums[f][j] * of_col, rests[j / 4 * 2 + j % 2], BY_STEP ? totals[f][j] : 0);
+      }
+    };
 #pragma unroll 1
     for (int step = s.first; step < s.last; step++, ring.advance()) {
       const uint32_t at = slab + ring.stage * STAGE;
       const uint32_t a = uniform(tile_address(ring.base + ring.stage * STAGE));
       barrier_wait(ring.full(), ring.parity);
-      Line lines[2 * FRAGMENTS];
 #pragma unroll
       for (int part = 0; part < 4; part++) {
         auto &w = weights[part % 2];
@@ -117,29 +132,18 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
         for (int i = 0; i < 2 * FRAGMENTS; i++) {
           const int f = i % FRAGMENTS, chunk = 2 * part + i / FRAGMENTS;  // of 16 elements
           const uint64_t b = descriptor_at(a + chunk / 4 * (A_BYTES / 2 / 16) + chunk % 4 * 2);
-          if (RESTS && chunk == 0) wgmma_registers<false>(sums[f], w[f], b);
+          if (BY_STEP && chunk == 0) wgmma_registers<false>(sums[f], w[f], b);
           else wgmma_registers<true>(sums[f], w[f] + chunk % 2 * 4, b);
         }
         wgmma_commit();
         wgmma_wait<1>();
-        if (!RESTS && part == 0 && held && lane == 0) barrier_arrive(held);
+        if (!BY_STEP && part == 0 && held && lane == 0) barrier_arrive(held);
       }
-      held = ring.empty();
-      if constexpr (RESTS) {
-        float rests[ROWS / 4];
-#pragma unroll
-        for (int i = 0; i < ROWS / 4; i += 2)
-          asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(rests[i]), "=f"(rests[i + 1])
-                       : "r"(ring.base + ring.stage * STAGE + RESTS_AT + 16 * i + lane % 4 * 8) : "memory");
-        finish(sums, held);
-#pragma unroll
-        for (int i = 0; i < FRAGMENTS * SUMS; i++) {
-          const int f = i / SUMS, j = i % SUMS;
-          totals[f][j] = fmaf(sums[f][j] * __uint_as_float(lines[2 * f + j / 2 % 2].scales[1]), rests[j / 4 * 2 + j % 2], totals[f][j]);
-        }
-      }
+      held = ring.empty(), stage = ring.base + ring.stage * STAGE;
+      if constexpr (BY_STEP) apply_rests();
     }
-    if (!RESTS) finish(sums, held);
+    if constexpr (!RESTS) finish(sums, held);
+    else if constexpr (!BY_STEP) apply_rests();
   }
 
   static INLINE void finish(Sums &sums, uint32_t held) {
@@ -189,8 +193,10 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
       const int fold = p.table ? p.table[s.group].fold : p.weights.fold;
       const float alpha = (p.table ? p.table[s.group].alpha : p.weights.alpha) * __uint_as_float((127 + fold) << 23);
       Sums sums = {};
-      if (boost) sum<true>(sums, ring, s, scale_bf16x2(127 + boost));
-      else sum<false>(sums, ring, s, 0);
+      // With rests that do not change, one loop serves every boost.
+      if (RESTS && p.steady[0] && p.steady[1]) sum<true, false>(sums, ring, s, scale_bf16x2(127 + boost));
+      else if (boost) sum<true, RESTS>(sums, ring, s, scale_bf16x2(127 + boost));
+      else sum<false, RESTS>(sums, ring, s, 0);
       float(&flat)[FRAGMENTS * SUMS] = (float(&)[FRAGMENTS * SUMS])sums;
       bool suspect = false;
       if (!join_partials(flat, suspect, s, warp, WARPS)) continue;
