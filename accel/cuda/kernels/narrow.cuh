@@ -86,12 +86,30 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
   template <bool BOOST, bool BY_STEP> static INLINE void sum(Sums &totals, Ring &ring, const Schedule &s, uint32_t boost) {
     const int r = first_col() % SLAB_ROWS, lane = threadIdx.x % 32;
     const uint32_t slab = ring.base + A_BYTES + first_col() / SLAB_ROWS * SLAB;
-    uint32_t held = 0;  // the barrier of a stage that wgmma may still be reading
+    uint32_t held = 0, stage = 0;  // the barrier and the address of a stage that wgmma may still be reading
     uint32_t weights[2][FRAGMENTS][8];
+    float of_cols[2 * FRAGMENTS];
+    Line lines[2 * FRAGMENTS];
     Sums partial;
     Sums &sums = BY_STEP ? partial : totals;
-    Line lines[2 * FRAGMENTS];
-    uint32_t stage = 0;
+    auto decode = [&](int part) {
+      const uint32_t at = slab + ring.stage * STAGE;
+      if (part == 0) barrier_wait(ring.full(), ring.parity);
+#pragma unroll
+      for (int j = 0; j < 2 * FRAGMENTS; j++) {
+        if (part * PLANES % 4 == 0) lines[j].codes = shared_vector(at + part * PLANES / 4 * PLANE_BYTES + plane_offset(r + j) + lane % 4 * 16);
+#pragma unroll
+        for (int i = 0; i < SLAB_WORDS(PACKING); i++)
+          if (part == 0) lines[j].scales[i] = shared_word(at + PLANES * PLANE_BYTES + ((r + j) * SLAB_WORDS(PACKING) + i) * 4);
+      }
+#pragma unroll
+      for (int j = 0; j < 2 * FRAGMENTS; j++) {
+#pragma unroll
+        for (int i = 0; i < 4; i++) weights[part % 2][j / 2][2 * i + j % 2] = lines[j].template decode<BOOST>(part, i, boost);
+      }
+#pragma unroll
+      for (int f = 0; f < FRAGMENTS; f++) pin(weights[part % 2][f]);
+    };
     auto apply_rests = [&] {
       float rests[ROWS / 4];
 #pragma unroll
@@ -101,46 +119,36 @@ template <int PACKING, int ROWS, int COLS> struct NarrowKernel {
 #pragma unroll
       for (int i = 0; i < FRAGMENTS * SUMS; i++) {
         const int f = i / SUMS, j = i % SUMS;
-        const float of_col = __uint_as_float(lines[2 * f + j / 2 % 2].scales[SLAB_WORDS(PACKING) - 1]);
-        totals[f][j] = fmaf(sums[f][j] * of_col, rests[j / 4 * 2 + j % 2], BY_STEP ? totals[f][j] : 0);
+        totals[f][j] = fmaf(sums[f][j] * of_cols[2 * f + j / 2 % 2], rests[j / 4 * 2 + j % 2], BY_STEP ? totals[f][j] : 0);
       }
     };
+    if (BY_STEP) decode(0);
 #pragma unroll 1
-    for (int step = s.first; step < s.last; step++, ring.advance()) {
-      const uint32_t at = slab + ring.stage * STAGE;
+    for (int step = s.first; step < s.last; step++) {
       const uint32_t a = uniform(tile_address(ring.base + ring.stage * STAGE));
-      barrier_wait(ring.full(), ring.parity);
 #pragma unroll
       for (int part = 0; part < 4; part++) {
-        auto &w = weights[part % 2];
-#pragma unroll
-        for (int j = 0; j < 2 * FRAGMENTS; j++) {
-          if (part * PLANES % 4 == 0) lines[j].codes = shared_vector(at + part * PLANES / 4 * PLANE_BYTES + plane_offset(r + j) + lane % 4 * 16);
-#pragma unroll
-          for (int i = 0; i < SLAB_WORDS(PACKING); i++)
-            if (part == 0) lines[j].scales[i] = shared_word(at + PLANES * PLANE_BYTES + ((r + j) * SLAB_WORDS(PACKING) + i) * 4);
-        }
-#pragma unroll
-        for (int j = 0; j < 2 * FRAGMENTS; j++) {
-#pragma unroll
-          for (int i = 0; i < 4; i++) w[j / 2][2 * i + j % 2] = lines[j].template decode<BOOST>(part, i, boost);
-        }
-#pragma unroll
-        for (int f = 0; f < FRAGMENTS; f++) pin(w[f]);
+        if (!BY_STEP || part > 0) decode(part);
         wgmma_fence();
 #pragma unroll
         for (int i = 0; i < 2 * FRAGMENTS; i++) {
           const int f = i % FRAGMENTS, chunk = 2 * part + i / FRAGMENTS;  // of 16 elements
           const uint64_t b = descriptor_at(a + chunk / 4 * (A_BYTES / 2 / 16) + chunk % 4 * 2);
-          if (BY_STEP && chunk == 0) wgmma_registers<false>(sums[f], w[f], b);
-          else wgmma_registers<true>(sums[f], w[f] + chunk % 2 * 4, b);
+          if (BY_STEP && chunk == 0) wgmma_registers<false>(sums[f], weights[0][f], b);
+          else wgmma_registers<true>(sums[f], weights[part % 2][f] + chunk % 2 * 4, b);
         }
         wgmma_commit();
         wgmma_wait<1>();
         if (!BY_STEP && part == 0 && held && lane == 0) barrier_arrive(held);
       }
       held = ring.empty(), stage = ring.base + ring.stage * STAGE;
-      if constexpr (BY_STEP) apply_rests();
+      ring.advance();
+#pragma unroll
+      for (int j = 0; j < 2 * FRAGMENTS && RESTS; j++) of_cols[j] = __uint_as_float(lines[j].scales[SLAB_WORDS(PACKING) - 1]);
+      if constexpr (BY_STEP) {
+        if (step + 1 < s.last) decode(0);  // beside the last products of this step
+        apply_rests();
+      }
     }
     if constexpr (!RESTS) finish(sums, held);
     else if constexpr (!BY_STEP) apply_rests();
