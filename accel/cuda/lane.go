@@ -26,7 +26,7 @@ type lane struct {
 	words      *buffer       // the card's side of the gate, then the flags of partial sums
 	spare      map[int][]driver.Address
 	spareBytes int
-	kept       map[string]block // scratch that holds the given bytes
+	kept       map[string]block // see [call.keep]
 }
 
 const gateBytes = 8
@@ -167,17 +167,18 @@ func (c *call) send(bytes []byte) driver.Address {
 }
 
 // keep is send for bytes that later calls will want again, as they do a layer's table of experts.
-func (c *call) keep(bytes []byte) driver.Address {
+// They are made only if the key, which determines them, is new.
+func (c *call) keep(key []byte, bytes func() []byte) driver.Address {
 	const most = 512
-	if b, ok := c.kept[string(bytes)]; ok {
+	if b, ok := c.kept[string(key)]; ok {
 		return b.at
 	}
 	if len(c.kept) >= most {
 		c.forget()
 	}
-	at := c.send(bytes)
+	at := c.send(bytes())
 	if last := len(c.borrowed) - 1; c.err == nil {
-		c.kept[string(bytes)], c.borrowed = c.borrowed[last], c.borrowed[:last]
+		c.kept[string(key)], c.borrowed = c.borrowed[last], c.borrowed[:last]
 	}
 	return at
 }

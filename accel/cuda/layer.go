@@ -132,24 +132,21 @@ func (c *call) direct(p *product) {
 	tiles := func(m matrix, height int) driver.Tiling {
 		return driver.Tiling{Rows: c.realigned(m).Rows, Size: size, Height: m.rows, Width: p.k, TileHeight: height, TileWidth: C.STEP_BYTES / size}
 	}
-	table, maps := make([]C.Weights, len(p.weights())), make([]driver.TensorMap, len(p.members))
-	var last driver.Tiling
+	table, weights := make([]C.Weights, len(p.weights())), make([]driver.Tiling, len(p.weights()))
 	for g, b := range p.weights() {
-		if table[g].source, last = c.operandParams(b), tiles(b.matrix, t.cols/t.cluster); p.members != nil {
-			maps[g] = try(c, last.Map)
-		}
+		table[g].source, weights[g] = c.operandParams(b), tiles(b.matrix, t.cols/t.cluster)
 	}
-	c.layerWeights(&params, p, table, maps...)
+	c.layerWeights(&params, p, table, weights...)
 	rows := min(t.rows, parallel.RoundUp(p.m, 8))
 	params.patches, params.tile_rows = C.int32_t(t.patches), C.int32_t(rows)
 	// The kernel uses D's map only for 16-bit values.
 	d := driver.Tiling{Rows: driver.Rows{At: driver.Address(params.out.d.data), Pitch: int(params.out.d.stride)}, Size: 2, Height: p.m, Width: p.n, TileHeight: 16, TileWidth: 64}
-	c.launchLayer(t, params, false, tiles(p.a.matrix, rows), last, d)
+	c.launchLayer(t, params, false, tiles(p.a.matrix, rows), weights[0], d)
 	finish()
 }
 
 // layerWeights puts the only B in params. For a grouped product it gives the card their table, and any list that the host has.
-func (c *call) layerWeights(params *C.LayerParams, p *product, table []C.Weights, maps ...driver.TensorMap) {
+func (c *call) layerWeights(params *C.LayerParams, p *product, table []C.Weights, tilings ...driver.Tiling) {
 	if p.members == nil {
 		if params.weights = table[0]; p.fusesInLayer() {
 			params.weights.alpha = C.float(p.alpha)
@@ -161,8 +158,14 @@ func (c *call) layerWeights(params *C.LayerParams, p *product, table []C.Weights
 	for g := range table {
 		table[g].alpha = C.float(p.alphas[g])
 	}
-	at := c.keep(slices.Concat(bytesOf(maps), bytesOf(table)))
-	params.maps, params.table, params.groups = C.uint64_t(at), C.uint64_t(at)+C.uint64_t(len(bytesOf(maps))), p.groups
+	at := c.keep(slices.Concat(bytesOf(tilings), bytesOf(table)), func() []byte {
+		maps := make([]driver.TensorMap, len(tilings))
+		for g, t := range tilings {
+			maps[g] = try(c, t.Map)
+		}
+		return slices.Concat(bytesOf(maps), bytesOf(table))
+	})
+	params.maps, params.table, params.groups = C.uint64_t(at), C.uint64_t(at)+C.uint64_t(len(tilings)*len(driver.TensorMap{})), p.groups
 	if params.groups.fault = c.faultAt(badGroups); p.hostList != nil {
 		params.groups.list = C.uint64_t(c.send(bytesOf(p.hostList)))
 	}
