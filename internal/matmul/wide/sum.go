@@ -17,8 +17,8 @@ const LineLength = 256
 type Line struct {
 	mants  [LineLength]int32
 	places [LineLength]uint8
-	values [LineLength]float64 // all of them, with zero for NaN and infinity
 	others []uint8             // the indices of the others, whose mants are zero
+	values [LineLength]float64 // set only where the mant is zero, so that most lines leave it out of the cache
 }
 
 const (
@@ -36,16 +36,25 @@ func (l *Line) Set(values []float64) {
 		field := int(raw >> 52 & 0x7FF)
 		last := field - 1023 - (digitBits - 1)
 		switch place := last >> 2; {
-		case raw<<(11+digitBits) == 0 && place >= leastPlace && place <= mostPlace:
+		case raw<<(11+digitBits) == 0 && uint(place-leastPlace) <= mostPlace-leastPlace:
 			mant := int32((raw&(1<<52-1)|1<<52)>>(53-digitBits)) << (last & 3)
 			sign := int32(int64(raw) >> 63)
-			l.mants[i], l.places[i], l.values[i] = (mant^sign)-sign, uint8(place-leastPlace), x
+			l.mants[i], l.places[i] = (mant^sign)-sign, uint8(place-leastPlace)
 		case x == 0 || field == 0x7FF:
 			l.mants[i], l.places[i], l.values[i] = 0, 0, 0
 		default:
 			l.mants[i], l.places[i], l.values[i], l.others = 0, 0, x, append(l.others, uint8(i))
 		}
 	}
+}
+
+// value returns what Set took at an index.
+func (l *Line) value(i uint8) float64 {
+	if l.mants[i] == 0 {
+		return l.values[i]
+	}
+	exponent := 4 * (int(l.places[i]) + leastPlace)
+	return float64(l.mants[i]) * math.Float64frombits(uint64(exponent+1023)<<52)
 }
 
 // Sum adds up products exactly. It has a 128-bit total for each place, so that
@@ -64,11 +73,11 @@ func (s *Sum) AddProducts(a, b *Line, n int) {
 		s.others = new(longSum)
 	}
 	for _, i := range a.others {
-		s.others.add(a.values[i], b.values[i])
+		s.others.add(a.values[i], b.value(i))
 	}
 	for _, i := range b.others {
 		if a.mants[i] != 0 { // or else it is zero, or has just been added
-			s.others.add(a.values[i], b.values[i])
+			s.others.add(a.value(i), b.values[i])
 		}
 	}
 }
