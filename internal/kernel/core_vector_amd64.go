@@ -81,7 +81,7 @@ func widen8Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
 }
 
 func widen4Vector(dst []float32, src []byte, planes *[16][2][32]byte) {
-	if Has(AVX512) {
+	if Has(VNNI512) {
 		widen4AVX512(dst, src, planes)
 		return
 	}

@@ -63,8 +63,8 @@ func avx512Kernels() {
 
 var parameterType = regexp.MustCompile(` [^,]+(, |$)`)
 
-// quantizing matches the kernels that a quantiser runs.
-var quantizing = regexp.MustCompile(`^(narrow|largest|scaleRuns32|widenB?F16)`)
+// memoryBound matches the kernels that a quantiser runs, and the one that widens nibbles.
+var memoryBound = regexp.MustCompile(`^(widen4|narrow|largest|scaleRuns32|widenB?F16)`)
 
 // forward turns the declaration of each portable kernel into the function that chooses its form.
 func forward(stubs string) string {
@@ -74,7 +74,7 @@ func forward(stubs string) string {
 		body := fmt.Sprintf("%sAVX2(%s)", k.name, arguments)
 		if k.avx512 != nil {
 			feature := "AVX512"
-			if quantizing.MatchString(k.name) {
+			if memoryBound.MatchString(k.name) {
 				feature = "VNNI512" // on Skylake these gain nothing, and lower the clock for the kernels around them
 			}
 			body = fmt.Sprintf("if Has(%s) {\n%sAVX512(%s)\nreturn\n}\n%s", feature, k.name, arguments, body)
