@@ -51,7 +51,7 @@ def read_config(model: dict[str, Any]) -> Any:
 
 def layers(folder: Path) -> dict[str, str]:
     """Returns each of vLLM's layers, and the word that its scheme must have."""
-    types = {}
+    types: dict[str, str] = {}
     for shard in folder.glob("*.safetensors"):
         with safetensors.safe_open(shard, "pt") as file:
             types |= {name: file.get_slice(name).get_dtype() for name in file.keys()}  # noqa: SIM118 - it is no dict
