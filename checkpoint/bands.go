@@ -83,11 +83,11 @@ func (b band) read(buf *buffer) (lowp.Matrix, error) {
 	return m, b.stored.ReadInto(m)
 }
 
-func (b band) write(w *tensorio.Writer, name string, m lowp.Operand) error {
+func (b band) write(ctx context.Context, w *tensorio.Writer, name string, m lowp.Operand) error {
 	if b.Cols < b.stride {
-		return w.WritePiece(name, b.Row, b.Col, m)
+		return w.WritePiece(ctx, name, b.Row, b.Col, m)
 	}
-	return w.Write(name, b.Row, m)
+	return w.WriteContext(ctx, name, b.Row, m)
 }
 
 // A banding cuts rows × cols elements into bands of whole blocks.

@@ -120,10 +120,8 @@ func (j *job) toFolder(out string) bool {
 // writeFile writes the steps' tensors to one file, and returns its arrays' sizes.
 func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[string]int64, error) {
 	contents := tensorio.Contents{ScalesPath: j.scalesPath}
-	if j.kind == container.GGUF {
-		contents = ggufContents(j.src.File, steps)
-	} else if j.src.kind() == container.Safetensors && j.src.whole {
-		contents.Metadata = j.src.MetadataWithoutQuantization()
+	if j.src.whole {
+		contents.Source = j.src.File
 	}
 	var copies []*step
 	for _, s := range steps {

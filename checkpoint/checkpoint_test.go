@@ -78,7 +78,7 @@ func TestBandsGiveWhatOneCallDoes(t *testing.T) {
 		if !bytes.Equal(decoded(t, out, "", lowp.F32, lowp.Mode{}), want) {
 			t.Errorf("%+v: the values differ", c.Target)
 		}
-		if got.Loss.Clipped != loss.Clipped || math.Abs(got.Loss.SQNR()-loss.SQNR()) > 1e-4 || got.BytesOut != open(t, out).Tensors()[0].Size() {
+		if got.loss.Clipped != loss.Clipped || math.Abs(got.loss.SQNR()-loss.SQNR()) > 1e-4 || got.BytesOut != open(t, out).Tensors()[0].Size() {
 			t.Errorf("%+v: reported %+v, want %+v", c.Target, got, loss)
 		}
 		if done != total || total%(4*experts*rows*cols) != 0 {

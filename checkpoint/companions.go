@@ -63,7 +63,7 @@ func (j *job) companions(out string) (list []companion, err error) {
 		case !info.Mode().IsRegular():
 			stale = append(stale, name)
 		default:
-			list, j.report.BytesBeside = append(list, companion{name: name, from: from}), j.report.BytesBeside+info.Size()
+			list, j.report.BytesOther = append(list, companion{name: name, from: from}), j.report.BytesOther+info.Size()
 		}
 		if e.IsDir() {
 			return fs.SkipDir
@@ -78,7 +78,7 @@ func (j *job) companions(out string) (list []companion, err error) {
 		if changed[name] != nil && err == nil {
 			c := companion{name: name}
 			c.text, err = changed[name].text()
-			list, j.report.BytesBeside = append(list, c), j.report.BytesBeside+int64(len(c.text))
+			list, j.report.BytesOther = append(list, c), j.report.BytesOther+int64(len(c.text))
 		}
 	}
 	return list, err

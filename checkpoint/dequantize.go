@@ -100,7 +100,7 @@ func (d decoder) convert(ctx context.Context, p *pool, w *tensorio.Writer, s *st
 		if err := d.decode(out, b, mode); err != nil {
 			return mx.Loss{}, err
 		}
-		if err := b.write(w, s.entry.Name, out); err != nil || d.Type == lowp.F32 || d.Type == lowp.F64 {
+		if err := b.write(ctx, w, s.entry.Name, out); err != nil || d.Type == lowp.F32 || d.Type == lowp.F64 {
 			return mx.Loss{Elements: int64(b.Rows) * int64(b.Cols)}, err
 		}
 		want, got := buf.source.matrix(lowp.F32, b.Rows, b.Cols), buf.check.matrix(lowp.F32, b.Rows, b.Cols)

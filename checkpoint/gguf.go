@@ -60,24 +60,3 @@ func reviewGGUF(q *quantizer, steps []*step) (warnings []string, err error) {
 	}
 	return warnings, nil
 }
-
-// fileTypes are the values of general.file_type, which names the type of most weights.
-var fileTypes = map[string]uint32{"f32": 0, "f16": 1, "bf16": 32, "mxfp4": 38, "nvfp4": 39}
-
-// ggufContents returns what a GGUF file holds besides its tensors.
-func ggufContents(src *tensorio.File, steps []*step) tensorio.Contents {
-	contents, bytes := tensorio.Contents{KeysOf: src, Numbers: map[string]uint32{}}, map[string]int64{}
-	var most string
-	for _, s := range steps {
-		if bytes[s.result.To] += s.result.BytesOut; s.converted() && (most == "" || bytes[s.result.To] > bytes[most]) {
-			most = s.result.To
-		}
-		if s.converted() && s.entry.Format != 0 {
-			contents.Numbers["general.quantization_version"] = 2
-		}
-	}
-	if number, ok := fileTypes[most]; ok {
-		contents.Numbers["general.file_type"] = number
-	}
-	return contents
-}

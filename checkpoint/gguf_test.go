@@ -24,7 +24,7 @@ func saveGGUF(t *testing.T, architecture string) string {
 	header := binary.LittleEndian.AppendUint64([]byte("GGUF\x03\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00"), 1)
 	header = fmt.Appendf(header, "%s\x08\x00\x00\x00%s", ggufString("general.architecture"), ggufString(architecture))
 	must(0, os.WriteFile(keys, append(header, make([]byte, -len(header)&31)...), 0o666))
-	contents := tensorio.Contents{KeysOf: open(t, keys)}
+	contents := tensorio.Contents{Source: open(t, keys)}
 	for name, shape := range (shapes{
 		"token_embd": {8, 64}, "blk.0.attn_q": {8, 64}, "blk.0.ffn_gate_inp": {8, 64}, "blk.0.ffn_up_exps": {2, 4, 64}, "blk.0.ffn_down": {8, 96},
 	}) {

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -17,16 +19,18 @@ type Listing struct {
 
 // A TensorInfo is one tensor's line in a [Listing].
 type TensorInfo struct {
-	Name       string `json:"name"`
-	File       string `json:"file"`
-	Shape      []int  `json:"shape"`
-	StoredAs   string `json:"stored_as"`
-	Type       string `json:"type,omitempty"`
-	Format     string `json:"format,omitempty"`
-	Block      string `json:"block,omitempty"`
-	Convention string `json:"convention,omitempty"`
-	Bytes      int64  `json:"bytes"`
-	Error      string `json:"error,omitempty"` // why the tensor cannot be read
+	Name     string    `json:"name"`
+	File     string    `json:"file"`
+	Shape    []int     `json:"shape"`
+	StoredAs string    `json:"stored_as"`
+	Type     lowp.Type `json:"type,omitzero"` // never a packed one
+	// These three are zero unless the tensor has scales.
+	Format     mx.Format            `json:"format,omitzero"`
+	Block      mx.Block             `json:"block,omitzero"`
+	Convention *tensorio.Convention `json:"convention,omitempty"`
+
+	Bytes int64  `json:"bytes"`
+	Error string `json:"error,omitempty"` // why the tensor cannot be read
 }
 
 // List describes every tensor of src, those that cannot be read included.
@@ -40,12 +44,12 @@ func List(src *tensorio.File) Listing {
 }
 
 func infoOf(t tensorio.Tensor) TensorInfo {
-	info := TensorInfo{Name: t.Name(), File: t.Path(), Shape: t.Shape(), StoredAs: t.StoredAs(), Bytes: t.Size(), Error: cause(t, t.Err())}
-	if t.Type() != 0 {
-		info.Type = t.Type().Unpacked().String()
+	info := TensorInfo{
+		Name: t.Name(), File: t.Path(), Shape: t.Shape(), StoredAs: t.StoredAs(), Type: t.Type().Unpacked(),
+		Format: t.Format(), Block: t.Block(), Bytes: t.Size(), Error: cause(t, t.Err()),
 	}
 	if t.Format() != 0 {
-		info.Format, info.Block, info.Convention = t.Format().String(), t.Block().String(), t.Convention().String()
+		info.Convention = new(t.Convention())
 	}
 	return info
 }

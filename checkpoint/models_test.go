@@ -291,7 +291,7 @@ func TestDryRunForetellsTheRun(t *testing.T) {
 	dry := must(Quantize(t.Context(), open(t, in), "", compressedNVFP4, Options{DryRun: true}))
 	out, r := quantized(t, in, compressedNVFP4, Options{})
 	config := must(os.Stat(filepath.Join(out, "config.json"))).Size()
-	if dry.BytesOut != List(open(t, out)).Bytes || dry.BytesBeside != config || dry.Quality != nil || lastNames(dry, Quantized) != lastNames(r, Quantized) {
+	if dry.BytesOut != List(open(t, out)).Bytes || dry.BytesOther != config || dry.Quality != nil || lastNames(dry, Quantized) != lastNames(r, Quantized) {
 		t.Errorf("foretold %+v, and did %+v", dry, r)
 	}
 }
@@ -336,7 +336,7 @@ func TestTryAndCompareAgreeWithQuantize(t *testing.T) {
 	out, r := quantized(t, in, Target{Format: mx.FP4, Options: mx.Options{Search: true}, Convention: tensorio.CompressedTensors}, Options{})
 	survey := must(Try(t.Context(), open(t, in), Candidates{Formats: []mx.Format{mx.FP4}, Search: true}, Options{}))
 	last := survey.Trials[len(survey.Trials)-1]
-	if len(survey.Tried) != 7 || !last.Search || last.Loss != r.Loss || last.SQNR <= survey.Trials[0].SQNR || last.Worst.SQNR > last.SQNR {
+	if len(survey.Tried) != 7 || !last.Search || last.loss != r.loss || last.SQNR <= survey.Trials[0].SQNR || last.Worst.SQNR > last.SQNR {
 		t.Errorf("tried %+v, and quantising gave %+v", last, r.Quality)
 	}
 	c := must(Compare(t.Context(), open(t, out), open(t, in), nil, Options{}))

@@ -221,7 +221,7 @@ func (q *quantizer) convert(ctx context.Context, p *pool, w *tensorio.Writer, s 
 		if m.Block() != s.entry.Block {
 			m = mx.Wrap(m.Codes(), m.Scales(), s.entry.Block)
 		}
-		return b.write(w, s.entry.Name, m)
+		return b.write(ctx, w, s.entry.Name, m)
 	})
 	const poor = 15 // dB; NVFP4 usually has 20
 	if s.result.Quality = qualityOf(loss); math.IsNaN(loss.SQNR()) {

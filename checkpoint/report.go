@@ -14,11 +14,11 @@ type Report struct {
 	Tensors  []Result `json:"tensors"`
 	BytesIn  int64    `json:"bytes_in"`  // of the tensors, without headers
 	BytesOut int64    `json:"bytes_out"` // likewise
-	// BytesBeside counts the files that go into a folder with the tensors, such as a tokenizer's.
-	BytesBeside int64    `json:"bytes_beside,omitempty"`
-	DryRun      bool     `json:"dry_run,omitempty"`
-	*Quality             // of the converted tensors together; nil if none was measured
-	Warnings    []string `json:"warnings"`
+	// BytesOther counts the files that go into a folder with the tensors, such as a tokenizer's.
+	BytesOther int64    `json:"bytes_other,omitempty"`
+	DryRun     bool     `json:"dry_run,omitempty"`
+	*Quality            // of the converted tensors together; nil if none was measured
+	Warnings   []string `json:"warnings"`
 }
 
 // A Result is one tensor's line in a [Report].
@@ -52,7 +52,8 @@ type Quality struct {
 	SQNR         Float   `json:"sqnr_db"`
 	Clipped      int64   `json:"clipped"`
 	ClippedShare float64 `json:"clipped_share"`
-	Loss         mx.Loss `json:"-"` // the sums that the other fields come from
+
+	loss mx.Loss // the sums that the other fields come from
 }
 
 func qualityOf(l mx.Loss) *Quality {
@@ -65,9 +66,9 @@ func (q *Quality) plus(other *Quality) *Quality {
 	case other == nil:
 		return q
 	case q == nil:
-		return qualityOf(other.Loss)
+		return qualityOf(other.loss)
 	}
-	return qualityOf(q.Loss.Add(other.Loss))
+	return qualityOf(q.loss.Add(other.loss))
 }
 
 // addUp sets the totals from the tensors' lines.

@@ -14,8 +14,7 @@ import (
 // A Summary is a tensor with what reading it showed.
 type Summary struct {
 	TensorInfo
-	Stats  *Stats  `json:"stats,omitempty"`  // nil if lowp cannot decode the tensor
-	Trials []Trial `json:"trials,omitempty"` // for the caller to fill from [TryTensor]
+	Stats *Stats `json:"stats,omitempty"` // nil if lowp cannot decode the tensor
 }
 
 // Stats describe a tensor's values. All but the counts cover the finite ones,

@@ -15,15 +15,15 @@ import (
 
 // A Trial is what one way of quantising would cost and lose.
 type Trial struct {
-	Format   mx.Format `json:"format"`
-	Block    string    `json:"block"`
-	Rule     string    `json:"rule,omitempty"`
-	Recipe   string    `json:"recipe,omitempty"`
-	Search   bool      `json:"search,omitempty"`
-	Bytes    int64     `json:"bytes"`
-	*Quality           // nil if there is an error
-	Error    string    `json:"error,omitempty"` // why the format cannot hold the values
-	Worst    *Worst    `json:"worst,omitempty"` // nil unless the trial covers several tensors
+	Format   mx.Format  `json:"format"`
+	Block    mx.Block   `json:"block"`
+	Rule     *mx.Rule   `json:"rule,omitempty"`   // nil unless the scales are E8M0
+	Recipe   *mx.Recipe `json:"recipe,omitempty"` // nil unless there is a global scale
+	Search   bool       `json:"search,omitempty"`
+	Bytes    int64      `json:"bytes"`
+	*Quality            // nil if there is an error
+	Error    string     `json:"error,omitempty"` // why the format cannot hold the values
+	Worst    *Worst     `json:"worst,omitempty"` // nil unless the trial covers several tensors
 }
 
 // Worst is the tensor that lost most in a [Trial].
@@ -108,11 +108,11 @@ func try(ctx context.Context, inputs []input, ways Candidates, opt Options) ([]T
 		if err := s.check(tensorio.Native); err != nil {
 			return nil, err
 		}
-		trials[i] = Trial{Format: s.format, Block: s.Block.String(), Search: s.Search}
+		trials[i] = Trial{Format: s.format, Block: s.Block, Search: s.Search}
 		if s.hasGlobal() {
-			trials[i].Recipe = s.Recipe.String()
+			trials[i].Recipe = &s.Recipe
 		} else if s.format.Scale() == lowp.E8M0 {
-			trials[i].Rule = s.Rule.String()
+			trials[i].Rule = &s.Rule
 		}
 	}
 	if slices.ContainsFunc(schemes, scheme.needsAmax) {

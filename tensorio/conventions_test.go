@@ -40,7 +40,7 @@ func (c knownCase) check(t *testing.T) {
 	wantBits(t, gathered, slices.Concat(c.want[(rows-1)*cols:], c.want[:2*cols]))
 
 	matrix := must(tensor.Index(make([]int, max(len(tensor.Shape())-2, 0))...))
-	mapping := must(matrix.Map())
+	mapping := must(matrix.Map(t.Context()))
 	wantBits(t, valuesOf(mapping.Operand), c.want[:matrix.Rows()*cols])
 	must(0, mapping.Close())
 	wantBits(t, valuesOf(must(must(matrix.Slice(1, matrix.Rows())).ReadOperand())), c.want[cols:matrix.Rows()*cols])
@@ -459,7 +459,9 @@ func TestCompanions(t *testing.T) {
 func TestMarkersGoWithTheirTensors(t *testing.T) {
 	source := torchaoMX(`"is_swizzled_scales": true`)
 	source.metadata = strings.Replace(source.metadata, "{", `{"format":"pt",`, 1)
-	if got := open(t, source.write(t)).MetadataWithoutQuantization(); len(got) != 1 || got["format"] != "pt" {
+	path := filepath.Join(t.TempDir(), "empty.safetensors")
+	must(0, must(Create(path, Contents{Source: open(t, source.write(t))})).Commit())
+	if got := open(t, path).Metadata(); len(got) != 1 || got["format"] != "pt" {
 		t.Errorf("got %v", got)
 	}
 	// A weight that the configuration made doubtful stays so in a copy that leaves it behind.

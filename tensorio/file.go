@@ -125,15 +125,6 @@ func (f *File) Err() error { return f.orEmpty().err }
 // Metadata returns safetensors' metadata, or the keys of GGUF that hold strings.
 func (f *File) Metadata() map[string]string { return maps.Clone(f.orEmpty().metadata) }
 
-// MetadataWithoutQuantization is [File.Metadata] without the keys in which a
-// convention describes quantised tensors, and so suits a file of those tensors in
-// another form. [Create] adds the keys that its copies need.
-func (f *File) MetadataWithoutQuantization() map[string]string {
-	metadata := f.Metadata()
-	maps.DeleteFunc(metadata, conventionOwns)
-	return metadata
-}
-
 // Tensors returns every tensor in the order of the files, with codes and their
 // scales as one. It includes those that cannot be read; see [Tensor.Err].
 func (f *File) Tensors() []Tensor { return slices.Clone(f.orEmpty().tensors) }

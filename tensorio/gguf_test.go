@@ -31,7 +31,7 @@ func TestWrittenGGUFBytes(t *testing.T) {
 	source, keys, data := ggufSource(t)
 	path := filepath.Join(t.TempDir(), "out.gguf")
 	w := must(Create(path, Contents{
-		KeysOf: source, Numbers: map[string]uint32{"general.file_type": 38}, Metadata: map[string]string{"note": "new"},
+		Source: source, Metadata: map[string]string{"note": "new"},
 		Copies: source.Tensors()[1:], Entries: []Entry{
 			{Name: "e.weight", Shape: []int{2, 1, 64}, Format: mx.NVFP4, Convention: GGML},
 			{Name: "a.weight", Shape: []int{2, 32}, Format: mx.FP4, Convention: GGML},
@@ -39,7 +39,7 @@ func TestWrittenGGUFBytes(t *testing.T) {
 	}))
 	nvfp4 := mx.Wrap(lowp.MatrixOfBytes(lowp.E2M1x2, 2, 64, pairsOf(2, 64)), lowp.MatrixOfBytes(lowp.E4M3, 2, 4, table(2, 4, e4m3Scale)), mx.NVFP4.Block())
 	mxfp4 := mx.Wrap(lowp.MatrixOfBytes(lowp.E2M1x2, 2, 32, pairsOf(2, 32)), lowp.MatrixOfBytes(lowp.E8M0, 2, 1, table(2, 1, e8m0Scale)), mx.FP4.Block())
-	wantError(t, w.WritePiece("e.weight", 0, 0, nvfp4.Sub(0, 0, 1, 16)), "cuts a byte or a block")
+	wantError(t, w.WritePiece(t.Context(), "e.weight", 0, 0, nvfp4.Sub(0, 0, 1, 16)), "cuts a byte or a block")
 	must(0, errors.Join(w.Write("a.weight", 0, mxfp4), w.Write("e.weight", 1, nvfp4.Sub(1, 0, 1, 64).WithGlobal(5)), w.Write("e.weight", 0, nvfp4.Sub(0, 0, 1, 64).WithGlobal(3)),
 		w.Copy(t.Context(), "iq2"), w.Copy(t.Context(), "future"), w.Commit()))
 
@@ -52,8 +52,9 @@ func TestWrittenGGUFBytes(t *testing.T) {
 		mxBlocks = le(mxBlocks, e8m0Scale(row, 0), run(row, 0, 16))
 		nvBlocks = le(nvBlocks, table(1, 4, func(_, j int) byte { return e4m3Scale(row, j) }), run(row, 0, 8), run(row, 16, 8), run(row, 32, 8), run(row, 48, 8))
 	}
-	header := le([]byte("GGUF"), uint32(3), uint64(5), uint64(6),
-		keys[0], keys[1], le("general.file_type", uint32(4), uint32(38)), keys[3], keys[4], le("note", uint32(8), "new"),
+	header := le([]byte("GGUF"), uint32(3), uint64(5), uint64(7),
+		keys[0], keys[1], le("general.file_type", uint32(4), uint32(39)), keys[3], keys[4],
+		le("general.quantization_version", uint32(4), uint32(2)), le("note", uint32(8), "new"),
 		ggufTensor("a.weight", 39, 0, 32, 2), ggufTensor("iq2", 16, 64, 256), ggufTensor("future", 999, 192, 7, 3),
 		ggufTensor("e.weight", 40, 256, 64, 1, 2), ggufTensor("e.scale", 0, 384, 2))
 	want := le(padTo64(header), padTo64(mxBlocks), data, padTo64(nvBlocks), padTo64(le([]float32{3, 5})))
@@ -76,16 +77,16 @@ func TestGGUFWriterRefuses(t *testing.T) {
 		`be named "a.scale"`:     {nvfp4, {Name: "a.scale", Type: lowp.F32}},
 		"can leave out a global": {{Shape: []int{1, 64}, Format: mx.NVFP4, SingleLevel: true}},
 	} {
-		_, err := Create(path, Contents{KeysOf: source, Entries: entries})
+		_, err := Create(path, Contents{Source: source, Entries: entries})
 		wantError(t, err, cause)
 	}
-	_, err := Create(path, Contents{KeysOf: source, Numbers: map[string]uint32{alignmentKey: 8}})
+	_, err := Create(path, Contents{Source: source, Metadata: map[string]string{alignmentKey: "8"}})
 	wantError(t, err, "cannot be set")
 	_, err = Create(filepath.Join(dir, "out.safetensors"), Contents{Entries: []Entry{nvfp4}})
 	wantError(t, err, "that of .gguf files")
 
 	nvfp4.SingleLevel = true
-	w := must(Create(path, Contents{KeysOf: source, Entries: []Entry{nvfp4}}))
+	w := must(Create(path, Contents{Source: source, Entries: []Entry{nvfp4}}))
 	q := must(mx.New(mx.NVFP4, 1, 64, mx.Block{}))
 	wantError(t, w.Write("a.weight", 0, q.WithGlobal(2)), "single-level")
 	q.Scales().Bytes()[2] = 0x7F

@@ -22,10 +22,10 @@ type ggufPart struct {
 // placeInGGUF gives each output its regions of a GGUF file, and returns the header.
 func placeInGGUF(file *outfile.File, outputs []*output, c Contents) (header []byte, parts []*part, err error) {
 	place := func(o *output) int { // in the source, with new names last
-		if i, ok := c.KeysOf.byName[o.Name]; ok {
+		if i, ok := c.Source.byName[o.Name]; ok {
 			return i
 		}
-		return len(c.KeysOf.tensors)
+		return len(c.Source.tensors)
 	}
 	var tensors []ggufPart
 	for _, o := range slices.SortedStableFunc(slices.Values(outputs), func(a, b *output) int { return cmp.Compare(place(a), place(b)) }) {
@@ -35,8 +35,8 @@ func placeInGGUF(file *outfile.File, outputs []*output, c Contents) (header []by
 		}
 		tensors = append(tensors, own...)
 	}
-	source := c.KeysOf.headers[0]
-	keys, count, err := formatKeys(source, c.Metadata, c.Numbers)
+	source := c.Source.headers[0]
+	keys, count, err := formatKeys(source, c.Metadata, typeKeys(c.Entries))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -96,6 +96,29 @@ func (o *output) ggufParts(file *outfile.File) (parts []ggufPart, err error) {
 		o.global = add(o.globalPart(), f32, lowp.F32)
 	}
 	return parts, nil
+}
+
+// fileTypes has the value of general.file_type for a model whose weights are mostly of a type.
+var fileTypes = map[string]uint32{"F32": 0, "F16": 1, "BF16": 32, "MXFP4": 38, "NVFP4": 39}
+
+// typeKeys returns the keys that say what the entries are stored as.
+func typeKeys(entries []Entry) map[string]uint32 {
+	keys, bytes := map[string]uint32{}, map[string]int64{}
+	var most string
+	for _, e := range entries {
+		id, _ := ggmlTypeOf(e.Type, e.Format)
+		name := ggmlTypes[id].name
+		if bytes[name] += e.Size(); bytes[name] > bytes[most] {
+			most = name
+		}
+		if e.scaled() {
+			keys["general.quantization_version"] = 2
+		}
+	}
+	if number, ok := fileTypes[most]; ok {
+		keys["general.file_type"] = number
+	}
+	return keys
 }
 
 func appendString(p []byte, s string) []byte {

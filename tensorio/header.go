@@ -42,7 +42,7 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 	}
 	kind := container.Of(w.path)
 	holdsMany := kind == container.Safetensors || kind == container.GGUF
-	if kind == container.GGUF && c.KeysOf.Container() != kind.String() {
+	if kind == container.GGUF && c.Source.Container() != kind.String() {
 		return nil, fmt.Errorf("%w: lowp writes raw, .npy and .safetensors files, and GGUF only from a GGUF model, whose keys it keeps", lowp.ErrUnsupported)
 	}
 	for _, t := range c.Copies {
@@ -87,7 +87,7 @@ func (w *Writer) declare(c Contents) ([]*output, error) {
 // addFile creates one file and points the outputs' regions into it.
 func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	kind := container.Of(path)
-	if kind == container.NPZ || kind == container.Index || kind == container.GGUF && c.KeysOf == nil {
+	if kind == container.NPZ || kind == container.Index || kind == container.GGUF && c.Source == nil {
 		return fmt.Errorf("%s: %w: lowp writes raw, .npy and .safetensors files only", path, lowp.ErrUnsupported)
 	}
 	file, err := outfile.Create(path)
@@ -99,7 +99,7 @@ func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	var parts []*part
 	switch kind {
 	case container.Safetensors:
-		header, parts, err = placeSafetensors(file, outputs, c.Metadata)
+		header, parts, err = placeSafetensors(file, outputs, c)
 	case container.GGUF:
 		header, parts, err = placeInGGUF(file, outputs, c)
 	default:
@@ -122,9 +122,9 @@ func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	return err
 }
 
-func placeSafetensors(file *outfile.File, outputs []*output, metadata map[string]string) ([]byte, []*part, error) {
+func placeSafetensors(file *outfile.File, outputs []*output, c Contents) ([]byte, []*part, error) {
 	parts, table := placeParts(file, outputs)
-	metadata, err := withMarkers(metadata, outputs)
+	metadata, err := c.safetensorsMetadata(outputs)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -132,10 +132,14 @@ func placeSafetensors(file *outfile.File, outputs []*output, metadata map[string
 	return header, parts, err
 }
 
-// withMarkers returns the metadata with the keys that the copies' conventions need.
-func withMarkers(given map[string]string, outputs []*output) (map[string]string, error) {
+// safetensorsMetadata returns the source's keys, the given ones, and those that the copies' conventions need.
+func (c Contents) safetensorsMetadata(outputs []*output) (map[string]string, error) {
 	metadata, copies := map[string]string{}, map[Convention][]Tensor{}
-	maps.Copy(metadata, given)
+	if c.Source.Container() == container.Safetensors.String() {
+		maps.Copy(metadata, c.Source.metadata)
+		maps.DeleteFunc(metadata, conventionOwns)
+	}
+	maps.Copy(metadata, c.Metadata)
 	var plain []string
 	for _, o := range outputs {
 		if o.verbatim != nil && o.source.origin != nil {

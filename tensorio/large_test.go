@@ -137,15 +137,15 @@ func TestPiecesGiveTheFileThatWholeRowsDo(t *testing.T) {
 		whole, pieces := filepath.Join(dir, "whole.safetensors"), filepath.Join(dir, "pieces.safetensors")
 		must(0, Save(whole, "w", q, nil))
 		w := must(Create(pieces, Contents{Entries: []Entry{{Name: "w", Shape: []int{2, 101}, Format: c.format, Block: c.block}}}))
-		must(0, errors.Join(w.WritePiece("w", 1, 64, q.Sub(1, 64, 1, 37)), w.Write("w", 0, q.Sub(0, 0, 1, 101))))
-		wantError(t, w.WritePiece("w", 1, 32, q.Sub(1, 32, 1, 64)), "written before")
-		wantError(t, w.WritePiece("w", 0, 0, q.Sub(0, 0, 2, 32)), "no piece of one row")
+		must(0, errors.Join(w.WritePiece(t.Context(), "w", 1, 64, q.Sub(1, 64, 1, 37)), w.Write("w", 0, q.Sub(0, 0, 1, 101))))
+		wantError(t, w.WritePiece(t.Context(), "w", 1, 32, q.Sub(1, 32, 1, 64)), "written before")
+		wantError(t, w.WritePiece(t.Context(), "w", 0, 0, q.Sub(0, 0, 2, 32)), "no piece of one row")
 		if c.block.Cols == mx.Whole {
-			wantError(t, w.WritePiece("w", 1, 0, must(mx.Quantize(ramp(1, 64), c.format, mx.Options{Block: c.block}))), "another scale")
+			wantError(t, w.WritePiece(t.Context(), "w", 1, 0, must(mx.Quantize(ramp(1, 64), c.format, mx.Options{Block: c.block}))), "another scale")
 		} else {
-			wantError(t, w.WritePiece("w", 1, 0, q.Sub(1, 0, 1, 8)), "cuts a byte or a block")
+			wantError(t, w.WritePiece(t.Context(), "w", 1, 0, q.Sub(1, 0, 1, 8)), "cuts a byte or a block")
 		}
-		must(0, errors.Join(w.WritePiece("w", 1, 0, q.Sub(1, 0, 1, 64)), w.Commit()))
+		must(0, errors.Join(w.WritePiece(t.Context(), "w", 1, 0, q.Sub(1, 0, 1, 64)), w.Commit()))
 		if !bytes.Equal(must(os.ReadFile(whole)), must(os.ReadFile(pieces))) {
 			t.Errorf("%v in blocks of %v: the files differ", c.format, c.block)
 		}
@@ -231,7 +231,7 @@ func TestMapCopiesNothingAndOutlivesItsFile(t *testing.T) {
 	must(0, Save(path, "w", q, nil))
 	before, file := must(os.ReadFile(path)), must(Open(path))
 	var m *Mapping
-	used := allocatedBy(func() { m = must(must(must(file.Tensor("w")).Slice(5, rows)).Map()) })
+	used := allocatedBy(func() { m = must(must(must(file.Tensor("w")).Slice(5, rows)).Map(t.Context())) })
 	must(0, file.Close())
 	if mapped := slices.Contains([]string{"linux", "darwin", "freebsd"}, runtime.GOOS); mapped && (m.Copied || used > 16<<10) {
 		t.Errorf("mapping took %d bytes; Copied is %v", used, m.Copied)
@@ -244,7 +244,7 @@ func TestMapCopiesNothingAndOutlivesItsFile(t *testing.T) {
 	must(0, errors.Join(m.Close(), m.Close()))
 
 	// The byte before it leaves this float32 misaligned.
-	odd := must(must(open(t, modelOf(text("a", "x"), scalar("b", 2)).described("k", "v").write(t)).Tensor("b")).Map())
+	odd := must(must(open(t, modelOf(text("a", "x"), scalar("b", 2)).described("k", "v").write(t)).Tensor("b")).Map(t.Context()))
 	wantBits(t, valuesOf(odd.Operand), []float32{2})
 	must(0, odd.Close())
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -38,8 +39,8 @@ type Mapping struct {
 // are in another order than lowp's (GGUF's blocks, ComfyUI's nibbles), are
 // compressed or misaligned, and on systems other than Unix. Scales alone that are
 // in another order are copied, and the codes are still mapped.
-func (t Tensor) Map() (*Mapping, error) {
-	if err := t.Err(); err != nil {
+func (t Tensor) Map(ctx context.Context) (*Mapping, error) {
+	if err := cmp.Or(t.Err(), parallel.CheckContext(ctx)); err != nil {
 		return nil, err
 	}
 	m := &Mapping{}
@@ -50,12 +51,12 @@ func (t Tensor) Map() (*Mapping, error) {
 	var err error
 	switch {
 	case codes.IsZero():
-		m.Operand, err = t.ReadOperand()
+		m.Operand, err = t.ReadOperandContext(ctx)
 		m.Copied = true
 	case t.scaling == nil:
 		m.Operand, err = codes, t.checkOneToAByte(codes)
 	default:
-		if m.Operand, err = m.withScales(t, codes); err != nil {
+		if m.Operand, err = m.withScales(ctx, t, codes); err != nil {
 			err = t.errorf("%w", err)
 		}
 	}
@@ -65,7 +66,7 @@ func (t Tensor) Map() (*Mapping, error) {
 	return m, nil
 }
 
-func (m *Mapping) withScales(t Tensor, codes lowp.Matrix) (q mx.Matrix, err error) {
+func (m *Mapping) withScales(ctx context.Context, t Tensor, codes lowp.Matrix) (q mx.Matrix, err error) {
 	rows, cols := t.Block().ScaleShape(t.Rows(), t.Cols())
 	var scales lowp.Matrix
 	// A process can have only so many mappings, so few scales do not get one.
@@ -75,7 +76,7 @@ func (m *Mapping) withScales(t Tensor, codes lowp.Matrix) (q mx.Matrix, err erro
 	}
 	if scales.IsZero() {
 		if scales, err = lowp.NewMatrix(t.Format().Scale(), rows, cols); err == nil {
-			err = t.readScales(context.Background(), scales)
+			err = t.readScales(ctx, scales)
 		}
 	}
 	if err != nil {

@@ -22,13 +22,11 @@ type Contents struct {
 	// .npy file of scaled codes needs it, having no room for them. Nor has it
 	// room for NVFP4's global scale, which the caller must then keep.
 	ScalesPath string
-	// KeysOf is the open GGUF model that a GGUF file is made from, and which it
-	// needs. Its keys are kept, but for those that number the parts of a split
-	// model, and so is its order of tensors.
-	KeysOf *File
-	// Numbers are keys of type u32 for a GGUF file, such as general.file_type. They
-	// and the Metadata replace any of the same names.
-	Numbers map[string]uint32
+	// Source is the open model that the file is made from, if any. If both are
+	// safetensors or both GGUF, its metadata is kept where Metadata does not replace
+	// it, but for the keys that describe its quantisation or its split into parts.
+	// A GGUF file needs one, and keeps its order of tensors too.
+	Source *File
 }
 
 // A Writer fills a file a band of rows at a time, from any number of goroutines.
@@ -87,8 +85,8 @@ func (w *Writer) WriteContext(ctx context.Context, name string, row int, m lowp.
 // from the given column on. It lets a row be written that is too long to hold at
 // once. Pieces must meet on a byte and between blocks that are one row high. A
 // block as wide as the row may be cut anywhere, by pieces that agree on its scale.
-func (w *Writer) WritePiece(name string, row, col int, m lowp.Operand) error {
-	return w.orEmpty().write(context.Background(), name, row, col, m, true)
+func (w *Writer) WritePiece(ctx context.Context, name string, row, col int, m lowp.Operand) error {
+	return w.orEmpty().write(ctx, name, row, col, m, true)
 }
 
 func (w *Writer) write(ctx context.Context, name string, row, col int, m lowp.Operand, piece bool) error {

@@ -82,7 +82,7 @@ func printCheckpoint(cmd *cobra.Command, r checkpoint.Report) error {
 			fmt.Fprintf(w, "total\t\t\t\t%s\t%s\t%s\t\n", bytesText(r.BytesIn), bytesText(r.BytesOut), qualityCells(r.Quality))
 		}
 		if r.DryRun {
-			fmt.Fprintf(w, "\nnothing was written; the output would hold %s, headers aside\n", bytesText(r.BytesOut+r.BytesBeside))
+			fmt.Fprintf(w, "\nnothing was written; the output would hold %s, headers aside\n", bytesText(r.BytesOut+r.BytesOther))
 		}
 	})
 }

@@ -103,8 +103,12 @@ func (f *inspectFlags) run(cmd *cobra.Command, args []string) (err error) {
 func printTensors(w io.Writer, tensors []tensorio.Tensor, infos []checkpoint.TensorInfo) {
 	fmt.Fprint(w, "tensor\tshape\ttype\tsize\tnote\n")
 	for i, t := range infos {
+		note := t.Error
+		if note == "" && t.Convention != nil {
+			note = t.Convention.String()
+		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\n", termtext.Escape(cmp.Or(t.Name, "-")), shapeText(t.Shape),
-			termtext.Escape(describe.Tensor(tensors[i])), bytesText(t.Bytes), termtext.Escape(cmp.Or(t.Error, t.Convention)))
+			termtext.Escape(describe.Tensor(tensors[i])), bytesText(t.Bytes), termtext.Escape(note))
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 
@@ -12,8 +11,14 @@ import (
 	"github.com/lowp/lowp/tensorio"
 )
 
-func (f *inspectFlags) inspectTensor(cmd *cobra.Command, t tensorio.Tensor) error {
-	r, err := checkpoint.Summarize(cmd.Context(), t, checkpoint.Options{})
+type tensorReport struct {
+	checkpoint.Summary
+	Trials []checkpoint.Trial `json:"trials,omitempty"`
+}
+
+func (f *inspectFlags) inspectTensor(cmd *cobra.Command, t tensorio.Tensor) (err error) {
+	var r tensorReport
+	r.Summary, err = checkpoint.Summarize(cmd.Context(), t, checkpoint.Options{})
 	if err == nil && f.compare {
 		r.Trials, err = checkpoint.TryTensor(cmd.Context(), t, f.ways, checkpoint.Options{})
 	}
@@ -45,9 +50,14 @@ func (f *inspectFlags) inspectModel(cmd *cobra.Command, src *tensorio.File) erro
 func printTrials(w io.Writer, trials []checkpoint.Trial) {
 	fmt.Fprint(w, "\nformat\tblock\trule\tsize\tSQNR\tclipped\tnote\n")
 	for _, t := range trials {
-		rule, note := cmp.Or(t.Rule, t.Recipe, "-"), t.Error
-		if t.Search {
+		rule, note := "-", t.Error
+		switch {
+		case t.Search:
 			rule = "search"
+		case t.Rule != nil:
+			rule = t.Rule.String()
+		case t.Recipe != nil:
+			rule = t.Recipe.String()
 		}
 		if t.Worst != nil {
 			note = fmt.Sprintf("worst %.2f dB in %s", t.Worst.SQNR, t.Worst.Name)

@@ -35,7 +35,7 @@ var reports = map[string]struct {
 	"inspect FILE":           {reflect.TypeFor[checkpoint.Listing](), []string{"inspect model-fp8", "inspect model.gguf"}},
 	"inspect FILE --compare": {reflect.TypeFor[checkpoint.Survey](), []string{"inspect model --to nvfp4 --search"}},
 	"compare MODEL MODEL":    {reflect.TypeFor[checkpoint.Comparison](), []string{"compare model-fp8 model"}},
-	"inspect MATRIX":         {reflect.TypeFor[checkpoint.Summary](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
+	"inspect MATRIX":         {reflect.TypeFor[tensorReport](), []string{"inspect x.npy --compare", "inspect scalar.npy"}},
 	"inspect TYPE":           {reflect.TypeFor[typeReport](), []string{"inspect e5m2", "inspect i64"}},
 	"inspect TYPE VALUE":     {reflect.TypeFor[valueReport](), []string{"inspect e4m3 0.3", "inspect e4m3 nan"}},
 
