@@ -81,8 +81,8 @@ func (m MatmulManifest) checkResult(ctx context.Context, dir string, image, got 
 	return r, err
 }
 
-// Inputs reads the inputs of the manifest's case from dir, and returns them as [Matmul.GroupedInputs] does.
-func (m MatmulManifest) Inputs(ctx context.Context, dir string) (a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options, err error) {
+// GroupedInputs reads the inputs of the manifest's case from dir, and returns them as [Matmul.GroupedInputs] does.
+func (m MatmulManifest) GroupedInputs(ctx context.Context, dir string) (a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options, err error) {
 	if err := cmp.Or(parallel.CheckContext(ctx), m.check(dir)); err != nil {
 		return nil, nil, groups, opt, err
 	}

@@ -135,7 +135,7 @@ func BenchmarkCheck(b *testing.B) {
 	o := matmulOperand{Format: mx.FP8}
 	ordinary, dir := golden.Matmul{M: n, N: n, K: n, A: o, B: matmulOperand{Format: mx.FP8, Transpose: true}}, b.TempDir()
 	manifest := succeeded(probeOf(ordinary, 24).Write(b.Context(), dir))
-	x, ys, _, opt, err := manifest.Inputs(b.Context(), dir)
+	x, ys, _, opt, err := manifest.GroupedInputs(b.Context(), dir)
 	if err != nil {
 		b.Fatal(err)
 	}

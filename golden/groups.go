@@ -9,8 +9,8 @@ import (
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// Groups cuts the rows of a product into groups, each of which meets its own B:
-// the experts of a mixture, or the members of a batch.
+// Groups cuts the rows of a matrix into groups: the experts of a mixture, or the
+// members of a batch. In a product each meets its own B.
 type Groups struct {
 	// Counts has the number of rows in each group. A group may be empty.
 	Counts []int `json:"counts"`
@@ -62,6 +62,14 @@ func (g *Groups) rows(m int) (rowGroups, error) {
 		next += min(room, m-next)
 	}
 	return spans, nil
+}
+
+// clone returns a copy that the caller of an exported function cannot change.
+func (g *Groups) clone() *Groups {
+	if g == nil {
+		return nil
+	}
+	return &Groups{slices.Clone(g.Counts), g.Align, g.Stride}
 }
 
 // list returns checked groups as package gemm takes them.

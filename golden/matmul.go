@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
@@ -129,10 +128,9 @@ func (m Matmul) resolved() (Matmul, error) {
 
 // resolveGroups checks the groups, and copies them so that the caller cannot change them.
 func (m *Matmul) resolveGroups() error {
-	if m.Groups == nil {
+	if m.Groups = m.Groups.clone(); m.Groups == nil {
 		return nil
 	}
-	m.Groups = &Groups{slices.Clone(m.Groups.Counts), m.Groups.Align, m.Groups.Stride}
 	if m.A.Transpose {
 		return fmt.Errorf("%w: groups cut the rows of A, so it cannot be stored transposed", lowp.ErrOption)
 	}

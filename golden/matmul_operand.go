@@ -146,11 +146,25 @@ func (o MatmulOperand) stored(ctx context.Context, s side, drawn lowp.Operand) (
 }
 
 func transposedMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
-	l, err := layout.New(layout.ND, m.Type(), m.Rows(), m.Cols(), layout.Options{})
+	return copyIn(ctx, layout.DN, m, m.Cols(), m.Rows())
+}
+
+// denseMatrix returns a copy of m with no gaps between its rows.
+func denseMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
+	return copyIn(ctx, layout.ND, m, m.Rows(), m.Cols())
+}
+
+// copyIn returns the image of any view in a row-major or column-major order, as a packed matrix of the given shape.
+func copyIn(ctx context.Context, order layout.Order, m lowp.Matrix, rows, cols int) (lowp.Matrix, error) {
+	l, err := layout.New(order, m.Type(), m.Rows(), m.Cols(), layout.Options{})
 	if err != nil {
 		return lowp.Matrix{}, err
 	}
-	return unpack(ctx, l.Transposed(), m)
+	image, err := lowp.NewMatrix(m.Type().Packed(), rows, cols)
+	if err != nil {
+		return lowp.Matrix{}, err
+	}
+	return image, l.PackIntoContext(ctx, image, m)
 }
 
 func transposedScaled(ctx context.Context, q mx.Matrix) (mx.Matrix, error) {

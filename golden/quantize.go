@@ -8,6 +8,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/layout"
 	"github.com/lowp/lowp/mx"
 )
@@ -29,8 +30,8 @@ type Quantize struct {
 	Finite bool `json:"finite,omitempty"`
 	// Input, unless it is zero, is used instead, and gives the shape and the type.
 	Input lowp.Matrix `json:"-"`
-	// Given records that it was, so that the parameters alone cannot write the case again.
-	Given bool `json:"given,omitempty"`
+	// InputGiven records in a manifest that it was, so that the parameters alone cannot write the case again.
+	InputGiven bool `json:"input_given,omitempty"`
 
 	// Transpose quantises the input's transpose. Hadamard then applies [mx.Hadamard].
 	Transpose bool `json:"transpose,omitempty"`
@@ -48,15 +49,15 @@ type Quantize struct {
 	GlobalScale float32       `json:"global_scale,omitempty"`
 	Search      bool          `json:"search,omitempty"`
 
-	// Asymmetric uses [mx.QuantizeAffine]. Unsigned integers always do.
+	// Asymmetric uses [mx.QuantizeAsymmetric]. Unsigned integers always do.
 	Asymmetric bool `json:"asymmetric,omitempty"`
 
-	// Groups has each group's last row plus one, for an MX format in blocks of 32×1
-	// that start afresh in each group. As on Ascend, the scales of group i, which
+	// Groups, unless nil, cuts all the rows into groups by its Counts, for an MX format in
+	// blocks of 32×1 that start afresh in each group. As on Ascend, the scales of group i, which
 	// starts at row r, start at their row 2·(r/64 + i). An odd number is followed by a
 	// row of code 0, and unused rows hold 127. The block is then 32×1 by default, and
 	// the scales are in [layout.ScaleBND].
-	Groups []int `json:"groups,omitempty"`
+	Groups *Groups `json:"groups,omitempty"`
 
 	// ScaleLayout arranges the scales as they lie, so Ascend's orders for B go with blocks down the columns.
 	ScaleLayout layout.Order `json:"scale_layout"`
@@ -76,15 +77,30 @@ const (
 
 var groupBlock = mx.Block{Rows: 32, Cols: 1}
 
+// Inputs returns the case's input, and the options with which [mx.Quantize] gives
+// its golden, after the transpose and the Hadamard step if the case has those.
+func (q Quantize) Inputs(ctx context.Context) (x lowp.Matrix, opt mx.Options, err error) {
+	if q, err = q.resolved(ctx); err != nil {
+		return x, opt, err
+	}
+	if x, err = q.input(ctx); err != nil {
+		return lowp.Matrix{}, opt, err
+	}
+	return x, q.options(), nil
+}
+
 // resolved checks q and fills in its defaults.
 func (q Quantize) resolved(ctx context.Context) (Quantize, error) {
+	if err := parallel.CheckContext(ctx); err != nil {
+		return q, err
+	}
 	if !q.Input.IsZero() {
 		if err := q.Input.CheckHost(); err != nil {
 			return q, fmt.Errorf("the input: %w", err)
 		}
-		q.Rows, q.Cols, q.InType, q.Given = q.Input.Rows(), q.Input.Cols(), q.Input.Type(), true
+		q.Rows, q.Cols, q.InType, q.InputGiven = q.Input.Rows(), q.Input.Cols(), q.Input.Type(), true
 	}
-	if q.Groups = slices.Clone(q.Groups); len(q.Groups) > 0 {
+	if q.Groups = q.Groups.clone(); q.Groups != nil {
 		q.Block, q.ScaleLayout = cmp.Or(q.Block, groupBlock), cmp.Or(q.ScaleLayout, layout.ScaleBND)
 	}
 	q.InType, q.Block = cmp.Or(q.InType, lowp.BF16), cmp.Or(q.Block, q.Format.Block())
@@ -108,7 +124,7 @@ func (q Quantize) checkInput() error {
 		return fmt.Errorf("%w: the input is %dx%d, and must have from 1 to %d elements", lowp.ErrShape, q.Rows, q.Cols, maxElements)
 	case !slices.Contains([]lowp.Type{lowp.F32, lowp.F16, lowp.BF16}, q.InType):
 		return fmt.Errorf("%w: the input is %v, not f32, f16 or bf16", lowp.ErrType, q.InType)
-	case q.Given && (q.Fill != Fill{} || q.Finite):
+	case q.InputGiven && (q.Fill != Fill{} || q.Finite):
 		return fmt.Errorf("%w: an input that is given has no fill", lowp.ErrOption)
 	case q.Fill.kind > fillCodes:
 		return fmt.Errorf("%w: the fill %v is for products", lowp.ErrOption, q.Fill)
@@ -130,12 +146,17 @@ func (q Quantize) checkScales() error {
 }
 
 func (q Quantize) checkGroups() error {
-	switch rows, _ := q.shape(); {
-	case len(q.Groups) == 0:
+	rows, _ := q.shape()
+	groups, err := q.Groups.rows(rows)
+	switch {
+	case q.Groups == nil || err != nil:
+		return err
 	case q.Format.Scale() != lowp.E8M0 || q.Block != groupBlock:
 		return fmt.Errorf("%w: groups go with an MX format in blocks of %v, not %v in %v", lowp.ErrOption, groupBlock, q.Format, q.Block)
-	case q.Groups[0] < 0 || !slices.IsSorted(q.Groups) || q.Groups[len(q.Groups)-1] != rows:
-		return fmt.Errorf("%w: the groups' ends must rise from 0 or more to the %d rows, and are %.60s", lowp.ErrShape, rows, fmt.Sprint(q.Groups))
+	case q.Groups.Align != 0 || q.Groups.Stride != 0:
+		return fmt.Errorf("%w: a quantiser's groups follow each other, with no alignment or stride", lowp.ErrOption)
+	case groups.count(rows) != rows:
+		return fmt.Errorf("%w: the groups hold %d of the %d rows, and must hold all", lowp.ErrShape, groups.count(rows), rows)
 	}
 	return nil
 }
@@ -154,18 +175,21 @@ func (q Quantize) repeatsScales() bool {
 }
 
 // A rowGroup is rows that are quantised by themselves.
-type rowGroup struct{ start, end, firstScale int }
+type rowGroup struct {
+	span
+	firstScale int // the row at which its scales start
+}
 
 // rowGroups returns them all, and the number of rows that their scales take.
 func (q Quantize) rowGroups() (groups []rowGroup, scaleRows int) {
 	rows, cols := q.shape()
-	if len(q.Groups) == 0 {
+	if q.Groups == nil {
 		scaleRows, _ = q.Block.ScaleShape(rows, cols)
-		return []rowGroup{{0, rows, 0}}, scaleRows
+		return []rowGroup{{span{0, rows}, 0}}, scaleRows
 	}
-	start := 0
-	for i, end := range q.Groups {
-		groups, start = append(groups, rowGroup{start, end, 2 * (start/64 + i)}), end
+	spans, _ := q.Groups.rows(rows) // resolved has checked them
+	for i, s := range spans {
+		groups = append(groups, rowGroup{s, 2 * (s.start/64 + i)})
 	}
 	return groups, 2 * (rows/64 + len(groups))
 }
@@ -189,7 +213,7 @@ func (q Quantize) prepare(ctx context.Context, x lowp.Matrix) (values lowp.Matri
 }
 
 func (q Quantize) quantize(ctx context.Context, values lowp.Matrix) (quantized, error) {
-	if len(q.Groups) == 0 {
+	if q.Groups == nil {
 		return q.quantizePart(ctx, values, 0)
 	}
 	groups, scaleRows := q.rowGroups()
@@ -204,25 +228,30 @@ func (q Quantize) quantize(ctx context.Context, values lowp.Matrix) (quantized, 
 		scales.Bytes()[i] = one
 	}
 	for _, g := range groups {
-		part, err := q.quantizePart(ctx, values.Sub(g.start, 0, g.end-g.start, cols), g.start)
+		part, err := q.quantizePart(ctx, values.Sub(g.start, 0, g.len(), cols), g.start)
 		if err != nil {
 			return quantized{}, err
 		}
-		copy(codes.Sub(g.start, 0, g.end-g.start, cols).Bytes(), part.codes.Bytes())
+		copy(codes.Sub(g.start, 0, g.len(), cols).Bytes(), part.codes.Bytes())
 		pairs := scales.Sub(g.firstScale, 0, part.scales.Rows()+part.scales.Rows()%2, cols).Bytes()
 		clear(pairs[copy(pairs, part.scales.Bytes()):])
 	}
 	return quantized{codes: codes, scales: scales, global: 1}, nil
 }
 
+func (q Quantize) options() mx.Options {
+	return mx.Options{
+		Rule: q.Rule, Recipe: q.Recipe, Block: q.Block, Amax: q.Amax, GlobalScale: q.GlobalScale, Search: q.Search,
+		Rounding: q.Rounding, Seed: q.Seed,
+	}
+}
+
 // quantizePart quantises rows that start at the given one.
 func (q Quantize) quantizePart(ctx context.Context, values lowp.Matrix, row int) (quantized, error) {
-	opt := mx.Options{
-		Rule: q.Rule, Recipe: q.Recipe, Block: q.Block, Amax: q.Amax, GlobalScale: q.GlobalScale, Search: q.Search,
-		Rounding: q.Rounding, Seed: q.Seed, Offset: uint64(row) * uint64(values.Cols()),
-	}
+	opt := q.options()
+	opt.Offset = uint64(row) * uint64(values.Cols())
 	if q.Asymmetric {
-		a, err := mx.QuantizeAffine(ctx, values, q.Format, opt)
+		a, err := mx.QuantizeAsymmetric(ctx, values, q.Format, opt)
 		return quantized{a.Codes, a.Scales, a.ZeroPoints, 1}, err
 	}
 	m, err := mx.New(q.Format, values.Rows(), values.Cols(), q.Block)

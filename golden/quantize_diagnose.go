@@ -103,10 +103,10 @@ func (c *quantizeCase) rearrangements(yield func(Cause, outputs) bool) {
 			return
 		}
 	}
-	f, _ := c.manifest.File(scalesFile)
-	if _, given := c.got[scalesFile]; !given {
+	if c.scalesPath == "" {
 		return
 	}
+	f, _ := c.manifest.File(scalesFile)
 	for _, f.Layout = range layout.Orders() {
 		if !f.Layout.IsScale() && f.Layout != layout.ND && f.Layout != layout.DN {
 			continue

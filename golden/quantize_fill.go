@@ -62,7 +62,7 @@ func (q Quantize) blocks(ctx context.Context) iter.Seq2[int, inputBlock] {
 		_, cols := q.shape()
 		n, width := 0, min(q.Block.Cols, cols)
 		for _, g := range groups {
-			height := min(q.Block.Rows, g.end-g.start)
+			height := min(q.Block.Rows, g.len())
 			for row := g.start; row < g.end; row += height {
 				for col := 0; col < cols; col, n = col+width, n+1 {
 					r := parallel.Rectangle{Row: row, Col: col, Rows: min(height, g.end-row), Cols: min(width, cols-col)}

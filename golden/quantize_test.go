@@ -102,7 +102,7 @@ func TestCheckNamesWhatAQuantizerFollows(t *testing.T) {
 		{fp8, byRule(mx.Even), "scale-rule", "--rule even"},
 		{fp4, byRule(mx.Even), "scale-rule", "--rule even"},
 		{golden.Quantize{Format: mx.FP4, Rule: mx.RCeil, InType: lowp.F16}, byRule(mx.Floor), "scale-rule", "--rule floor"},
-		{golden.Quantize{Format: mx.FP8, Groups: []int{3, 3, 26}}, byRule(mx.RCeil), "scale-rule", "--rule rceil"},
+		{golden.Quantize{Format: mx.FP8, Groups: &golden.Groups{Counts: []int{3, 0, 23}}}, byRule(mx.RCeil), "scale-rule", "--rule rceil"},
 		{fp8, following(mx.Ascend), "recipe", "--profile ascend"},
 		{finite, following(mx.CompressedTensors), "recipe", "--profile compressed-tensors"},
 		{golden.Quantize{Format: mx.FP4, Finite: true}, following(mx.DeepGEMM), "recipe", "--profile deepgemm"},
@@ -169,6 +169,48 @@ func TestCheckPassesRightQuantizers(t *testing.T) {
 	}
 }
 
+func TestCheckOfAQuantizerInMemory(t *testing.T) {
+	wide, _, err := golden.Quantize{Rows: 32, Cols: 80, Format: mx.NVFP4}.Inputs(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	view, tiles := wide.Sub(0, 16, 32, 48), mx.Block{Rows: 16, Cols: 16}
+	for _, c := range []struct {
+		q     golden.Quantize
+		other mx.Options
+		cause string
+	}{
+		{golden.Quantize{Rows: 26, Cols: 97, Format: mx.FP4}, mx.Options{Rule: mx.RCeil}, "--rule rceil"},
+		{golden.Quantize{Input: view, Format: mx.NVFP4}, mx.Options{Rounding: lowp.TowardZero}, "--round rtz"},
+		{golden.Quantize{Input: view, Format: mx.NVFP4, Recipe: mx.TransformerEngine, Block: tiles}, mx.Options{Recipe: mx.TransformerEngine, Block: tiles, Rounding: lowp.Up}, "--round rup"},
+	} {
+		x, own, err := c.q.Inputs(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, opt := range []mx.Options{own, c.other} {
+			got, err := mx.Quantize(x, c.q.Format, opt)
+			if err != nil {
+				t.Fatal(err)
+			}
+			r, err := c.q.Check(t.Context(), got, golden.CheckOptions{})
+			if err != nil || r.Pass != (opt == own) || !r.Pass && !strings.Contains(r.String(), c.cause) {
+				t.Errorf("%v under %+v: %v, %v", c.q.Format, opt, r, err)
+			}
+		}
+	}
+
+	got, _ := mx.Quantize(view, mx.NVFP4, mx.Options{})
+	global, _ := got.Global()
+	if r, err := (golden.Quantize{Input: view, Format: mx.NVFP4}).Check(t.Context(), got.WithGlobalDivisor(global), golden.CheckOptions{}); err != nil || r.Pass {
+		t.Errorf("a global scale that divides: %v, %v", r, err)
+	}
+	if _, err := (golden.Quantize{Input: view, Format: mx.NVFP4, Transpose: true}).Check(t.Context(), got, golden.CheckOptions{}); !errors.Is(err, lowp.ErrShape) {
+		t.Errorf("a result that is not transposed: %v", err)
+	}
+	writeQuantize(t, golden.Quantize{Input: view, Format: mx.NVFP4, Transpose: true}) // a view with gaps
+}
+
 func TestCheckOfAQuantizerNeedsItsFiles(t *testing.T) {
 	dir, _ := writeQuantize(t, golden.Quantize{Format: mx.FP4})
 	check := func(got string) (golden.CheckReport, error) {
@@ -217,7 +259,7 @@ func TestTheHardInputReachesWhatItPromises(t *testing.T) {
 func TestQuantizeCasesNeverChange(t *testing.T) {
 	sum := sha256.New()
 	for _, q := range []golden.Quantize{
-		{Format: mx.FP4, Recipe: mx.Ascend, Groups: []int{0, 7, 26}},
+		{Format: mx.FP4, Recipe: mx.Ascend, Groups: &golden.Groups{Counts: []int{0, 7, 19}}},
 		{Format: mx.FP8, InType: lowp.F32, Rounding: lowp.Stochastic, Seed: 3},
 		{Format: mx.NVFP4, Recipe: mx.TransformerEngine, Hadamard: true},
 		{Format: mx.NVFP4, Recipe: mx.FlashInfer, GlobalScale: 300, Search: true},
@@ -243,11 +285,11 @@ func TestBadQuantizeCases(t *testing.T) {
 		{golden.Quantize{Format: mx.FP8}, lowp.ErrShape},
 		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, InType: lowp.E4M3}, lowp.ErrType},
 		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, Recipe: mx.FlashInfer}, lowp.ErrOption},
-		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, Groups: []int{1}}, lowp.ErrShape},
-		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.NVFP4, Groups: []int{2}}, lowp.ErrOption},
+		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, Groups: &golden.Groups{Counts: []int{1}}}, lowp.ErrShape},
+		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.NVFP4, Groups: &golden.Groups{Counts: []int{2}}}, lowp.ErrOption},
 		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, ScaleLayout: layout.ScaleBND}, lowp.ErrOption},
 		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.NVFP4, Hadamard: true}, lowp.ErrShape},
-		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, Given: true}, lowp.ErrOption},
+		{golden.Quantize{Rows: 2, Cols: 2, Format: mx.FP8, InputGiven: true}, lowp.ErrOption},
 	} {
 		dir := filepath.Join(t.TempDir(), "case")
 		_, err := c.q.Write(t.Context(), dir)

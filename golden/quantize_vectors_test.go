@@ -143,9 +143,10 @@ func TestCANNVectors(t *testing.T) {
 			"cann_dynamic_mx_quant/e1m2_axis1_alg0_rint_", "codes=values_f32", "scales")
 	}
 
-	grouped := golden.Quantize{Input: vendorInput(t, "cann_grouped_mx_quant/x.bin", lowp.BF16, 160, 16), Format: mx.FP8, Recipe: mx.Ascend}
+	grouped := golden.Quantize{Input: vendorInput(t, "cann_grouped_mx_quant/x.bin", lowp.BF16, 160, 16), Format: mx.FP8, Recipe: mx.Ascend, Groups: &golden.Groups{}}
+	start := 0
 	for _, end := range vectors.Values[int32](t, "quantisers/cann_grouped_mx_quant/group_ends.bin") {
-		grouped.Groups = append(grouped.Groups, int(end))
+		grouped.Groups.Counts, start = append(grouped.Groups.Counts, int(end)-start), int(end)
 	}
 	sameAsVendor(t, grouped, "cann_grouped_mx_quant/", "codes", "scales")
 

@@ -10,7 +10,6 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/files/manifest"
 	"github.com/lowp/lowp/internal/files/outdir"
-	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -47,9 +46,6 @@ func (m QuantizeManifest) File(name string) (File, error) {
 //	global.bin          NVFP4's global scale
 //	amax.bin            the largest magnitude of what is quantised to NVFP4
 func (q Quantize) Write(ctx context.Context, dir string) (QuantizeManifest, error) {
-	if err := parallel.CheckContext(ctx); err != nil {
-		return QuantizeManifest{}, err
-	}
 	q, err := q.resolved(ctx)
 	if err != nil {
 		return QuantizeManifest{}, err
@@ -117,7 +113,7 @@ func (q Quantize) input(ctx context.Context) (x lowp.Matrix, err error) {
 	switch {
 	case !q.Input.IsZero():
 		return q.Input, nil
-	case q.Given:
+	case q.InputGiven:
 		return x, fmt.Errorf("%w: the case's input was given, so Input must be set", lowp.ErrOption)
 	case q.Fill == Fill{}:
 		x, err = q.drawHardInput(ctx)

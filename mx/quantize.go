@@ -152,7 +152,7 @@ func checkDestination(dst Matrix, block Block) error {
 	case scale == lowp.BF16 || scale == lowp.F16:
 		return fmt.Errorf("%w: no format quantises to %v", lowp.ErrType, dst)
 	case element.Integer() && element.Sign == 0:
-		return fmt.Errorf("%w: %v elements need zero points, which mx.QuantizeAffine and lowp golden quantize give", lowp.ErrType, dst.codes.Type())
+		return fmt.Errorf("%w: %v elements need zero points, which mx.QuantizeAsymmetric and lowp golden quantize give", lowp.ErrType, dst.codes.Type())
 	case dst.codes.Overlaps(dst.scales):
 		return fmt.Errorf("%w: dst's codes share memory with its scales", lowp.ErrOverlap)
 	case block != Block{} && block != dst.block:

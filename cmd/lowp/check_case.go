@@ -63,7 +63,7 @@ func loadCase(cmd *cobra.Command, arg string, allowed func(flag string) bool) (c
 		return c, err
 	}
 	var groups gemm.Groups
-	if c.a, c.b, groups, c.opt, err = c.manifest.Inputs(cmd.Context(), dir); c.manifest.Parameters.Groups != nil {
+	if c.a, c.b, groups, c.opt, err = c.manifest.GroupedInputs(cmd.Context(), dir); c.manifest.Parameters.Groups != nil {
 		c.groups = &groups
 	}
 	c.files = []string{filepath.Join(dir, "manifest.json")}

@@ -137,11 +137,6 @@ func ruleFlag(cmd *cobra.Command, dst *mx.Rule) {
 	byDefault("floor", namedFlag(cmd, dst, mx.ParseRule, "rule", "RULE", "how an MX scale is chosen"))
 }
 
-// recipeFlag adds --recipe.
-func recipeFlag(cmd *cobra.Command, dst *mx.Recipe) *pflag.Flag {
-	return namedFlag(cmd, dst, mx.ParseRecipe, "recipe", "RECIPE", "whose quantiser to follow")
-}
-
 // epilogueFlag adds --epilogue.
 func epilogueFlag(cmd *cobra.Command, dst *gemm.Epilogue) {
 	byDefault("once", parsedFlag(cmd, dst, gemm.ParseEpilogue, "epilogue", "EPILOGUE", "once; cshuffle to round before C and the bias and again after; col-first for the column scale before the row's; or Ascend's packed-scale"))

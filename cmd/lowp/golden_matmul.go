@@ -77,6 +77,7 @@ integer product, whose sums are exact.`,
 	parsedFlag(cmd, &f.both.Fill, golden.ParseFill, "fill", "FILL", "the values of A and B (default: spread if block-scaled, codes for FP4 and FP6, integer for integers, else uniform)")
 	seedFlag(cmd, &f.m.Seed, "the fills")
 	ruleFlag(cmd, &f.both.Rule)
+	profileFlag(cmd, &f.both.Recipe)
 	byDefault("modelopt", recipeFlag(cmd, &f.both.Recipe))
 	matmulOperandFlags(cmd, &f.m.A, "A", "M", "KxM")
 	matmulOperandFlags(cmd, &f.m.B, "B", "N", "NxK")

@@ -17,6 +17,7 @@ type goldenQuantizeFlags struct {
 	q             golden.Quantize
 	opt           mx.Options
 	shape         size
+	groups        groupFlags
 	input, output string
 }
 
@@ -33,6 +34,9 @@ global.bin and amax.bin, and an asymmetric format zero_points.bin.
 The default input has blocks of ties, of zeros, of tiny and of huge values, blocks
 on which the scale rules disagree, and NaN and infinity where the profile defines
 a result for those. --input quantises a matrix of your own instead.
+
+With --groups, blocks of 32x1 start afresh in each group, and the scales are stored
+as Ascend's grouped quantiser stores them.
 
 Give 'lowp check' the case and a folder with the kernel's files under the same
 names. If they are wrong, it names the rule, profile or rounding that they follow.`,
@@ -57,7 +61,7 @@ names. If they are wrong, it names the rule, profile or rounding that they follo
 	flags.BoolVar(&f.q.Asymmetric, "asymmetric", false, "give each block of integers a zero point, as unsigned ones always have")
 	flags.BoolVar(&f.q.Transpose, "transpose", false, "quantise the transpose of the input")
 	flags.BoolVar(&f.q.Hadamard, "hadamard", false, "first rotate each 16 elements of a row as TransformerEngine does, and write them as rotated.bin")
-	listFlag(cmd, &f.q.Groups, parseCount, "groups", "ENDS", "each group's last row + 1: blocks of 32x1 start afresh in each, with scales as Ascend stores them")
+	f.groups.registerLists(cmd)
 	layoutFlag(cmd, &f.q.ScaleLayout, "scale-layout", "the layout of the scales (default: nd, or scale-b-nd with --groups)")
 	required(outputFlag(cmd, &f.output, "output", "DIR", "the folder to write in"))
 	return cmd
@@ -82,6 +86,9 @@ func (f *goldenQuantizeFlags) run(cmd *cobra.Command) (err error) {
 		if q.Input, err = matarg.ReadMatrix(cmd.Context(), f.input); err != nil {
 			return err
 		}
+	}
+	if q.Groups, _, err = f.groups.placed(cmd.Context(), -1); err != nil {
+		return err
 	}
 	manifest, err := q.Write(cmd.Context(), f.output)
 	if err != nil {

@@ -30,13 +30,13 @@ func TestQuantizeAgreesWithItsGolden(t *testing.T) {
 func TestQuantizerFlagsThatCannotGoTogether(t *testing.T) {
 	t.Chdir(t.TempDir())
 	for line, want := range map[string]string{
-		"--to mxfp8 --profile flashinfer":           "serves nvfp4",
-		"--to mxfp8 --global-scale 2":               "no global scale",
-		"--to nvfp4 --global-scale 0":               "not a positive",
-		"--to nvfp4 --search --round rtz":           "rounding to nearest",
-		"--to nvfp4 --profile te --recipe modelopt": "profile",
-		"--to mxfp8 --input x.npy --shape 2x2":      "--input cannot go with",
-		"--to mxfp8 --groups 3,2":                   "must rise",
+		"--to mxfp8 --profile flashinfer":      "serves nvfp4",
+		"--to mxfp8 --global-scale 2":          "no global scale",
+		"--to nvfp4 --global-scale 0":          "not a positive",
+		"--to nvfp4 --search --round rtz":      "rounding to nearest",
+		"--to mxfp8 --groups 3,20":             "must hold all",
+		"--to mxfp8 --input x.npy --shape 2x2": "--input cannot go with",
+		"--to mxfp8 --groups 3,2":              "its entry in Ends is 2",
 	} {
 		mustFail(t, want, words("golden quantize -o case "+line)...)
 	}

@@ -21,9 +21,14 @@ type groupFlags struct {
 	align, stride int
 }
 
-func (f *groupFlags) register(cmd *cobra.Command) {
+// registerLists adds the flags for groups that follow each other with no gaps.
+func (f *groupFlags) registerLists(cmd *cobra.Command) {
 	fileFlag(cmd, &f.ends, "groups", "ENDS", "each group's last row + 1, as in 3,3,10 or in a file of i32 or i64")
 	fileFlag(cmd, &f.counts, "group-counts", "COUNTS", "or each group's number of rows")
+}
+
+func (f *groupFlags) register(cmd *cobra.Command) {
+	f.registerLists(cmd)
 	countFlag(cmd, &f.align, "group-align", "each group starts on a multiple of N rows")
 	countFlag(cmd, &f.stride, "group-stride", "group g starts at row g·N, and the rest of its N rows are masked")
 }

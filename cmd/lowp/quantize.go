@@ -63,6 +63,7 @@ A raw or .npy output holds the codes only, and needs --scales.`,
 	}
 	required(namedFlag(cmd, &to.Format, parseScaledFormat, "to", "FORMAT", "the format to quantise to"))
 	quantizerFlags(cmd, &to.Options)
+	recipeFlag(cmd, &to.Recipe)
 	cmd.Flag("profile").Usage += " (default for NVFP4: the convention's, else modelopt)"
 	seedFlag(cmd, &to.Seed, "stochastic rounding")
 	parsedFlag(cmd, &to.Block, mx.ParseBlock, "block", "BLOCK", "the ROWSxCOLS that share a scale, such as 32x1 or 1x128, or tensor, row or column (default: the format's own)")

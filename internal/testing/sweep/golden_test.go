@@ -34,7 +34,7 @@ func init() {
 		{caseFolders("in", "in"), list(golden.CheckCases)},
 		{caseFolders(ltFolder+"/case", ltFolder+"/case/golden.bin"), list(ascend.CheckCase)},
 		{caseFolders(ltFolder, ltFolder), list(ascend.CheckCases)},
-		{writtenCase, list(golden.MatmulManifest.Inputs)},
+		{writtenCase, list(golden.MatmulManifest.GroupedInputs)},
 		{func(d *draw) []any { return append(writtenCase(d), d.matrix(lowp.F32, 3, 5)) }, list(golden.MatmulManifest.Check)},
 	}...)
 }

@@ -18,21 +18,21 @@ func init() {
 		{settingRows, list(mx.Matrix.SetRows)},
 		{beginningWrite, list((*mx.Matrix).BeginWrite)},
 		{formatTypes, list(mx.FormatOf)},
-		{affineQuantization, list(mx.QuantizeAffine)},
-		{affineMatrix, list(mx.Affine.Dequantize)},
+		{asymmetricQuantization, list(mx.QuantizeAsymmetric)},
+		{asymmetricMatrix, list(mx.Asymmetric.Dequantize)},
 		{rotation, list(mx.Hadamard)},
 	}...)
 }
 
-func affineQuantization(d *draw) []any {
+func asymmetricQuantization(d *draw) []any {
 	return list(d.anyMatrix(), orZero(mx.FormatOf(pick(d, lowp.U8, lowp.I8, lowp.U4), lowp.F32)), mx.Options{})
 }
 
-func affineMatrix(d *draw) []any {
+func asymmetricMatrix(d *draw) []any {
 	rows, cols := d.shape()
 	block := d.block(mx.FP8)
 	r, c := block.ScaleShape(rows, cols)
-	return list(mx.Affine{Codes: d.matrix(lowp.U8, rows, cols), Scales: d.matrix(lowp.F32, r, c), ZeroPoints: d.matrix(lowp.U8, r, c), Block: block})
+	return list(mx.Asymmetric{Codes: d.matrix(lowp.U8, rows, cols), Scales: d.matrix(lowp.F32, r, c), ZeroPoints: d.matrix(lowp.U8, r, c), Block: block})
 }
 
 func rotation(d *draw) []any {

@@ -15,7 +15,7 @@ import (
 	"github.com/lowp/lowp/mx"
 )
 
-func TestQuantizeAffineEqualsFormula(t *testing.T) {
+func TestQuantizeAsymmetricEqualsFormula(t *testing.T) {
 	prop.Check(t, func(t *rapid.T) {
 		rng := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
 		c := []struct {
@@ -31,7 +31,7 @@ func TestQuantizeAffineEqualsFormula(t *testing.T) {
 			overflows = overflows || highs[at]-lows[at] > math.MaxFloat32
 		}
 		f, _ := mx.FormatOf(c.element, lowp.F32)
-		a, err := mx.QuantizeAffine(t.Context(), src, f, mx.Options{Block: block})
+		a, err := mx.QuantizeAsymmetric(t.Context(), src, f, mx.Options{Block: block})
 		if overflows && errors.Is(err, lowp.ErrValue) {
 			return
 		}
@@ -57,7 +57,7 @@ func TestQuantizeAffineEqualsFormula(t *testing.T) {
 	})
 }
 
-func TestAffineRefusals(t *testing.T) {
+func TestAsymmetricRefusals(t *testing.T) {
 	for _, c := range []struct {
 		src    lowp.Matrix
 		format string
@@ -70,7 +70,7 @@ func TestAffineRefusals(t *testing.T) {
 		{block(1), "scaled-i8", mx.Options{Recipe: mx.Ascend}, lowp.ErrOption},
 		{block(1), "scaled-u8", mx.Options{Search: true}, lowp.ErrOption},
 	} {
-		if _, err := mx.QuantizeAffine(t.Context(), c.src, named(t, c.format), c.opt); !errors.Is(err, c.want) {
+		if _, err := mx.QuantizeAsymmetric(t.Context(), c.src, named(t, c.format), c.opt); !errors.Is(err, c.want) {
 			t.Errorf("%s with %+v: got %v, want %v", c.format, c.opt, err, c.want)
 		}
 	}

@@ -16,17 +16,17 @@ import (
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// Affine is a matrix quantised asymmetrically: an element's value is its code less
+// Asymmetric is a matrix quantised asymmetrically: an element's value is its code less
 // its block's zero point, times its block's scale. It is no [lowp.Operand], since
 // a product that left the zero points out would be wrong.
-type Affine struct {
+type Asymmetric struct {
 	Codes      lowp.Matrix // integers
 	Scales     lowp.Matrix // float32, one for each block
 	ZeroPoints lowp.Matrix // likewise, of the codes' type, one to a byte
 	Block      Block
 }
 
-// QuantizeAffine spreads the range of each block of src over all the codes of an
+// QuantizeAsymmetric spreads the range of each block of src over all the codes of an
 // integer. f has such elements and float32 scales, as scaled-u8 and scaled-i8 do,
 // and its usual block is a row. With lo and hi the ends of that range, in float32:
 //
@@ -40,22 +40,22 @@ type Affine struct {
 //
 // Of opt it takes Recipe, Block, Rounding, Seed, Offset and Workers. A NaN, an
 // infinity or a range too wide for float32 gives [lowp.ErrValue].
-func QuantizeAffine(ctx context.Context, src lowp.Matrix, f Format, opt Options) (Affine, error) {
+func QuantizeAsymmetric(ctx context.Context, src lowp.Matrix, f Format, opt Options) (Asymmetric, error) {
 	opt.Block = cmp.Or(opt.Block, f.Block())
 	workers, err := parallel.Workers(opt.Workers)
-	if err = cmp.Or(parallel.CheckContext(ctx), src.CheckHost(), f.check(), checkAffine(f, opt), err); err != nil {
-		return Affine{}, fmt.Errorf("mx: %w", err)
+	if err = cmp.Or(parallel.CheckContext(ctx), src.CheckHost(), f.check(), checkAsymmetric(f, opt), err); err != nil {
+		return Asymmetric{}, fmt.Errorf("mx: %w", err)
 	}
 	m, err := New(f, src.Rows(), src.Cols(), opt.Block)
 	if err != nil {
-		return Affine{}, err
+		return Asymmetric{}, err
 	}
 	zeroPoints, err := lowp.NewMatrix(f.Element().Unpacked(), m.scales.Rows(), m.scales.Cols())
 	if err != nil {
-		return Affine{}, fmt.Errorf("mx: %w", err)
+		return Asymmetric{}, fmt.Errorf("mx: %w", err)
 	}
 	v, element := m.view(), format.Of(f.Element())
-	q := affineQuantizer{
+	q := asymmetricQuantizer{
 		src: convert.GridOf(src), codes: v.Codes, scales: v.Scales, zeroPoints: convert.GridOf(zeroPoints),
 		least: -float32(element.Sign), most: float32(element.Max), mask: element.Mask(), tquant: opt.Recipe == Ascend,
 		plan: convert.NewPlan(lowp.I16, lowp.F32, lowp.Mode{Rounding: opt.Rounding, Saturate: true, Seed: opt.Seed, Offset: opt.Offset}),
@@ -79,12 +79,12 @@ func QuantizeAffine(ctx context.Context, src lowp.Matrix, f Format, opt Options)
 		err = fmt.Errorf("mx: %w: src has a NaN, an infinity or a range too wide for float32, which %v cannot hold", lowp.ErrValue, f)
 	}
 	if err != nil {
-		return Affine{}, err
+		return Asymmetric{}, err
 	}
-	return Affine{m.codes, m.scales, zeroPoints, opt.Block}, nil
+	return Asymmetric{m.codes, m.scales, zeroPoints, opt.Block}, nil
 }
 
-func checkAffine(f Format, opt Options) error {
+func checkAsymmetric(f Format, opt Options) error {
 	switch {
 	case f.Element().IsFloat() || f.Scale() != lowp.F32:
 		return fmt.Errorf("%w: zero points go with integers and float32 scales, as in scaled-u8, and not with %v", lowp.ErrType, f)
@@ -96,7 +96,7 @@ func checkAffine(f Format, opt Options) error {
 	return lowp.Mode{Rounding: opt.Rounding}.Check()
 }
 
-type affineQuantizer struct {
+type asymmetricQuantizer struct {
 	src, codes, scales, zeroPoints convert.Grid
 
 	least, most float32 // codes
@@ -106,7 +106,7 @@ type affineQuantizer struct {
 }
 
 // block quantises the block whose scale is (i, j), and reports whether its range is finite.
-func (q *affineQuantizer) block(ctx context.Context, w *workspace, b parallel.Rectangle, i, j int) bool {
+func (q *asymmetricQuantizer) block(ctx context.Context, w *workspace, b parallel.Rectangle, i, j int) bool {
 	var lo, hi float32
 	if q.tquant {
 		lo, hi = math.MaxFloat32, -math.MaxFloat32
@@ -155,7 +155,7 @@ func (q *affineQuantizer) block(ctx context.Context, w *workspace, b parallel.Re
 }
 
 // store writes the codes of a piece: integers plus an offset, clamped.
-func (q *affineQuantizer) store(p parallel.Rectangle, integers []int16, offset int32) {
+func (q *asymmetricQuantizer) store(p parallel.Rectangle, integers []int16, offset int32) {
 	least, most, mask, packed := int32(q.least), int32(q.most), byte(q.mask), q.codes.Type.IsPacked()
 	codes := q.codes.From(p.Row, p.Col)
 	for k, n := range integers {
@@ -168,7 +168,7 @@ func (q *affineQuantizer) store(p parallel.Rectangle, integers []int16, offset i
 }
 
 // Dequantize returns a's values, each rounded once to float32.
-func (a Affine) Dequantize(ctx context.Context) (lowp.Matrix, error) {
+func (a Asymmetric) Dequantize(ctx context.Context) (lowp.Matrix, error) {
 	if err := cmp.Or(parallel.CheckContext(ctx), a.check()); err != nil {
 		return lowp.Matrix{}, fmt.Errorf("mx: %w", err)
 	}
@@ -199,7 +199,7 @@ func (a Affine) Dequantize(ctx context.Context) (lowp.Matrix, error) {
 	return dst, nil
 }
 
-func (a Affine) check() error {
+func (a Asymmetric) check() error {
 	if err := cmp.Or(Wrap(a.Codes, a.Scales, a.Block).CheckHost(), a.ZeroPoints.CheckHost()); err != nil {
 		return err
 	}
