@@ -1,16 +1,17 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/cmd/lowp/internal/matarg"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/golden/ascend"
+	"github.com/lowp/lowp/internal/convert/job"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -71,21 +72,26 @@ func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	mode, err := f.modeFrom(cmd, src.Type())
+	conversion := job.Conversion{Mode: f.mode, SaturateGiven: cmd.Flags().Changed("saturate"), Profile: f.profile, Options: cvt.Options{Workers: f.workers}}
+	mode, err := conversion.ModeOf(f.to, src.Type())
 	if err != nil {
 		return err
 	}
-	if !cmd.Flags().Changed("valid") {
-		f.valid = size{src.Rows(), src.Cols()}
-	} else if err := src.CheckValid(f.valid.rows, f.valid.cols); err != nil {
-		return fmt.Errorf("%s: %w", args[0], err)
+	if cmd.Flags().Changed("valid") {
+		if err := src.CheckValid(f.valid.rows, f.valid.cols); err != nil {
+			return fmt.Errorf("%s: %w", args[0], err)
+		}
+		conversion.Valid = &ascend.Region{Rows: f.valid.rows, Cols: f.valid.cols}
 	}
-	r := convertReport{f.output, array(src.Shape), src.Type().Unpacked(), f.to, round.Resolve(f.to, src.Type(), mode.Rounding), mode.Saturate, nil, []string{}}
 	if f.counts {
-		r.Counts = &cvt.Counts{}
+		conversion.Options.Counts = &cvt.Counts{}
 	}
-	dst, err := f.convert(cmd.Context(), src.Matrix, mode, r.Counts)
+	r := convertReport{f.output, array(src.Shape), src.Type().Unpacked(), f.to, round.Resolve(f.to, src.Type(), mode.Rounding), mode.Saturate, conversion.Options.Counts, []string{}}
+	dst, err := lowp.NewMatrix(f.to.Packed(), src.Rows(), src.Cols())
 	if err != nil {
+		return fmt.Errorf("the result: %w", err)
+	}
+	if err := conversion.Run(cmd.Context(), accel.CPU(), dst, src.Matrix); err != nil {
 		return err
 	}
 	if err := (matarg.Array{Matrix: dst, Name: src.Name, Shape: src.Shape}).Save(cmd.Context(), f.output); err != nil {
@@ -100,34 +106,4 @@ func (f *convertFlags) run(cmd *cobra.Command, args []string) error {
 			fmt.Fprintf(w, "inexact %d, overflow %d, underflow %d, NaN %d\n", c.Inexact, c.Overflow, c.Underflow, c.NaN)
 		}
 	})
-}
-
-// modeFrom lays the flags that were given over the profile's defaults.
-func (f *convertFlags) modeFrom(cmd *cobra.Command, from lowp.Type) (lowp.Mode, error) {
-	if f.profile == 0 {
-		return f.mode, nil
-	}
-	usual, err := f.profile.Mode(f.to, from)
-	if err != nil {
-		return usual, err
-	}
-	asked := f.mode
-	if !cmd.Flags().Changed("saturate") {
-		asked.Saturate = usual.Saturate
-	}
-	return f.profile.Adjust(f.to, from, asked)
-}
-
-func (f *convertFlags) convert(ctx context.Context, src lowp.Matrix, mode lowp.Mode, counts *cvt.Counts) (lowp.Matrix, error) {
-	dst, err := lowp.NewMatrix(f.to.Packed(), src.Rows(), src.Cols())
-	if err != nil {
-		return dst, fmt.Errorf("the result: %w", err)
-	}
-	rows, cols := f.valid.rows, f.valid.cols
-	if f.profile == cvt.Ascend && dst.Type().IsPacked() {
-		return dst, ascend.TCVTContext(ctx, dst, src, ascend.TCVTOptions{
-			Rounding: mode.Rounding, Saturate: &mode.Saturate, Valid: &ascend.Region{Rows: rows, Cols: cols}, Workers: f.workers, Counts: counts,
-		})
-	}
-	return dst, cvt.MatrixContext(ctx, dst.Sub(0, 0, rows, cols), src.Sub(0, 0, rows, cols), mode, cvt.Options{Workers: f.workers, Counts: counts})
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	wire "github.com/lowp/lowp/internal/files/report"
 	"github.com/lowp/lowp/internal/testing/vectors"
 )
 
@@ -48,7 +49,7 @@ func TestGemmChipFlags(t *testing.T) {
 
 func TestIdentify(t *testing.T) {
 	a, b, d := captured(t)
-	r := runJSON[identifyReport](t, "identify", a, b, d, "--trans-b")
+	r := runJSON[wire.Identification](t, "identify", a, b, d, "--trans-b")
 	if r.Ambiguous != (len(r.Matches) > 1) || r.Matches[0].Accumulate != "h100,promote=128" || r.Matches[0].Matched != 1024 || !r.Matches[0].Chips[0].Confirmed {
 		t.Errorf("got %+v", r)
 	}
@@ -89,7 +90,7 @@ func TestIdentifyReproducesRealKernels(t *testing.T) {
 	rows := vectors.Table(t, "kernels/cases.tsv")
 	t.Chdir(vectors.Path(t, "kernels"))
 	for _, row := range rows {
-		r := runJSON[identifyReport](t, words("identify "+row["arguments"])...)
+		r := runJSON[wire.Identification](t, words("identify "+row["arguments"])...)
 		if got := r.Matches[0]; got.Matched != r.Outputs || special[row["# name"]] != "" && got.Accumulate != special[row["# name"]] {
 			t.Errorf("%s: got %+v", row["# name"], got)
 		}
@@ -110,7 +111,7 @@ func TestIdentifyReproducesFreshKernels(t *testing.T) {
 	t.Chdir(dir)
 	for _, row := range rows {
 		t.Run(row["# name"], func(t *testing.T) {
-			r := runJSON[identifyReport](t, words("identify "+row["arguments"])...)
+			r := runJSON[wire.Identification](t, words("identify "+row["arguments"])...)
 			t.Logf("%s gives %d of %d outputs", r.Matches[0].Accumulate, r.Matches[0].Matched, r.Outputs)
 		})
 	}

@@ -26,7 +26,7 @@ var reports = map[string]struct {
 	"quantize":    {reflect.TypeFor[checkpoint.Report](), []string{"quantize model --to nvfp4 --exclude up -o q", "quantize scalar.npy --to mxfp8 -o o.safetensors"}},
 	"dequantize":  {reflect.TypeFor[checkpoint.Report](), []string{"dequantize model-fp8 -o o.safetensors"}},
 	"gemm":        {reflect.TypeFor[gemmReport](), []string{"gemm x.npy w.npy --trans-b -o d.npy"}},
-	"identify":    {reflect.TypeFor[identifyReport](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
+	"identify":    {reflect.TypeFor[wire.Identification](), []string{"identify scalar.npy scalar.npy scalar.npy --samples 1"}},
 	"check":       {reflect.TypeFor[wire.Check](), []string{"check probe probe/golden.bin", "check probe zeros.bin"}},
 	"check CASES": {reflect.TypeFor[wire.Suite](), nil},
 	"layout":      {reflect.TypeFor[layoutReport](), []string{"layout x.npy --to nz -o o.bin"}},
