@@ -96,7 +96,7 @@ func run(ctx context.Context, c conversion, src source, out, scalesPath string, 
 	if ctx, j.pool, err = newPool(ctx, total, opt); err != nil {
 		return Report{}, err
 	}
-	if j.toFolder(out) {
+	if src.toFolder(out) && scalesPath == "" && j.kind != container.GGUF {
 		err = j.writeFolder(ctx, out, opt.DryRun)
 	} else if !opt.DryRun {
 		_, err = j.writeFile(ctx, out, j.steps)
@@ -109,12 +109,11 @@ func run(ctx context.Context, c conversion, src source, out, scalesPath string, 
 }
 
 // toFolder reports whether the output is a folder of shards.
-func (j *job) toFolder(out string) bool {
+func (s source) toFolder(out string) bool {
 	info, err := os.Stat(out)
 	named := err == nil && info.IsDir() || out != "" && os.IsPathSeparator(out[len(out)-1])
 	isStream := out == "-" || err == nil && !info.IsDir() && !info.Mode().IsRegular()
-	return j.src.whole && j.scalesPath == "" && j.kind != container.GGUF &&
-		(named || j.src.Folder() != "" && container.Of(out) == container.Raw && !isStream)
+	return s.whole && (named || s.Folder() != "" && container.Of(out) == container.Raw && !isStream)
 }
 
 // writeFile writes the steps' tensors to one file, and returns its arrays' sizes.

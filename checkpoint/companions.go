@@ -14,7 +14,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/internal/files/outfile"
 )
 
@@ -56,7 +56,7 @@ func (j *job) companions(out string) (list []companion, err error) {
 		case err != nil || slices.Contains(names, name) || path.Dir(name) == "." && (otherWeights.MatchString(name) || otherFolders.MatchString(name)):
 			stale = append(stale, name)
 		case e.IsDir():
-			if inner, _ := readObject(filepath.Join(from, container.ConfigName)); j.src.model.kind == "" || member[string](inner, "model_type") != j.src.model.kind {
+			if inner, _ := readObject(filepath.Join(from, config.Model)); j.src.model.kind == "" || inner.Text("model_type") != j.src.model.kind {
 				return nil
 			}
 			stale = append(stale, name) // such as an earlier output
@@ -77,7 +77,7 @@ func (j *job) companions(out string) (list []companion, err error) {
 	for _, name := range slices.Sorted(maps.Keys(changed)) {
 		if changed[name] != nil && err == nil {
 			c := companion{name: name}
-			c.text, err = changed[name].text()
+			c.text, err = changed[name].Format()
 			list, j.report.BytesOther = append(list, c), j.report.BytesOther+int64(len(c.text))
 		}
 	}

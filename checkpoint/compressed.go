@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -123,15 +124,15 @@ func (s storage) activationArgs() quantArgs {
 }
 
 // oldActivations returns how the source's configuration has the inputs of weights that are stored as st.
-func oldActivations(config object, st storage) (found json.RawMessage, err error) {
-	want, groups := st.weightArgs(), member[map[string]object](config, "config_groups")
+func oldActivations(quant object, st storage) (found json.RawMessage, err error) {
+	want, groups := st.weightArgs(), quant.Object("config_groups")
 	matched := false
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		w := member[object](groups[name], "weights")
-		if member[int](w, "num_bits") != want.Bits || member[string](w, "strategy") != want.Strategy {
+	for _, name := range groups.Keys() {
+		w := groups.Object(name).Object("weights")
+		if w.Int("num_bits") != want.Bits || w.Text("strategy") != want.Strategy {
 			continue
 		}
-		if activations := encoded(member[object](groups[name], "input_activations")); !matched {
+		if activations := config.Encode(groups.Object(name).Object("input_activations")); !matched {
 			found, matched = activations, true
 		} else if string(activations) != string(found) {
 			matched = false
@@ -154,8 +155,8 @@ type groupKey struct {
 	experts     bool
 }
 
-func describeCompressed(q *quantizer, steps []*step, config object, _ map[string]object) ([]string, error) {
-	keys, modules, err := groupLayers(q, steps, config)
+func describeCompressed(q *quantizer, steps []*step, quant object, _ map[string]object) ([]string, error) {
+	keys, modules, err := groupLayers(q, steps, quant)
 	if err != nil {
 		return nil, err
 	}
@@ -180,11 +181,11 @@ func describeCompressed(q *quantizer, steps []*step, config object, _ map[string
 	if q.src.model.kind != "" {
 		ignore = ignorePatterns(ignore, all)
 	}
-	config["config_groups"], config["format"] = encoded(groups), encoded(format)
-	if delete(config, "ignore"); len(ignore) > 0 {
-		config["ignore"] = encoded(ignore)
+	quant["config_groups"], quant["format"] = config.Encode(groups), config.Encode(format)
+	if delete(quant, "ignore"); len(ignore) > 0 {
+		quant["ignore"] = config.Encode(ignore)
 	}
-	config["quantization_status"] = encoded("compressed")
+	quant["quantization_status"] = config.Encode("compressed")
 	return nil, nil
 }
 
@@ -207,7 +208,7 @@ func groupLayers(q *quantizer, steps []*step, old object) (keys []groupKey, modu
 			}
 			key.activations = string(activations)
 		case s.scheme.isFP8() && q.DynamicActivations, key.experts && key.format == mx.ScaledE4M3:
-			key.activations = string(encoded(key.activationArgs()))
+			key.activations = string(config.Encode(key.activationArgs()))
 		}
 		if modules[key] == nil {
 			keys = append(keys, key)

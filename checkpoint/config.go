@@ -10,23 +10,20 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/tensorio"
 )
 
-const (
-	quantizationKey = "quantization_config"
-	modelOptConfig  = "hf_quant_config.json"
-)
+const quantizationKey = "quantization_config"
 
 // Where producers describe a quantisation: in members of files that hold other
 // settings too, and in files of their own.
 var (
 	quantizationMembers = map[string][]string{
-		container.ConfigName: {quantizationKey, "quantization", "compression_config", "expert_dtype"},
-		"params.json":        {quantizationKey, "quantization"},
+		config.Model:   {quantizationKey, "quantization", "compression_config", "expert_dtype"},
+		config.Mistral: {quantizationKey, "quantization"},
 	}
-	quantizationFiles = []string{modelOptConfig, "quant_model_description.json", "quantization_map.json", "quantize_config.json", "quant_config.json", "recipe.yaml"}
+	quantizationFiles = append([]string{config.ModelSlim, "quantization_map.json", "recipe.yaml"}, config.Quantization...)
 )
 
 // withoutQuantization returns the source's files of settings that mention a
@@ -55,8 +52,8 @@ func removeEverywhere(o object, keys []string) bool {
 	removed := remove(o, keys)
 	for name := range o {
 		if strings.HasSuffix(name, "_config") {
-			if part := member[object](o, name); removeEverywhere(part, keys) {
-				o[name], removed = encoded(part), true
+			if part := o.Object(name); removeEverywhere(part, keys) {
+				o[name], removed = config.Encode(part), true
 			}
 		}
 	}
@@ -74,10 +71,10 @@ func remove(o object, keys []string) bool {
 
 // setQuantization puts a quantization_config in the config.json of files.
 func (s source) setQuantization(files map[string]object, quantization object) {
-	if files[container.ConfigName] == nil {
-		files[container.ConfigName] = maps.Clone(s.model.config)
+	if files[config.Model] == nil {
+		files[config.Model] = maps.Clone(s.model.config)
 	}
-	files[container.ConfigName][quantizationKey] = quantization.inOrder(memberOrder)
+	files[config.Model][quantizationKey] = quantization.InOrder(memberOrder)
 }
 
 // memberOrder puts first what a reader looks for first.
@@ -105,17 +102,17 @@ func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
 		}
 	}
 	quantization := maps.Clone(d.src.model.quantization)
-	key, known := skipLists[member[string](quantization, "quant_method")]
+	key, known := skipLists[quantization.Text("quant_method")]
 	switch {
 	case len(decoded) == 0:
 		return nil, nil, nil
 	case !known:
 		return nil, []string{keptConfig}, nil
 	}
-	quantization[key] = encoded(append(member[[]string](quantization, key), slices.Compact(decoded)...))
+	quantization[key] = config.Encode(append(quantization.Texts(key), slices.Compact(decoded)...))
 	files := map[string]object{}
 	if key == "ignore" {
-		files[modelOptConfig] = nil // config.json now says more than it does
+		files[config.ModelOpt] = nil // config.json now says more than it does
 	}
 	d.src.setQuantization(files, quantization)
 	return files, nil, nil
@@ -138,23 +135,23 @@ func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []stri
 	case q.describe == nil:
 		// transformers passes over a quant_method that it does not know, and would load
 		// the codes without their scales. A configuration with none stops it.
-		q.src.setQuantization(files, object{"producer": encoded("lowp"), "convention": encoded(q.Convention)})
+		q.src.setQuantization(files, object{"producer": config.Encode("lowp"), "convention": config.Encode(q.Convention)})
 		return files, []string{"only lowp reads the native convention; for transformers or vLLM, choose compressed-tensors"}, nil
 	case q.src.model.config == nil:
 		if slices.ContainsFunc(steps, func(s *step) bool { return s.role == linear }) {
-			warnings = []string{"the folder has no " + container.ConfigName + ", so nothing tells a loader of the quantisation"}
+			warnings = []string{"the folder has no " + config.Model + ", so nothing tells a loader of the quantisation"}
 		}
 		return files, warnings, nil
 	}
 	quantization := object{}
 	if old >= 0 {
-		if member[string](q.src.model.quantization, "quant_method") != q.method {
+		if q.src.model.quantization.Text("quant_method") != q.method {
 			return nil, nil, fmt.Errorf("%v: %w: it would keep its old quantisation, which no configuration of %v can describe; dequantise the model first",
 				steps[old].Tensor, lowp.ErrUnsupported, q.Convention)
 		}
 		quantization = maps.Clone(q.src.model.quantization)
 	}
-	quantization["quant_method"] = encoded(q.method)
+	quantization["quant_method"] = config.Encode(q.method)
 	if warnings, err = q.describe(q, steps, quantization, files); err != nil {
 		return nil, nil, fmt.Errorf("%v: %w", q.src, err)
 	}

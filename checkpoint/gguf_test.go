@@ -72,3 +72,28 @@ func TestGGUFToGGUF(t *testing.T) {
 		t.Errorf("from safetensors: got %v", err)
 	}
 }
+
+func TestAGivenRangeYieldsWhereThereIsNoGlobalScale(t *testing.T) {
+	to := Target{Format: mx.NVFP4, Options: mx.Options{Amax: 100}}
+	if r := must(Quantize(t.Context(), open(t, saveGGUF(t, "qwen2")), t.TempDir()+"/q.gguf", to, Options{})); len(r.Warnings) != 1 {
+		t.Errorf("the warnings are %q", r.Warnings)
+	}
+}
+
+func TestAReportSaysWhatAnEncodingBecomesElsewhere(t *testing.T) {
+	header := binary.LittleEndian.AppendUint64([]byte("GGUF\x03\x00\x00\x00\x02\x00\x00\x00\x00\x00\x00\x00"), 0)
+	for i, name := range []string{"kept", "decoded"} { // each is one block of Q8_0
+		header = must(binary.Append(append(header, ggufString(name)...), binary.LittleEndian, struct {
+			Rank   uint32
+			Cols   uint64
+			Type   uint32
+			Offset uint64
+		}{1, 32, 8, uint64(64 * i)}))
+	}
+	in, out := t.TempDir()+"/m.gguf", t.TempDir()+"/m.safetensors"
+	must(0, os.WriteFile(in, append(header, make([]byte, -len(header)&31+128)...), 0o666))
+	r := must(Dequantize(t.Context(), open(t, in), out, Decoding{Type: lowp.BF16}, Options{Exclude: []string{"kept"}}))
+	if r.Tensors[0].To != "f32" || r.BytesOut != List(open(t, out)).Bytes {
+		t.Errorf("got %+v", r)
+	}
+}

@@ -3,6 +3,7 @@ package checkpoint
 import (
 	"slices"
 
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -36,10 +37,10 @@ func reviewGPTOSS(q *quantizer, steps []*step) (warnings []string, err error) {
 	return warnings, keepKernelsUniform(steps)
 }
 
-func describeGPTOSS(q *quantizer, steps []*step, config object, _ map[string]object) ([]string, error) {
+func describeGPTOSS(q *quantizer, steps []*step, quant object, _ map[string]object) ([]string, error) {
 	if i := slices.IndexFunc(steps, func(s *step) bool { return s.role == stack && s.storage().format == 0 }); i >= 0 && q.src.model.kind != "" {
 		return nil, unsupported("gpt-oss's loaders need all the experts packed, and %s would not be", steps[i].Name())
 	}
-	config["modules_to_not_convert"] = encoded(keptModules(q, steps))
+	quant["modules_to_not_convert"] = config.Encode(keptModules(q, steps))
 	return nil, nil
 }

@@ -26,7 +26,7 @@ type loader struct {
 
 	method string // their quant_method
 	// describe fills in the quantization_config, and adds any other file of settings.
-	describe func(q *quantizer, steps []*step, config object, files map[string]object) (warnings []string, err error)
+	describe func(q *quantizer, steps []*step, quant object, files map[string]object) (warnings []string, err error)
 }
 
 var loaders = map[tensorio.Convention]loader{

@@ -3,12 +3,14 @@ package checkpoint
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
+	"slices"
 
-	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/tensorio"
 )
 
@@ -21,17 +23,37 @@ type model struct {
 	hidden       int    // the width of its layers
 }
 
+type object = config.Object
+
+func readObject(path string) (object, error) {
+	const limit = 100_000_000
+	if info, err := os.Stat(path); err != nil {
+		return nil, err
+	} else if !info.Mode().IsRegular() || info.Size() > limit {
+		return nil, fmt.Errorf("%s: %w: not a regular file of at most %d bytes", path, tensorio.ErrMalformed, limit)
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	o, err := config.Parse(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w: %w", path, tensorio.ErrMalformed, err)
+	}
+	return o, nil
+}
+
 func readModel(f *tensorio.File) (model, error) {
-	config, err := readObject(filepath.Join(cmp.Or(f.Folder(), filepath.Dir(f.Paths()[0])), container.ConfigName))
+	all, err := readObject(filepath.Join(cmp.Or(f.Folder(), filepath.Dir(f.Paths()[0])), config.Model))
 	if errors.Is(err, fs.ErrNotExist) || err != nil && f.Folder() == "" { // beside a lone file it may be anything's
 		return model{}, nil
 	}
-	text := member[object](config, "text_config")
-	m := model{config: config, kind: member[string](config, "model_type"), hidden: member[int](config, "hidden_size")}
-	if m.quantization = member[object](config, quantizationKey); m.quantization == nil {
-		m.quantization = member[object](text, quantizationKey)
+	text := all.Object("text_config")
+	m := model{config: all, kind: all.Text("model_type"), hidden: all.Int("hidden_size")}
+	if m.quantization = all.Object(quantizationKey); m.quantization == nil {
+		m.quantization = text.Object(quantizationKey)
 	}
-	tied := cmp.Or(member[*bool](config, "tie_word_embeddings"), member[*bool](text, "tie_word_embeddings"))
+	tied := cmp.Or(config.Decode[*bool](all["tie_word_embeddings"]), config.Decode[*bool](text["tie_word_embeddings"]))
 	m.untied = tied != nil && !*tied
 	return m, err
 }
@@ -42,21 +64,20 @@ var gptossExperts = regexp.MustCompile(`\.experts\.(gate_up|down)_proj$`)
 // expertOrder reports whether t is a stack of gpt-oss's experts and, if so, which
 // way round. Plain ones are [E, K, N] and packed ones [E, N, K].
 //
-// The shape tells: the hidden size is K in gate_up_proj and N in down_proj. At
-// least one of the two is not square.
+// The shapes tell: the hidden size is K in gate_up_proj and N in down_proj, and at
+// least one of the two is not square. The first release swapped nothing, so either
+// kind can lie either way.
 func (s source) expertOrder(t tensorio.Tensor) (isStack, packedOrder bool) {
 	if s.model.kind != "gpt_oss" || len(t.Shape()) != 3 || !gptossExperts.MatchString(t.Name()) {
 		return false, false
 	}
-	if t.Format() == 0 || t.Convention() == tensorio.GPTOSS {
-		return true, t.Format() != 0
-	}
-	layer := t.Name()[:strings.LastIndex(t.Name(), ".")]
-	for name, axis := range map[string]int{".gate_up_proj": 2, ".down_proj": 1} {
+	layer, _ := splitModule(t.Name())
+	for i, name := range []string{"down_proj", "gate_up_proj"} {
 		sibling, _ := s.Tensor(layer + name)
-		if shape := sibling.Shape(); len(shape) == 3 && shape[1] != shape[2] && sibling.Format() != 0 {
-			return true, shape[axis] == s.model.hidden
+		shape := sibling.Shape()
+		if len(shape) == 3 && shape[1] != shape[2] && slices.Contains(shape[1:], s.model.hidden) && isQuantized(sibling) == isQuantized(t) {
+			return true, shape[1+i] == s.model.hidden
 		}
 	}
-	return true, false
+	return true, t.Convention() == tensorio.GPTOSS
 }

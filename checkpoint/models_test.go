@@ -15,6 +15,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/golden"
+	settings "github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -98,7 +99,7 @@ func lastNames(r Report, action Action) string {
 }
 
 func quantizationOf(dir string) object {
-	return member[object](must(readObject(filepath.Join(dir, "config.json"))), quantizationKey)
+	return must(readObject(filepath.Join(dir, "config.json"))).Object(quantizationKey)
 }
 
 // groupOf matches a module's name as compressed-tensors does, and returns nil if it is ignored.
@@ -107,10 +108,10 @@ func groupOf(config object, module string) *configGroup {
 		expression, isRegexp := strings.CutPrefix(pattern, "re:")
 		return pattern == module || isRegexp && regexp.MustCompile("^(?:"+expression+")").MatchString(module)
 	}
-	if slices.ContainsFunc(member[[]string](config, "ignore"), match) {
+	if slices.ContainsFunc(config.Texts("ignore"), match) {
 		return nil
 	}
-	groups := member[map[string]*configGroup](config, "config_groups")
+	groups := settings.Decode[map[string]*configGroup](config["config_groups"])
 	for _, g := range groups {
 		if slices.ContainsFunc(g.Targets, match) {
 			return g
@@ -155,7 +156,7 @@ func TestOnlyLinearLayersAreQuantized(t *testing.T) {
 			if got := lastNames(r, Quantized); got != c.want {
 				t.Errorf("quantised %s", got)
 			}
-			if !strings.Contains(c.want, "lm_head") && !slices.Contains(member[[]string](quantizationOf(out), "ignore"), "lm_head") {
+			if !strings.Contains(c.want, "lm_head") && !slices.Contains(quantizationOf(out).Texts("ignore"), "lm_head") {
 				t.Error("the head is not ignored")
 			}
 			if name != "no type" {
@@ -212,7 +213,7 @@ func TestWhatWouldNotLoadIsRefused(t *testing.T) {
 		"cannot load t5 in FP4":  {"t5", matrices(llama), compressedNVFP4, nil},
 		"cannot load ibert":      {"ibert", matrices(llama), compressedRows, nil},
 		"does not know":          {"novel", matrices(llama + "L.mixer"), compressedNVFP4, nil},
-		"need FP8 weights":       {"llama", matrices(llama), Target{Format: mx.NVFP4, Convention: tensorio.CompressedTensors, DynamicActivations: true}, nil},
+		"FP8 weights":            {"llama", matrices(llama), Target{Format: mx.NVFP4, Convention: tensorio.CompressedTensors, DynamicActivations: true}, nil},
 	} {
 		for _, dryRun := range []bool{false, true} {
 			out := filepath.Join(t.TempDir(), "q")
@@ -271,7 +272,7 @@ func TestFormatsMixInOnePassOrTwo(t *testing.T) {
 		checkConfig(t, dir)
 		var inputs quantArgs
 		must(0, json.Unmarshal(groupOf(quantizationOf(dir), "model.layers.0.self_attn.o_proj").Activations, &inputs))
-		if format := member[string](quantizationOf(dir), "format"); format != "mixed-precision" || !inputs.Dynamic || inputs.Strategy != "token" {
+		if format := quantizationOf(dir).Text("format"); format != "mixed-precision" || !inputs.Dynamic || inputs.Strategy != "token" {
 			t.Errorf("the format is %s, and the inputs %+v", format, inputs)
 		}
 	}
@@ -282,7 +283,7 @@ func TestFormatsMixInOnePassOrTwo(t *testing.T) {
 	part := filepath.Join(t.TempDir(), "part")
 	must(Dequantize(t.Context(), open(t, once), part, Decoding{}, Options{Include: []string{"*.o_proj"}}))
 	if groupOf(quantizationOf(part), "model.layers.0.self_attn.o_proj") != nil || groupOf(quantizationOf(part), "model.layers.0.self_attn.q_proj") == nil {
-		t.Errorf("after decoding a part, the configuration is %s", encoded(quantizationOf(part)))
+		t.Errorf("after decoding a part, the configuration is %s", settings.Encode(quantizationOf(part)))
 	}
 }
 
@@ -307,7 +308,7 @@ func TestFolderKeepsWhatBelongsToTheModel(t *testing.T) {
 	}
 	native, _ := quantized(t, in, Target{Format: mx.FP4}, Options{})
 	if q := quantizationOf(native); q == nil || q["quant_method"] != nil {
-		t.Errorf("a native model would be taken for a plain one: %s", encoded(q))
+		t.Errorf("a native model would be taken for a plain one: %s", settings.Encode(q))
 	}
 	back := filepath.Join(t.TempDir(), "back")
 	must(Dequantize(t.Context(), open(t, native), back, Decoding{}, Options{}))
@@ -356,22 +357,42 @@ func TestTryAndCompareAgreeWithQuantize(t *testing.T) {
 	}
 }
 
-func FuzzObject(f *testing.F) {
-	f.Add([]byte(`{"a": [NaN, -Infinity, "Infinity \" NaN"], "text_config": {"quantization_config": {}}}`))
-	f.Fuzz(func(t *testing.T, text []byte) {
-		o, err := parseObject(text)
-		if err != nil {
-			return
+// The first release packed and decoded experts as they lay, whichever way that was.
+func TestGPTOSSExpertsOfTheFirstReleaseKeepTheirOrder(t *testing.T) {
+	in := saveModel(t, "{}", gptOSS()) // with no architecture, nothing is swapped
+	packed, _ := quantized(t, in, Target{Format: mx.FP4, Convention: tensorio.GPTOSS}, Options{})
+	must(0, os.WriteFile(filepath.Join(packed, "config.json"), []byte(ofType("gpt_oss")), 0o666))
+	back := filepath.Join(t.TempDir(), "back")
+	must(Dequantize(t.Context(), open(t, packed), back, Decoding{}, Options{}))
+	for _, name := range []string{"model.layers.0.mlp.experts.down_proj", "model.layers.0.mlp.experts.gate_up_proj"} {
+		if !bytes.Equal(decoded(t, back, name, lowp.F32, lowp.Mode{}), decoded(t, packed, name, lowp.F32, lowp.Mode{})) {
+			t.Errorf("%s was transposed", name)
 		}
-		written := must(o.text())
-		if json.Valid(text) && !json.Valid(written) && !bytes.Contains(text, []byte(`\u0000`)) {
-			t.Fatalf("%s became %s", text, written)
+	}
+}
+
+func TestNoOldQuantizationIsLeftInTheFolder(t *testing.T) {
+	in, _ := quantized(t, saveModel(t, ofType("llama"), matrices(llama)), compressedNVFP4, Options{})
+	// A tensor that lowp cannot decode is not thereby quantised.
+	const header = `{"rope.freqs":{"dtype":"C64","shape":[0,1],"data_offsets":[0,0]}}`
+	must(0, os.Remove(filepath.Join(in, "model.safetensors.index.json")))
+	must(0, os.WriteFile(filepath.Join(in, "rope.safetensors"), ggufString(header), 0o666))
+	for _, name := range []string{"hf_quant_config.json", "quantization_config.json", "quantize_config.json", "quant_config.json"} {
+		must(0, os.WriteFile(filepath.Join(in, name), settings.Encode(quantizationOf(in)), 0o666))
+	}
+	back := filepath.Join(t.TempDir(), "back")
+	must(Dequantize(t.Context(), open(t, in), back, Decoding{}, Options{}))
+	if got := namesIn(back); got != "config.json model.safetensors model.safetensors.index.json rope.safetensors" || quantizationOf(back) != nil {
+		t.Errorf("the folder holds %s, and the quantisation %s", got, quantizationOf(back))
+	}
+}
+
+func TestDynamicActivationsNeedAConfigurationToBeWritten(t *testing.T) {
+	in, to := saveModel(t, ofType("llama"), matrices(llama)), compressedRows
+	to.DynamicActivations = true
+	for src, out := range map[string]string{in: "/q.safetensors", in + "/model.safetensors": "/q/"} {
+		if _, err := Quantize(t.Context(), open(t, src), t.TempDir()+out, to, Options{}); !errors.Is(err, lowp.ErrOption) {
+			t.Errorf("%s to %s: got %v", src, out, err)
 		}
-		if again := must(must(parseObject(written)).text()); !bytes.Equal(again, written) {
-			t.Fatalf("%s became %s", written, again)
-		}
-		if removeEverywhere(o, []string{quantizationKey}); !json.Valid(o.inOrder(memberOrder)) {
-			t.Fatalf("%s is put in order as %s", text, o.inOrder(memberOrder))
-		}
-	})
+	}
 }

@@ -75,6 +75,11 @@ func (j *job) plan(opt Options) (err error) {
 	}
 	j.report.Warnings = append(j.report.Warnings, warnings...)
 	j.dropStaleScales()
+	for _, s := range j.steps {
+		if !s.converted() && s.Encoding() != "" && j.src.kind() != j.kind { // only its own container has its encoding
+			s.result.To, s.result.BytesOut = lowp.F32.String(), tensorio.Entry{Type: lowp.F32, Shape: s.Shape()}.Size()
+		}
+	}
 	return nil
 }
 
@@ -133,9 +138,7 @@ func (s *step) converted() bool {
 
 // staysQuantized reports whether the step copies a tensor that the source had
 // quantised, and that therefore still needs the source's configuration.
-func (s *step) staysQuantized() bool {
-	return s.result.Action == Copied && (isQuantized(s.Tensor) || s.Err() != nil)
-}
+func (s *step) staysQuantized() bool { return s.result.Action == Copied && isQuantized(s.Tensor) }
 
 func isQuantized(t tensorio.Tensor) bool { return t.Format() != 0 || t.Encoding() != "" }
 

@@ -79,6 +79,10 @@ func quantize(ctx context.Context, src source, out string, to Target, opt Option
 	if err := q.findSchemes(); err != nil {
 		return Report{}, err
 	}
+	if to.DynamicActivations && (q.describe == nil || src.model.config == nil || src.Folder() == "" || !src.toFolder(out) || !slices.ContainsFunc(q.schemes, scheme.isFP8)) {
+		return Report{}, fmt.Errorf("%v: %w: dynamic activations are a setting in config.json, so they need folders as input and output, "+
+			"FP8 weights, and the convention compressed-tensors, modelopt or deepseek", src, lowp.ErrOption)
+	}
 	return run(ctx, q, src, out, to.ScalesPath, opt)
 }
 
@@ -191,9 +195,6 @@ func (q *quantizer) reconcile(steps []*step) (warnings []string, err error) {
 	}
 	if i := slices.Index(used, false); i >= 0 && i < len(q.Overrides) {
 		return nil, fmt.Errorf("%w: the override %q applies to no tensor that is quantised", lowp.ErrOption, q.Overrides[i].Pattern)
-	}
-	if q.DynamicActivations && (q.describe == nil || q.src.model.config == nil || !slices.ContainsFunc(q.schemes, scheme.isFP8)) {
-		return nil, fmt.Errorf("%w: dynamic activations need FP8 weights, a model with a config.json, and the convention compressed-tensors, modelopt or deepseek", lowp.ErrOption)
 	}
 	return warnings, nil
 }

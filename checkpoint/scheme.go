@@ -23,7 +23,7 @@ func (s scheme) isFP8() bool     { return s.format == mx.ScaledE4M3 || s.format 
 
 // withoutGlobal fixes the global scale at 1, which may then divide or multiply. Of
 // the recipes, the default one keeps most of small weights: it uses subnormal scales.
-func (s *scheme) withoutGlobal() { s.Recipe, s.GlobalScale = 0, 1 }
+func (s *scheme) withoutGlobal() { s.Recipe, s.Amax, s.GlobalScale = 0, 0, 1 }
 
 // perTensor reports whether one float scale serves the whole tensor.
 func (s scheme) perTensor() bool { return s.Block == wholeTensor && s.format.Scale() == lowp.F32 }

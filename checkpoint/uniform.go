@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -22,12 +23,12 @@ func soleStorage(q *quantizer, steps []*step) (sole storage, err error) {
 	return sole, nil
 }
 
-func describeDeepSeek(q *quantizer, steps []*step, config object, _ map[string]object) ([]string, error) {
+func describeDeepSeek(q *quantizer, steps []*step, quant object, _ map[string]object) ([]string, error) {
 	sole, err := soleStorage(q, steps)
-	config["fmt"], config["activation_scheme"] = encoded("e4m3"), encoded("dynamic")
-	config["weight_block_size"] = encoded([]int{sole.block.Rows, sole.block.Cols})
-	config["modules_to_not_convert"] = encoded(keptModules(q, steps))
-	delete(config, "scale_fmt") // the new scales are no powers of two
+	quant["fmt"], quant["activation_scheme"] = config.Encode("e4m3"), config.Encode("dynamic")
+	quant["weight_block_size"] = config.Encode([]int{sole.block.Rows, sole.block.Cols})
+	quant["modules_to_not_convert"] = config.Encode(keptModules(q, steps))
+	delete(quant, "scale_fmt") // the new scales are no powers of two
 	return nil, err
 }
 
@@ -38,7 +39,7 @@ var modelOptAlgorithms = map[storage]string{
 	{mx.ScaledE4M3, perRow}:      "FP8_PER_CHANNEL_PER_TOKEN",
 }
 
-func describeModelOpt(q *quantizer, steps []*step, config object, files map[string]object) ([]string, error) {
+func describeModelOpt(q *quantizer, steps []*step, quant object, files map[string]object) ([]string, error) {
 	sole, err := soleStorage(q, steps)
 	algorithm, ok := modelOptAlgorithms[sole]
 	if err != nil || !ok {
@@ -47,13 +48,13 @@ func describeModelOpt(q *quantizer, steps []*step, config object, files map[stri
 	if sole.block == perRow && slices.ContainsFunc(steps, func(s *step) bool { return s.converted() && s.role == expert }) {
 		return nil, unsupported("vLLM has no modelopt scheme for experts with a scale per row; choose the convention compressed-tensors")
 	}
-	kept := encoded(keptModules(q, steps))
-	settings := object{"quant_algo": encoded(algorithm), "kv_cache_quant_algo": encoded[*string](nil), "exclude_modules": kept}
-	remove(config, []string{"config_groups", "quantized_layers", "kv_cache_scheme"})
-	config["quant_algo"], config["ignore"] = encoded(algorithm), kept
+	kept := config.Encode(keptModules(q, steps))
+	settings := object{"quant_algo": config.Encode(algorithm), "kv_cache_quant_algo": config.Encode[*string](nil), "exclude_modules": kept}
+	remove(quant, []string{"config_groups", "quantized_layers", "kv_cache_scheme"})
+	quant["quant_algo"], quant["ignore"] = config.Encode(algorithm), kept
 	if sole.block != perRow {
-		config["group_size"], settings["group_size"] = encoded(sole.block.Cols), encoded(sole.block.Cols)
+		quant["group_size"], settings["group_size"] = config.Encode(sole.block.Cols), config.Encode(sole.block.Cols)
 	}
-	files[modelOptConfig] = object{"producer": encoded(map[string]string{"name": "lowp"}), "quantization": encoded(settings)}
+	files[config.ModelOpt] = object{"producer": config.Encode(map[string]string{"name": "lowp"}), "quantization": config.Encode(settings)}
 	return []string{"the convention modelopt is for vLLM and engines like it; transformers ignores its scales, and needs compressed-tensors"}, nil
 }

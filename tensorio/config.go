@@ -6,14 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/lowp/lowp/internal/files/container"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -33,39 +32,35 @@ type settings struct {
 }
 
 // configFiles lists the files that can describe a checkpoint's quantisation.
-var configFiles = []struct {
-	name string
-	read func(*settings, object)
-}{
-	{container.ConfigName, (*settings).readModelConfig},
-	{"params.json", (*settings).readMistralParams},
-	{"hf_quant_config.json", (*settings).readQuantConfig},
-	{"quantization_config.json", (*settings).readQuantConfig},
-	{"quantize_config.json", (*settings).readQuantConfig},
-	{"quant_config.json", (*settings).readQuantConfig},
-	{"quant_model_description.json", (*settings).readModelSlimLabels},
-}
+var configFiles = append([]string{config.Model, config.Mistral, config.ModelSlim}, config.Quantization...)
 
 func readSettings(dir string) (s settings) {
-	for _, file := range configFiles {
-		path := filepath.Join(dir, file.name)
-		text, err := readJSON(path)
+	for _, name := range configFiles {
+		text, err := readJSON(filepath.Join(dir, name))
 		if err == nil {
-			err = s.parse(text, file.read)
+			err = s.parse(name, text)
 		}
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && s.Doubt == "" {
-			s.unreadable, s.Doubt = err, fmt.Sprintf("%s cannot be read, so its quantisation is unknown", file.name)
+			s.unreadable, s.Doubt = err, fmt.Sprintf("%s cannot be read, so its quantisation is unknown", name)
 		}
 	}
 	return s
 }
 
-func (s *settings) parse(text []byte, read func(*settings, object)) error {
-	var valid json.RawMessage
-	if err := json.Unmarshal(fromPython(text), &valid); err != nil {
+// parse takes in what the named one of configFiles says. JSON that is no object says nothing.
+func (s *settings) parse(name string, text []byte) error {
+	switch o, err := config.Parse(text); {
+	case err != nil && !json.Valid(text):
 		return malformed("%w", err)
+	case name == config.Model:
+		s.readModelConfig(o)
+	case name == config.Mistral:
+		s.readMistralParams(o)
+	case name == config.ModelSlim:
+		s.readModelSlimLabels(o)
+	default:
+		s.readQuantConfig(o)
 	}
-	read(s, parseObject(valid))
 	slices.Sort(s.Methods)
 	s.Methods = slices.Compact(s.Methods)
 	return nil
@@ -111,33 +106,33 @@ func (s *settings) addBlock(sides ...int) {
 // may describe the quantisation in one of them, such as text_config.
 func (s *settings) readModelConfig(model object) {
 	parts := []object{model}
-	for _, key := range slices.Sorted(maps.Keys(model)) {
-		if part := model.object(key); strings.HasSuffix(key, "_config") {
-			parts = append(parts, part, part.object("text_config"))
+	for _, key := range model.Keys() {
+		if part := model.Object(key); strings.HasSuffix(key, "_config") {
+			parts = append(parts, part, part.Object("text_config"))
 		}
 	}
 	for _, part := range parts {
-		s.Model, s.KVHeads = cmp.Or(s.Model, part.text("model_type")), cmp.Or(s.KVHeads, part.integer("num_key_value_heads"))
-		if mlx := part.object("quantization"); mlx["bits"] != nil || mlx["mode"] != nil && mlx["group_size"] != nil {
+		s.Model, s.KVHeads = cmp.Or(s.Model, part.Text("model_type")), cmp.Or(s.KVHeads, part.Int("num_key_value_heads"))
+		if mlx := part.Object("quantization"); mlx["bits"] != nil || mlx["mode"] != nil && mlx["group_size"] != nil {
 			s.readMLX(mlx)
 		}
-		if dtype := part.text("expert_dtype"); dtype != "" && part["quantization_config"] != nil { // DeepSeek V4's
+		if dtype := part.Text("expert_dtype"); dtype != "" && part["quantization_config"] != nil { // DeepSeek V4's
 			s.declare("expert_dtype", dtype)
 		}
 		for _, key := range []string{"quantization_config", "compression_config"} {
-			if config := part.object(key); config != nil {
-				s.readQuantConfig(config)
-			} else if isSet(part[key]) {
+			if quant := part.Object(key); quant != nil {
+				s.readQuantConfig(quant)
+			} else if part.IsSet(key) {
 				s.declare("", "")
 			}
 		}
 	}
 }
 
-func (s *settings) readMLX(config object) {
-	s.declare("mlx", cmp.Or(config.text("mode"), "affine"))
-	for key := range config { // a module can have a mode of its own
-		if mode := config.object(key).text("mode"); mode != "" {
+func (s *settings) readMLX(quant object) {
+	s.declare("mlx", cmp.Or(quant.Text("mode"), "affine"))
+	for key := range quant { // a module can have a mode of its own
+		if mode := quant.Object(key).Text("mode"); mode != "" {
 			s.declare("mlx", mode)
 		}
 	}
@@ -151,71 +146,74 @@ var layoutWords = regexp.MustCompile(`(?i)swizzl|nibble|shuffle|interleav|rotat|
 var onlineTransform = regexp.MustCompile(`"location"\s*:\s*"(input|output|k_cache|q_attn)"`)
 
 // readQuantConfig reads a quantization_config, or ModelOpt's file of the same.
-func (s *settings) readQuantConfig(config object) {
-	if len(config) == 0 || config.text("producer") == "lowp" { // the native convention, whose files describe themselves
+func (s *settings) readQuantConfig(quant object) {
+	if len(quant) == 0 || quant.Text("producer") == "lowp" { // the native convention, whose files describe themselves
 		return
 	}
-	method, inner := strings.ToLower(config.text("quant_method")), config.object("quantization")
-	switch algorithm := cmp.Or(config.text("quant_algo"), inner.text("quant_algo")); {
-	case strings.HasPrefix(method, "modelopt") || method == "" && (config["quant_algo"] != nil || inner["quant_algo"] != nil):
+	method, inner := strings.ToLower(quant.Text("quant_method")), quant.Object("quantization")
+	switch algorithm := cmp.Or(quant.Text("quant_algo"), inner.Text("quant_algo")); {
+	case strings.HasPrefix(method, "modelopt") || method == "" && (quant["quant_algo"] != nil || inner["quant_algo"] != nil):
 		s.declare("modelopt", algorithm)
-	case method == "compressed-tensors" || method == "compressed_tensors" || method == "" && config["config_groups"] != nil:
-		s.declare("compressed-tensors", config.text("format"))
-	case method == "" && config["bits"] != nil && config["group_size"] != nil:
-		s.readMLX(config)
-	case method == "" && (config["load_in_4bit"] != nil || config["load_in_8bit"] != nil):
+	case method == "compressed-tensors" || method == "compressed_tensors" || method == "" && quant["config_groups"] != nil:
+		s.declare("compressed-tensors", quant.Text("format"))
+	case method == "" && quant["bits"] != nil && quant["group_size"] != nil:
+		s.readMLX(quant)
+	case method == "" && (quant["load_in_4bit"] != nil || quant["load_in_8bit"] != nil):
 		s.declare("bitsandbytes", "")
 	default:
 		s.declare(method, "")
 	}
-	s.checkLayout(config, inner, config.object("export"))
-	s.addBlock(config.integers("weight_block_size")...)
-	groups := config.object("config_groups")
-	for _, name := range slices.Sorted(maps.Keys(groups)) {
-		s.readGroup(groups.object(name))
+	if sparse := quant.Object("sparsity_config").Text("format"); sparse != "" { // its weights can be of any type
+		s.declare("compressed-tensors", sparse)
+	}
+	s.checkLayout(quant, inner, quant.Object("export"))
+	s.addBlock(quant.Ints("weight_block_size")...)
+	groups := quant.Object("config_groups")
+	for _, name := range groups.Keys() {
+		s.readGroup(groups.Object(name))
 	}
 	if method == "quark" {
-		s.readQuark(config)
+		s.readQuark(quant)
 	}
-	s.transforms = s.transforms || onlineTransform.Match(config["transform_config"])
-	s.kvCache = s.kvCache || isSet(config["kv_cache_scheme"]) || isSet(inner["kv_cache_quant_algo"])
+	s.transforms = s.transforms || onlineTransform.Match(quant["transform_config"])
+	s.kvCache = s.kvCache || quant.IsSet("kv_cache_scheme") || inner.IsSet("kv_cache_quant_algo")
 }
 
-func (s *settings) readQuark(config object) {
-	layers := config.object("layer_quant_config")
-	weights := []object{config.object("global_quant_config").object("weight")}
-	for _, name := range slices.Sorted(maps.Keys(layers)) {
-		weights = append(weights, layers.object(name).object("weight"))
+func (s *settings) readQuark(quant object) {
+	layers := quant.Object("layer_quant_config")
+	weights := []object{quant.Object("global_quant_config").Object("weight")}
+	for _, name := range layers.Keys() {
+		weights = append(weights, layers.Object(name).Object("weight"))
 	}
 	for _, w := range weights {
-		s.declare("quark", w.text("dtype"))
-		s.addBlock(w.integers("block_size")...)
+		s.declare("quark", w.Text("dtype"))
+		s.addBlock(w.Ints("block_size")...)
 	}
 }
 
 // readGroup reads one of config_groups, which is nil if it only names a preset.
 func (s *settings) readGroup(group object) {
-	weights := group.object("weights")
+	weights := group.Object("weights")
 	s.checkLayout(group, weights)
-	if format := group.text("format"); format != "" && s.declares("compressed-tensors") {
+	if format := group.Text("format"); format != "" && s.declares("compressed-tensors") {
 		s.declare("compressed-tensors", format)
 	}
-	if bits := weights.integer("num_bits"); bits != 0 && bits != 8 {
+	if bits := weights.Int("num_bits"); bits != 0 && bits != 8 {
 		return
 	}
-	s.addBlock(weights.integers("block_structure")...)
-	if rows, cols, ok := strings.Cut(weights.text("block_structure"), "x"); ok {
+	s.addBlock(weights.Ints("block_structure")...)
+	if rows, cols, ok := strings.Cut(weights.Text("block_structure"), "x"); ok {
 		r, _ := strconv.Atoi(rows) // zero, which is no block, on an error
 		c, _ := strconv.Atoi(cols)
 		s.addBlock(r, c)
 	}
-	s.addBlock(1, weights.integer("group_size"))
+	s.addBlock(1, weights.Int("group_size"))
 }
 
 func (s *settings) checkLayout(configs ...object) {
-	for _, config := range configs {
-		for _, key := range slices.Sorted(maps.Keys(config)) {
-			if s.Doubt == "" && layoutWords.MatchString(key) && isSet(config[key]) {
+	for _, quant := range configs {
+		for _, key := range quant.Keys() {
+			if s.Doubt == "" && layoutWords.MatchString(key) && quant.IsSet(key) {
 				s.Doubt = fmt.Sprintf("the configuration sets %q, which lowp does not know", key)
 			}
 		}
@@ -223,19 +221,19 @@ func (s *settings) checkLayout(configs ...object) {
 }
 
 func (s *settings) readMistralParams(params object) {
-	if config := params.object("quantization"); len(config) > 0 {
-		s.declare("mistral", config.text("qformat_weight"))
-		s.addBlock(config.integer("block_size_out"), config.integer("block_size_in"))
-		s.checkLayout(config)
+	if quant := params.Object("quantization"); len(quant) > 0 {
+		s.declare("mistral", quant.Text("qformat_weight"))
+		s.addBlock(quant.Int("block_size_out"), quant.Int("block_size_in"))
+		s.checkLayout(quant)
 	}
-	s.readQuantConfig(params.object("quantization_config"))
+	s.readQuantConfig(params.Object("quantization_config"))
 }
 
 func (s *settings) readModelSlimLabels(labels object) {
 	s.declare("modelslim", "")
 	s.labels = map[string]string{}
 	for name := range labels {
-		if label := strings.ToLower(labels.text(name)); strings.HasSuffix(name, ".weight") {
+		if label := strings.ToLower(labels.Text(name)); strings.HasSuffix(name, ".weight") {
 			s.labels[name] = label
 			s.declare("modelslim", label)
 		}

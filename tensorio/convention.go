@@ -82,7 +82,7 @@ type metadataKeys struct {
 	owns func(key, value string) bool
 	// describe adds the keys that copies of the convention's tensors need. The
 	// file has the plain tensors too.
-	describe func(metadata map[string]string, copies []Tensor, plain []string) error
+	describe func(metadata map[string]string, copies []Tensor, plain []string)
 }
 
 // A form is one set of parts that a convention stores a tensor as.

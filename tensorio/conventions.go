@@ -198,7 +198,7 @@ var conventions = []convention{
 var (
 	fp8Dtypes    = []string{"F8_E4M3", "F8_E5M2", "F8_E4M3FNUZ", "F8_E5M2FNUZ"}
 	wordDtypes   = []string{"U8", "I8", "U16", "I16", "U32", "I32"}
-	narrowDtypes = slices.Concat([]string{"F4"}, fp8Dtypes, wordDtypes)
+	narrowDtypes = slices.Concat([]string{"F4", "F6_E2M3", "F6_E3M2"}, fp8Dtypes, wordDtypes)
 )
 
 // The formats among which the dtypes and shapes of a form's parts choose.

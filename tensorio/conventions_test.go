@@ -370,6 +370,7 @@ func TestWhatIsNotUnderstoodIsRefusedByName(t *testing.T) {
 			beside("config.json", `{"expert_dtype": "int4", "quantization_config": {"quant_method": "fp8"}}`),
 		`"mxint4" of "quark"`:   modelOf(fp4Codes(w), mxScales("l.weight_scale")).configured(`{"quant_method": "quark", "global_quant_config": {"weight": {"dtype": "mxint4"}}}`),
 		`quant_method "beside"`: comfyNVFP4().beside("quantize_config.json", `{"quant_method": "beside"}`),
+		`"sparse-24-bitmask"`:   modelOf(scalar("l.compressed", 1)).configured(`{"quant_method": "compressed-tensors", "sparsity_config": {"format": "sparse-24-bitmask"}}`),
 		// integers
 		"AWQ or GPTQ":    modelOf(fp4Codes("l.qweight").as("I32", side, 16), floatScales("l.scales", 1, side, 1, side)).configured(`{"quant_method": "awq"}`),
 		"pack-quantized": modelOf(fp4Codes("l.weight_packed").as("I32", side, 16), scalar("l.weight_scale", 1)),
@@ -439,6 +440,12 @@ func TestOrdinaryNeighboursAreNotRefused(t *testing.T) {
 		if _, companion := tensor.CompanionOf(); tensor.Err() != nil || file.Err() != nil || companion {
 			t.Errorf("%v: %v; %v", tensor, tensor.Err(), file.Err())
 		}
+	}
+}
+
+func TestAComplexTensorIsNoQuantisation(t *testing.T) {
+	if err := open(t, modelOf(stored{"rope.freqs", "C64", "1,1", make([]byte, 8)}).write(t)).Err(); err != nil {
+		t.Error(err)
 	}
 }
 

@@ -132,6 +132,12 @@ type part struct {
 	offset int64 // from the start of the file, once the header is known
 }
 
+// asPart returns the part that holds a copy of a.
+func (a *array) asPart() *part {
+	d, _ := dtypeNamed(a.dtype) // zero in GGUF, which has numbers for types
+	return &part{name: a.name, dtype: d, shape: a.shape, size: a.size}
+}
+
 // newPart returns an array of a type. A type that safetensors lacks, and any
 // that asBytes marks, is stored as U16, or as U8 with its last dimension counting bytes.
 func newPart(name string, t lowp.Type, shape []int, asBytes bool) *part {

@@ -92,8 +92,8 @@ func (f *File) Inputs() []string {
 			others = append(others, filepath.Join(f.dir, e.Name()))
 		}
 	}
-	for _, file := range configFiles {
-		others = append(others, filepath.Join(f.dir, file.name))
+	for _, name := range configFiles {
+		others = append(others, filepath.Join(f.dir, name))
 	}
 	for _, path := range others {
 		if info, err := os.Stat(path); err == nil && !info.IsDir() && !slices.Contains(paths, path) {

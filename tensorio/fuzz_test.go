@@ -108,8 +108,10 @@ func FuzzConventions(f *testing.F) {
 			return
 		}
 		var s settings
-		for _, kind := range configFiles[:len(configFiles)-1+len(config)%2] { // the last always declares a method
-			_ = s.parse(config, kind.read) // text that is no JSON leaves no settings
+		for _, name := range configFiles {
+			if name != "quant_model_description.json" || len(config)%2 == 1 { // it always declares a method
+				_ = s.parse(name, config) // text that is no JSON leaves no settings
+			}
 		}
 		for _, a := range file.arrays {
 			file.carried[a.name] = s

@@ -76,7 +76,7 @@ func (o *output) ggufParts(file *outfile.File) (parts []ggufPart, err error) {
 	}
 	if o.verbatim != nil {
 		for _, a := range o.source.arrays() {
-			o.verbatim = append(o.verbatim, add(&part{name: a.name, shape: a.shape, size: a.size}, a.ggmlID, 0)...)
+			o.verbatim = append(o.verbatim, add(a.asPart(), a.ggmlID, 0)...)
 		}
 		return parts, nil
 	}

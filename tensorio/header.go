@@ -1,13 +1,9 @@
 package tensorio
 
 import (
-	"cmp"
-	"encoding/binary"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/files/container"
@@ -99,7 +95,7 @@ func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	var parts []*part
 	switch kind {
 	case container.Safetensors:
-		header, parts, err = placeSafetensors(file, outputs, c)
+		header, parts, err = placeInSafetensors(file, outputs, c)
 	case container.GGUF:
 		header, parts, err = placeInGGUF(file, outputs, c)
 	default:
@@ -120,122 +116,4 @@ func (w *Writer) addFile(path string, outputs []*output, c Contents) error {
 	}
 	_, err = file.WriteAt(header, 0)
 	return err
-}
-
-func placeSafetensors(file *outfile.File, outputs []*output, c Contents) ([]byte, []*part, error) {
-	parts, table := placeParts(file, outputs)
-	metadata, err := c.safetensorsMetadata(outputs)
-	if err != nil {
-		return nil, nil, err
-	}
-	header, err := formatSafetensorsHeader(parts, table, metadata)
-	return header, parts, err
-}
-
-// safetensorsMetadata returns the source's keys, the given ones, and those that the copies' conventions need.
-func (c Contents) safetensorsMetadata(outputs []*output) (map[string]string, error) {
-	metadata, copies := map[string]string{}, map[Convention][]Tensor{}
-	if c.Source.Container() == container.Safetensors.String() {
-		maps.Copy(metadata, c.Source.metadata)
-		maps.DeleteFunc(metadata, conventionOwns)
-	}
-	maps.Copy(metadata, c.Metadata)
-	var plain []string
-	for _, o := range outputs {
-		if o.verbatim != nil && o.source.origin != nil {
-			copies[o.source.Convention()] = append(copies[o.source.Convention()], o.source)
-		} else if !o.scaled() {
-			plain = append(plain, o.Name)
-		}
-	}
-	for id, row := range conventions {
-		if tensors := copies[Convention(id)]; row.metadata.describe != nil && len(tensors) > 0 {
-			if err := row.metadata.describe(metadata, tensors, plain); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return metadata, nil
-}
-
-// placeParts gives each output its regions of a safetensors file.
-func placeParts(file *outfile.File, outputs []*output) (parts []*part, table recordTable) {
-	table = recordTable{recordVersion, map[string]record{}, map[string]settings{}}
-	add := func(p *part, t lowp.Type) []region {
-		parts = append(parts, p)
-		return []region{{p, file, t}}
-	}
-	for _, o := range outputs {
-		if o.verbatim == nil || o.source.recorded {
-			if r, needed := o.record(); needed {
-				table.Tensors[o.Name] = r
-			}
-		}
-		if o.verbatim != nil {
-			if s := o.source.carried; s != nil {
-				table.Settings[o.source.codes.name] = *s
-			}
-			for _, a := range o.source.arrays() {
-				d, _ := dtypeNamed(a.dtype)
-				o.verbatim = append(o.verbatim, add(&part{name: a.name, dtype: d, shape: a.shape, size: a.size}, 0)...)
-			}
-			continue
-		}
-		if o.codes = add(o.codesPart(), o.codeType()); o.scaled() {
-			o.scales = add(o.scalesPart(), o.Format.Scale())
-		}
-		if o.hasGlobal() {
-			o.global = add(o.globalPart(), lowp.F32)
-		}
-	}
-	return parts, table
-}
-
-// formatSafetensorsHeader sets each part's offset and returns all that precedes
-// the data. The widest types come first, which keeps every array aligned.
-func formatSafetensorsHeader(parts []*part, table recordTable, metadata map[string]string) ([]byte, error) {
-	type member struct {
-		Dtype   string   `json:"dtype"`
-		Shape   []int    `json:"shape"`
-		Offsets [2]int64 `json:"data_offsets"`
-	}
-	slices.SortFunc(parts, func(a, b *part) int {
-		return cmp.Or(cmp.Compare(b.dtype.bits, a.dtype.bits), strings.Compare(a.name, b.name))
-	})
-	members := map[string]any{}
-	var end int64
-	for _, p := range parts {
-		if members[p.name] != nil {
-			return nil, fmt.Errorf("%w: two arrays would be named %q", lowp.ErrOption, p.name)
-		}
-		members[p.name] = member{p.dtype.name, p.shape, [2]int64{end, end + p.size}}
-		p.offset, end = end, end+p.size
-	}
-	if _, taken := metadata[recordKey]; taken {
-		return nil, fmt.Errorf("%w: the metadata key %q is reserved", lowp.ErrOption, recordKey)
-	}
-	recorded := len(table.Tensors)+len(table.Settings) > 0
-	if len(metadata) > 0 || recorded {
-		all := map[string]string{"format": "pt"} // transformers refuses metadata that names no framework
-		maps.Copy(all, metadata)
-		if members[metadataKey] = all; recorded {
-			text, err := json.Marshal(table)
-			if err != nil {
-				return nil, err
-			}
-			all[recordKey] = string(text)
-		}
-	}
-	text, err := json.Marshal(members)
-	if err != nil {
-		return nil, err
-	}
-	text = append(text, strings.Repeat(" ", -len(text)&7)...)
-	if len(text) > maxHeader || len(members) > maxTensors {
-		return nil, fmt.Errorf("%w: a header of %d entries in %d bytes passes the limits of %d and %d", lowp.ErrUnsupported, len(members), len(text), maxTensors, maxHeader)
-	}
-	for _, p := range parts {
-		p.offset += int64(8 + len(text))
-	}
-	return append(binary.LittleEndian.AppendUint64(nil, uint64(len(text))), text...), nil
 }

@@ -14,15 +14,20 @@ import (
 // A joiner turns a file's arrays into tensors.
 type joiner struct {
 	*File
-	config func() settings          // of the folder
-	listed func() map[string]string // the shard of each array, by the index of the checkpoint, if there is one
-	comfy  map[*header]*comfyLayers
+	config  func() settings          // of the folder
+	listed  func() map[string]string // the shard of each array, by the index of the checkpoint, if there is one
+	own     func() bool              // lowp wrote the file
+	excused bool                     // and a warning says so
+	comfy   map[*header]*comfyLayers
 }
 
 // join fills f.tensors. A fault in one tensor's scales is that tensor's error,
 // so that the others stay usable.
 func (f *File) join() error {
-	j := &joiner{File: f, config: sync.OnceValue(f.readSettings), listed: sync.OnceValue(f.readListing), comfy: map[*header]*comfyLayers{}}
+	j := &joiner{
+		File: f, config: sync.OnceValue(f.readSettings), listed: sync.OnceValue(f.readListing), own: sync.OnceValue(f.isOwn),
+		comfy: map[*header]*comfyLayers{},
+	}
 	recorded := map[string]string{} // the tensor of each array of codes
 	for name, r := range f.records {
 		recorded[r.codesName(name)] = name
@@ -111,6 +116,12 @@ func (j *joiner) fromNames(a *array) Tensor {
 		consulted = true
 		return j.settingsOf(a)
 	})
+	if t.err != nil && t.Convention() > GGML { // to the first release, these conventions' names meant nothing
+		if j.excuses(t, t.err) {
+			return plainTensor(a)
+		}
+		t.carried = new(j.settingsOf(a))
+	}
 	if !consulted || t.origin == nil {
 		return t
 	}

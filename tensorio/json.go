@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
-	"slices"
+
+	"github.com/lowp/lowp/internal/files/config"
 )
 
 // eachMember visits the members of a JSON object in order. Unlike
@@ -92,41 +92,7 @@ func readJSON(path string) ([]byte, error) {
 	return bytes.TrimPrefix(text, []byte("\uFEFF")), nil
 }
 
-// An object is a JSON object that other programs write as they please. Its
-// methods give the zero value for a field that is missing or of another type.
-type object map[string]json.RawMessage
+type object = config.Object
 
-func parseObject(text []byte) object { return field[object](text) }
-
-func field[T object | string | int | []int](text []byte) (value T) {
-	if json.Unmarshal(text, &value) != nil {
-		var zero T
-		return zero
-	}
-	return value
-}
-
-func (o object) object(key string) object  { return field[object](o[key]) }
-func (o object) text(key string) string    { return field[string](o[key]) }
-func (o object) integer(key string) int    { return field[int](o[key]) }
-func (o object) integers(key string) []int { return field[[]int](o[key]) }
-
-// isSet reports whether Python would take a value for true.
-func isSet(value json.RawMessage) bool {
-	return !slices.Contains([]string{"", "null", "false", "0", `""`, "[]", "{}"}, string(value))
-}
-
-var stringOrConstant = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?Infinity|NaN`)
-
-// fromPython puts null for Infinity, -Infinity and NaN, which Python writes bare.
-func fromPython(text []byte) []byte {
-	if json.Valid(text) {
-		return text
-	}
-	return stringOrConstant.ReplaceAllFunc(text, func(token []byte) []byte {
-		if token[0] == '"' {
-			return token
-		}
-		return []byte("null")
-	})
-}
+// parseObject returns nil for text that is no JSON object.
+func parseObject(text []byte) object { return config.Decode[object](text) }

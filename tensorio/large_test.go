@@ -75,19 +75,10 @@ func TestFortranOrderTakesOneCopy(t *testing.T) {
 	}
 }
 
-// zeros is a file of any size whose header is followed by zeros.
-type zeros []byte
-
-func (z zeros) ReadAt(p []byte, off int64) (int, error) {
-	clear(p)
-	copy(p, z[min(off, int64(len(z))):])
-	return len(p), nil
-}
-
 func TestATensorTooLargeForMemoryIsAnError(t *testing.T) {
 	for _, order := range []string{"False", "True"} {
 		header := npyOf(npyDict("<f8", order, "(1048576, 1048576)"), nil)
-		tensor := must(must(OpenReader("large.npy", zeros(header), int64(len(header))+8<<40)).Tensor(""))
+		tensor := must(must(OpenReader("large.npy", zeroPadded(header), int64(len(header))+8<<40)).Tensor(""))
 		if order == "True" { // even one row needs all of it
 			tensor = must(tensor.Band(0, 1))
 		}

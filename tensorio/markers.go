@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/mx"
 )
 
@@ -29,8 +30,8 @@ func readMarker(a *array) ([]byte, error) {
 
 // unknownField returns the first field that is set and not among the known ones, or "".
 func unknownField(fields object, known ...string) string {
-	for _, key := range slices.Sorted(maps.Keys(fields)) {
-		if isSet(fields[key]) && !slices.Contains(known, key) {
+	for _, key := range fields.Keys() {
+		if fields.IsSet(key) && !slices.Contains(known, key) {
 			return key
 		}
 	}
@@ -53,24 +54,21 @@ type comfyTable struct {
 
 var comfyMetadata = metadataKeys{
 	owns: func(key, value string) bool {
-		return key == comfyKey || key == comfyModelOptKey && parseObject([]byte(value)).text("quant_method") == "modelopt"
+		return key == comfyKey || key == comfyModelOptKey && parseObject([]byte(value)).Text("quant_method") == "modelopt"
 	},
-	describe: func(metadata map[string]string, copies []Tensor, _ []string) error {
+	describe: func(metadata map[string]string, copies []Tensor, _ []string) {
 		table := comfyTable{"1.0", map[string]json.RawMessage{}}
 		for _, t := range copies {
 			if t.origin.marker != "" {
 				table.Layers[strings.TrimSuffix(t.name, ".weight")] = json.RawMessage(t.origin.marker)
 			}
-			if config, ok := t.codes.header.metadata[comfyModelOptKey]; ok {
-				metadata[comfyModelOptKey] = config
+			if exported, ok := t.codes.header.metadata[comfyModelOptKey]; ok {
+				metadata[comfyModelOptKey] = exported
 			}
 		}
-		if len(table.Layers) == 0 {
-			return nil
+		if len(table.Layers) > 0 {
+			metadata[comfyKey] = string(config.Encode(table))
 		}
-		text, err := json.Marshal(table)
-		metadata[comfyKey] = string(text)
-		return err
 	},
 }
 
@@ -153,7 +151,7 @@ func comfyLayer(c *claim) (object, error) {
 func comfyFormat(formats ...string) func(*claim) bool {
 	return func(c *claim) bool {
 		layer, err := comfyLayer(c)
-		if err != nil || !slices.Contains(formats, layer.text("format")) {
+		if err != nil || !slices.Contains(formats, layer.Text("format")) {
 			return false
 		}
 		if field := unknownField(layer, "format", "full_precision_matrix_mult", "orig_dtype", "orig_shape", "group_size"); field != "" {
@@ -164,7 +162,7 @@ func comfyFormat(formats ...string) func(*claim) bool {
 				comfyKey, comfyModelOptKey)
 		}
 		c.finish = func(_ *claim, t Tensor) Tensor {
-			shape, group := layer.integers("orig_shape"), layer.integer("group_size")
+			shape, group := layer.Ints("orig_shape"), layer.Int("group_size")
 			if shape != nil && !slices.Equal(shape, t.shape) || group > 0 && c.swizzled && group != t.Block().Cols {
 				t.err = t.errorf("ComfyUI's marker gives an orig_shape or a group_size other than the stored %v and %v: %w", t.shape, t.Block(), lowp.ErrUnsupported)
 			}
@@ -180,7 +178,7 @@ func comfyOtherFormat(c *claim) bool {
 	if err != nil {
 		return c.refuse("its marker is not understood: %v", err)
 	}
-	return layer != nil && c.refuse("cannot decode %s in ComfyUI's format %q (comfy_quant)", c.codeArray.dtype, layer.text("format"))
+	return layer != nil && c.refuse("cannot decode %s in ComfyUI's format %q (comfy_quant)", c.codeArray.dtype, layer.Text("format"))
 }
 
 // Ollama's metadata has these keys for a blob, and after a tensor's name and a dot for that tensor.
@@ -191,7 +189,7 @@ var ollamaMetadata = metadataKeys{
 		_, leaf := splitName(key)
 		return leaf == "quant_type" && slices.Contains(ollamaTypes, strings.ToLower(value)) || leaf == "group_size"
 	},
-	describe: func(metadata map[string]string, copies []Tensor, _ []string) error {
+	describe: func(metadata map[string]string, copies []Tensor, _ []string) {
 		for _, t := range copies {
 			for _, key := range ollamaKeys {
 				for _, key := range []string{key, t.name + "." + key} {
@@ -201,7 +199,6 @@ var ollamaMetadata = metadataKeys{
 				}
 			}
 		}
-		return nil
 	},
 }
 
@@ -230,7 +227,7 @@ var torchaoMetadata = metadataKeys{
 	owns: func(key, value string) bool {
 		return key == torchaoNames && strings.HasPrefix(value, "[") || strings.HasPrefix(value, `{"_type"`)
 	},
-	describe: func(metadata map[string]string, copies []Tensor, plain []string) error {
+	describe: func(metadata map[string]string, copies []Tensor, plain []string) {
 		names := slices.Clone(plain)
 		for _, name := range plain {
 			metadata[name] = torchaoPlain
@@ -240,9 +237,7 @@ var torchaoMetadata = metadataKeys{
 				metadata[t.name], names = t.origin.marker, append(names, t.name)
 			}
 		}
-		text, err := json.Marshal(names)
-		metadata[torchaoNames] = string(text)
-		return err
+		metadata[torchaoNames] = string(config.Encode(names))
 	},
 }
 
@@ -253,20 +248,17 @@ var torchaoElements = map[string]mx.Format{"float8_e4m3fn": mx.FP8, "float8_e5m2
 func readTorchaoMarker(c *claim) bool {
 	c.marker = c.metadata[c.name]
 	marker := parseObject([]byte(c.marker))
-	kind, data := marker.text("_type"), marker.object("_data")
-	var parts []string
-	if json.Unmarshal(marker["_tensor_data_names"], &parts) == nil && slices.Contains(parts, "per_tensor_scale") {
-		c.globalOptional = false
-	}
-	c.swizzled = isSet(data["is_swizzled_scales"])
-	if width := data.integer("block_size"); width > 0 {
+	kind, data := marker.Text("_type"), marker.Object("_data")
+	c.globalOptional = !slices.Contains(marker.Texts("_tensor_data_names"), "per_tensor_scale")
+	c.swizzled = data.IsSet("is_swizzled_scales")
+	if width := data.Int("block_size"); width > 0 {
 		c.blocks = only(mx.Block{Rows: 1, Cols: width})
 	}
-	switch element := data.object("elem_dtype").text("_data"); {
+	switch element := data.Object("elem_dtype").Text("_data"); {
 	case kind == "":
 		return c.refuse("it has torchao's names, but the metadata that describes it is missing")
 	case kind == "Float8Tensor" && !c.swizzled:
-		c.formats, c.blocks = floatScaled, only(torchaoTiles(data.integers("block_size"), c.codeArray.shape)...)
+		c.formats, c.blocks = floatScaled, only(torchaoTiles(data.Ints("block_size"), c.codeArray.shape)...)
 	case kind == "NVFP4Tensor":
 		c.formats = []mx.Format{mx.NVFP4}
 	case kind == "MXTensor" && torchaoElements[element] != 0:

@@ -70,6 +70,7 @@ type header struct {
 	file     *io.SectionReader
 	arrays   []*array
 	metadata map[string]string
+	record   string // the value of lowp's own key, which is not left in metadata
 	gguf     ggufKeys
 }
 
@@ -196,7 +197,7 @@ func parseFile(path string, r *io.SectionReader, parse parser) (*header, error) 
 // take adds a file's arrays and metadata to f's.
 func (f *File) take(h *header) error {
 	if h.kind == container.Safetensors {
-		if err := f.takeRecords(h.metadata); err != nil {
+		if err := f.takeRecords(h); err != nil {
 			return fmt.Errorf("%s: %w", h.path, err)
 		}
 	}

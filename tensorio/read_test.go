@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/files/config"
 	"github.com/lowp/lowp/internal/files/container"
 	"github.com/lowp/lowp/mx"
 )
@@ -141,10 +142,10 @@ func TestFaultyScalesSpoilOnlyTheirTensor(t *testing.T) {
 
 func TestScalesInAnotherShard(t *testing.T) {
 	files := map[string][]byte{
-		"a.safetensors":      safetensorsOf("", stored{"p.weight", "F8_E4M3", "2,4", repeat(8, one)}),
-		"b.safetensors":      safetensorsOf("", stored{"p.weight_scale_inv", "F32", "1,2", le([]float32{1, 2})}),
-		container.IndexName:  []byte(`{"weight_map":{"p.weight":"a.safetensors","p.weight_scale_inv":"b.safetensors"}}`),
-		container.ConfigName: []byte(`{"quantization_config":{"quant_method":"fp8","weight_block_size":[2,3]}}`),
+		"a.safetensors":     safetensorsOf("", stored{"p.weight", "F8_E4M3", "2,4", repeat(8, one)}),
+		"b.safetensors":     safetensorsOf("", stored{"p.weight_scale_inv", "F32", "1,2", le([]float32{1, 2})}),
+		container.IndexName: []byte(`{"weight_map":{"p.weight":"a.safetensors","p.weight_scale_inv":"b.safetensors"}}`),
+		config.Model:        []byte(`{"quantization_config":{"quant_method":"fp8","weight_block_size":[2,3]}}`),
 	}
 	dir := folderOf(t, files)
 	tensor, want := must(open(t, dir).Tensor("p.weight")), []float32{1, 1, 1, 2, 1, 1, 1, 2}

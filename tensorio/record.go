@@ -35,12 +35,13 @@ type record struct {
 }
 
 // takeRecords moves lowp's own key out of a file's metadata.
-func (f *File) takeRecords(metadata map[string]string) error {
-	text, ok := metadata[recordKey]
+func (f *File) takeRecords(h *header) error {
+	text, ok := h.metadata[recordKey]
 	if !ok {
 		return nil
 	}
-	delete(metadata, recordKey)
+	h.record = text
+	delete(h.metadata, recordKey)
 	table, err := parseRecords([]byte(text))
 	if err != nil {
 		return fmt.Errorf("metadata under the key %q: %w", recordKey, err)

@@ -2,6 +2,7 @@ package tensorio
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -17,7 +18,7 @@ import (
 // accounts for all that stands beside it: arrays, metadata and configuration.
 
 // isNarrow reports whether a tensor's elements could be codes, or words of packed codes.
-func (t Tensor) isNarrow() bool { return slices.Contains(narrowDtypes, t.codes.dtype) || t.typ == 0 }
+func (t Tensor) isNarrow() bool { return slices.Contains(narrowDtypes, t.codes.dtype) }
 
 // quantWords matches the last component of a name that belongs to some
 // quantisation, such as pre_quant_scale or weight_g_idx.
@@ -94,23 +95,45 @@ func (j *joiner) refuseUnknown() {
 			if g == nil {
 				g = j.newGuard()
 			}
-			if err := g.check(t); err != nil {
-				t.err, t.refused = err, true
+			if err := g.check(*t); err != nil {
+				j.refuse(t, err)
 			}
 		}
-		if t.err != nil && (t.origin != nil || t.refused) {
-			j.err, t.refused = cmp.Or(j.err, t.err), true
+		if t.origin != nil {
+			j.err = cmp.Or(j.err, t.err)
 		}
 	}
 	if !j.sharded && g == nil {
 		return // a lone file of wide tensors need have nothing to do with the folder
 	}
+	var err error
 	if s := j.config(); s.objection() != "" && s.unreadable == nil {
-		j.err = cmp.Or(j.err, fmt.Errorf("%s: %s: %w", j.path, s.objection(), lowp.ErrUnsupported))
+		err = fmt.Errorf("%s: %s: %w", j.path, s.objection(), lowp.ErrUnsupported)
 	} else if s.transforms {
-		j.err = cmp.Or(j.err, fmt.Errorf("%s: the configuration's transform_config rotates activations, which a model in another form would not: %w", j.path, lowp.ErrUnsupported))
+		err = fmt.Errorf("%s: the configuration's transform_config rotates activations, which a model in another form would not: %w", j.path, lowp.ErrUnsupported)
+	}
+	if err != nil && (j.sharded || !j.own()) { // nor need a lone file that lowp wrote
+		j.err = cmp.Or(j.err, err)
 	}
 }
+
+// refuse gives t and the file the error that a guard found, unless t is lowp's own and can be read.
+func (j *joiner) refuse(t *Tensor, err error) {
+	unknown := errors.Is(err, lowp.ErrUnsupported)
+	if t.err == nil && (unknown || errors.Is(err, errNoScales) && len(j.records) > 0) && j.excuses(*t, err) {
+		return
+	}
+	s := j.settingsOf(t.codes)
+	if unknown { // a copy may leave the cause behind
+		s.Doubt = cmp.Or(s.Doubt, "it is a copy of a weight whose quantisation lowp did not understand")
+	}
+	if unknown || s.objection() != "" || errors.Is(err, errNoScales) {
+		t.carried = &s
+	}
+	t.err, j.err = err, cmp.Or(j.err, err)
+}
+
+var errNoScales = malformed("its scales are missing, though the configuration says that the checkpoint is quantised")
 
 // mayBeQuantized reports whether a tensor could be a weight or its codes. An array at
 // the top level with any other name is a program's own data, and is left alone.
@@ -176,24 +199,19 @@ func conventionOwns(key, value string) bool {
 }
 
 // check returns why a tensor is refused, or nil to leave it as it is.
-func (g *guard) check(t *Tensor) error {
+func (g *guard) check(t Tensor) error {
 	if t.origin == nil && !t.isNarrow() {
 		// Some libraries pack codes into floats, and keep the rest under the weight's name.
 		if name := g.firstLoose(t.name+".", func(name string) bool { return quantWords.MatchString(name[len(t.name):]) }); name != "" {
-			return g.unclaimed(*t, name)
+			return g.unclaimed(t, name)
 		}
 		return nil
-	}
-	s := g.settingsOf(t.codes)
-	objection := s.objection()
-	if objection != "" {
-		t.carried = &s
 	}
 	if t.err != nil && t.scaling == nil { // it is refused by name already
 		return t.err
 	}
-	if name := cmp.Or(g.sibling(*t), g.apart[t.name], g.markAbove(t.name)); name != "" {
-		return g.unclaimed(*t, name)
+	if name := cmp.Or(g.sibling(t), g.apart[t.name], g.markAbove(t.name)); name != "" {
+		return g.unclaimed(t, name)
 	}
 	marker := g.marker
 	for _, key := range []string{t.name, strings.TrimSuffix(t.name, ".weight")} {
@@ -201,24 +219,17 @@ func (g *guard) check(t *Tensor) error {
 			marker = key
 		}
 	}
-	switch {
-	case s.unreadable != nil:
+	switch s := g.settingsOf(t.codes); {
+	case s.unreadable != nil && (t.origin != nil || !g.own()):
 		return t.errorf("%s: %w", s.Doubt, s.unreadable)
-	case objection != "":
-		return t.errorf("%s: %w", objection, lowp.ErrUnsupported)
+	case s.objection() != "":
+		return t.errorf("%s: %w", s.objection(), lowp.ErrUnsupported)
 	case marker != "":
 		return t.errorf("the file's metadata has the key %q, which belongs to no convention that lowp knows: %w", marker, lowp.ErrUnsupported)
-	case t.origin == nil && g.sharded && len(s.Methods) > 0 && g.needsScales(*t):
-		return broken(*t, "its scales are missing, though the configuration says that the checkpoint is quantised")
+	case t.origin == nil && g.sharded && len(s.Methods) > 0 && (t.typ.IsFloat() || strings.HasSuffix(t.name, "weight")):
+		return t.errorf("%w", errNoScales)
 	}
 	return nil
-}
-
-// needsScales reports whether a narrow tensor of a quantised checkpoint cannot be
-// meant as it is. In a file that lowp wrote, it copied those that were.
-func (g *guard) needsScales(t Tensor) bool {
-	float, weight := t.typ.IsFloat(), strings.HasSuffix(t.name, "weight")
-	return float && weight || (float || weight) && len(g.records) == 0
 }
 
 // sibling returns the name of an array beside t that no convention accounts for, or "".

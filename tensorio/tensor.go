@@ -23,7 +23,6 @@ type Tensor struct {
 	origin  *origin  // nil unless a convention claims it
 	err     error
 
-	refused   bool      // the error is about its quantisation
 	recorded  bool      // lowp's metadata describes it
 	misfit    bool      // lowp's metadata contradicts it, which a copy would hide
 	carried   *settings // what a copy needs of the configuration

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -30,7 +31,7 @@ func compareModels(cmd *cobra.Command, gotArg, wantArg string, tolerance golden.
 	if len(sides[0].Tensors()) == 1 && len(sides[1].Tensors()) == 1 {
 		return false, nil
 	}
-	for _, name := range []string{"layout", "want-layout", "valid", "worst", "png"} {
+	for name := range strings.FieldsSeq("layout want-layout shape c0 pad-rows pad-cols valid groups group-counts group-align group-stride worst png") {
 		if cmd.Flags().Changed(name) {
 			return true, usageError(cmd, fmt.Errorf("--%s needs one tensor, as in %s:TENSOR, and not a whole model", name, gotArg))
 		}

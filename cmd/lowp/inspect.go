@@ -121,6 +121,9 @@ func inspectFile(cmd *cobra.Command, src *matarg.Source) error {
 			damage = cmp.Or(damage, t.Err())
 		}
 	}
+	if damage == nil && src.Err() != nil {
+		warn(cmd, "it cannot be converted as a whole: "+src.Err().Error())
+	}
 	return cmp.Or(report(cmd, r, func(w io.Writer) {
 		printTensors(w, src.Tensors(), r.Tensors)
 		fmt.Fprintf(w, "\ntensors: %d, files: %d, size: %s\n", len(r.Tensors), len(r.Files), bytesText(r.Bytes))

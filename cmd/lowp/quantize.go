@@ -40,7 +40,7 @@ A raw or .npy output holds the codes only, and needs --scales.`,
   lowp quantize model/ --to nvfp4 --search --convention compressed-tensors -o model-nvfp4/`,
 		Args: exactArgs("IN"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && (cmd.Flags().Changed("recipe") || cmd.Flags().Changed("profile")) && to.Recipe != mx.CompressedTensors {
+			if to.Format == mx.NVFP4 && to.Convention == tensorio.CompressedTensors && (cmd.Flags().Changed("recipe") || cmd.Flags().Changed("profile")) && !to.Recipe.GlobalDivides() {
 				return usageError(cmd, errors.New("NVFP4's global scale divides in compressed-tensors, so the recipe must match the convention"))
 			}
 			if isStandardOutput(f.output) && filepath.Ext(f.output) == "" && to.ScalesPath == "" {

@@ -16,11 +16,8 @@ const (
 	Index                   // the list of a checkpoint's shards
 )
 
-// The usual names of the files beside a checkpoint's shards.
-const (
-	IndexName  = "model.safetensors.index.json"
-	ConfigName = "config.json" // can give the size of FP8's tiles, which the shapes leave open
-)
+// IndexName is the usual name of the index of a checkpoint's shards.
+const IndexName = "model.safetensors.index.json"
 
 var extensions = [...]string{NPY: ".npy", NPZ: ".npz", Safetensors: ".safetensors", GGUF: ".gguf", Index: ".index.json"}
 

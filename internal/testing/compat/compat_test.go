@@ -25,6 +25,7 @@ func must[T any](x T, err error) T {
 func checkVersion(t *testing.T, dir string) (lacking []string) {
 	samples := maps.Clone(tensorSamples)
 	maps.Copy(samples, goldenSamples)
+	maps.Copy(samples, retiredSamples)
 	for _, entry := range must(os.ReadDir(dir)) {
 		if check := samples[entry.Name()]; check == nil {
 			t.Errorf("nothing checks %s", entry.Name())
@@ -59,5 +60,5 @@ func TestANewVersionIsRightAndWrittenOnce(t *testing.T) {
 	if err := writeVersion(t.Context(), dir); !errors.Is(err, fs.ErrExist) {
 		t.Errorf("writing it again gave %v", err)
 	}
-	same(t, checkVersion(t, dir), nil)
+	same(t, checkVersion(t, dir), slices.Sorted(maps.Keys(retiredSamples)))
 }

@@ -17,11 +17,16 @@ import (
 // Each folder must open whole, hold the result that plain arithmetic gives for its stored
 // inputs, and come out the same when its parameters are written again.
 var goldenSamples = map[string]sample{
-	"matmul-exact": exactMatmul,
-	"matmul-h100":  chipMatmul,
-	"ltmatmul":     ltMatmul,
-	"quantize":     quantize,
-	"tcvt":         tcvt,
+	"matmul-exact":        exactMatmul,
+	"matmul-h100":         chipMatmul,
+	"matmul-probe":        probeMatmul,
+	"matmul-grouped":      groupedMatmul,
+	"matmul-vectors":      scaledIntegerMatmul,
+	"quantize-grouped":    groupedQuantize,
+	"quantize-asymmetric": asymmetricQuantize,
+	"ltmatmul":            ltMatmul,
+	"quantize":            quantize,
+	"tcvt":                tcvt,
 }
 
 // A folder holds the values in each file of a case.
@@ -104,6 +109,34 @@ func chipMatmul(t *testing.T, dir string) {
 	}
 }
 
+func probeMatmul(t *testing.T, dir string) {
+	f := readMatmul(t, dir)
+	same(t, f["golden.bin"], sums(3, 4, 24, func(i, j int) []float64 {
+		return series(40, func(k int) float64 {
+			return f["a.bin"][i*40+k] * f["a_scales.bin"][i*2+k/32] * f["b.bin"][k*4+j] * f["b_scales.bin"][k/32*4+j]
+		})
+	}))
+}
+
+func groupedMatmul(t *testing.T, dir string) {
+	f := readMatmul(t, dir)
+	same(t, f["golden.bin"], sums(3, 4, 32, func(i, j int) []float64 {
+		g := []int{0, 2, 2}[i]
+		return append(series(8, func(k int) float64 { return f["a.bin"][i*8+k] * f["b.bin"][(g*8+k)*4+j] }), f["bias.bin"][g*4+j])
+	}))
+}
+
+func scaledIntegerMatmul(t *testing.T, dir string) {
+	f := readMatmul(t, dir)
+	want := sums(3, 4, 32, func(i, j int) []float64 {
+		return series(8, func(k int) float64 { return f["a.bin"][i*8+k] * f["b.bin"][k*4+j] })
+	})
+	for at, sum := range want {
+		want[at] = min(max(math.RoundToEven(sum*f["row_scale.bin"][at/4]*f["col_scale.bin"][at%4])+f["zero_point.bin"][at%4], -128), 127)
+	}
+	same(t, f["golden.bin"], want)
+}
+
 func ltMatmul(t *testing.T, dir string) {
 	m := must(ascend.ReadLtManifest(dir))
 	var cases []ascend.LtCase
@@ -152,17 +185,40 @@ func tcvt(t *testing.T, dir string) {
 	rewritten(t, dir, func(again string) { same(t, writeTCVT(t.Context(), again, m.Parameters, names...), nil) })
 }
 
-// quantize checks that no value of FP4 is much nearer to an input than the one stored, where the block has a scale.
-func quantize(t *testing.T, dir string) {
+func readQuantize(t *testing.T, dir string) folder {
 	m := must(golden.ReadQuantizeManifest(dir))
 	rewritten(t, dir, func(again string) { must(m.Parameters.Write(t.Context(), again)) })
-	f := readFolder(dir, m.Files)
+	return readFolder(dir, m.Files)
+}
+
+// checkNearestFP4 checks that no value of FP4 is much nearer to an input than the one stored, where the block has a scale.
+func checkNearestFP4(t *testing.T, f folder, stepAt func(i int) float64) {
 	for i, x := range f["x.bin"] {
-		step := f["scales.bin"][i/16] / f["global.bin"][0]
+		step := stepAt(i)
 		for _, other := range []float64{0, 0.5, 1, 1.5, 2, 3, 4, 6} {
 			if math.Abs(x-f["codes.bin"][i]*step) > math.Abs(math.Abs(x)-other*step)+step*1e-5 {
 				t.Errorf("%v became %v, though %v is nearer", x/step, f["codes.bin"][i], other)
 			}
+		}
+	}
+}
+
+func quantize(t *testing.T, dir string) {
+	f := readQuantize(t, dir)
+	checkNearestFP4(t, f, func(i int) float64 { return f["scales.bin"][i/16] / f["global.bin"][0] })
+}
+
+// The second group starts at row 8, and its scales at their row 2.
+func groupedQuantize(t *testing.T, dir string) {
+	f := readQuantize(t, dir)
+	checkNearestFP4(t, f, func(i int) float64 { return f["scales.bin"][min(i/2/8, 1)*4+i%2] })
+}
+
+func asymmetricQuantize(t *testing.T, dir string) {
+	f := readQuantize(t, dir)
+	for i, x := range f["x.bin"] {
+		if step := f["scales.bin"][i/16]; !(math.Abs(x-(f["codes.bin"][i]-f["zero_points.bin"][i/16])*step) <= 0.501*step) {
+			t.Errorf("%v became %v, in steps of %v", x, f["codes.bin"][i], step)
 		}
 	}
 }

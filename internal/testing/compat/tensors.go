@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -151,8 +152,7 @@ func writeScaled(dir string) (err error) {
 	}
 	var defined tensorio.Contents
 	for _, name := range []string{"mx-e3m4", "nv-e3m2", "scaled-binary8p4se"} {
-		f, _ := mx.ParseFormat(name) // writing a zero Format fails
-		defined.Entries = append(defined.Entries, entry(f, 1, 16, 2, 35))
+		defined.Entries = append(defined.Entries, entry(formatNamed(name), 1, 16, 2, 35))
 	}
 	err = errors.Join(err, write(filepath.Join(dir, "formats.safetensors"), defined))
 	for _, ext := range []string{".bin", ".npy"} {
@@ -187,4 +187,52 @@ func writeCheckpoint(ctx context.Context, dir string) (err error) {
 	to := checkpoint.Target{Format: mx.FP4, Convention: tensorio.CompressedTensors}
 	_, err = checkpoint.Quantize(ctx, src, filepath.Join(dir, "checkpoint"), to, checkpoint.Options{})
 	return errors.Join(err, src.Close())
+}
+
+// writeNeighbours writes plain FP8 weights beside arrays that no convention accounts for. The
+// order of the arrays shows that lowp wrote one file, and the other needs lowp's key for that.
+func writeNeighbours(dir string) (err error) {
+	for file, sibling := range map[string]string{"neighbours.safetensors": "up.weight_gain", "marked.safetensors": "up.gain"} {
+		err = errors.Join(err, write(filepath.Join(dir, file), tensorio.Contents{Entries: []tensorio.Entry{
+			{Name: "up.weight", Shape: []int{2, 3}, Type: lowp.E4M3}, {Name: sibling, Shape: []int{2, 3}, Type: lowp.F32},
+		}}))
+	}
+	return err
+}
+
+// writeCopy copies a weight of Mistral's away from the configuration that gives its tiles.
+func writeCopy(ctx context.Context, dir string) (err error) {
+	model, err := os.MkdirTemp("", "model")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(model)) }()
+	m := scaled(entry(mx.ScaledE4M3, 2, 4, 2, 8))
+	const params = `{"quantization": {"qformat_weight": "fp8_e4m3", "block_size_out": 2, "block_size_in": 4}}`
+	if err := errors.Join(
+		tensorio.Save(filepath.Join(model, "codes.safetensors"), "up.weight", m.Codes(), nil),
+		tensorio.Save(filepath.Join(model, "scales.safetensors"), "up.qscale_weight", m.Scales(), nil),
+		os.WriteFile(filepath.Join(model, "params.json"), []byte(params), 0o666),
+	); err != nil {
+		return err
+	}
+	src, err := tensorio.Open(model)
+	if err != nil {
+		return err
+	}
+	w, err := tensorio.Create(filepath.Join(dir, "settings.safetensors"), tensorio.Contents{Copies: src.Tensors()})
+	return errors.Join(err, w.Copy(ctx, "up.weight"), w.CommitContext(ctx), src.Close())
+}
+
+func writeGGUF(dir string) error {
+	empty := append([]byte("GGUF\x03"), make([]byte, 27)...) // no keys and no tensors
+	src, err := tensorio.OpenReader("empty.gguf", bytes.NewReader(empty), int64(len(empty)))
+	if err != nil {
+		return err
+	}
+	entries := []tensorio.Entry{entry(mx.FP4, 1, 32, 2, 64), entry(mx.NVFP4, 1, 16, 2, 64)}
+	for i := range entries {
+		entries[i].Convention = tensorio.GGML
+	}
+	return write(filepath.Join(dir, "ggml.gguf"), tensorio.Contents{Source: src, Entries: entries})
 }

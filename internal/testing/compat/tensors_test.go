@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/checkpoint"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
 )
@@ -99,7 +100,33 @@ var tensorSamples = map[string]sample{
 	"modelopt.safetensors":         tensors("modelopt", weights(mxfp4, mxfp8, nvfp4, perTensor, perRow)),
 	"compressed-tensors.safetensors": tensors("compressed-tensors",
 		weights(mxfp4, mxfp8, perTensor, perRow, tiles), map[string]content{"divided.weight": nvfp4}),
-	"checkpoint": shardedCheckpoint,
+	"ggml.gguf":              tensors("ggml", weights(mxfp4, blocks("nvfp4 1x16", 1, 16, 0.25, 2, 64))),
+	"settings.safetensors":   tensors("mistral", map[string]content{"up.weight": blocks("scaled-e4m3 2x4", 2, 4, 1, 2, 8)}),
+	"neighbours.safetensors": neighbours("up.weight_gain"),
+	"marked.safetensors":     neighbours("up.gain"),
+	"checkpoint":             shardedCheckpoint,
+}
+
+// retiredSamples are folders that the first release's command wrote, and that lowp no longer
+// would, since engines do not load them.
+var retiredSamples = map[string]sample{
+	"modelopt-mxfp4":    decodesTo("up.weight", mxfp4.Values, 2, 64),
+	"modelopt-fp8":      decodesTo("up.weight", append([]float64{28}, mxfp4.Values[1:]...), 2, 64),
+	"gpt-oss-unswapped": decodesTo("l.experts.gate_up_proj", mxfp4.Values, 1, 2, 64),
+}
+
+// decodesTo dequantises a whole model, and wants one tensor.
+func decodesTo(name string, values []float64, shape ...int) sample {
+	return func(t *testing.T, dir string) {
+		src, out := must(tensorio.Open(dir)), filepath.Join(t.TempDir(), "decoded.safetensors")
+		must(checkpoint.Dequantize(t.Context(), src, out, checkpoint.Decoding{}, checkpoint.Options{}))
+		same(t, src.Close(), nil)
+		tensors("native", map[string]content{name: {"f32", shape, values}})(t, out)
+	}
+}
+
+func neighbours(sibling string) sample {
+	return tensors("native", map[string]content{"up.weight": {"e4m3", []int{2, 3}, floats}, sibling: {"f32", []int{2, 3}, floats}})
 }
 
 // weights names scaled tensors after their kinds.
@@ -137,6 +164,7 @@ func same[T any](t *testing.T, got, want T) {
 // all returns a file's tensors, and closes it when the test ends.
 func all(t *testing.T, file *tensorio.File) []tensorio.Tensor {
 	t.Cleanup(func() { same(t, file.Close(), nil) })
+	same(t, file.Err(), nil)
 	return file.Tensors()
 }
 
@@ -208,9 +236,8 @@ func shardedCheckpoint(t *testing.T, dir string) {
 
 // A new type, format or convention needs a sample, in a new version.
 func TestEverythingWritableHasASample(t *testing.T) {
-
 	var seen []string
-	for _, path := range must(filepath.Glob("testdata/*/*.safetensors")) {
+	for _, path := range append(must(filepath.Glob("testdata/*/*.safetensors")), "testdata/v2/ggml.gguf") {
 		for _, x := range all(t, must(tensorio.Open(path))) {
 			seen = append(seen, strings.Fields(contentOf(x).Kind)[0], x.Convention().String())
 		}
@@ -222,7 +249,7 @@ func TestEverythingWritableHasASample(t *testing.T) {
 	for _, f := range mx.Formats() {
 		wanted = append(wanted, f)
 	}
-	for c := tensorio.Native; c < tensorio.GGML; c++ { // the rest are not written to safetensors
+	for c := tensorio.Native; c <= tensorio.GGML; c++ { // the rest are only read
 		wanted = append(wanted, c)
 	}
 	for _, w := range wanted {
