@@ -145,24 +145,3 @@ func TestSearchOnRealWeights(t *testing.T) {
 		}
 	}
 }
-
-func BenchmarkQuantize(b *testing.B) {
-	src := gaussian(1024, 4096)
-	for _, f := range mx.Formats() {
-		for _, c := range []struct {
-			name string
-			opt  mx.Options
-		}{{"plain", mx.Options{}}, {"search", mx.Options{Search: true}}, {"columns", mx.Options{Block: mx.Block{Rows: 32, Cols: 1}}}} {
-			b.Run(f.String()+"/"+c.name, func(b *testing.B) {
-				dst, err := mx.New(f, src.Rows(), src.Cols(), c.opt.Block)
-				for c.opt.Workers = 1; b.Loop() && err == nil; {
-					err = mx.QuantizeInto(&dst, src, c.opt)
-				}
-				if err != nil {
-					b.Fatal(err)
-				}
-				b.ReportMetric(float64(b.N)*float64(src.Rows()*src.Cols())/b.Elapsed().Seconds()/1e9, "Gelem/s")
-			})
-		}
-	}
-}
