@@ -26,8 +26,11 @@ func (e extent) touches(lo, hi uint64) bool {
 // Overlaps reports whether a byte holds an element of both m and n. Views that
 // only interleave, such as the two halves of a matrix, do not overlap.
 func (m Matrix) Overlaps(n Matrix) bool {
+	if m.handle != n.handle || m.handle == nil && !native.Overlap(m.data, n.data) {
+		return false
+	}
 	a, b := m.extent(), n.extent()
-	if m.handle != n.handle || max(a.start, b.start) >= min(a.end, b.end) {
+	if max(a.start, b.start) >= min(a.end, b.end) {
 		return false
 	}
 	for row := a.start; row < a.end; row += a.pitch {

@@ -122,8 +122,8 @@ func (q Quantize) checkInput() error {
 	switch {
 	case q.Rows < 1 || q.Cols < 1 || q.Rows > maxElements/q.Cols:
 		return fmt.Errorf("%w: the input is %dx%d, and must have from 1 to %d elements", lowp.ErrShape, q.Rows, q.Cols, maxElements)
-	case !slices.Contains([]lowp.Type{lowp.F32, lowp.F16, lowp.BF16}, q.InType):
-		return fmt.Errorf("%w: the input is %v, not f32, f16 or bf16", lowp.ErrType, q.InType)
+	case !slices.Contains([]lowp.Type{lowp.F32, lowp.F16, lowp.BF16}, q.InType) && (!q.InputGiven || q.InType != lowp.F64):
+		return fmt.Errorf("%w: the input is %v, not f32, f16 or bf16, or f64 if it is given", lowp.ErrType, q.InType)
 	case q.InputGiven && (q.Fill != Fill{} || q.Finite):
 		return fmt.Errorf("%w: an input that is given has no fill", lowp.ErrOption)
 	case q.Fill.kind > fillCodes:

@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
+	"sync"
+	"sync/atomic"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
+	"github.com/lowp/lowp/internal/round"
 )
 
 // Amax returns the largest magnitude in src, as a float32. It is NaN if any element is.
@@ -23,28 +27,61 @@ func AmaxContext(ctx context.Context, src lowp.Matrix) (float32, error) {
 	return largest(ctx, src, 1)
 }
 
+// A scan is the search for a matrix's largest magnitude.
+type scan struct {
+	src    convert.Grid
+	tiling parallel.Tiling
+	top    atomic.Uint32       // the bits of a float32, by which a NaN is the largest
+	task   func(worker, i int) // is made once, since that allocates
+}
+
+var scans = sync.Pool{New: func() any {
+	s := new(scan)
+	s.task = s.part
+	return s
+}}
+
 func largest(ctx context.Context, src lowp.Matrix, workers int) (float32, error) {
-	grid := convert.GridOf(src)
-	if grid.Dense() {
-		grid = grid.Flat()
+	s := scans.Get().(*scan)
+	if s.src = convert.GridOf(src); s.src.Dense() {
+		s.src = s.src.Flat()
 	}
-	tops := make([]float32, workers)
-	err := parallel.Rectangles(ctx, workers, grid.Rows, grid.Cols, 1, taskElements, func(worker int, r parallel.Rectangle) {
-		var buffer [piece]float32
-		var top [1]float32
-		var most float32 // kept apart from tops, whose cache line the workers share
-		for p := range r.Pieces(piece) {
-			kernel.Largest(top[:], float32s(&grid, p, buffer[:]), p.Cols)
-			most = kernel.Larger(most, top[0])
-		}
-		tops[worker] = kernel.Larger(tops[worker], most)
-	})
-	if err != nil {
+	s.tiling = parallel.NewTiling(s.src.Rows, s.src.Cols, 1, taskElements)
+	err := parallel.Run(ctx, workers, s.tiling.Len(), s.task)
+	top := s.top.Swap(0)
+	s.src = convert.Grid{}
+	if scans.Put(s); err != nil {
 		return 0, err
 	}
+	return math.Float32frombits(top), nil
+}
+
+func (s *scan) part(_, i int) {
+	var top float32
+	for p := range s.tiling.Part(i).Pieces(taskElements) {
+		top = kernel.Larger(top, largestIn(&s.src, p))
+	}
+	for bits, old := math.Float32bits(top), s.top.Load(); bits > old && !s.top.CompareAndSwap(old, bits); {
+		old = s.top.Load()
+	}
+}
+
+// largestIn returns the largest magnitude in a part of a row.
+func largestIn(g *convert.Grid, r parallel.Rectangle) (most float32) {
 	var top [1]float32
-	kernel.Largest(top[:], tops, len(tops))
-	return top[0], nil
+	switch g.Type {
+	case lowp.F32:
+		kernel.Largest(top[:], float32s(g, r, nil), r.Cols)
+		return top[0]
+	case lowp.BF16, lowp.F16:
+		return round.Float32(g.Type, uint64(kernel.Largest16(native.Slice[uint16](g.From(r.Row, r.Col))[:r.Cols])))
+	}
+	var buffer [piece]float32
+	for p := range r.Pieces(piece) {
+		kernel.Largest(top[:], float32s(g, p, buffer[:]), p.Cols)
+		most = kernel.Larger(most, top[0])
+	}
+	return most
 }
 
 // float32s returns a piece of g: where it lies if it is float32, and otherwise in room.

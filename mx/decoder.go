@@ -21,6 +21,7 @@ type decoder struct {
 	plan            convert.Plan
 	rounder         round.Rounder // for quotients
 	direct          bool          // whether float32 multiplication is the rounding asked for
+	toOdd           bool          // whether float32 products are inexact, and must be rounded to odd
 	factor, divisor float64       // a global scale that is not folded
 }
 
@@ -41,7 +42,14 @@ func (d *decoder) viaFloat32(_ int, r parallel.Rectangle) {
 		if d.direct {
 			values = native.Slice[float32](d.dst.From(p.Row, p.Col))[:p.Cols]
 		}
-		operand.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
+		if d.toOdd {
+			scales := s.singles[1][:copy(s.singles[1][:p.Cols], ones)]
+			operand.ApplyScales(&d.src, scales, p.Row, p.Col, &s.Scratch)
+			d.src.Elements(values, p.Row, p.Col)
+			kernel.MulToOdd(values, scales)
+		} else {
+			operand.Row(&d.src, values, p.Row, p.Col, &s.Scratch)
+		}
 		if kernel.FixNaNs(values); !d.direct {
 			d.store(p, native.Bytes(values))
 		}

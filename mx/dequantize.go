@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
@@ -62,6 +63,8 @@ func DequantizeIntoContext(ctx context.Context, dst lowp.Matrix, src Matrix, opt
 	task, through := d.viaFloat64, lowp.F64
 	if d.direct = dst.Type() == lowp.F32 && opt.Mode == (lowp.Mode{}); d.direct || src.exactInFloat32() {
 		task, through = d.viaFloat32, lowp.F32
+	} else if d.toOdd = roundsFromOdd(dst.Type(), opt.Mode) && src.productsFitFloat32(); d.toOdd {
+		task, through = d.viaFloat32, lowp.F32
 	}
 	if d.divisor != 1 && opt.Mode != (lowp.Mode{}) {
 		task, d.rounder = d.viaQuotients, round.New(lowp.F64, 0, opt.Mode)
@@ -83,7 +86,7 @@ func CheckDequantize(dst lowp.Matrix, src Matrix, opt DequantizeOptions) error {
 
 func checkDequantize(dst lowp.Matrix, src Matrix, opt DequantizeOptions) (workers int, err error) {
 	workers, err = parallel.Workers(opt.Workers)
-	return workers, cmp.Or(checkPair(src, "src", dst, "dst"), opt.Mode.Check(), err)
+	return workers, cmp.Or(checkPair(&src, "src", &dst, "dst"), opt.Mode.Check(), err)
 }
 
 // foldedView returns the view whose scales include the global one.
@@ -104,6 +107,22 @@ func fold(scales []float32, global float32, divides bool) {
 	for i := range scales {
 		scales[i] /= global
 	}
+}
+
+// roundsFromOdd reports whether a value rounds to a type as it does after it is rounded to odd in float32.
+func roundsFromOdd(t lowp.Type, mode lowp.Mode) bool {
+	return t.IsFloat() && t.Bits() <= 16 && mode.Rounding != lowp.Stochastic && mode.Quirks&lowp.Integral == 0
+}
+
+// productsFitFloat32 reports whether [kernel.MulToOdd] takes every element by its folded scale.
+func (m Matrix) productsFitFloat32() bool {
+	v := m.view()
+	global, divides := m.Global()
+	extent, factor := v.Extent(), float64(global)
+	if divides {
+		factor = 1 / factor
+	}
+	return extent.Least*factor >= 2*kernel.LeastOddProduct && extent.Greatest*factor <= math.MaxFloat32/2
 }
 
 func (m Matrix) exactInFloat32() bool {

@@ -13,42 +13,66 @@ import (
 	"github.com/lowp/lowp/internal/round"
 )
 
-// An encoder scales elements and rounds them to their codes, by one of three
-// paths: one fused kernel, a kernel for each step, or an element at a time.
+// An encoder scales elements by given factors, and rounds them to their codes.
 type encoder struct {
-	fused    bool // narrower multiplies and rounds, with a factor for each run of elements
+	path     encoderPath
 	narrower kernel.Narrower
+	scaled   kernel.Quantizer
+	plan     convert.Plan // rounds scaled elements
+	rounder  round.Rounder
 
-	plan           convert.Plan // rounds scaled elements
-	int8Nearest    bool         // a kernel does so that also applies the unit
-	keepsTiny      bool         // a product that underflows must stay nonzero, for a directed rounding
+	keepsTiny      bool // a product that underflows must stay nonzero, for a directed rounding
 	tiesTowardZero bool
-
-	exact   bool // float32 cannot hold the products well enough for rounder to be spared
-	rounder round.Rounder
 }
 
-func (q *quantizer) initEncoder(opt Options) {
-	m, f := q.method, format.Of(q.element)
+type encoderPath uint8
+
+// The last two take a factor for each run of [kernel.ScaleRun] elements, and the rest one for each element.
+const (
+	bySteps     encoderPath = iota // a kernel for each step
+	toInt8                         // likewise, with one that rounds to nearest and applies the unit
+	exactly                        // an element at a time, since float32 cannot hold the products well enough
+	byNarrower                     // one kernel that multiplies
+	byQuantizer                    // one that can also divide, drop the sign of zero and round ties away
+)
+
+func (e *encoder) byRun() bool { return e.path >= byNarrower }
+
+// mode returns how the scaled elements are rounded.
+func (q *quantizer) mode(opt *Options) lowp.Mode {
+	m := q.method
 	mode := lowp.Mode{Rounding: cmp.Or(opt.Rounding, m.rounding), Saturate: true, NaN: lowp.NaNToZero, Seed: opt.Seed, Offset: opt.Offset}
 	if m.specials == saturateInfinity {
 		mode.NaN = lowp.NaNAllOnes
 	}
-	if q.tiesTowardZero = m.tiesTowardZero && opt.Rounding == lowp.DefaultRounding; q.tiesTowardZero {
+	if m.tiesTowardZero && opt.Rounding == lowp.DefaultRounding {
 		mode.Rounding = lowp.NearestAway
 	}
+	return mode
+}
+
+func (q *quantizer) initEncoder(opt *Options) {
+	m, f, mode := q.method, format.Of(q.element), q.mode(opt)
 	rounding := round.Resolve(q.element, lowp.F32, mode.Rounding)
 	q.plan, q.rounder = convert.NewPlan(q.element, lowp.F32, mode), round.New(q.element, 0, mode)
-	q.int8Nearest = q.element == lowp.I8 && rounding == lowp.NearestEven
+	q.tiesTowardZero = m.tiesTowardZero && opt.Rounding == lowp.DefaultRounding
 
-	if m.specials == specialsToNaN { // OCP's MX, which rounds the exact product once
-		// A product is inexact only below 2^-126, or below 2^-22 if a wider source was narrowed first.
-		wide := !convert.FitsFloat32(q.src.Type)
-		q.exact = f.Least() < -90 || wide && (f.Least() < -20 || rounding >= lowp.Hybrid)
-		q.keepsTiny = rounding == lowp.Up || rounding == lowp.Down || rounding == lowp.ToOdd
-	}
-	if !q.exact && !m.divides && !m.plusZero && q.width%kernel.ScaleRun == 0 {
-		q.narrower, q.fused = q.plan.Narrower()
+	// OCP's MX rounds the exact product once. In float32 a product is inexact only
+	// below 2^-126, or below 2^-22 if a wider source was narrowed first.
+	roundsOnce, wide := m.specials == specialsToNaN, !convert.FitsFloat32(q.src.Type)
+	q.keepsTiny = roundsOnce && (rounding == lowp.Up || rounding == lowp.Down || rounding == lowp.ToOdd)
+	byRun, hasNarrower := q.width%kernel.ScaleRun == 0 && !q.tiesTowardZero, false
+	switch q.narrower, hasNarrower = q.plan.Narrower(); {
+	case roundsOnce && (f.Least() < -90 || wide && (f.Least() < -20 || rounding >= lowp.Hybrid)):
+		q.path = exactly
+	case q.element == lowp.I8 && rounding == lowp.NearestEven:
+		q.path = toInt8
+	case byRun && hasNarrower && !m.divides && !m.plusZero:
+		q.path = byNarrower
+	case byRun && mode.NaN == lowp.NaNToZero && q.scaled.SetScaled(q.element, rounding, m.scaling()):
+		q.path = byQuantizer
+	default:
+		q.path = bySteps
 	}
 }
 
@@ -57,15 +81,17 @@ var zeros [piece]float32
 
 func (q *quantizer) encode(w *workspace, p parallel.Rectangle, values, factors []float32) {
 	codes, index := q.codes.From(p.Row, p.Col), uint64(p.Row)*uint64(q.src.Cols)+uint64(p.Col)
-	switch {
-	case q.fused:
+	switch q.path {
+	case byNarrower:
 		q.narrower.Scaled(codes, values, factors)
-	case q.exact:
+	case byQuantizer:
+		q.scaled.Scaled(codes, values, factors, &w.tail)
+	case exactly:
 		q.encodeExactly(p, factors, index)
-	case q.int8Nearest:
-		kernel.NarrowInt8(codes, q.scaled(w, values, factors), 1/q.unit)
+	case toInt8:
+		kernel.NarrowInt8(codes, q.applyFactors(w, values, factors), 1/q.unit)
 	default:
-		x := q.scaled(w, values, factors)
+		x := q.applyFactors(w, values, factors)
 		if q.unit != 1 {
 			kernel.Scale(x, 1/q.unit)
 		}
@@ -78,8 +104,8 @@ func narrow(plan *convert.Plan, codes []byte, x []float32, index uint64) {
 	plan.Run(codes, native.Bytes(x), len(x), index)
 }
 
-// scaled returns the values with their factors applied, ready for rounding.
-func (q *quantizer) scaled(w *workspace, values, factors []float32) []float32 {
+// applyFactors returns the scaled values, ready for rounding.
+func (q *quantizer) applyFactors(w *workspace, values, factors []float32) []float32 {
 	x := values
 	if q.src.Type == lowp.F32 || q.keepsTiny { // otherwise they are the workspace's, and not needed again
 		x = w.spare[:copy(w.spare[:], values)]
@@ -93,15 +119,21 @@ func (q *quantizer) scaled(w *workspace, values, factors []float32) []float32 {
 	case q.method.plusZero:
 		kernel.Add(x, zeros[:])
 	case q.keepsTiny:
-		for i, value := range values {
-			if x[i] == 0 && value != 0 {
-				x[i] = math.Float32frombits(math.Float32bits(x[i]) | 1)
-			}
-		}
+		keepTiny(x, values)
 	case q.tiesTowardZero:
 		nudgeTowardZero(x, float32(math.Ldexp(1, format.Of(q.element).Least()-1)))
 	}
 	return x
+}
+
+// keepTiny gives the least magnitude to each product that is zero though its value is not.
+func keepTiny(products, values []float32) {
+	bits, before := native.Slice[uint32](native.Bytes(products)), native.Slice[uint32](native.Bytes(values))
+	for i, x := range bits {
+		if x<<1 == 0 && before[i]<<1 != 0 {
+			bits[i] |= 1
+		}
+	}
 }
 
 // nudgeTowardZero moves each value one float32 toward zero, so that rounding ties

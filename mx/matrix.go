@@ -168,12 +168,12 @@ func (m Matrix) String() string {
 	return fmt.Sprintf("%v with %v scales per %v", m.codes, m.scales.Type(), m.block)
 }
 
-func (m Matrix) view() operand.View {
+func (m *Matrix) view() operand.View {
 	return operand.New(m.codes, m.scales, m.block.Rows, m.block.Cols)
 }
 
 // checkPair checks a scaled matrix and a plain one that stands for the same elements.
-func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) error {
+func checkPair(q *Matrix, qName string, plain *lowp.Matrix, plainName string) error {
 	if err := q.Check(); err != nil {
 		return fmt.Errorf("%s: %w", qName, err)
 	}
@@ -181,9 +181,9 @@ func checkPair(q Matrix, qName string, plain lowp.Matrix, plainName string) erro
 		return fmt.Errorf("%s: %w", plainName, err)
 	}
 	if q.Rows() != plain.Rows() || q.Cols() != plain.Cols() {
-		return fmt.Errorf("%w: %s is %v and %s is %v", lowp.ErrShape, qName, q.codes, plainName, plain)
+		return fmt.Errorf("%w: %s is %v and %s is %v", lowp.ErrShape, qName, q.codes, plainName, *plain)
 	}
-	if q.codes.Overlaps(plain) || q.scales.Overlaps(plain) {
+	if q.codes.Overlaps(*plain) || q.scales.Overlaps(*plain) {
 		return fmt.Errorf("%w: %s shares memory with %s", lowp.ErrOverlap, qName, plainName)
 	}
 	return nil

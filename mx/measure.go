@@ -50,7 +50,7 @@ func Measure(q Matrix, original lowp.Matrix) (Loss, error) {
 
 // MeasureContext is [Measure], which stops with ctx's error once that has ended.
 func MeasureContext(ctx context.Context, q Matrix, original lowp.Matrix) (Loss, error) {
-	if err := cmp.Or(parallel.CheckContext(ctx), checkPair(q, "q", original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
+	if err := cmp.Or(parallel.CheckContext(ctx), checkPair(&q, "q", &original, "original"), q.CheckHost(), original.CheckHost()); err != nil {
 		return Loss{}, fmt.Errorf("mx: %w", err)
 	}
 	v, src := q.foldedView(), convert.GridOf(original)

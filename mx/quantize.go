@@ -84,9 +84,12 @@ func QuantizeInto(dst *Matrix, src lowp.Matrix, opt Options) error {
 // QuantizeIntoContext is [QuantizeInto], which stops with ctx's error once that
 // has ended. Part of dst may then have been written.
 func QuantizeIntoContext(ctx context.Context, dst *Matrix, src lowp.Matrix, opt Options) error {
-	s, workers, err := checkQuantize(dst, src, opt)
+	q := quantizers.Get().(*quantizer)
+	defer q.release()
+	s := &q.scaler
+	workers, err := s.prepare(dst, &src, &opt)
 	if err == nil {
-		err = cmp.Or(parallel.CheckContext(ctx), dst.CheckHost(), src.CheckHost())
+		err = cmp.Or(parallel.CheckContext(ctx), checkOnHost(&dst.codes), checkOnHost(&dst.scales), checkOnHost(&src))
 	}
 	if err != nil {
 		return fmt.Errorf("mx: %w", err)
@@ -111,46 +114,55 @@ func QuantizeIntoContext(ctx context.Context, dst *Matrix, src lowp.Matrix, opt 
 	if err := dst.setGlobal(s.global, s.method.globalDivides); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
-	return newQuantizer(*dst, src, opt, s).run(ctx, workers)
+	return q.run(ctx, workers, dst, &src, &opt)
+}
+
+// checkOnHost is CheckHost for a matrix that has passed Check.
+func checkOnHost(m *lowp.Matrix) error {
+	if handle, _ := m.Handle(); handle == nil {
+		return nil
+	}
+	return m.CheckHost()
 }
 
 // CheckQuantize returns the error that [QuantizeInto] would before it reads any
 // element, but accepts a back end's memory. It is for the authors of back ends,
 // which must themselves refuse any option that they do not follow.
 func CheckQuantize(dst *Matrix, src lowp.Matrix, opt Options) error {
-	if _, _, err := checkQuantize(dst, src, opt); err != nil {
+	if _, err := new(scaler).prepare(dst, &src, &opt); err != nil {
 		return fmt.Errorf("mx: %w", err)
 	}
 	return nil
 }
 
-func checkQuantize(dst *Matrix, src lowp.Matrix, opt Options) (s scaler, workers int, err error) {
+// prepare checks the arguments of a call, and sets s for them but for the tensor's own scale.
+func (s *scaler) prepare(dst *Matrix, src *lowp.Matrix, opt *Options) (workers int, err error) {
 	if dst == nil {
-		return s, 0, fmt.Errorf("%w: dst is nil", lowp.ErrShape)
+		return 0, fmt.Errorf("%w: dst is nil", lowp.ErrShape)
 	}
-	if err := checkPair(*dst, "dst", src, "src"); err != nil {
-		return s, 0, err
+	if err := checkPair(dst, "dst", src, "src"); err != nil {
+		return 0, err
 	}
-	if err := checkDestination(*dst, opt.Block); err != nil {
-		return s, 0, err
+	if err := checkDestination(dst, opt.Block); err != nil {
+		return 0, err
 	}
 	m, err := findMethod(opt.Recipe, dst.codes.Type(), dst.scales.Type())
 	if err != nil {
-		return s, 0, err
+		return 0, err
 	}
-	if err := checkOptions(*dst, m, opt); err != nil {
-		return s, 0, err
+	if err := checkOptions(dst, m, opt); err != nil {
+		return 0, err
 	}
-	s = newScaler(m, dst.codes.Type(), src.Type(), opt.Rule)
+	*s = newScaler(m, dst.codes.Type(), src.Type(), opt.Rule)
 	workers, err = parallel.Workers(opt.Workers)
-	return s, workers, cmp.Or(err, checkView(*dst, s, opt))
+	return workers, cmp.Or(err, checkView(dst, s, opt))
 }
 
-func checkDestination(dst Matrix, block Block) error {
+func checkDestination(dst *Matrix, block Block) error {
 	element, scale, width := format.Of(dst.codes.Type()), dst.scales.Type(), dst.block.Cols
 	switch {
 	case scale == lowp.BF16 || scale == lowp.F16:
-		return fmt.Errorf("%w: no format quantises to %v", lowp.ErrType, dst)
+		return fmt.Errorf("%w: no format quantises to %v", lowp.ErrType, *dst)
 	case element.Integer() && element.Sign == 0:
 		return fmt.Errorf("%w: %v elements need zero points, which mx.QuantizeAsymmetric and lowp golden quantize give", lowp.ErrType, dst.codes.Type())
 	case dst.codes.Overlaps(dst.scales):
@@ -163,7 +175,7 @@ func checkDestination(dst Matrix, block Block) error {
 	return nil
 }
 
-func checkOptions(dst Matrix, m *method, opt Options) error {
+func checkOptions(dst *Matrix, m *method, opt *Options) error {
 	rounding := cmp.Or(opt.Rounding, m.rounding)
 	switch {
 	case opt.Rule != Floor && !slices.Contains(m.rules, opt.Rule):
@@ -183,7 +195,7 @@ func checkOptions(dst Matrix, m *method, opt Options) error {
 // checkView returns an error if quantising into a view would change its parent
 // elsewhere. A scale for the whole tensor has to be given, since one that came
 // from the view's own values would not be the parent's.
-func checkView(dst Matrix, s scaler, opt Options) error {
+func checkView(dst *Matrix, s *scaler, opt *Options) error {
 	if !dst.isView {
 		return nil
 	}

@@ -3,6 +3,7 @@ package mx
 import (
 	"context"
 	"iter"
+	"math"
 	"sync"
 
 	"github.com/lowp/lowp"
@@ -11,6 +12,7 @@ import (
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
+	"github.com/lowp/lowp/internal/round"
 )
 
 const (
@@ -18,97 +20,168 @@ const (
 	taskElements = 1 << 17        // about the size of a goroutine's share of work
 )
 
-// quantizer works through groups: blocks side by side that together are at most
-// a piece wide, or one wider block. It reads a group twice, first for its scales
-// and then, from the cache, for its codes.
+// A quantizer is the state of one call. Where one kernel can find the scales and the codes, it
+// runs that. All else goes by groups: blocks side by side that together are at most a piece wide,
+// or one wider block. It reads a group twice, first for its scales and then, from the cache, for its codes.
 type quantizer struct {
 	scaler
 	encoder
 
+	ctx                context.Context
 	src, codes, scales convert.Grid
-	height, width      int           // of a block
-	toOdd              *convert.Plan // narrows a wide source, if its elements are to be rounded only once
-	oneScale           bool          // the whole tensor has one scale, known beforehand
-	searcher           *searcher     // nil unless scales are searched for
+	height, width      int       // of a block
+	toOdd              bool      // the source is wide, and its elements are to be rounded only once
+	searcher           *searcher // nil unless scales are searched for
+
+	whole        kernel.Quantizer // finds the scales and the codes
+	tensorFactor float32          // under a single scale
+
+	tiling parallel.Tiling
+	each   func(*quantizer, *workspace, parallel.Rectangle)
+	task   func(worker, i int) // calls each with a part. It is made once, since that allocates
 }
 
 // workspace is one goroutine's memory. With no pointer in it, Go starts it on a cache line.
 type workspace struct {
 	values, blocks, spread, spare [piece]float32
+	tail                          kernel.Tail
 }
 
 var workspaces = sync.Pool{New: func() any { return new(workspace) }}
 
-func newQuantizer(dst Matrix, src lowp.Matrix, opt Options, s scaler) *quantizer {
-	v := dst.view()
-	q := &quantizer{scaler: s, src: convert.GridOf(src), codes: v.Codes, scales: v.Scales, height: v.BlockRows, width: v.BlockCols}
-	if q.height == 1 && src.Cols()%q.width == 0 && q.src.Dense() && q.codes.Dense() && q.scales.Dense() {
-		q.src, q.codes, q.scales = q.src.Flat(), q.codes.Flat(), q.scales.Flat()
-	}
-	if s.method.specials == specialsToNaN && !convert.FitsFloat32(src.Type()) {
-		q.toOdd = new(convert.NewPlan(lowp.F32, src.Type(), lowp.Mode{Rounding: lowp.ToOdd}))
-	}
-	q.oneScale = dst.perTensor() && (!opt.Search || opt.Amax != 0 || opt.GlobalScale != 0)
-	q.initEncoder(opt)
-	if opt.Search && !q.oneScale {
-		q.searcher = newSearcher(&q.scaler)
+var quantizers = sync.Pool{New: func() any {
+	q := new(quantizer)
+	q.task = func(_, i int) {
+		w := workspaces.Get().(*workspace)
+		q.each(q, w, q.tiling.Part(i))
+		workspaces.Put(w)
 	}
 	return q
+}}
+
+// release returns q to the pool, holding none of its caller's memory.
+func (q *quantizer) release() {
+	q.ctx, q.src, q.codes, q.scales, q.searcher = nil, convert.Grid{}, convert.Grid{}, convert.Grid{}, nil
+	quantizers.Put(q)
 }
 
-func (q *quantizer) run(ctx context.Context, workers int) error {
-	if q.oneScale {
-		return q.runWithOneScale(ctx, workers)
+// run quantises src into dst, once q's scaler is set.
+func (q *quantizer) run(ctx context.Context, workers int, dst *Matrix, src *lowp.Matrix, opt *Options) error {
+	v := dst.view()
+	q.ctx, q.src, q.codes, q.scales, q.height, q.width = ctx, convert.GridOf(*src), v.Codes, v.Scales, v.BlockRows, v.BlockCols
+	if q.height == 1 && q.src.Cols%q.width == 0 && q.src.Dense() && q.codes.Dense() && q.scales.Dense() {
+		q.src, q.codes, q.scales = q.src.Flat(), q.codes.Flat(), q.scales.Flat()
 	}
-	groupWidth := max(piece/q.width, 1) * q.width
-	groups := max(taskElements/groupWidth/q.height, 1)
-	return parallel.Rectangles(ctx, workers, q.src.Rows, q.src.Cols, q.height, groups*groupWidth, func(_ int, r parallel.Rectangle) {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		for row := 0; row < r.Rows; row += q.height {
-			for col := 0; col < r.Cols; col += groupWidth {
-				q.group(ctx, w, parallel.Rectangle{
-					Row: r.Row + row, Col: r.Col + col,
-					Rows: min(q.height, r.Rows-row), Cols: min(groupWidth, r.Cols-col),
-				})
-			}
-		}
-	})
+	q.toOdd = q.method.specials == specialsToNaN && !convert.FitsFloat32(q.src.Type)
+	q.initEncoder(opt)
+	if dst.perTensor() && (!opt.Search || opt.Amax != 0 || opt.GlobalScale != 0) {
+		return q.runWithOneScale(workers)
+	}
+	if opt.Search {
+		q.searcher = newSearcher(&q.scaler)
+	}
+	if q.each = (*quantizer).byGroups; !opt.Search && q.initWhole(opt) {
+		q.each = (*quantizer).byKernel
+	}
+	groups := max(taskElements/q.groupWidth()/q.height, 1)
+	q.tiling = parallel.NewTiling(q.src.Rows, q.src.Cols, q.height, groups*q.groupWidth())
+	return parallel.Run(ctx, workers, q.tiling.Len(), q.task)
 }
 
-func (q *quantizer) runWithOneScale(ctx context.Context, workers int) error {
-	scale, factor := q.tensorScale()
+func (q *quantizer) groupWidth() int { return max(piece/q.width, 1) * q.width }
+
+// e4m3Codes has the codes of the positive values in their order.
+var e4m3Codes = func() (codes [128]byte) {
+	for i := range codes {
+		codes[i] = byte(i)
+	}
+	return codes
+}()
+
+// initWhole reports whether one kernel can find the scales and the codes.
+func (q *quantizer) initWhole(opt *Options) bool {
+	m, source, rounding := q.method, q.src.Type, round.Resolve(q.element, lowp.F32, q.mode(opt).Rounding)
+	if !kernel.QuantizesFrom(source) {
+		source = lowp.F32 // as load gives it
+	}
+	switch {
+	case q.height != 1 || q.path == exactly:
+	case q.width == 32 && m.power != nil && !m.plusZero:
+		_, rule := q.powerRule()
+		return q.whole.SetMX(source, q.element, rounding, rule)
+	case q.width == 16 && m.twoLevel != nil:
+		if factors := q.whole.SetNV(source, q.element, rounding, m.scaling(), m.twoLevel.scale(q.largest, q.global)); factors != nil {
+			q.factorsOf(factors[:], e4m3Codes[:])
+			return true
+		}
+	}
+	return false
+}
+
+// byKernel quantises r with the one kernel, and each stretch that it leaves as a group.
+func (q *quantizer) byKernel(w *workspace, r parallel.Rectangle) {
+	inPlace := kernel.QuantizesFrom(q.src.Type)
+	for row := r.Row; row < r.Row+r.Rows; row++ {
+		for col, end := r.Col, r.Col+r.Cols; col < end; {
+			src, n := q.src.From(row, col), end-col
+			if !inPlace {
+				n = min(n, piece)
+				src = native.Bytes(q.load(w, parallel.Rectangle{Row: row, Col: col, Rows: 1, Cols: n}))
+			}
+			done := q.whole.Blocks(q.codes.From(row, col), q.scales.From(row, col/q.width), src, n)
+			if done < n {
+				g := parallel.Rectangle{Row: row, Col: col + done, Rows: 1, Cols: min(n-done, piece)}
+				q.group(w, g)
+				done += g.Cols
+			}
+			col += done
+		}
+	}
+}
+
+func (q *quantizer) byGroups(w *workspace, r parallel.Rectangle) {
+	for row, width := 0, q.groupWidth(); row < r.Rows; row += q.height {
+		for col := 0; col < r.Cols; col += width {
+			q.group(w, parallel.Rectangle{Row: r.Row + row, Col: r.Col + col, Rows: min(q.height, r.Rows-row), Cols: min(width, r.Cols-col)})
+		}
+	}
+}
+
+func (q *quantizer) runWithOneScale(workers int) error {
+	var scale float32
+	scale, q.tensorFactor = q.tensorScale()
 	// Other goroutines may be writing other bands under the same scale, and reading it.
 	if stored := native.Slice[float32](q.scales.From(0, 0)); len(stored) > 0 && stored[0] != scale {
 		stored[0] = scale
 	}
-	return parallel.Rectangles(ctx, workers, q.src.Rows, q.src.Cols, 1, taskElements, func(_ int, r parallel.Rectangle) {
-		w := workspaces.Get().(*workspace)
-		defer workspaces.Put(w)
-		w.blocks[0] = factor
-		factors := q.spread(w, w.blocks[:1], r.Cols, q.fused)
-		for p := range r.Pieces(piece) {
-			q.encode(w, p, q.load(w, p), factors)
-		}
-	})
+	q.each, q.tiling = (*quantizer).underOneScale, parallel.NewTiling(q.src.Rows, q.src.Cols, 1, taskElements)
+	return parallel.Run(q.ctx, workers, q.tiling.Len(), q.task)
 }
 
-func (q *quantizer) group(ctx context.Context, w *workspace, g parallel.Rectangle) {
+func (q *quantizer) underOneScale(w *workspace, r parallel.Rectangle) {
+	w.blocks[0] = q.tensorFactor
+	factors := q.spread(w, w.blocks[:1], r.Cols, q.byRun())
+	for p := range r.Pieces(piece) {
+		q.encode(w, p, q.load(w, p), factors)
+	}
+}
+
+func (q *quantizer) group(w *workspace, g parallel.Rectangle) {
 	blocks := w.blocks[:parallel.Parts(g.Cols, q.width)]
 	if g.Rows == 1 && g.Cols <= piece {
 		values := q.load(w, g)
 		kernel.Largest(blocks, values, q.width)
-		q.encode(w, g, values, q.scale(ctx, w, g, values, blocks))
+		q.encode(w, g, values, q.scale(w, g, values, blocks))
 		return
 	}
 	columns := w.spread[:min(g.Cols, piece)]
 	clear(columns)
-	for p := range piecesUntilDone(ctx, g) {
+	for p := range piecesUntilDone(q.ctx, g) {
 		kernel.KeepLarger(columns[:p.Cols], q.load(w, p))
 	}
 	kernel.Largest(blocks, columns, q.width)
-	factors := q.scale(ctx, w, g, nil, blocks)
-	for p := range piecesUntilDone(ctx, g) {
+	factors := q.scale(w, g, nil, blocks)
+	for p := range piecesUntilDone(q.ctx, g) {
 		q.encode(w, p, q.load(w, p), factors)
 	}
 }
@@ -127,23 +200,32 @@ func piecesUntilDone(ctx context.Context, r parallel.Rectangle) iter.Seq[paralle
 
 // load returns a piece of the source as float32, in place if it is that already.
 func (q *quantizer) load(w *workspace, p parallel.Rectangle) []float32 {
-	if q.toOdd == nil {
+	if !q.toOdd {
 		return float32s(&q.src, p, w.values[:])
 	}
-	q.toOdd.Run(native.Bytes(w.values[:]), q.src.From(p.Row, p.Col), p.Cols, 0)
-	return w.values[:p.Cols]
+	values, src := w.values[:p.Cols], q.src.From(p.Row, p.Col)
+	if q.src.Type == lowp.F64 {
+		var top [1]float32
+		kernel.RoundToOdd(values, native.Slice[float64](src))
+		if kernel.Largest(top[:], values, p.Cols); top[0] < math.MaxFloat32 { // that kernel does not overflow
+			return values
+		}
+	}
+	plan := convert.NewPlan(lowp.F32, q.src.Type, lowp.Mode{Rounding: lowp.ToOdd})
+	plan.Run(native.Bytes(values), src, p.Cols, 0)
+	return values
 }
 
 // scale writes a group's scales from its blocks' largest magnitudes, and returns
 // the factors for a piece of its elements. values are the group's, if it is a single piece.
-func (q *quantizer) scale(ctx context.Context, w *workspace, g parallel.Rectangle, values, blocks []float32) []float32 {
+func (q *quantizer) scale(w *workspace, g parallel.Rectangle, values, blocks []float32) []float32 {
 	scales := q.scales.From(g.Row/q.height, g.Col/q.width)
 	if q.searcher != nil {
-		q.search(ctx, w, g, values, scales, blocks)
+		q.search(w, g, values, scales, blocks)
 	} else {
-		q.method.scale(&q.scaler, scales, blocks)
+		q.chooseScales(scales, blocks)
 	}
-	return q.spread(w, blocks, g.Cols, q.fused)
+	return q.spread(w, blocks, g.Cols, q.byRun())
 }
 
 // spread repeats a number of each block for a piece of its elements: once for

@@ -7,6 +7,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
+	"github.com/lowp/lowp/internal/kernel"
 )
 
 // Recipe names a library's quantiser: its float32 operations, in their order,
@@ -72,15 +73,20 @@ type method struct {
 	global        func(amax, span float32) float32
 	globalDivides bool
 
-	// scale stores the scale of each block, given the block's largest magnitude,
-	// and replaces that by the factor that its elements are multiplied by.
-	scale   func(s *scaler, scales []byte, blocks []float32)
-	divides bool // the elements are divided by the factor instead
+	// One of these three gives the scales, and the factors that the elements are multiplied by.
+	twoLevel *twoLevel
+	power    func(s *scaler) (rule Rule, mant int)            // Even rounds to mant fraction bits
+	scale    func(s *scaler, scales []byte, blocks []float32) // as [scaler.chooseScales]
+	divides  bool                                             // the elements are divided by the factor instead
 
 	rounding       lowp.Rounding // of the elements, unless the caller names another
 	tiesTowardZero bool          // replaces that rounding, and never gives -0
 	plusZero       bool          // a scaled element of exactly -0 is written as +0
 	specials       specials
+}
+
+func (m *method) scaling() kernel.Scaling {
+	return kernel.Scaling{Divides: m.divides, PlusZero: m.plusZero}
 }
 
 // specials says what becomes of a block with a NaN or an infinity.
@@ -102,24 +108,24 @@ var (
 
 // methods has every quantiser. docs/vendors.md gives their formulas.
 var methods = []method{
-	{recipe: ModelOpt, scales: lowp.E8M0, rules: []Rule{Ceil, RCeil, Even}, scale: (*scaler).byRule, specials: specialsToNaN},
-	{recipe: ModelOpt, scales: lowp.E4M3, global: globalFactor, scale: (*scaler).modelOpt, divides: true, plusZero: true},
+	{recipe: ModelOpt, scales: lowp.E8M0, rules: []Rule{Ceil, RCeil, Even}, power: (*scaler).byRule, specials: specialsToNaN},
+	{recipe: ModelOpt, scales: lowp.E4M3, global: globalFactor, twoLevel: modelOptScales, divides: true, plusZero: true},
 	{recipe: ModelOpt, scales: lowp.F32, scale: (*scaler).quotientOrOne, divides: true},
 
-	{recipe: TorchAO, scales: lowp.E4M3, elements: fp4Only, global: invertibleGlobalFactor, scale: (*scaler).torchAO},
-	{recipe: SingleLevel, scales: lowp.E4M3, scale: (*scaler).torchAO},
+	{recipe: TorchAO, scales: lowp.E4M3, elements: fp4Only, global: invertibleGlobalFactor, twoLevel: torchAOScales},
+	{recipe: SingleLevel, scales: lowp.E4M3, twoLevel: torchAOScales},
 
 	{recipe: CompressedTensors, scales: lowp.E4M3, elements: fp4Only, global: globalDivisor, globalDivides: true,
-		scale: (*scaler).compressedTensors, divides: true, plusZero: true},
+		twoLevel: compressedTensorsScales, divides: true, plusZero: true},
 	{recipe: CompressedTensors, scales: lowp.E8M0, elements: []lowp.Type{lowp.E4M3, lowp.E2M3, lowp.E2M1x2},
-		scale: (*scaler).compressedTensorsMX, plusZero: true},
+		power: (*scaler).compressedTensorsMX, plusZero: true},
 
 	{recipe: TransformerEngine, scales: lowp.E4M3, elements: fp4Only, global: cappedGlobalDivisor, globalDivides: true,
-		scale: (*scaler).transformerEngine, plusZero: true},
+		twoLevel: transformerEngineScales, plusZero: true},
 	{recipe: TransformerEngine, scales: lowp.F32, elements: ocpFP8, rules: rceilOnly, scale: (*scaler).transformerEngineFP8},
 
 	{recipe: FlashInfer, scales: lowp.E4M3, elements: fp4Only, global: cappedGlobalDivisor, globalDivides: true,
-		scale: (*scaler).flashInfer, plusZero: true},
+		twoLevel: flashInferScales, plusZero: true},
 
 	{recipe: DeepGEMM, scales: lowp.F32, elements: e4m3Only, rules: rceilOnly, scale: (*scaler).deepGEMM},
 	{recipe: DeepGEMM, scales: lowp.E8M0, elements: e4m3Only, rules: rceilOnly, scale: (*scaler).deepGEMM},
@@ -130,7 +136,7 @@ var methods = []method{
 	{recipe: Aiter, scales: lowp.F32, elements: int8Only, scale: (*scaler).quotientOrOne, divides: true, rounding: lowp.TowardZero},
 
 	{recipe: Ascend, scales: lowp.E8M0, elements: []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.E2M1x2, lowp.E1M2x2}, rules: rceilOnly,
-		scale: (*scaler).byRule, specials: saturateInfinity},
+		power: (*scaler).byRule, specials: saturateInfinity},
 	{recipe: Ascend, scales: lowp.F32, elements: []lowp.Type{lowp.E4M3, lowp.E5M2, lowp.HiF8}, scale: (*scaler).quotient, divides: true},
 	{recipe: Ascend, scales: lowp.F32, elements: int8Only, scale: (*scaler).tquant},
 

@@ -6,6 +6,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/enum"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/kernel"
 )
 
 // Rule chooses a block's E8M0 scale from its largest magnitude. Under every
@@ -54,32 +55,37 @@ const (
 	nanScale     = 255
 )
 
-// byRule is the E8M0 scale under the caller's rule.
-func (s *scaler) byRule(codes []byte, blocks []float32) { s.power(codes, blocks, s.rule, s.mant) }
+// byRule is the caller's rule.
+func (s *scaler) byRule() (rule Rule, mant int) { return s.rule, s.mant }
 
 // compressedTensorsMX is Even, but rounds the magnitude of an FP8 block as it does FP4's.
-func (s *scaler) compressedTensorsMX(codes []byte, blocks []float32) {
-	mant := s.mant
+func (s *scaler) compressedTensorsMX() (rule Rule, mant int) {
 	if s.element == lowp.E4M3 {
-		mant = 1
+		return Even, 1
 	}
-	s.power(codes, blocks, Even, mant)
+	return Even, s.mant
 }
 
-// power applies a rule. Even rounds to mant fraction bits.
-func (s *scaler) power(codes []byte, blocks []float32, rule Rule, mant int) {
-	// Away from the ends of the range, each rule adds a number to the magnitude's bits and takes the exponent.
-	carry := [...]uint32{Ceil: fractionMask, RCeil: ^math.Float32bits(s.largest) & fractionMask, Even: 1 << (fractionBits - 1 - mant)}[rule]
-	first, last := uint32(max(s.emax+2, 1)), uint32(min(s.emax+largestScale-2, largestScale-1))
+// powerRule returns the method's rule, and its form away from the ends of the range.
+func (s *scaler) powerRule() (Rule, kernel.PowerRule) {
+	rule, mant := s.method.power(s)
+	carries := [...]uint32{Ceil: fractionMask, RCeil: ^math.Float32bits(s.largest) & fractionMask, Even: 1 << (fractionBits - 1 - mant)}
+	r := kernel.PowerRule{Carry: carries[rule], Emax: s.emax, First: max(s.emax+2, 1), Last: min(s.emax+largestScale-2, largestScale-1)}
 	if s.largest < 0x1p-126 {
-		first = last + 1
+		r.First = r.Last + 1
 	}
-	codes, emax := codes[:len(blocks)], uint32(s.emax)
+	return rule, r
+}
+
+// powersByRule is the E8M0 scale under that rule.
+func (s *scaler) powersByRule(codes []byte, blocks []float32) {
+	rule, r := s.powerRule()
+	codes = codes[:len(blocks)]
 	for i, amax := range blocks {
 		bits := math.Float32bits(amax)
-		code := byte((bits+carry)>>fractionBits - emax)
-		if exponent := bits >> fractionBits; exponent < first || exponent > last {
-			code = s.powerNearEnds(amax, rule, carry)
+		code := byte((bits+r.Carry)>>fractionBits - uint32(r.Emax))
+		if exponent := int(bits >> fractionBits); exponent < r.First || exponent > r.Last {
+			code = s.powerNearEnds(amax, rule, r.Carry)
 		}
 		codes[i], blocks[i] = code, reciprocals[code]
 	}

@@ -1,13 +1,12 @@
 package mx
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/ieee"
-	"github.com/lowp/lowp/internal/round"
+	"github.com/lowp/lowp/internal/kernel"
 )
 
 // The recipes for E4M3 scales under a global one. Every product and quotient is
@@ -19,10 +18,7 @@ const (
 	leastNormalE4M3 = 0x1p-6
 )
 
-var (
-	toE4M3     = convert.NewPlan(lowp.E4M3, lowp.F32, lowp.Mode{Saturate: true})
-	eighthE4M3 = byte(round.Float64(lowp.E4M3, 0.125, lowp.Mode{}))
-)
+var toE4M3 = convert.NewPlan(lowp.E4M3, lowp.F32, lowp.Mode{Saturate: true})
 
 // usableOrOne replaces a global scale of zero or infinity, which a tensor of zeros or of tiny values gives.
 func usableOrOne(global float32) float32 {
@@ -47,66 +43,60 @@ func invertibleGlobalFactor(amax, span float32) float32 {
 	return 1
 }
 
-// storeE4M3 rounds the scales to their codes, and replaces each by its code's value.
-func storeE4M3(codes []byte, scales []float32) {
-	narrow(&toE4M3, codes, scales, 0)
-	convert.Widener(lowp.E4M3).Bytes(scales, codes)
+// A twoLevel is a recipe's arithmetic under a global scale g, for elements whose largest value is top.
+type twoLevel struct {
+	scale  func(top, g float32) kernel.ScaleFormula
+	factor func(scale, g float32) float32 // from the scale once it is rounded
 }
 
-func (s *scaler) modelOpt(codes []byte, blocks []float32) {
-	g := s.global
+var (
+	modelOptScales = &twoLevel{
+		func(top, g float32) kernel.ScaleFormula {
+			return kernel.ScaleFormula{Mul1: 1, Div1: top * g, Mul2: 1, Div2: 1, ForZero: 1, Least: leastE4M3}
+		},
+		func(scale, g float32) float32 { return scale * g },
+	}
+	torchAOScales = &twoLevel{
+		func(top, g float32) kernel.ScaleFormula {
+			return kernel.ScaleFormula{Mul1: 1, Div1: top, Mul2: 1, Div2: g, Least: leastNormalE4M3}
+		},
+		func(scale, g float32) float32 { return float32(1/g) / scale },
+	}
+	// That library puts E4M3's epsilon in place of a scale that rounds to zero.
+	compressedTensorsScales = &twoLevel{
+		func(top, g float32) kernel.ScaleFormula {
+			return kernel.ScaleFormula{Mul1: 1, Div1: top, Mul2: g, Div2: 1, ZeroUpTo: leastE4M3 / 2, ForZero: 0.125}
+		},
+		func(scale, g float32) float32 { return scale / g },
+	}
+	transformerEngineScales = &twoLevel{
+		func(top, g float32) kernel.ScaleFormula {
+			return kernel.ScaleFormula{Mul1: g * float32(1/top), Div1: 1, Mul2: 1, Div2: 1}
+		},
+		func(scale, g float32) float32 { return min(1/float32(scale*float32(1/g)), math.MaxFloat32) },
+	}
+	flashInferScales = &twoLevel{
+		func(top, g float32) kernel.ScaleFormula {
+			return kernel.ScaleFormula{Mul1: 1 / top, Div1: 1, Mul2: g, Div2: 1}
+		},
+		func(scale, g float32) float32 { return reciprocalOrZero(scale * float32(1/g)) },
+	}
+)
+
+// underGlobal is the E4M3 scale by the method's twoLevel.
+func (s *scaler) underGlobal(codes []byte, blocks []float32) {
+	formula := s.method.twoLevel.scale(s.largest, s.global)
 	for i, amax := range blocks {
-		blocks[i] = max(cmp.Or(amax/float32(s.largest*g), 1), leastE4M3)
+		blocks[i] = formula.Of(amax)
 	}
-	storeE4M3(codes, blocks)
-	for i, scale := range blocks {
-		blocks[i] = scale * g
-	}
+	narrow(&toE4M3, codes, blocks, 0)
+	s.factorsOf(blocks, codes)
 }
 
-func (s *scaler) torchAO(codes []byte, blocks []float32) {
-	g := s.global
-	for i, amax := range blocks {
-		blocks[i] = max(float32(amax/s.largest)/g, leastNormalE4M3)
-	}
-	storeE4M3(codes, blocks)
-	for i, scale := range blocks {
-		blocks[i] = float32(1/g) / scale
-	}
-}
-
-func (s *scaler) compressedTensors(codes []byte, blocks []float32) {
-	g := s.global
-	for i, amax := range blocks {
-		blocks[i] = g * float32(amax/s.largest)
-	}
-	storeE4M3(codes, blocks)
-	for i, scale := range blocks {
-		if scale == 0 {
-			codes[i], scale = eighthE4M3, 0.125 // E4M3's epsilon, which that library puts in place of zero
-		}
-		blocks[i] = scale / g
-	}
-}
-
-func (s *scaler) transformerEngine(codes []byte, blocks []float32) {
-	g := s.global
-	for i, amax := range blocks {
-		blocks[i] = amax * float32(g*float32(1/s.largest))
-	}
-	storeE4M3(codes, blocks)
-	for i, scale := range blocks {
-		blocks[i] = min(1/float32(scale*float32(1/g)), math.MaxFloat32)
-	}
-}
-
-func (s *scaler) flashInfer(codes []byte, blocks []float32) {
-	g := s.global
-	for i, amax := range blocks {
-		blocks[i] = g * float32(amax*float32(1/s.largest))
-	}
-	storeE4M3(codes, blocks)
-	for i, scale := range blocks {
-		blocks[i] = reciprocalOrZero(scale * float32(1/g))
+// factorsOf sets each factor from the code of its E4M3 scale.
+func (s *scaler) factorsOf(factors []float32, codes []byte) {
+	convert.Widener(lowp.E4M3).Bytes(factors, codes)
+	for i, scale := range factors {
+		factors[i] = s.method.twoLevel.factor(scale, s.global)
 	}
 }

@@ -23,6 +23,7 @@ type scaler struct {
 	largestSource float32 // the largest value of the source's type, or of float32
 	amax, given   float32 // the tensor's largest magnitude, and the caller's scale for it or zero
 	global        float32
+	tensor        [2]float32 // room for tensorScale
 }
 
 func newScaler(m *method, element, source lowp.Type, rule Rule) scaler {
@@ -53,13 +54,25 @@ func (s *scaler) setTensor(amax, given float32) {
 }
 
 // tensorScale returns the float32 scale of a block that is the whole tensor, and its elements' factor.
-func (s scaler) tensorScale() (scale, factor float32) {
+func (s *scaler) tensorScale() (scale, factor float32) {
 	if s.given != 0 {
 		return s.given, s.factorFor(s.given)
 	}
-	pair := []float32{0, s.amax}
-	s.method.scale(&s, native.Bytes(pair[:1]), pair[1:])
-	return pair[0], pair[1]
+	s.tensor = [2]float32{0, s.amax}
+	s.chooseScales(native.Bytes(s.tensor[:1]), s.tensor[1:])
+	return s.tensor[0], s.tensor[1]
+}
+
+// chooseScales stores the scale of each block, given the block's largest magnitude, and replaces that by its elements' factor.
+func (s *scaler) chooseScales(scales []byte, blocks []float32) {
+	switch m := s.method; {
+	case m.twoLevel != nil:
+		s.underGlobal(scales, blocks)
+	case m.power != nil:
+		s.powersByRule(scales, blocks)
+	default:
+		m.scale(s, scales, blocks)
+	}
 }
 
 // factorFor returns the factor for a scale that the method did not choose.

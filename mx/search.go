@@ -1,7 +1,6 @@
 package mx
 
 import (
-	"context"
 	"math"
 	"slices"
 	"sync"
@@ -64,25 +63,25 @@ var searchSpaces = sync.Pool{New: func() any { return new(searchSpace) }}
 
 // search is the method's scale, followed by the search. It changes the scales
 // and the factors of only those blocks that gain.
-func (q *quantizer) search(ctx context.Context, w *workspace, g parallel.Rectangle, values []float32, scales []byte, blocks []float32) {
+func (q *quantizer) search(w *workspace, g parallel.Rectangle, values []float32, scales []byte, blocks []float32) {
 	s := searchSpaces.Get().(*searchSpace)
 	defer searchSpaces.Put(s)
 	n, bits := len(blocks), q.scales.Type.Bits()
 	copy(s.amax[:], blocks)
-	q.method.scale(&q.scaler, scales, blocks)
+	q.chooseScales(scales, blocks)
 	usual, trial, best, toBeat := s.usual[:n], s.trial[:n], s.best[:n], s.toBeat[:n]
 	for i := range usual {
 		usual[i] = int32(native.Load(scales, bits, i))
 	}
 	copy(best, usual)
 	size := float64(g.Rows) * float64(min(q.width, g.Cols))
-	for i, e := range q.squaredErrors(ctx, w, s, g, values, usual) {
+	for i, e := range q.squaredErrors(w, s, g, values, usual) {
 		step := float64(s.steps[i])
 		toBeat[i] = clearlyBelow(e*float64(step*step), size, float64(s.amax[i]), step)
 	}
 	for _, offset := range q.searcher.offsets {
 		q.searcher.shift(trial, usual, offset)
-		keepBetter(best, toBeat, trial, q.squaredErrors(ctx, w, s, g, values, trial), s.steps[:])
+		keepBetter(best, toBeat, trial, q.squaredErrors(w, s, g, values, trial), s.steps[:])
 	}
 	for i, step := range q.stepsOf(s, best) {
 		if best[i] != usual[i] {
@@ -145,7 +144,7 @@ var ones = slices.Repeat([]float32{1}, piece)
 
 // squaredErrors returns the sum of each block's squared errors under a scale, in
 // units of that scale squared. The order of the sums is the same on every machine.
-func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, s *searchSpace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
+func (q *quantizer) squaredErrors(w *workspace, s *searchSpace, g parallel.Rectangle, values []float32, codes []int32) []float64 {
 	inverses, totals := s.inverses[:len(codes)], s.errors[:len(codes)]
 	copy(inverses, ones)
 	if kernel.Div(inverses, q.stepsOf(s, codes)); q.unit != 1 {
@@ -166,7 +165,7 @@ func (q *quantizer) squaredErrors(ctx context.Context, w *workspace, s *searchSp
 	}
 	clear(sums)
 	clear(totals)
-	for p := range piecesUntilDone(ctx, g) {
+	for p := range piecesUntilDone(q.ctx, g) {
 		x := values
 		if x == nil {
 			x = q.load(w, p)

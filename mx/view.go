@@ -147,7 +147,7 @@ func (m *Matrix) setGlobal(global float32, divides bool) error {
 }
 
 // perTensor reports whether m has a single float32 scale, whatever its size.
-func (m Matrix) perTensor() bool {
+func (m *Matrix) perTensor() bool {
 	return m.block == Block{Whole, Whole} && m.scales.Type() == lowp.F32
 }
 

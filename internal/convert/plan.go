@@ -212,7 +212,7 @@ func asFloat32(room []float32, from lowp.Type, src []byte) []float32 {
 	case lowp.F32:
 		return native.Slice[float32](src)[:len(room)]
 	case lowp.F64:
-		roundToOdd(room, native.Slice[float64](src))
+		kernel.RoundToOdd(room, native.Slice[float64](src))
 	default:
 		widen(room, from, src)
 	}

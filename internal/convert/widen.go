@@ -1,7 +1,6 @@
 package convert
 
 import (
-	"math"
 	"sync"
 
 	"github.com/lowp/lowp"
@@ -68,23 +67,3 @@ func widen(dst []float32, from lowp.Type, src []byte) {
 		}
 	}
 }
-
-// roundToOdd fills dst with float32 values that round as those of src do, to
-// any format with at least two bits less everywhere in its range.
-func roundToOdd(dst []float32, src []float64) {
-	for i, x := range src[:len(dst)] {
-		bits := math.Float32bits(float32(x))
-		switch nearest := float64(float32(x)); {
-		case math.IsNaN(x):
-			bits = uint32(math.Float64bits(x)>>32) | quietNaN32
-		case nearest != x:
-			if math.Abs(nearest) > math.Abs(x) {
-				bits--
-			}
-			bits |= 1
-		}
-		dst[i] = math.Float32frombits(bits)
-	}
-}
-
-const quietNaN32 = 0x7FC00000

@@ -150,6 +150,16 @@ var twinCases = map[string]func(c *trial, n int){
 		for _, k := range []func(acc, x []float32){Add, Mul, Div} {
 			k(numbers[float32](c, n), numbers[float32](c, n))
 		}
+		wide, odd := anyBits[float64](c, n), anyBits[float32](c, n)
+		RoundToOdd(odd, wide)
+		for i := range wide { // now in and around float32's range
+			wide[i] = math.Ldexp(c.rng.NormFloat64(), c.rng.IntN(290)-155)
+		}
+		RoundToOdd(anyBits[float32](c, n), wide)
+		factors := numbers[float32](c, n)
+		Scale(factors, 1.1)
+		MulToOdd(numbers[float32](c, n), factors)
+		anyBits[uint16](c, 1)[0] = Largest16(anyBits[uint16](c, n))
 		acc := anyBits[float32](c, n)
 		clear(acc)
 		KeepLarger(acc, anyBits[float32](c, n))

@@ -1,6 +1,9 @@
 package kernel
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // Add sets each acc[i] to acc[i] + x[i].
 func Add(acc, x []float32) {
@@ -61,6 +64,20 @@ func Largest(dst, src []float32, run int) {
 		}
 		src = src[len(part):]
 	}
+}
+
+// Largest16 returns the largest magnitude of some 16-bit floats, as a code. A NaN is larger than any number.
+func Largest16(src []uint16) uint16 {
+	var tops [16]uint16
+	done := vectorLenAVX2(len(src), 32)
+	if done > 0 {
+		largest16AVX2(&tops, src[:done])
+	}
+	top := slices.Max(tops[:])
+	for _, code := range src[done:] {
+		top = max(top, code&math.MaxInt16)
+	}
+	return top
 }
 
 // Errors sums what a quantisation did to values, in four interleaved sums.

@@ -37,7 +37,11 @@ func packCodes(v [4]Op, mask Op) reg.VecVirtual {
 }
 
 func storeBytes(dst cursor, interleaved Op) {
-	codes := op(VPERMD, interleaved, load(table([8]uint32{0, 4, 1, 5, 2, 6, 3, 7})))
+	storeInOrder(dst, op(VPERMD, interleaved, load(table([8]uint32{0, 4, 1, 5, 2, 6, 3, 7}))))
+}
+
+// storeInOrder stores 32 codes, given one to a byte.
+func storeInOrder(dst cursor, codes Op) {
 	if dst.bits == 8 {
 		VMOVDQU(codes, dst.Mem)
 		return

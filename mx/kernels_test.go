@@ -1,0 +1,147 @@
+package mx_test
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cvt"
+	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/testing/fence"
+	"github.com/lowp/lowp/internal/testing/prop"
+	"github.com/lowp/lowp/mx"
+)
+
+// oneCase fails, and cleans up after, a single case of a property.
+type oneCase struct {
+	testing.TB
+	r *rapid.T
+}
+
+func (c oneCase) Cleanup(f func())                  { c.r.Cleanup(f) }
+func (c oneCase) Fatalf(format string, args ...any) { c.r.Fatalf(format, args...) }
+
+// fenced returns a matrix with gaps between its rows, which ends at an unreadable page.
+func fenced(t testing.TB, typ lowp.Type, rows, cols, gap int) lowp.Matrix {
+	stride := cols + 2*gap
+	if typ.IsPacked() {
+		stride += cols % 2
+	}
+	data := fence.Slice[byte](t, typ.RowBytes((rows-1)*stride+cols), true)
+	return lowp.MatrixOfBytes(typ, rows, cols, data).WithStride(stride)
+}
+
+// sameOnEveryCPU fails unless each row of kernels writes the bytes that plain Go does, which the oracle tests hold.
+func sameOnEveryCPU(t testing.TB, src lowp.Matrix, f mx.Format, opt mx.Options, gap int) {
+	rows, cols := opt.Block.ScaleShape(src.Rows(), src.Cols())
+	dst := mx.Wrap(fenced(t, f.Element(), src.Rows(), src.Cols(), gap), fenced(t, f.Scale(), rows, cols, gap), opt.Block)
+	var want []byte
+	var wantErr error
+	kernel.Each(func(cpu *kernel.CPU) {
+		codes, scales := dst.Codes().Bytes(), dst.Scales().Bytes()
+		copy(codes, bytes.Repeat([]byte{0x55}, len(codes)))
+		clear(scales)
+		err := mx.QuantizeInto(&dst, src, opt)
+		got := append(bytes.Clone(scales), codes...)
+		if want == nil {
+			want, wantErr = got, err
+		}
+		if (err == nil) != (wantErr == nil) || !bytes.Equal(got, want) {
+			t.Fatalf("%v: %v to %v with %+v differs from plain Go (%v, %v)", cpu, src, f, opt, err, wantErr)
+		}
+	})
+}
+
+// awkwardValues has runs of 16 of unlike sizes, with ties, their neighbours, zeros of both signs and subnormals.
+func awkwardValues(rng *rand.Rand, n int, specials bool) []float64 {
+	values := make([]float64, n)
+	centre := []int{0, 0, 0, -12, -100, -118, -135, 100, 118}[rng.IntN(9)]
+	spread, exp := []int{1, 8, 40}[rng.IntN(3)], 0
+	for i := range values {
+		if i%16 == 0 {
+			exp = min(centre+rng.IntN(spread)-spread/2, 127)
+		}
+		x := math.Ldexp(float64(rng.IntN(255)-127)/64, -rng.IntN(2)*rng.IntN(20))
+		switch rng.IntN(8) {
+		case 0:
+			x *= 1 + float64(rng.IntN(3)-1)*0x1p-23
+		case 1:
+			x *= rng.Float64()
+		case 2:
+			x = math.Ldexp(x, -exp-130-rng.IntN(25))
+		}
+		if values[i] = math.Ldexp(x, exp); i/64%5 == 4 {
+			values[i] *= 0
+		} else if specials && rng.IntN(500) == 0 {
+			values[i] = []float64{math.NaN(), math.Inf(-1)}[rng.IntN(2)]
+		}
+	}
+	return values
+}
+
+func TestQuantizingKernelsEqualPlainGo(t *testing.T) {
+	prop.Check(t, func(r *rapid.T) {
+		t, rng := oneCase{t, r}, rand.New(rand.NewPCG(rapid.Uint64().Draw(r, "seed"), 0))
+		for range 6 {
+			f, opt := drawQuantizer(rng)
+			if f.Scale() != lowp.F32 && rng.IntN(4) > 0 {
+				opt.Block = f.Block()
+			}
+			if opt.Rounding = []lowp.Rounding{0, 0, lowp.NearestAway}[rng.IntN(3)]; f.Scale() == lowp.E4M3 && opt.Recipe != mx.SingleLevel && rng.IntN(3) == 0 {
+				opt.GlobalScale = float32(math.Ldexp(1+rng.Float64(), rng.IntN(2)*(rng.IntN(250)-125)))
+			}
+			rows, cols, gap := 1+rng.IntN(2), 16*(8+rng.IntN(60))+rng.IntN(2)*rng.IntN(16), rng.IntN(2)
+			specials := rng.IntN(3) == 0 && f.Scale() == lowp.E8M0
+			src := fenced(t, []lowp.Type{lowp.F32, lowp.F32, lowp.BF16, lowp.BF16, lowp.F16, lowp.F64}[rng.IntN(6)], rows, cols, gap)
+			if err := cvt.Matrix(src, lowp.MatrixOf(rows, cols, awkwardValues(rng, rows*cols, specials)), lowp.Mode{Saturate: !specials}, cvt.Options{}); err != nil {
+				r.Fatal(err)
+			}
+			sameOnEveryCPU(t, src, f, opt, gap)
+		}
+	})
+}
+
+// Every BF16 value, and the float32 on each side of it, goes under one scale and is also a block's largest.
+func TestQuantizingKernelsOnEveryBF16(t *testing.T) {
+	var values []float32
+	for bits := uint32(95 << 23); bits < 128<<23; bits += 1 << 16 {
+		for _, x := range []uint32{bits - 1, bits | 1<<31, bits + 1} {
+			if len(values)%16 == 0 {
+				values = append(values, 1.9921875)
+			}
+			values = append(values, math.Float32frombits(x))
+		}
+	}
+	for bits := uint32(127 << 23); bits < 128<<23; bits += 1 << 15 {
+		for _, x := range []uint32{bits - 1, bits, bits + 1} {
+			values = append(values, append(make([]float32, 31), math.Float32frombits(x))...)
+		}
+	}
+	src := lowp.MatrixOfBytes(lowp.F32, 1, len(values), native.Bytes(values))
+	for _, f := range mx.Formats() {
+		for rule := mx.Floor; rule == mx.Floor || rule <= mx.Even && f.Scale() == lowp.E8M0; rule++ {
+			sameOnEveryCPU(t, src, f, mx.Options{Rule: rule, Block: f.Block()}, 0)
+		}
+	}
+}
+
+func TestQuantizeIntoAllocatesNothing(t *testing.T) {
+	for _, src := range []lowp.Matrix{gaussian(1, 576), gaussian(40, 4096)} {
+		for _, f := range mx.Formats() {
+			dst := quantized(t, src, f, mx.Options{})
+			// The race detector empties pools at random, so one call in many may allocate.
+			least := math.Inf(1)
+			for try := 0; try < 50 && least > 0; try++ {
+				least = min(least, testing.AllocsPerRun(1, func() { _ = mx.QuantizeInto(&dst, src, mx.Options{}) }))
+			}
+			if least > 0 {
+				t.Errorf("%v to %v makes %v allocations", src, f, least)
+			}
+		}
+	}
+}
