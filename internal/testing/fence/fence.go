@@ -9,6 +9,6 @@ import (
 )
 
 // Slice returns n zeros that end, or else start, at such a page.
-func Slice[T native.Scalar](t *testing.T, n int, atEnd bool) []T {
+func Slice[T native.Scalar](t testing.TB, n int, atEnd bool) []T {
 	return native.Slice[T](allocate(t, n*native.Size[T](), atEnd))
 }

@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-func allocate(t *testing.T, n int, atEnd bool) []byte {
+func allocate(t testing.TB, n int, atEnd bool) []byte {
 	page := os.Getpagesize()
 	size := (n/page + 1) * page
 	all, err := syscall.Mmap(-1, 0, size+2*page, syscall.PROT_NONE, syscall.MAP_ANON|syscall.MAP_PRIVATE)

@@ -8,6 +8,6 @@ import (
 	"github.com/lowp/lowp/internal/format/native"
 )
 
-func allocate(_ *testing.T, n int, _ bool) []byte {
+func allocate(_ testing.TB, n int, _ bool) []byte {
 	return native.Bytes(make([]uint64, n/8+1))[:n:n]
 }
