@@ -88,7 +88,7 @@ func (g *Grid) Float32s(dst []float32, row, col int) {
 	switch {
 	case len(dst) == 0:
 	case FitsFloat32(g.Type):
-		widen(dst, g.Type, g.From(row, col))
+		Widen(dst, g.Type, g.From(row, col))
 	default:
 		plan := NewPlan(lowp.F32, g.Type, lowp.Mode{})
 		plan.Run(native.Bytes(dst), g.From(row, col), len(dst), 0)

@@ -182,7 +182,7 @@ func (p *Plan) Run(dst, src []byte, n int, index uint64) {
 	case p.route == scalar || p.prerounds > 0 && n < shortest:
 		p.RunScalar(dst, src, n, index, nil, nil)
 	case p.route == widening:
-		widen(native.Slice[float32](dst)[:n], p.from, src)
+		Widen(native.Slice[float32](dst)[:n], p.from, src)
 	case p.route == hardware && p.from == lowp.F64:
 		cast(dst, p.to, native.Slice[float64](src)[:n])
 	case p.from == lowp.F32 && p.prerounds == 0:
@@ -214,7 +214,7 @@ func asFloat32(room []float32, from lowp.Type, src []byte) []float32 {
 	case lowp.F64:
 		kernel.RoundToOdd(room, native.Slice[float64](src))
 	default:
-		widen(room, from, src)
+		Widen(room, from, src)
 	}
 	return room
 }

@@ -43,8 +43,8 @@ func valuesOf(t lowp.Type) *[1 << 16]float32 {
 	return d.values
 }
 
-// widen fills dst exactly, from a type that fits float32.
-func widen(dst []float32, from lowp.Type, src []byte) {
+// Widen fills dst exactly, from a type that fits float32.
+func Widen(dst []float32, from lowp.Type, src []byte) {
 	switch f := format.Of(from); {
 	case f.Packed:
 		Widener(from).Nibbles(dst, src)

@@ -35,9 +35,11 @@ type CPU struct {
 	Float64 MicroKernel[float64]
 	Int32   Int32Kernel
 
-	// These two are nil where they would be slower than the float32 micro-kernel.
-	blockInt *blockIntKernels
-	gemv     *gemvKernels
+	// These are nil where they would be slower than the float32 micro-kernel.
+	blockInt    *blockIntKernels
+	gemv        *gemvKernels
+	panelFloats *panelFloats
+	panelInts   *panelInts
 }
 
 func (c *CPU) String() string { return c.Name }

@@ -12,6 +12,7 @@ import (
 func vectorCPUs() []CPU {
 	avx2 := plainGo.with("avx2", AVX2, func(c *CPU) {
 		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX2, microKernel64AVX2, microKernelInt16AVX2
+		c.panelFloats, c.panelInts = &panelFloatsAVX2, &panelIntsAVX2
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
 			of16:     blockIntKernel{blockIntMultiply16AVX2, blockIntOffsets16AVX2},
@@ -31,6 +32,7 @@ func vectorCPUs() []CPU {
 	})
 	avxVNNI := avx2.with("avx-vnni", VNNI256, func(c *CPU) {
 		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVXVNNI, lowp.U8, lowp.I8
+		c.panelInts = &panelIntsAVXVNNI
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVXVNNI, blockIntOffsets16AVXVNNI},
 			of32: blockIntKernel{blockIntMultiply32AVXVNNI, blockIntOffsets32AVXVNNI},
@@ -38,6 +40,7 @@ func vectorCPUs() []CPU {
 	})
 	skylake := avx2.with("avx512-skylake", AVX512, func(c *CPU) {
 		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX512, microKernel64AVX512, microKernelInt16AVX512
+		c.panelFloats, c.panelInts = &panelFloatsAVX512, &panelIntsAVX512BW
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
 			of16:     blockIntKernel{blockIntMultiply16AVX512BW, blockIntOffsets16AVX512BW},
@@ -46,6 +49,7 @@ func vectorCPUs() []CPU {
 	})
 	avx512 := skylake.with("avx512", VNNI512, func(c *CPU) {
 		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVX512, lowp.U8, lowp.I8
+		c.panelInts = &panelIntsAVX512
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVX512, blockIntOffsets16AVX512},
 			of32: blockIntKernel{blockIntMultiply32AVX512, blockIntOffsets32AVX512},

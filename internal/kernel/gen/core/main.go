@@ -24,10 +24,11 @@ var sets = map[string]func(){
 	"core": coreKernels, "avx512": avx512Kernels, "quantize": quantizeKernels,
 	"shortcut": shortcutKernels, "preround": preroundKernels, "integer": integerKernels, "grid": gridKernels, "move": moveKernels,
 	"pack": packKernels, "gemv": gemvKernels, "blockint": blockIntKernels, "int32": int32Kernels, "chip": chipSteps,
+	"panel": panelKernels,
 }
 
 // amd64Only has the sets that no portable file names.
-var amd64Only = []string{"avx512", "gemv", "blockint"}
+var amd64Only = []string{"avx512", "gemv", "blockint", "panel"}
 
 func main() {
 	flag.Parse()

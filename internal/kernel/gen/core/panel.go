@@ -1,0 +1,344 @@
+package main
+
+import (
+	"fmt"
+
+	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
+	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
+	"github.com/mmcloughlin/avo/reg"
+)
+
+// The layout of a panel and of its constants, as declared in package kernel.
+const (
+	panelCols = 32
+
+	numbersAt, plus128At, unsignedAt       = 0, 64, 80
+	factorAt, scaleTypeAt, shiftAt, maskAt = 96, 100, 104, 108
+
+	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte"
+)
+
+// panelAhead is how far ahead of the codes a kernel asks for memory.
+const panelAhead = 4096
+
+// floatStep is the number of weights along K that a float kernel decodes at a time.
+const floatStep = 8
+
+// A weightKind is a stored form that the kernels for panels decode in registers.
+type weightKind struct {
+	name           string
+	bits, wordBits int
+	scaled         bool
+	// decode passes to use the next floatStep weights of a pair of vectors of columns, in the order of K.
+	decode func(p *panel, words Mem, scales [2]Op, use func(k int, pair [2]Op))
+}
+
+var weightKinds = []weightKind{
+	{"Nibble", 4, 32, true, decodeNibbles},
+	{"Int8", 8, 32, true, decodeInt8},
+	{"FP8", 8, 8, true, decodeFP8Lanes},
+	{"BF16", 16, 32, false, decodeBF16},
+	{"F16", 16, 16, false, decodeF16},
+	{"F32", 32, 32, true, decodeF32},
+}
+
+func panelKernels() {
+	for _, set := range []struct {
+		suffix string
+		width
+		rows []int
+	}{{"AVX2", ymm, []int{1, 2, 4}}, {"AVX512", zmm, []int{1, 2, 4, 8}}} {
+		for _, kind := range weightKinds {
+			function("panelDecode"+kind.name+set.suffix, "dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte",
+				func() { newPanel(set.width, kind).decodeKernel() })
+			for _, rows := range set.rows {
+				function(fmt.Sprint("panel", kind.name, "x", rows, set.suffix), panelParameters, func() { newPanel(set.width, kind).floatKernel(rows) })
+			}
+		}
+	}
+	panelIntKernels()
+}
+
+// A panel is a kernel's place in the codes and scales. The kernels work on a pair of vectors
+// of columns at a time, which is all of a panel under AVX-512 and half of it under AVX2.
+type panel struct {
+	width
+	weightKind
+	constants     Mem
+	codes, scales cursor
+	untilScales   Op  // weights left in this run
+	decoded       Mem // in the frame: this run's scales, and -128 times them
+}
+
+func newPanel(w width, kind weightKind) *panel {
+	return &panel{width: w, weightKind: kind, constants: pointer("p"), decoded: alignedFrame(8*panelCols, cacheLine)}
+}
+
+func (p *panel) lanes() int { return p.bytes / 4 }
+func (p *panel) pairs() int { return panelCols / p.lanes() / 2 }
+
+func (p *panel) wide() bool { return p.bytes == cacheLine }
+
+// rewind goes to the start of K.
+func (p *panel) rewind() {
+	p.codes, p.scales, p.untilScales = walk("codes", p.bits*panelCols), walk("scales", 0), GP64()
+	XORQ(p.untilScales, p.untilScales)
+}
+
+func (p *panel) word(m Mem) reg.VecVirtual { return p.op(VPBROADCASTD, m) }
+
+func (p *panel) zeros() reg.VecVirtual {
+	z := p.vector()
+	VXORPS(z, z, z)
+	return z
+}
+
+// sixteen spreads 16 bytes over a vector.
+func (p *panel) sixteen(m Mem) reg.VecVirtual {
+	if p.wide() {
+		return p.op(VBROADCASTI32X4, m)
+	}
+	v := YMM()
+	VBROADCASTI128(m, v)
+	return v
+}
+
+// scale returns the place of the scales of vector v of the columns.
+func (p *panel) scale(v int) Mem { return p.decoded.Offset(v * p.bytes) }
+
+// prefetch asks for the lines of a later step of k weights.
+func (p *panel) prefetch(k int) {
+	for at := 0; at < k*panelCols*p.bits/8; at += cacheLine {
+		PREFETCHT0(p.codes.Offset(panelAhead + at))
+	}
+}
+
+// nextScales decodes the scales if a run starts here, and counts step weights as used.
+// The type of the scales costs a branch that is always predicted, where a kernel for each would quadruple the code.
+func (p *panel) nextScales(step Op, negatives bool) {
+	done, factor := newLabel("scaled"), func() Op { return p.word(p.constants.Offset(factorAt)) }
+	SUBQ(step, p.untilScales)
+	JGE(LabelRef(done))
+	ADDQ(integer("scaleRun"), p.untilScales)
+	PREFETCHT0(p.scales.Offset(panelAhead / 8))
+	keep := func(v int, scale Op) {
+		VMOVUPS(scale, p.scale(v))
+		if negatives {
+			VMOVUPS(p.op(VMULPS, scale, p.word(splat(0xC3000000))), p.scale(v).Offset(4*panelCols))
+		}
+	}
+	for _, form := range []struct {
+		index, size int
+		decode      func(m Mem) [2]Op
+	}{
+		{1, 1, func(m Mem) [2]Op { // E8M0, whose code 0 is a subnormal float32
+			return pairOf(func(v int) Op {
+				return p.op(VPMAXUD, p.word(splat(1<<22)), p.op(VPSLLD, U8(23), p.op(VPMOVZXBD, m.Offset(v*p.lanes()))))
+			})
+		}},
+		{2, 1, func(m Mem) [2]Op { return p.fp8(m, p.word(splat(0x00800080)), p.word(splat(0xBFFFBFFF))) }},
+		{3, 4, func(m Mem) [2]Op { return pairOf(func(v int) Op { return p.op(VMOVUPS, m.Offset(v*p.bytes)) }) }},
+	} {
+		other := newLabel("other")
+		CMPL(p.constants.Offset(scaleTypeAt), U8(form.index))
+		JNE(LabelRef(other))
+		for pair := range p.pairs() {
+			for v, scale := range form.decode(p.scales.Offset(2 * pair * p.lanes() * form.size)) {
+				keep(2*pair+v, p.op(VMULPS, factor(), scale))
+			}
+		}
+		ADDQ(U32(panelCols*form.size), p.scales.Base)
+		JMP(LabelRef(done))
+		Label(other)
+	}
+	for v := range 2 * p.pairs() {
+		keep(v, factor())
+	}
+	Label(done)
+}
+
+func pairOf(f func(v int) Op) [2]Op { return [2]Op{f(0), f(1)} }
+
+func (p *panel) times(values, scales [2]Op) [2]Op {
+	return pairOf(func(v int) Op { return p.op(VMULPS, scales[v], values[v]) })
+}
+
+// line returns the place of vector v of the words that come i-th along K.
+func (p *panel) line(words Mem, i, v int) Mem {
+	return words.Offset((i*panelCols + v*p.lanes()) * p.wordBits / 8)
+}
+
+// fp8 shifts a pair of vectors of codes into halves, and widens those.
+func (p *panel) fp8(codes Mem, shift, mask Op) [2]Op {
+	halves := p.op(VANDPS, mask, p.op(VPMULLW, shift, p.op(VPMOVSXBW, codes)))
+	low, high := halves.AsX(), XMM()
+	if p.wide() {
+		low, high = halves.AsY(), YMM()
+		VEXTRACTI64X4(U8(1), halves, high)
+	} else {
+		VEXTRACTI128(U8(1), halves, high)
+	}
+	return [2]Op{p.op(VCVTPH2PS, low), p.op(VCVTPH2PS, high)}
+}
+
+func decodeFP8Lanes(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
+	shift, mask := p.word(p.constants.Offset(shiftAt)), p.word(p.constants.Offset(maskAt))
+	for k := range floatStep {
+		use(k, p.times(p.fp8(p.line(words, k, 0), shift, mask), scales))
+	}
+}
+
+func decodeF32(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
+	for k := range floatStep {
+		use(k, pairOf(func(v int) Op { return p.op(VMULPS, p.line(words, k, v), scales[v]) }))
+	}
+}
+
+func decodeF16(p *panel, words Mem, _ [2]Op, use func(int, [2]Op)) {
+	for k := range floatStep {
+		use(k, pairOf(func(v int) Op { return p.op(VCVTPH2PS, p.line(words, k, v)) }))
+	}
+}
+
+func decodeBF16(p *panel, words Mem, _ [2]Op, use func(int, [2]Op)) {
+	top := p.word(splat(0xFFFF0000))
+	for i := range floatStep / 2 {
+		both := pairOf(func(v int) Op { return p.op(VMOVUPS, p.line(words, i, v)) })
+		use(2*i, pairOf(func(v int) Op { return p.op(VPSLLD, U8(16), both[v]) }))
+		use(2*i+1, pairOf(func(v int) Op { return p.op(VANDPS, top, both[v]) }))
+	}
+}
+
+// byteAt returns byte i of each word, less 128 and times its scale, with one rounding.
+// The scales are places in the frame, which keeps registers free.
+func (p *panel) byteAt(i int, words Op, scale Op) Op {
+	var selector [8]uint32
+	for lane := range selector {
+		selector[lane] = 0x80808000 | uint32(lane%4*4+i)
+	}
+	var x reg.VecVirtual
+	if p.wide() {
+		x = p.op(VPSHUFB, p.sixteen(table(selector)), words)
+	} else {
+		x = p.op(VPSHUFB, table(selector), words)
+	}
+	VCVTDQ2PS(x, x)
+	return into(p.op(VMOVUPS, scale.(Mem).Offset(4*panelCols)), VFMADD231PS, scale, x)
+}
+
+func decodeInt8(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
+	for i := range floatStep / 4 {
+		unsigned := pairOf(func(v int) Op { return p.op(VXORPS, p.line(words, i, v), p.word(splat(0x80808080))) })
+		for k := range 4 {
+			use(4*i+k, pairOf(func(v int) Op { return p.byteAt(k, unsigned[v], scales[v]) }))
+		}
+	}
+}
+
+// nibble looks up the low or the high nibble of each byte.
+func (p *panel) nibble(bytes Mem, high int, mask, table Op) Op {
+	var codes Op = bytes
+	if high == 1 && p.wide() {
+		codes = p.op(VPSRLW, U8(4), bytes)
+	} else if high == 1 {
+		codes = p.op(VPSRLW, U8(4), load(bytes))
+	}
+	return p.op(VPSHUFB, p.op(VANDPS, codes, mask), table)
+}
+
+func decodeNibbles(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
+	if p.wide() { // where one instruction looks up the low four bits of each lane
+		numbers, codes := p.op(VMOVUPS, p.constants.Offset(numbersAt)), pairOf(func(v int) Op { return p.op(VMOVUPS, p.line(words, 0, v)) })
+		for k := range floatStep {
+			use(k, p.times(pairOf(func(v int) Op {
+				index := codes[v]
+				if k > 0 {
+					index = p.op(VPSRLD, U8(4*k), index)
+				}
+				return p.op(VPERMPS, numbers, index)
+			}), scales))
+		}
+		return
+	}
+	mask, numbers := p.word(splat(0x0F0F0F0F)), p.sixteen(p.constants.Offset(plus128At))
+	var bytes [2][2]Op
+	for high := range bytes {
+		bytes[high] = pairOf(func(v int) Op { return p.nibble(p.line(words, 0, v), high, mask, numbers) })
+	}
+	for k := range floatStep {
+		use(k, pairOf(func(v int) Op { return p.byteAt(k/2, bytes[k%2][v], scales[v]) }))
+	}
+}
+
+// eachStep emits a loop over K that decodes some pairs, and moves other cursors along.
+func (p *panel) eachStep(pairs []int, use func(pair, k int, weights [2]Op), others ...cursor) {
+	p.rewind()
+	loop(integer("k"), floatStep, func() {
+		if pairs[0] == 0 {
+			p.prefetch(floatStep)
+		}
+		if p.scaled {
+			p.nextScales(U8(floatStep), p.name == "Int8" || p.name == "Nibble" && !p.wide())
+		}
+		for _, pair := range pairs {
+			words, scales := p.line(p.codes.Mem, 0, 2*pair), pairOf(func(v int) Op { return p.scale(2*pair + v) })
+			if p.name == "F32" || p.wide() && p.scaled && p.name != "Int8" {
+				scales = pairOf(func(v int) Op { return p.op(VMOVUPS, scales[v]) })
+			}
+			p.decode(p, words, scales, func(k int, weights [2]Op) { use(pair, k, weights) })
+		}
+	}, append(others, p.codes)...)
+}
+
+func (p *panel) allPairs() []int { return []int{0, 1}[:p.pairs()] }
+
+func (p *panel) decodeKernel() {
+	const halfBytes = 4 * panelCols / 2
+	left := walk("dst", 8*halfBytes)
+	right := cursor{Mem{Base: stride("pitch", 4)}, left.bits}
+	ADDQ(left.Base, right.Base)
+	p.eachStep(p.allPairs(), func(pair, k int, weights [2]Op) {
+		for v, x := range weights {
+			at := (2*pair + v) * p.bytes
+			VMOVUPS(x, []cursor{left, right}[at/halfBytes].Offset(k*halfBytes+at%halfBytes))
+		}
+	}, left, right)
+}
+
+// floatKernel keeps its sums in registers. If AVX2 has too few for them all, it takes half the columns at a time.
+func (p *panel) floatKernel(rows int) {
+	passes := [][]int{p.allPairs()}
+	if !p.wide() && rows > 1 {
+		passes = [][]int{{0}, {1}}
+	}
+	for _, pairs := range passes {
+		sums := make([][4]Op, rows)
+		each := func(f func(row, v int)) {
+			for row := range rows {
+				for v := 2 * pairs[0]; v < 2*(pairs[0]+len(pairs)); v++ {
+					f(row, v)
+				}
+			}
+		}
+		each(func(row, v int) { sums[row][v] = p.zeros() })
+		a := walk("a", 32)
+		p.eachStep(pairs, func(pair, k int, weights [2]Op) {
+			for row := range rows {
+				x := p.op(VBROADCASTSS, a.Offset(4*(row*rowPitch+k)))
+				for v, weight := range weights {
+					VFMADD231PS(weight, x, sums[row][2*pair+v])
+				}
+			}
+		}, a)
+		c, ldc, at := walk("c", 0), stride("ldc", 4), 0
+		each(func(row, v int) {
+			if row > at {
+				ADDQ(ldc, c.Base)
+				at = row
+			}
+			p.addTo(c.Offset(v*p.bytes), sums[row][v])
+		})
+	}
+}
+
+func (p *panel) addTo(place Mem, x Op) { VMOVUPS(p.op(VADDPS, place, x), place) }
