@@ -171,18 +171,29 @@ func BenchmarkDequantize(b *testing.B) {
 	}
 }
 
-// BenchmarkQuantizeRow is the cost of one token's activations.
-func BenchmarkQuantizeRow(b *testing.B) {
-	src := benchSource(b, lowp.F32, 4<<20, (*rand.Rand).NormFloat64).Sub(0, 0, 1, 576)
-	for _, f := range []mx.Format{mx.INT8, mx.FP8, mx.NVFP4} {
-		b.Run(f.String(), func(b *testing.B) {
-			dst, err := mx.New(f, 1, src.Cols(), mx.Block{})
-			for b.ReportAllocs(); b.Loop() && err == nil; {
-				err = mx.QuantizeInto(&dst, src, mx.Options{})
+// BenchmarkQuantizeRows is the cost of a few tokens' activations. It reports the time of a call in the best batch.
+func BenchmarkQuantizeRows(b *testing.B) {
+	for _, t := range []lowp.Type{lowp.F32, lowp.BF16} {
+		values := benchSource(b, t, 4<<20, (*rand.Rand).NormFloat64).Bytes()
+		for _, shape := range [][2]int{{1, 64}, {1, 256}, {1, 576}, {1, 4096}, {16, 576}, {16, 4096}, {256, 4096}} {
+			src := lowp.MatrixOfBytes(t, shape[0], shape[1], values)
+			for _, f := range []mx.Format{mx.INT8, mx.FP8, mx.NVFP4} {
+				b.Run(fmt.Sprintf("%v/%dx%d/%v", t, shape[0], shape[1], f), func(b *testing.B) {
+					dst, err := mx.New(f, src.Rows(), src.Cols(), mx.Block{})
+					best, calls := math.Inf(1), max(100/src.Rows(), 1)
+					for b.ReportAllocs(); b.Loop() && err == nil; {
+						best = min(best, seconds(func() {
+							for range calls {
+								err = mx.QuantizeInto(&dst, src, mx.Options{})
+							}
+						}))
+					}
+					if err != nil {
+						b.Fatal(err)
+					}
+					b.ReportMetric(best/float64(calls)*1e9, "ns/op")
+				})
 			}
-			if err != nil {
-				b.Fatal(err)
-			}
-		})
+		}
 	}
 }
