@@ -44,18 +44,18 @@ func (m Matrix) CheckHost() error {
 var errNoType = fmt.Errorf("%w: the matrix is missing or has no known element type", ErrType)
 
 // span returns the number of bytes from the first element to the end of the last.
-func (m Matrix) span() (int, error) {
+func (m *Matrix) span() (int, error) {
 	switch {
 	case m.err != nil:
 		return 0, m.err
 	case !m.typ.Valid():
 		return 0, errNoType
 	case m.rows < 0 || m.cols < 0:
-		return 0, fmt.Errorf("%w: %v has a negative size", ErrShape, m)
+		return 0, fmt.Errorf("%w: %v has a negative size", ErrShape, *m)
 	case m.stride < m.cols:
-		return 0, fmt.Errorf("%w: stride %d is less than the row length of %v", ErrShape, m.stride, m)
+		return 0, fmt.Errorf("%w: stride %d is less than the row length of %v", ErrShape, m.stride, *m)
 	case m.typ.IsPacked() && m.stride%2 != 0:
-		return 0, fmt.Errorf("%w: stride %d of %v is odd, but packed rows start on a byte", ErrShape, m.stride, m)
+		return 0, fmt.Errorf("%w: stride %d of %v is odd, but packed rows start on a byte", ErrShape, m.stride, *m)
 	case m.rows == 0 || m.cols == 0:
 		return 0, nil
 	}
@@ -63,7 +63,7 @@ func (m Matrix) span() (int, error) {
 	over, elements := bits.Mul64(uint64(m.rows), uint64(m.stride))
 	overBytes, size := bits.Mul64(elements, uint64(format.Of(m.typ).Size()))
 	if over|overBytes != 0 || size > math.MaxInt {
-		return 0, fmt.Errorf("%w: %v with stride %d is too large to address", ErrShape, m, m.stride)
+		return 0, fmt.Errorf("%w: %v with stride %d is too large to address", ErrShape, *m, m.stride)
 	}
 	return m.typ.RowBytes((m.rows-1)*m.stride + m.cols), nil
 }

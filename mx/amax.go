@@ -68,15 +68,14 @@ func (s *scan) part(_, i int) {
 
 // largestIn returns the largest magnitude in a part of a row.
 func largestIn(g *convert.Grid, r parallel.Rectangle) (most float32) {
-	var top [1]float32
 	switch g.Type {
 	case lowp.F32:
-		kernel.Largest(top[:], float32s(g, r, nil), r.Cols)
-		return top[0]
+		return math.Float32frombits(kernel.LargestCode(native.Slice[uint32](g.From(r.Row, r.Col))[:r.Cols]))
 	case lowp.BF16, lowp.F16:
-		return round.Float32(g.Type, uint64(kernel.Largest16(native.Slice[uint16](g.From(r.Row, r.Col))[:r.Cols])))
+		return round.Float32(g.Type, uint64(kernel.LargestCode(native.Slice[uint16](g.From(r.Row, r.Col))[:r.Cols])))
 	}
 	var buffer [piece]float32
+	var top [1]float32
 	for p := range r.Pieces(piece) {
 		kernel.Largest(top[:], float32s(g, p, buffer[:]), p.Cols)
 		most = kernel.Larger(most, top[0])

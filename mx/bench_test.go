@@ -58,14 +58,23 @@ func seconds(run func()) float64 {
 func BenchmarkAgainstCopy(b *testing.B) {
 	const size = 256 << 20
 	from, to := slices.Repeat([]byte{1}, size), slices.Repeat([]byte{2}, size)
-	for _, t := range []lowp.Type{lowp.F32, lowp.BF16, lowp.F16} {
-		src := benchSource(b, t, size, (*rand.Rand).NormFloat64)
+	for _, c := range []struct {
+		name string
+		t    lowp.Type
+		draw func(*rand.Rand) float64
+	}{
+		{"f32", lowp.F32, (*rand.Rand).NormFloat64},
+		{"f32-heavy-tailed", lowp.F32, heavyTailed(0)},
+		{"f32-subnormal", lowp.F32, heavyTailed(0.05)},
+		{"bf16", lowp.BF16, (*rand.Rand).NormFloat64},
+	} {
+		src := benchSource(b, c.t, size, c.draw)
 		for _, f := range []mx.Format{mx.FP8, mx.FP4, mx.NVFP4, mx.INT8} {
 			dst, err := mx.New(f, src.Rows(), src.Cols(), mx.Block{})
 			moved := size + len(dst.Codes().Bytes()) + len(dst.Scales().Bytes())
 			quantize := func() { err = cmp.Or(err, mx.QuantizeInto(&dst, src, mx.Options{})) }
 			kernel.Each(func(cpu *kernel.CPU) {
-				b.Run(fmt.Sprintf("%v/%v/%v", cpu, t, f), func(b *testing.B) {
+				b.Run(fmt.Sprintf("%v/%v/%v", cpu, c.name, f), func(b *testing.B) {
 					var copies, own, ratios []float64
 					for quantize(); b.Loop() && err == nil; {
 						copied, quantized := seconds(func() { copyOnAllCores(to[:moved/2], from) }), seconds(quantize)
@@ -86,8 +95,8 @@ func BenchmarkAgainstCopy(b *testing.B) {
 	}
 }
 
-// heavyTailed has runs of zeros, values of every size, and subnormals.
-func heavyTailed() func(*rand.Rand) float64 {
+// heavyTailed has runs of zeros, values of every size, and a given share of subnormals.
+func heavyTailed(subnormals float64) func(*rand.Rand) float64 {
 	zeros := 0
 	return func(rng *rand.Rand) float64 {
 		switch n := rng.IntN(1000); {
@@ -96,7 +105,7 @@ func heavyTailed() func(*rand.Rand) float64 {
 			return 0
 		case n < 2:
 			zeros = 100
-		case n < 50:
+		case rng.Float64() < subnormals:
 			return rng.NormFloat64() * 0x1p-130
 		}
 		return rng.NormFloat64() * math.Exp(3*rng.NormFloat64())
@@ -132,7 +141,8 @@ func BenchmarkQuantize(b *testing.B) {
 		{"bf16", source(lowp.BF16, (*rand.Rand).NormFloat64), mx.Options{}},
 		{"f16", source(lowp.F16, (*rand.Rand).NormFloat64), mx.Options{}},
 		{"f64", source(lowp.F64, (*rand.Rand).NormFloat64), mx.Options{}},
-		{"heavy-tailed", source(lowp.F32, heavyTailed()), mx.Options{}},
+		{"heavy-tailed", source(lowp.F32, heavyTailed(0)), mx.Options{}},
+		{"subnormal", source(lowp.F32, heavyTailed(0.05)), mx.Options{}},
 		{"zeros", source(lowp.F32, func(*rand.Rand) float64 { return 0 }), mx.Options{}},
 		{"narrow-view", normal.Sub(0, 0, rows, 128), mx.Options{}},
 		{"ragged", normal.Sub(0, 0, rows, 1000), mx.Options{}},

@@ -54,19 +54,23 @@ func (q *quantizer) mode(opt *Options) lowp.Mode {
 func (q *quantizer) initEncoder(opt *Options) {
 	m, f, mode := q.method, format.Of(q.element), q.mode(opt)
 	rounding := round.Resolve(q.element, lowp.F32, mode.Rounding)
-	q.plan, q.rounder = convert.NewPlan(q.element, lowp.F32, mode), round.New(q.element, 0, mode)
 	q.tiesTowardZero = m.tiesTowardZero && opt.Rounding == lowp.DefaultRounding
 
 	// OCP's MX rounds the exact product once. In float32 a product is inexact only
 	// below 2^-126, or below 2^-22 if a wider source was narrowed first.
 	roundsOnce, wide := m.specials == specialsToNaN, !convert.FitsFloat32(q.src.Type)
 	q.keepsTiny = roundsOnce && (rounding == lowp.Up || rounding == lowp.Down || rounding == lowp.ToOdd)
+	if roundsOnce && (f.Least() < -90 || wide && (f.Least() < -20 || rounding >= lowp.Hybrid)) {
+		q.path, q.rounder = exactly, round.New(q.element, 0, mode)
+		return
+	}
+	if q.element == lowp.I8 && rounding == lowp.NearestEven {
+		q.path = toInt8
+		return
+	}
+	q.plan = convert.NewPlan(q.element, lowp.F32, mode)
 	byRun, hasNarrower := q.width%kernel.ScaleRun == 0 && !q.tiesTowardZero, false
 	switch q.narrower, hasNarrower = q.plan.Narrower(); {
-	case roundsOnce && (f.Least() < -90 || wide && (f.Least() < -20 || rounding >= lowp.Hybrid)):
-		q.path = exactly
-	case q.element == lowp.I8 && rounding == lowp.NearestEven:
-		q.path = toInt8
 	case byRun && hasNarrower && !m.divides && !m.plusZero:
 		q.path = byNarrower
 	case byRun && mode.NaN == lowp.NaNToZero && q.scaled.SetScaled(q.element, rounding, m.scaling()):

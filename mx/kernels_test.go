@@ -2,6 +2,7 @@ package mx_test
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"testing"
@@ -96,6 +97,9 @@ func TestQuantizingKernelsEqualPlainGo(t *testing.T) {
 				opt.GlobalScale = float32(math.Ldexp(1+rng.Float64(), rng.IntN(2)*(rng.IntN(250)-125)))
 			}
 			rows, cols, gap := 1+rng.IntN(2), 16*(8+rng.IntN(60))+rng.IntN(2)*rng.IntN(16), rng.IntN(2)
+			if rng.IntN(4) == 0 {
+				rows, cols = 1+rng.IntN(20), 1+rng.IntN(256)
+			}
 			specials := rng.IntN(3) == 0 && f.Scale() == lowp.E8M0
 			src := fenced(t, []lowp.Type{lowp.F32, lowp.F32, lowp.BF16, lowp.BF16, lowp.F16, lowp.F64}[rng.IntN(6)], rows, cols, gap)
 			if err := cvt.Matrix(src, lowp.MatrixOf(rows, cols, awkwardValues(rng, rows*cols, specials)), lowp.Mode{Saturate: !specials}, cvt.Options{}); err != nil {
@@ -130,8 +134,33 @@ func TestQuantizingKernelsOnEveryBF16(t *testing.T) {
 	}
 }
 
+// A matrix this large has its codes written past the caches, where they start on a cache line.
+func TestALargeMatrixEqualsItsParts(t *testing.T) {
+	const rows, cols, repeats = 4, 4128, 1024
+	values := awkwardValues(rand.New(rand.NewPCG(3, 0)), rows*cols, false)
+	part, err := lowp.NewMatrix(lowp.BF16, rows, cols)
+	if err = cmp.Or(err, cvt.Matrix(part, lowp.MatrixOf(rows, cols, values), lowp.Mode{Saturate: true}, cvt.Options{})); err != nil {
+		t.Fatal(err)
+	}
+	all := lowp.MatrixOfBytes(lowp.BF16, repeats*rows, cols, bytes.Repeat(part.Bytes(), repeats))
+	for _, f := range []mx.Format{mx.FP8, mx.FP4, mx.INT8, mx.NVFP4} {
+		for _, width := range []int{cols, cols - 32} { // one run, and rows that start anywhere
+			want := quantized(t, part.Sub(0, 0, rows, width), f, mx.Options{})
+			kernel.Each(func(cpu *kernel.CPU) {
+				if !kernel.QuantizesFrom(lowp.BF16) {
+					return
+				}
+				got := quantized(t, all.Sub(0, 0, repeats*rows, width), f, mx.Options{})
+				if !bytes.Equal(got.Codes().Bytes(), bytes.Repeat(want.Codes().Bytes(), repeats)) || !bytes.Equal(got.Scales().Bytes(), bytes.Repeat(want.Scales().Bytes(), repeats)) {
+					t.Errorf("%v: %v of width %d differs", cpu, f, width)
+				}
+			})
+		}
+	}
+}
+
 func TestQuantizeIntoAllocatesNothing(t *testing.T) {
-	for _, src := range []lowp.Matrix{gaussian(1, 576), gaussian(40, 4096)} {
+	for _, src := range []lowp.Matrix{gaussian(1, 64), gaussian(1, 576), gaussian(40, 4096)} {
 		for _, f := range mx.Formats() {
 			dst := quantized(t, src, f, mx.Options{})
 			// The race detector empties pools at random, so one call in many may allocate.

@@ -12,7 +12,6 @@ import (
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/internal/round"
 )
 
 const (
@@ -67,8 +66,8 @@ func (q *quantizer) release() {
 
 // run quantises src into dst, once q's scaler is set.
 func (q *quantizer) run(ctx context.Context, workers int, dst *Matrix, src *lowp.Matrix, opt *Options) error {
-	v := dst.view()
-	q.ctx, q.src, q.codes, q.scales, q.height, q.width = ctx, convert.GridOf(*src), v.Codes, v.Scales, v.BlockRows, v.BlockCols
+	q.ctx, q.src, q.codes, q.scales = ctx, convert.GridOf(*src), convert.GridOf(dst.codes), convert.GridOf(dst.scales)
+	q.height, q.width = min(dst.block.Rows, max(q.src.Rows, 1)), min(dst.block.Cols, max(q.src.Cols, 1))
 	if q.height == 1 && q.src.Cols%q.width == 0 && q.src.Dense() && q.codes.Dense() && q.scales.Dense() {
 		q.src, q.codes, q.scales = q.src.Flat(), q.codes.Flat(), q.scales.Flat()
 	}
@@ -80,8 +79,8 @@ func (q *quantizer) run(ctx context.Context, workers int, dst *Matrix, src *lowp
 	if opt.Search {
 		q.searcher = newSearcher(&q.scaler)
 	}
-	if q.each = (*quantizer).byGroups; !opt.Search && q.initWhole(opt) {
-		q.each = (*quantizer).byKernel
+	if q.each = (*quantizer).byGroups; !opt.Search {
+		q.chooseKernel(opt)
 	}
 	groups := max(taskElements/q.groupWidth()/q.height, 1)
 	q.tiling = parallel.NewTiling(q.src.Rows, q.src.Cols, q.height, groups*q.groupWidth())
@@ -89,55 +88,6 @@ func (q *quantizer) run(ctx context.Context, workers int, dst *Matrix, src *lowp
 }
 
 func (q *quantizer) groupWidth() int { return max(piece/q.width, 1) * q.width }
-
-// e4m3Codes has the codes of the positive values in their order.
-var e4m3Codes = func() (codes [128]byte) {
-	for i := range codes {
-		codes[i] = byte(i)
-	}
-	return codes
-}()
-
-// initWhole reports whether one kernel can find the scales and the codes.
-func (q *quantizer) initWhole(opt *Options) bool {
-	m, source, rounding := q.method, q.src.Type, round.Resolve(q.element, lowp.F32, q.mode(opt).Rounding)
-	if !kernel.QuantizesFrom(source) {
-		source = lowp.F32 // as load gives it
-	}
-	switch {
-	case q.height != 1 || q.path == exactly:
-	case q.width == 32 && m.power != nil && !m.plusZero:
-		_, rule := q.powerRule()
-		return q.whole.SetMX(source, q.element, rounding, rule)
-	case q.width == 16 && m.twoLevel != nil:
-		if factors := q.whole.SetNV(source, q.element, rounding, m.scaling(), m.twoLevel.scale(q.largest, q.global)); factors != nil {
-			q.factorsOf(factors[:], e4m3Codes[:])
-			return true
-		}
-	}
-	return false
-}
-
-// byKernel quantises r with the one kernel, and each stretch that it leaves as a group.
-func (q *quantizer) byKernel(w *workspace, r parallel.Rectangle) {
-	inPlace := kernel.QuantizesFrom(q.src.Type)
-	for row := r.Row; row < r.Row+r.Rows; row++ {
-		for col, end := r.Col, r.Col+r.Cols; col < end; {
-			src, n := q.src.From(row, col), end-col
-			if !inPlace {
-				n = min(n, piece)
-				src = native.Bytes(q.load(w, parallel.Rectangle{Row: row, Col: col, Rows: 1, Cols: n}))
-			}
-			done := q.whole.Blocks(q.codes.From(row, col), q.scales.From(row, col/q.width), src, n)
-			if done < n {
-				g := parallel.Rectangle{Row: row, Col: col + done, Rows: 1, Cols: min(n-done, piece)}
-				q.group(w, g)
-				done += g.Cols
-			}
-			col += done
-		}
-	}
-}
 
 func (q *quantizer) byGroups(w *workspace, r parallel.Rectangle) {
 	for row, width := 0, q.groupWidth(); row < r.Rows; row += q.height {

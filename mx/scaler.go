@@ -2,8 +2,10 @@ package mx
 
 import (
 	"cmp"
+	"math"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/operand"
@@ -30,7 +32,7 @@ func newScaler(m *method, element, source lowp.Type, rule Rule) scaler {
 	f := format.Of(element)
 	s := scaler{
 		method: m, rule: rule, powers: m.scales == lowp.E8M0 || rule == RCeil,
-		element: element, unit: 1, largest: largestOf(element), emax: f.Emax, mant: f.Mant, largestSource: largestF32,
+		element: element, unit: 1, largest: largestOf(element), emax: f.Emax, mant: f.Mant, largestSource: math.MaxFloat32,
 	}
 	if element == lowp.I8 && m.scales == lowp.E8M0 {
 		s.unit, s.largest, s.emax, s.mant = operand.Int8Unit, s.largest*operand.Int8Unit, 0, 6
@@ -41,9 +43,10 @@ func newScaler(m *method, element, source lowp.Type, rule Rule) scaler {
 	return s
 }
 
-var largestF32, largestBF16 = largestOf(lowp.F32), largestOf(lowp.BF16)
+const largestBF16 = 0x1.FEp127
 
-func largestOf(t lowp.Type) float32 { return float32(format.Of(t).Float64(format.Of(t).Max)) }
+// largestOf takes a type of element.
+func largestOf(t lowp.Type) float32 { return convert.Widener(t).Value(byte(format.Of(t).Max)) }
 
 // setTensor takes the tensor's largest magnitude, and the scale that the caller gave it, if any.
 func (s *scaler) setTensor(amax, given float32) {

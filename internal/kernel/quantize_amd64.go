@@ -5,49 +5,88 @@
 package kernel
 
 //go:noescape
-func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+func quantizeMX4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func largest16AVX2(top *[16]uint16, src []uint16)
+func quantizeMXInt8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeNV4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMX8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMX4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMXInt8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeNV4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMX8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMX4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeMXInt8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeNV4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+
+//go:noescape
+func largestWordsAVX2(top *[32]byte, src []byte)
+
+//go:noescape
+func largestDwordsAVX2(top *[32]byte, src []byte)
 
 //go:noescape
 func roundToOddAVX2(dst []float32, src []float64)

@@ -4,360 +4,340 @@
 
 #include "textflag.h"
 
-// func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+// func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMX8FromF32AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
+TEXT ·quantizeMX8FromF32AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
 top1:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop2
-	VMOVUPS     (BX), Y1
-	VMOVUPS     32(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VMOVUPS     64(BX), Y2
-	VMOVUPS     96(BX), Y4
-	VPSRLD      $0x10, Y2, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y2, Y4, Y2
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y1, 64(R8)
-	VMOVDQU     Y2, 96(R8)
-	VMOVDQU     Y3, 128(R8)
-	VPMAXUW     Y1, Y2, Y1
-	VMOVUPS     128(BX), Y2
-	VMOVUPS     160(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     192(BX), Y3
-	VMOVUPS     224(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 160(R8)
-	VMOVDQU     Y3, 192(R8)
-	VMOVDQU     Y4, 224(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVUPS     256(BX), Y2
-	VMOVUPS     288(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     320(BX), Y3
-	VMOVUPS     352(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 256(R8)
-	VMOVDQU     Y3, 288(R8)
-	VMOVDQU     Y4, 320(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VMOVUPS     384(BX), Y3
-	VMOVUPS     416(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     448(BX), Y4
-	VMOVUPS     480(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 352(R8)
-	VMOVDQU     Y4, 384(R8)
-	VMOVDQU     Y5, 416(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVUPS     512(BX), Y2
-	VMOVUPS     544(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     576(BX), Y3
-	VMOVUPS     608(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 448(R8)
-	VMOVDQU     Y3, 480(R8)
-	VMOVDQU     Y4, 512(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VMOVUPS     640(BX), Y3
-	VMOVUPS     672(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     704(BX), Y4
-	VMOVUPS     736(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 544(R8)
-	VMOVDQU     Y4, 576(R8)
-	VMOVDQU     Y5, 608(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVUPS     768(BX), Y3
-	VMOVUPS     800(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     832(BX), Y4
-	VMOVUPS     864(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 640(R8)
-	VMOVDQU     Y4, 672(R8)
-	VMOVDQU     Y5, 704(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VMOVUPS     896(BX), Y4
-	VMOVUPS     928(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VMOVUPS     960(BX), Y5
-	VMOVUPS     992(BX), Y7
-	VPSRLD      $0x10, Y5, Y8
-	VPBLENDW    $0xaa, Y7, Y8, Y8
-	VPSLLD      $0x10, Y7, Y7
-	VPBLENDW    $0xaa, Y7, Y5, Y5
-	VPMINUW     table0<>+0(SB), Y5, Y5
-	VPADDW      Y8, Y8, Y7
-	VPOR        Y5, Y7, Y5
-	VPACKSSWB   Y8, Y6, Y6
-	VMOVDQU     Y4, 736(R8)
-	VMOVDQU     Y5, 768(R8)
-	VMOVDQU     Y6, 800(R8)
-	VPMAXUW     Y4, Y5, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop2
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000400, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop2
+	VPBROADCASTD table0<>+0(SB), Y0
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VPBLENDW     $0xaa, Y2, Y1, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y4
+	VPSRLD       $0x10, Y2, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y2, Y4, Y2
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y2, 96(R8)
+	VMOVUPS      Y3, 128(R8)
+	VPMAXUW      Y1, Y2, Y1
+	VMOVUPS      128(SI), Y2
+	VMOVUPS      160(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      192(SI), Y3
+	VMOVUPS      224(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y3, 192(R8)
+	VMOVUPS      Y4, 224(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      256(SI), Y2
+	VMOVUPS      288(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      320(SI), Y3
+	VMOVUPS      352(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y3, 288(R8)
+	VMOVUPS      Y4, 320(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      384(SI), Y3
+	VMOVUPS      416(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      448(SI), Y4
+	VMOVUPS      480(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y4, 384(R8)
+	VMOVUPS      Y5, 416(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      512(SI), Y2
+	VMOVUPS      544(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      576(SI), Y3
+	VMOVUPS      608(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y3, 480(R8)
+	VMOVUPS      Y4, 512(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      640(SI), Y3
+	VMOVUPS      672(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      704(SI), Y4
+	VMOVUPS      736(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y4, 576(R8)
+	VMOVUPS      Y5, 608(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VMOVUPS      768(SI), Y3
+	VMOVUPS      800(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      832(SI), Y4
+	VMOVUPS      864(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y4, 672(R8)
+	VMOVUPS      Y5, 704(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VMOVUPS      896(SI), Y4
+	VMOVUPS      928(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VMOVUPS      960(SI), Y5
+	VMOVUPS      992(SI), Y7
+	VPSRLD       $0x10, Y5, Y8
+	VPBLENDW     $0xaa, Y7, Y8, Y8
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y8, Y8, Y5
+	VORPS        Y0, Y5, Y0
+	VPACKSSWB    Y8, Y6, Y5
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y0, 768(R8)
+	VMOVUPS      Y5, 800(R8)
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop2
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000400, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
 
 stop2:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
-	SUBQ $0x00000020, R14
-	JL   done4
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table1<>+0(SB), Y0
+	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   4(DX), Y3
+	VPBROADCASTD   (DX), Y4
+	VPBROADCASTD   table3<>+0(SB), Y5
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done4
 
 loop3:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VMOVDQU      Y1, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop3
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Y6
+	VMOVUPS      64(R13), Y7
+	VPSUBUSW     Y6, Y7, Y6
+	VPBROADCASTD (R12), Y7
+	VMOVUPS      96(R13), Y8
+	VPSUBUSW     Y7, Y8, Y7
+	VMOVUPS      128(R13), Y8
+	VPMINUB      Y3, Y6, Y9
+	VPSUBW       Y9, Y6, Y6
+	VPADDW       Y5, Y6, Y6
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMULLW      Y6, Y9, Y6
+	VPSRLW       $0x09, Y6, Y9
+	VORPS        Y4, Y9, Y9
+	VPAVGW       Y6, Y9, Y6
+	VPSRLW       $0x08, Y6, Y6
+	VPMINUB      Y3, Y7, Y9
+	VPSUBW       Y9, Y7, Y7
+	VPADDW       Y5, Y7, Y7
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMULLW      Y7, Y9, Y7
+	VPSRLW       $0x09, Y7, Y9
+	VORPS        Y4, Y9, Y9
+	VPAVGW       Y7, Y9, Y7
+	VPSRLW       $0x08, Y7, Y7
+	VPBROADCASTD 8(DX), Y9
+	VPACKUSWB    Y7, Y6, Y6
+	VPMINUB      Y9, Y6, Y6
+	VPBROADCASTD 12(DX), Y7
+	VPSHUFB      Y8, Y7, Y8
+	VXORPS       Y7, Y8, Y7
+	VORPS        Y7, Y6, Y6
+	VPSHUFB      Y1, Y6, Y6
+	VPERMD       Y6, Y0, Y6
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached5
+	VMOVNTPS     Y6, (AX)
+	JMP          stored6
+
+cached5:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y6, (AX)
+
+stored6:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, R14
+	JGE  loop3
 
 done4:
-	XCHGQ DX, R8
+	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
 	JL    top1
-	MOVQ  R10, done+88(FP)
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached7
+	SFENCE
+
+cached7:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -371,3580 +351,5806 @@ DATA table0<>+24(SB)/4, $0x00010001
 DATA table0<>+28(SB)/4, $0x00010001
 GLOBL table0<>(SB), RODATA|NOPTR, $32
 
-DATA table1<>+0(SB)/4, $0x01000100
-DATA table1<>+4(SB)/4, $0x01000100
-DATA table1<>+8(SB)/4, $0x01000100
-DATA table1<>+12(SB)/4, $0x01000100
-DATA table1<>+16(SB)/4, $0x01000100
-DATA table1<>+20(SB)/4, $0x01000100
-DATA table1<>+24(SB)/4, $0x01000100
-DATA table1<>+28(SB)/4, $0x01000100
+DATA table1<>+0(SB)/4, $0x05010400
+DATA table1<>+4(SB)/4, $0x07030602
+DATA table1<>+8(SB)/4, $0x00000000
+DATA table1<>+12(SB)/4, $0x00000000
+DATA table1<>+16(SB)/4, $0x00000000
+DATA table1<>+20(SB)/4, $0x00000000
+DATA table1<>+24(SB)/4, $0x00000000
+DATA table1<>+28(SB)/4, $0x00000000
 GLOBL table1<>(SB), RODATA|NOPTR, $32
 
 DATA table2<>+0(SB)/4, $0x06040200
-DATA table2<>+4(SB)/4, $0x0e0c0a08
-DATA table2<>+8(SB)/4, $0x07050301
+DATA table2<>+4(SB)/4, $0x07050301
+DATA table2<>+8(SB)/4, $0x0e0c0a08
 DATA table2<>+12(SB)/4, $0x0f0d0b09
-DATA table2<>+16(SB)/4, $0x06040200
-DATA table2<>+20(SB)/4, $0x0e0c0a08
-DATA table2<>+24(SB)/4, $0x07050301
-DATA table2<>+28(SB)/4, $0x0f0d0b09
+DATA table2<>+16(SB)/4, $0x00000000
+DATA table2<>+20(SB)/4, $0x00000000
+DATA table2<>+24(SB)/4, $0x00000000
+DATA table2<>+28(SB)/4, $0x00000000
 GLOBL table2<>(SB), RODATA|NOPTR, $32
 
-// func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMX4FromF32AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
-
-top5:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop6
-	VMOVUPS     (BX), Y1
-	VMOVUPS     32(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VMOVUPS     64(BX), Y2
-	VMOVUPS     96(BX), Y4
-	VPSRLD      $0x10, Y2, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y2, Y4, Y2
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y1, 64(R8)
-	VMOVDQU     Y2, 96(R8)
-	VMOVDQU     Y3, 128(R8)
-	VPMAXUW     Y1, Y2, Y1
-	VMOVUPS     128(BX), Y2
-	VMOVUPS     160(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     192(BX), Y3
-	VMOVUPS     224(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 160(R8)
-	VMOVDQU     Y3, 192(R8)
-	VMOVDQU     Y4, 224(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVUPS     256(BX), Y2
-	VMOVUPS     288(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     320(BX), Y3
-	VMOVUPS     352(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 256(R8)
-	VMOVDQU     Y3, 288(R8)
-	VMOVDQU     Y4, 320(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VMOVUPS     384(BX), Y3
-	VMOVUPS     416(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     448(BX), Y4
-	VMOVUPS     480(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 352(R8)
-	VMOVDQU     Y4, 384(R8)
-	VMOVDQU     Y5, 416(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVUPS     512(BX), Y2
-	VMOVUPS     544(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     576(BX), Y3
-	VMOVUPS     608(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 448(R8)
-	VMOVDQU     Y3, 480(R8)
-	VMOVDQU     Y4, 512(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VMOVUPS     640(BX), Y3
-	VMOVUPS     672(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     704(BX), Y4
-	VMOVUPS     736(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 544(R8)
-	VMOVDQU     Y4, 576(R8)
-	VMOVDQU     Y5, 608(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVUPS     768(BX), Y3
-	VMOVUPS     800(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     832(BX), Y4
-	VMOVUPS     864(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 640(R8)
-	VMOVDQU     Y4, 672(R8)
-	VMOVDQU     Y5, 704(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VMOVUPS     896(BX), Y4
-	VMOVUPS     928(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VMOVUPS     960(BX), Y5
-	VMOVUPS     992(BX), Y7
-	VPSRLD      $0x10, Y5, Y8
-	VPBLENDW    $0xaa, Y7, Y8, Y8
-	VPSLLD      $0x10, Y7, Y7
-	VPBLENDW    $0xaa, Y7, Y5, Y5
-	VPMINUW     table0<>+0(SB), Y5, Y5
-	VPADDW      Y8, Y8, Y7
-	VPOR        Y5, Y7, Y5
-	VPACKSSWB   Y8, Y6, Y6
-	VMOVDQU     Y4, 736(R8)
-	VMOVDQU     Y5, 768(R8)
-	VMOVDQU     Y6, 800(R8)
-	VPMAXUW     Y4, Y5, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop6
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000400, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
-
-stop6:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
-	SUBQ $0x00000020, R14
-	JL   done8
-
-loop7:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop7
-
-done8:
-	XCHGQ DX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top5
-	MOVQ  R10, done+88(FP)
-	VZEROUPPER
-	RET
-
-DATA table3<>+0(SB)/4, $0x10011001
-DATA table3<>+4(SB)/4, $0x10011001
-DATA table3<>+8(SB)/4, $0x10011001
-DATA table3<>+12(SB)/4, $0x10011001
-DATA table3<>+16(SB)/4, $0x10011001
-DATA table3<>+20(SB)/4, $0x10011001
-DATA table3<>+24(SB)/4, $0x10011001
-DATA table3<>+28(SB)/4, $0x10011001
+DATA table3<>+0(SB)/4, $0x01000100
+DATA table3<>+4(SB)/4, $0x01000100
+DATA table3<>+8(SB)/4, $0x01000100
+DATA table3<>+12(SB)/4, $0x01000100
+DATA table3<>+16(SB)/4, $0x01000100
+DATA table3<>+20(SB)/4, $0x01000100
+DATA table3<>+24(SB)/4, $0x01000100
+DATA table3<>+28(SB)/4, $0x01000100
 GLOBL table3<>(SB), RODATA|NOPTR, $32
 
-// func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+// func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMXInt8FromF32AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000040, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
+TEXT ·quantizeMX4FromF32AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
-top9:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop10
-	VMOVUPS     (BX), Y0
-	VMOVUPS     32(BX), Y1
-	VPSRLD      $0x10, Y0, Y2
-	VPBLENDW    $0xaa, Y1, Y2, Y2
-	VPSLLD      $0x10, Y1, Y1
-	VPBLENDW    $0xaa, Y1, Y0, Y0
-	VPMINUW     table0<>+0(SB), Y0, Y0
-	VPADDW      Y2, Y2, Y1
-	VPOR        Y0, Y1, Y0
-	VMOVUPS     64(BX), Y1
-	VMOVUPS     96(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VMOVUPS     128(BX), Y1
-	VMOVUPS     160(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VMOVUPS     192(BX), Y2
-	VMOVUPS     224(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPUNPCKLWD  Y1, Y0, Y2
-	VPUNPCKHWD  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VMOVUPS     256(BX), Y1
-	VMOVUPS     288(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VMOVUPS     320(BX), Y2
-	VMOVUPS     352(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VMOVUPS     384(BX), Y2
-	VMOVUPS     416(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     448(BX), Y3
-	VMOVUPS     480(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLDQ  Y1, Y0, Y2
-	VPUNPCKHDQ  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VMOVUPS     512(BX), Y1
-	VMOVUPS     544(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VMOVUPS     576(BX), Y2
-	VMOVUPS     608(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VMOVUPS     640(BX), Y2
-	VMOVUPS     672(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     704(BX), Y3
-	VMOVUPS     736(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVUPS     768(BX), Y2
-	VMOVUPS     800(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VMOVUPS     832(BX), Y3
-	VMOVUPS     864(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VMOVUPS     896(BX), Y3
-	VMOVUPS     928(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VMOVUPS     960(BX), Y4
-	VMOVUPS     992(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLQDQ Y1, Y0, Y2
-	VPUNPCKHQDQ Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VPERMQ      $0x4e, Y0, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VPSUBW      352(SI), Y0, Y1
-	VPSUBUSW    384(SI), Y1, Y1
-	VPMINUW     Y0, Y1, Y1
-	VPTEST      Y1, Y1
-	JNE         stop10
-	VPADDW      288(SI), Y0, Y0
-	VPSRLW      $0x08, Y0, Y0
-	VPSUBUSW    320(SI), Y0, Y0
-	VPACKUSWB   Y0, Y0, Y1
-	VMOVQ       X1, (DI)
-	VPMOVZXWD   X0, Y0
-	VPMULLD     416(SI), Y0, Y0
-	VPADDD      448(SI), Y0, Y0
-	VMOVDQU     Y0, (R8)
-	ADDQ        $0x00000400, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
-
-stop10:
-	MOVQ DX, R12
-	MOVQ R11, R13
-	SUBQ $0x00000020, R13
-	JL   done12
-
-loop11:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VBROADCASTSS (R12), Y0
-	VMOVUPS      (CX), Y1
-	VADDPS       Y0, Y1, Y1
-	VPSUBD       Y0, Y1, Y1
-	VMOVUPS      32(CX), Y2
-	VADDPS       Y0, Y2, Y2
-	VPSUBD       Y0, Y2, Y2
-	VMOVUPS      64(CX), Y3
-	VADDPS       Y0, Y3, Y3
-	VPSUBD       Y0, Y3, Y3
-	VMOVUPS      96(CX), Y4
-	VADDPS       Y0, Y4, Y4
-	VPSUBD       Y0, Y4, Y0
-	VPACKSSDW    Y0, Y3, Y0
-	VPACKSSDW    Y2, Y1, Y1
-	VPACKSSWB    Y0, Y1, Y0
-	VMOVUPS      table4<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	VMOVDQU      Y0, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, R13
-	JGE          loop11
-
-done12:
-	XCHGQ DX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top9
-	MOVQ  R10, done+88(FP)
-	VZEROUPPER
-	RET
-
-DATA table4<>+0(SB)/4, $0x00000000
-DATA table4<>+4(SB)/4, $0x00000004
-DATA table4<>+8(SB)/4, $0x00000001
-DATA table4<>+12(SB)/4, $0x00000005
-DATA table4<>+16(SB)/4, $0x00000002
-DATA table4<>+20(SB)/4, $0x00000006
-DATA table4<>+24(SB)/4, $0x00000003
-DATA table4<>+28(SB)/4, $0x00000007
-GLOBL table4<>(SB), RODATA|NOPTR, $32
-
-// func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeNV4FromF32AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), BX
-	ANDQ           $-64, BX
-	MOVQ           CX, DI
-	MOVQ           scales_base+24(FP), R8
-	MOVQ           BX, R9
-	ADDQ           $0x00000040, R9
-	XORQ           R10, R10
-	XORQ           R11, R11
-
-top13:
-	MOVQ        R10, R12
-	MOVQ        n+72(FP), R13
-	SUBQ        R11, R12
-	SUBQ        R10, R13
-	CMPQ        R13, $0x00000080
-	JL          stop14
-	VMOVUPS     (DI), Y1
-	VPAND       table5<>+0(SB), Y1, Y1
-	VMOVUPS     32(DI), Y2
-	VPAND       table5<>+0(SB), Y2, Y2
-	VPMAXUD     Y1, Y2, Y1
-	VMOVUPS     64(DI), Y2
-	VPAND       table5<>+0(SB), Y2, Y2
-	VMOVUPS     96(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VPMAXUD     Y2, Y3, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUD     Y3, Y1, Y1
-	VMOVUPS     128(DI), Y2
-	VPAND       table5<>+0(SB), Y2, Y2
-	VMOVUPS     160(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VPMAXUD     Y2, Y3, Y2
-	VMOVUPS     192(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VMOVUPS     224(DI), Y4
-	VPAND       table5<>+0(SB), Y4, Y4
-	VPMAXUD     Y3, Y4, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUD     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUD     Y3, Y1, Y1
-	VMOVUPS     256(DI), Y2
-	VPAND       table5<>+0(SB), Y2, Y2
-	VMOVUPS     288(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VPMAXUD     Y2, Y3, Y2
-	VMOVUPS     320(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VMOVUPS     352(DI), Y4
-	VPAND       table5<>+0(SB), Y4, Y4
-	VPMAXUD     Y3, Y4, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUD     Y4, Y2, Y2
-	VMOVUPS     384(DI), Y3
-	VPAND       table5<>+0(SB), Y3, Y3
-	VMOVUPS     416(DI), Y4
-	VPAND       table5<>+0(SB), Y4, Y4
-	VPMAXUD     Y3, Y4, Y3
-	VMOVUPS     448(DI), Y4
-	VPAND       table5<>+0(SB), Y4, Y4
-	VMOVUPS     480(DI), Y5
-	VPAND       table5<>+0(SB), Y5, Y5
-	VPMAXUD     Y4, Y5, Y4
-	VPUNPCKLDQ  Y4, Y3, Y5
-	VPUNPCKHDQ  Y4, Y3, Y3
-	VPMAXUD     Y5, Y3, Y3
-	VPUNPCKLQDQ Y3, Y2, Y4
-	VPUNPCKHQDQ Y3, Y2, Y2
-	VPMAXUD     Y4, Y2, Y2
-	VPERM2I128  $0x20, Y2, Y1, Y3
-	VPERM2I128  $0x31, Y2, Y1, Y1
-	VPMAXUD     Y3, Y1, Y1
-	VMULPS      480(SI), Y1, Y1
-	VDIVPS      512(SI), Y1, Y1
-	VMULPS      544(SI), Y1, Y1
-	VDIVPS      576(SI), Y1, Y1
-	VCMPPS      $0x12, 608(SI), Y1, Y2
-	VPBLENDVB   Y2, 640(SI), Y1, Y1
-	VPMAXUD     672(SI), Y1, Y1
-	VPMINUD     table6<>+0(SB), Y1, Y1
-	VPAND       table8<>+0(SB), Y1, Y2
-	VPMAXUD     table7<>+0(SB), Y2, Y2
-	VPSRLD      $0x14, Y2, Y3
-	VPADDD      table9<>+0(SB), Y2, Y2
-	VPADDD      Y3, Y2, Y2
-	VADDPS      Y1, Y2, Y1
-	VPAND       table10<>+0(SB), Y1, Y1
-	VMOVDQU     Y1, (R9)
-	VPACKUSDW   Y1, Y1, Y1
-	VPERMQ      $0xd8, Y1, Y1
-	VPACKUSWB   Y1, Y1, Y1
-	VMOVQ       X1, (R8)
-	ADDQ        $0x00000200, DI
-	ADDQ        $0x08, R8
-	ADDQ        $0x00000080, R10
-
-stop14:
-	MOVQ BX, R13
-	MOVQ R12, R14
-	SUBQ $0x00000020, R14
-	JL   done16
-
-loop15:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VMOVUPS      (CX), Y1
-	VMOVUPS      32(CX), Y2
-	VMOVUPS      64(CX), Y3
-	VMOVUPS      96(CX), Y4
-	MOVL         (R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y5
-	MOVL         4(R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y6
-	CMPL         256(SI), $0x00
-	JEQ          multiply17
-	VDIVPS       Y5, Y1, Y1
-	VDIVPS       Y5, Y2, Y2
-	VDIVPS       Y6, Y3, Y3
-	VDIVPS       Y6, Y4, Y4
-	JMP          scaled18
-
-multiply17:
-	VMULPS Y5, Y1, Y1
-	VMULPS Y5, Y2, Y2
-	VMULPS Y6, Y3, Y3
-	VMULPS Y6, Y4, Y4
-
-scaled18:
-	VCMPPS       $0x0c, 224(SI), Y1, Y5
-	VPAND        Y5, Y1, Y1
-	VCMPPS       $0x0c, 224(SI), Y2, Y5
-	VPAND        Y5, Y2, Y2
-	VCMPPS       $0x0c, 224(SI), Y3, Y5
-	VPAND        Y5, Y3, Y3
-	VCMPPS       $0x0c, 224(SI), Y4, Y5
-	VPAND        Y5, Y4, Y4
-	VPSRLD       $0x10, Y1, Y5
-	VPBLENDW     $0xaa, Y2, Y5, Y5
+top8:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop9
+	VPBROADCASTD table0<>+0(SB), Y0
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
 	VPSLLD       $0x10, Y2, Y2
 	VPBLENDW     $0xaa, Y2, Y1, Y1
-	VPMINUW      table0<>+0(SB), Y1, Y1
-	VPADDW       Y5, Y5, Y2
-	VPOR         Y1, Y2, Y1
-	VPSRLD       $0x10, Y3, Y2
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y4
+	VPSRLD       $0x10, Y2, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
 	VPBLENDW     $0xaa, Y4, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y2, Y4, Y2
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y2, 96(R8)
+	VMOVUPS      Y3, 128(R8)
+	VPMAXUW      Y1, Y2, Y1
+	VMOVUPS      128(SI), Y2
+	VMOVUPS      160(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      192(SI), Y3
+	VMOVUPS      224(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y3, 192(R8)
+	VMOVUPS      Y4, 224(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      256(SI), Y2
+	VMOVUPS      288(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      320(SI), Y3
+	VMOVUPS      352(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y3, 288(R8)
+	VMOVUPS      Y4, 320(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      384(SI), Y3
+	VMOVUPS      416(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
 	VPSLLD       $0x10, Y4, Y4
 	VPBLENDW     $0xaa, Y4, Y3, Y3
-	VPMINUW      table0<>+0(SB), Y3, Y3
-	VPADDW       Y2, Y2, Y4
-	VPOR         Y3, Y4, Y3
-	VPMINUW      192(SI), Y1, Y1
-	VPSUBUSW     160(SI), Y1, Y1
-	VPMINUB      32(SI), Y1, Y4
-	VPSUBW       Y4, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y1, Y4, Y1
-	VPSRLW       $0x09, Y1, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y1, Y4, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VPMINUW      192(SI), Y3, Y3
-	VPSUBUSW     160(SI), Y3, Y3
-	VPMINUB      32(SI), Y3, Y4
-	VPSUBW       Y4, Y3, Y3
-	VPADDW       table1<>+0(SB), Y3, Y3
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y3, Y4, Y3
-	VPSRLW       $0x09, Y3, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y3, Y4, Y3
-	VPSRLW       $0x08, Y3, Y3
-	VPACKSSWB    Y2, Y5, Y2
-	VPACKUSWB    Y3, Y1, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y3, Y3, Y3
-	VPCMPGTB     Y2, Y3, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000008, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop15
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      448(SI), Y4
+	VMOVUPS      480(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y4, 384(R8)
+	VMOVUPS      Y5, 416(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      512(SI), Y2
+	VMOVUPS      544(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      576(SI), Y3
+	VMOVUPS      608(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y3, 480(R8)
+	VMOVUPS      Y4, 512(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      640(SI), Y3
+	VMOVUPS      672(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      704(SI), Y4
+	VMOVUPS      736(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y4, 576(R8)
+	VMOVUPS      Y5, 608(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VMOVUPS      768(SI), Y3
+	VMOVUPS      800(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      832(SI), Y4
+	VMOVUPS      864(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y4, 672(R8)
+	VMOVUPS      Y5, 704(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VMOVUPS      896(SI), Y4
+	VMOVUPS      928(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VMOVUPS      960(SI), Y5
+	VMOVUPS      992(SI), Y7
+	VPSRLD       $0x10, Y5, Y8
+	VPBLENDW     $0xaa, Y7, Y8, Y8
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y8, Y8, Y5
+	VORPS        Y0, Y5, Y0
+	VPACKSSWB    Y8, Y6, Y5
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y0, 768(R8)
+	VMOVUPS      Y5, 800(R8)
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop9
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000400, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
 
-done16:
-	XCHGQ BX, R9
-	ADDQ  R12, R11
-	CMPQ  R11, R10
-	JL    top13
-	MOVQ  R11, done+88(FP)
+stop9:
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table1<>+0(SB), Y0
+	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 table4<>+0(SB), Y2
+	VBROADCASTI128 88(DX), Y3
+	VPBROADCASTD   table5<>+0(SB), Y4
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done11
+
+loop10:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Y5
+	VMOVUPS      64(R13), Y6
+	VPSUBUSW     Y5, Y6, Y5
+	VPBROADCASTD (R12), Y6
+	VMOVUPS      96(R13), Y7
+	VPSUBUSW     Y6, Y7, Y6
+	VMOVUPS      128(R13), Y7
+	VPSRLW       $0x07, Y5, Y8
+	VPSHUFB      Y8, Y3, Y8
+	VPADDW       Y5, Y8, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPSRLW       $0x07, Y6, Y8
+	VPSHUFB      Y8, Y3, Y8
+	VPADDW       Y6, Y8, Y6
+	VPSRLW       $0x07, Y6, Y6
+	VPACKUSWB    Y6, Y5, Y5
+	VPSHUFB      Y7, Y4, Y6
+	VPSHUFB      Y5, Y2, Y5
+	VXORPS       Y6, Y5, Y5
+	VPSHUFB      Y1, Y5, Y5
+	VPERMD       Y5, Y0, Y5
+	VPBROADCASTD table6<>+0(SB), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPERMQ       $0x4e, Y5, Y6
+	VPACKUSWB    Y6, Y5, Y5
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached12
+	VMOVNTPS     X5, (AX)
+	JMP          stored13
+
+cached12:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X5, (AX)
+
+stored13:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, R14
+	JGE  loop10
+
+done11:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top8
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached14
+	SFENCE
+
+cached14:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
-DATA table5<>+0(SB)/4, $0x7fffffff
-DATA table5<>+4(SB)/4, $0x7fffffff
-DATA table5<>+8(SB)/4, $0x7fffffff
-DATA table5<>+12(SB)/4, $0x7fffffff
-DATA table5<>+16(SB)/4, $0x7fffffff
-DATA table5<>+20(SB)/4, $0x7fffffff
-DATA table5<>+24(SB)/4, $0x7fffffff
-DATA table5<>+28(SB)/4, $0x7fffffff
+DATA table4<>+0(SB)/4, $0x09080808
+DATA table4<>+4(SB)/4, $0x0b0a0a09
+DATA table4<>+8(SB)/4, $0x0f0e0d0c
+DATA table4<>+12(SB)/4, $0x0f0f0f0f
+DATA table4<>+16(SB)/4, $0x00000000
+DATA table4<>+20(SB)/4, $0x00000000
+DATA table4<>+24(SB)/4, $0x00000000
+DATA table4<>+28(SB)/4, $0x00000000
+GLOBL table4<>(SB), RODATA|NOPTR, $32
+
+DATA table5<>+0(SB)/4, $0x08080808
+DATA table5<>+4(SB)/4, $0x08080808
+DATA table5<>+8(SB)/4, $0x08080808
+DATA table5<>+12(SB)/4, $0x08080808
+DATA table5<>+16(SB)/4, $0x08080808
+DATA table5<>+20(SB)/4, $0x08080808
+DATA table5<>+24(SB)/4, $0x08080808
+DATA table5<>+28(SB)/4, $0x08080808
 GLOBL table5<>(SB), RODATA|NOPTR, $32
 
-DATA table6<>+0(SB)/4, $0x43e00000
-DATA table6<>+4(SB)/4, $0x43e00000
-DATA table6<>+8(SB)/4, $0x43e00000
-DATA table6<>+12(SB)/4, $0x43e00000
-DATA table6<>+16(SB)/4, $0x43e00000
-DATA table6<>+20(SB)/4, $0x43e00000
-DATA table6<>+24(SB)/4, $0x43e00000
-DATA table6<>+28(SB)/4, $0x43e00000
+DATA table6<>+0(SB)/4, $0x10011001
+DATA table6<>+4(SB)/4, $0x10011001
+DATA table6<>+8(SB)/4, $0x10011001
+DATA table6<>+12(SB)/4, $0x10011001
+DATA table6<>+16(SB)/4, $0x10011001
+DATA table6<>+20(SB)/4, $0x10011001
+DATA table6<>+24(SB)/4, $0x10011001
+DATA table6<>+28(SB)/4, $0x10011001
 GLOBL table6<>(SB), RODATA|NOPTR, $32
 
-DATA table7<>+0(SB)/4, $0x3c800000
-DATA table7<>+4(SB)/4, $0x3c800000
-DATA table7<>+8(SB)/4, $0x3c800000
-DATA table7<>+12(SB)/4, $0x3c800000
-DATA table7<>+16(SB)/4, $0x3c800000
-DATA table7<>+20(SB)/4, $0x3c800000
-DATA table7<>+24(SB)/4, $0x3c800000
-DATA table7<>+28(SB)/4, $0x3c800000
+// func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeMXInt8FromF32AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top15:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop16
+	VPBROADCASTD table0<>+0(SB), Y0
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VPBLENDW     $0xaa, Y2, Y1, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VPMAXUW      Y1, Y2, Y1
+	VMOVUPS      128(SI), Y2
+	VMOVUPS      160(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      192(SI), Y3
+	VMOVUPS      224(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      256(SI), Y2
+	VMOVUPS      288(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      320(SI), Y3
+	VMOVUPS      352(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      384(SI), Y3
+	VMOVUPS      416(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      448(SI), Y4
+	VMOVUPS      480(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      512(SI), Y2
+	VMOVUPS      544(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VMOVUPS      576(SI), Y3
+	VMOVUPS      608(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      640(SI), Y3
+	VMOVUPS      672(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      704(SI), Y4
+	VMOVUPS      736(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VMOVUPS      768(SI), Y3
+	VMOVUPS      800(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VMOVUPS      832(SI), Y4
+	VMOVUPS      864(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VMOVUPS      896(SI), Y4
+	VMOVUPS      928(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VMOVUPS      960(SI), Y5
+	VMOVUPS      992(SI), Y6
+	VPSRLD       $0x10, Y5, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y7, Y7, Y5
+	VORPS        Y0, Y5, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop16
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000400, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
+
+stop16:
+	MOVQ      BX, R12
+	VPMOVZXBD table1<>+0(SB), Y0
+	MOVQ      R11, R13
+	SUBQ      $0x00000020, R13
+	JL        done18
+
+loop17:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VBROADCASTSS (R12), Y1
+	VMOVUPS      (CX), Y2
+	VADDPS       Y1, Y2, Y2
+	VPSUBD       Y1, Y2, Y1
+	VBROADCASTSS (R12), Y2
+	VMOVUPS      32(CX), Y3
+	VADDPS       Y2, Y3, Y3
+	VPSUBD       Y2, Y3, Y2
+	VBROADCASTSS (R12), Y3
+	VMOVUPS      64(CX), Y4
+	VADDPS       Y3, Y4, Y4
+	VPSUBD       Y3, Y4, Y3
+	VBROADCASTSS (R12), Y4
+	VMOVUPS      96(CX), Y5
+	VADDPS       Y4, Y5, Y5
+	VPSUBD       Y4, Y5, Y4
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y2, Y1, Y1
+	VPACKSSWB    Y3, Y1, Y1
+	VPERMD       Y1, Y0, Y1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached19
+	VMOVNTPS     Y1, (AX)
+	JMP          stored20
+
+cached19:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y1, (AX)
+
+stored20:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, R13
+	JGE  loop17
+
+done18:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top15
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached21
+	SFENCE
+
+cached21:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeNV4FromF32AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top22:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000080
+	JL           stop23
+	VPBROADCASTD table7<>+0(SB), Y0
+	VANDPS       (SI), Y0, Y1
+	VANDPS       32(SI), Y0, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VANDPS       64(SI), Y0, Y2
+	VANDPS       96(SI), Y0, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUD      Y3, Y1, Y1
+	VANDPS       128(SI), Y0, Y2
+	VANDPS       160(SI), Y0, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VANDPS       192(SI), Y0, Y3
+	VANDPS       224(SI), Y0, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPUNPCKLDQ   Y3, Y2, Y4
+	VPUNPCKHDQ   Y3, Y2, Y2
+	VPMAXUD      Y4, Y2, Y2
+	VPUNPCKLQDQ  Y2, Y1, Y3
+	VPUNPCKHQDQ  Y2, Y1, Y1
+	VPMAXUD      Y3, Y1, Y1
+	VANDPS       256(SI), Y0, Y2
+	VANDPS       288(SI), Y0, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VANDPS       320(SI), Y0, Y3
+	VANDPS       352(SI), Y0, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPUNPCKLDQ   Y3, Y2, Y4
+	VPUNPCKHDQ   Y3, Y2, Y2
+	VPMAXUD      Y4, Y2, Y2
+	VANDPS       384(SI), Y0, Y3
+	VANDPS       416(SI), Y0, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VANDPS       448(SI), Y0, Y4
+	VANDPS       480(SI), Y0, Y0
+	VPMAXUD      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y3, Y4
+	VPUNPCKHDQ   Y0, Y3, Y0
+	VPMAXUD      Y4, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y2, Y3
+	VPUNPCKHQDQ  Y0, Y2, Y0
+	VPMAXUD      Y3, Y0, Y0
+	VPERM2I128   $0x20, Y0, Y1, Y2
+	VPERM2I128   $0x31, Y0, Y1, Y0
+	VPMAXUD      Y2, Y0, Y0
+	VPBROADCASTD 72(DX), Y1
+	VPBROADCASTD 68(DX), Y2
+	VPBROADCASTD 64(DX), Y3
+	VPBROADCASTD 60(DX), Y4
+	VMULPS       Y4, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
+	VPBROADCASTD 76(DX), Y1
+	VCMPPS       $0x12, Y1, Y0, Y1
+	VPBROADCASTD 80(DX), Y2
+	VPBLENDVB    Y1, Y2, Y0, Y0
+	VPBROADCASTD 84(DX), Y1
+	VPMAXUD      Y1, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y1
+	VPMAXUD      table9<>+0(SB), Y1, Y1
+	VPSRLD       $0x14, Y1, Y2
+	VPADDD       table11<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R8)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (DI)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000080, R9
+
+stop23:
+	MOVQ           BX, R12
+	VPBROADCASTD   table0<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
+	VPMOVZXBD      table1<>+0(SB), Y4
+	VBROADCASTI128 table2<>+0(SB), Y5
+	MOVQ           R11, R13
+	SUBQ           $0x00000020, R13
+	JL             done25
+
+loop24:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VMOVUPS      (CX), Y6
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y7
+	VMOVUPS      32(CX), Y8
+	VMOVUPS      64(CX), Y9
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y10
+	VMOVUPS      96(CX), Y11
+	CMPL         32(DX), $0x00
+	JEQ          multiply26
+	VDIVPS       Y7, Y6, Y6
+	VDIVPS       Y7, Y8, Y8
+	VDIVPS       Y10, Y9, Y9
+	VDIVPS       Y10, Y11, Y11
+	JMP          scaled27
+
+multiply26:
+	VMULPS Y7, Y6, Y6
+	VMULPS Y7, Y8, Y8
+	VMULPS Y10, Y9, Y9
+	VMULPS Y10, Y11, Y11
+
+scaled27:
+	VPBROADCASTD 28(DX), Y7
+	VCMPPS       $0x0c, Y7, Y6, Y10
+	VPAND        Y10, Y6, Y6
+	VCMPPS       $0x0c, Y7, Y8, Y10
+	VPAND        Y10, Y8, Y8
+	VCMPPS       $0x0c, Y7, Y9, Y10
+	VPAND        Y10, Y9, Y9
+	VCMPPS       $0x0c, Y7, Y11, Y7
+	VPAND        Y7, Y11, Y11
+	VPSRLD       $0x10, Y6, Y7
+	VPBLENDW     $0xaa, Y8, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VPBLENDW     $0xaa, Y8, Y6, Y6
+	VPMINUW      Y0, Y6, Y6
+	VPADDW       Y7, Y7, Y8
+	VORPS        Y6, Y8, Y6
+	VPSRLD       $0x10, Y9, Y8
+	VPBLENDW     $0xaa, Y11, Y8, Y8
+	VPSLLD       $0x10, Y11, Y10
+	VPBLENDW     $0xaa, Y10, Y9, Y9
+	VPMINUW      Y0, Y9, Y9
+	VPADDW       Y8, Y8, Y10
+	VORPS        Y9, Y10, Y9
+	VPBROADCASTD 20(DX), Y10
+	VPSUBUSW     Y10, Y6, Y6
+	VPSUBUSW     Y10, Y9, Y9
+	VPACKSSWB    Y8, Y7, Y7
+	VPSRLW       $0x07, Y6, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y6, Y8, Y6
+	VPSRLW       $0x07, Y6, Y6
+	VPSRLW       $0x07, Y9, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y9, Y8, Y8
+	VPSRLW       $0x07, Y8, Y8
+	VPACKUSWB    Y8, Y6, Y6
+	VPBROADCASTD table13<>+0(SB), Y8
+	VPMINUB      Y8, Y6, Y6
+	VPSHUFB      Y7, Y3, Y7
+	VPSHUFB      Y6, Y1, Y6
+	VXORPS       Y7, Y6, Y6
+	VPSHUFB      Y5, Y6, Y6
+	VPERMD       Y6, Y4, Y6
+	VPBROADCASTD table6<>+0(SB), Y7
+	VPMADDUBSW   Y7, Y6, Y6
+	VPERMQ       $0x4e, Y6, Y7
+	VPACKUSWB    Y7, Y6, Y6
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached28
+	VMOVNTPS     X6, (AX)
+	JMP          stored29
+
+cached28:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X6, (AX)
+
+stored29:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, R13
+	JGE  loop24
+
+done25:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top22
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached30
+	SFENCE
+
+cached30:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+DATA table7<>+0(SB)/4, $0x7fffffff
+DATA table7<>+4(SB)/4, $0x7fffffff
+DATA table7<>+8(SB)/4, $0x7fffffff
+DATA table7<>+12(SB)/4, $0x7fffffff
+DATA table7<>+16(SB)/4, $0x7fffffff
+DATA table7<>+20(SB)/4, $0x7fffffff
+DATA table7<>+24(SB)/4, $0x7fffffff
+DATA table7<>+28(SB)/4, $0x7fffffff
 GLOBL table7<>(SB), RODATA|NOPTR, $32
 
-DATA table8<>+0(SB)/4, $0x7f800000
-DATA table8<>+4(SB)/4, $0x7f800000
-DATA table8<>+8(SB)/4, $0x7f800000
-DATA table8<>+12(SB)/4, $0x7f800000
-DATA table8<>+16(SB)/4, $0x7f800000
-DATA table8<>+20(SB)/4, $0x7f800000
-DATA table8<>+24(SB)/4, $0x7f800000
-DATA table8<>+28(SB)/4, $0x7f800000
+DATA table8<>+0(SB)/4, $0x43e00000
+DATA table8<>+4(SB)/4, $0x43e00000
+DATA table8<>+8(SB)/4, $0x43e00000
+DATA table8<>+12(SB)/4, $0x43e00000
+DATA table8<>+16(SB)/4, $0x43e00000
+DATA table8<>+20(SB)/4, $0x43e00000
+DATA table8<>+24(SB)/4, $0x43e00000
+DATA table8<>+28(SB)/4, $0x43e00000
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
-DATA table9<>+0(SB)/4, $0x09fffc38
-DATA table9<>+4(SB)/4, $0x09fffc38
-DATA table9<>+8(SB)/4, $0x09fffc38
-DATA table9<>+12(SB)/4, $0x09fffc38
-DATA table9<>+16(SB)/4, $0x09fffc38
-DATA table9<>+20(SB)/4, $0x09fffc38
-DATA table9<>+24(SB)/4, $0x09fffc38
-DATA table9<>+28(SB)/4, $0x09fffc38
+DATA table9<>+0(SB)/4, $0x3c800000
+DATA table9<>+4(SB)/4, $0x3c800000
+DATA table9<>+8(SB)/4, $0x3c800000
+DATA table9<>+12(SB)/4, $0x3c800000
+DATA table9<>+16(SB)/4, $0x3c800000
+DATA table9<>+20(SB)/4, $0x3c800000
+DATA table9<>+24(SB)/4, $0x3c800000
+DATA table9<>+28(SB)/4, $0x3c800000
 GLOBL table9<>(SB), RODATA|NOPTR, $32
 
-DATA table10<>+0(SB)/4, $0x0000007f
-DATA table10<>+4(SB)/4, $0x0000007f
-DATA table10<>+8(SB)/4, $0x0000007f
-DATA table10<>+12(SB)/4, $0x0000007f
-DATA table10<>+16(SB)/4, $0x0000007f
-DATA table10<>+20(SB)/4, $0x0000007f
-DATA table10<>+24(SB)/4, $0x0000007f
-DATA table10<>+28(SB)/4, $0x0000007f
+DATA table10<>+0(SB)/4, $0x7f800000
+DATA table10<>+4(SB)/4, $0x7f800000
+DATA table10<>+8(SB)/4, $0x7f800000
+DATA table10<>+12(SB)/4, $0x7f800000
+DATA table10<>+16(SB)/4, $0x7f800000
+DATA table10<>+20(SB)/4, $0x7f800000
+DATA table10<>+24(SB)/4, $0x7f800000
+DATA table10<>+28(SB)/4, $0x7f800000
 GLOBL table10<>(SB), RODATA|NOPTR, $32
 
-// func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMX8FromBF16AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
-
-top19:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop20
-	VMOVDQU     (BX), Y1
-	VPADDW      Y1, Y1, Y2
-	VMOVDQU     32(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VPACKSSWB   Y3, Y1, Y1
-	VMOVDQU     Y2, 64(R8)
-	VMOVDQU     Y4, 96(R8)
-	VMOVDQU     Y1, 128(R8)
-	VPMAXUW     Y2, Y4, Y1
-	VMOVDQU     64(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     96(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 160(R8)
-	VMOVDQU     Y5, 192(R8)
-	VMOVDQU     Y2, 224(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     128(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     160(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 256(R8)
-	VMOVDQU     Y5, 288(R8)
-	VMOVDQU     Y2, 320(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VMOVDQU     192(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     224(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 352(R8)
-	VMOVDQU     Y6, 384(R8)
-	VMOVDQU     Y3, 416(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     256(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     288(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 448(R8)
-	VMOVDQU     Y5, 480(R8)
-	VMOVDQU     Y2, 512(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VMOVDQU     320(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     352(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 544(R8)
-	VMOVDQU     Y6, 576(R8)
-	VMOVDQU     Y3, 608(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVDQU     384(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     416(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 640(R8)
-	VMOVDQU     Y6, 672(R8)
-	VMOVDQU     Y3, 704(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VMOVDQU     448(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VMOVDQU     480(BX), Y6
-	VPADDW      Y6, Y6, Y7
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y5, 736(R8)
-	VMOVDQU     Y7, 768(R8)
-	VMOVDQU     Y4, 800(R8)
-	VPMAXUW     Y5, Y7, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop20
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
-
-stop20:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
-	SUBQ $0x00000020, R14
-	JL   done22
-
-loop21:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VMOVDQU      Y1, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop21
-
-done22:
-	XCHGQ DX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top19
-	MOVQ  R10, done+88(FP)
-	VZEROUPPER
-	RET
-
-// func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMX4FromBF16AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
-
-top23:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop24
-	VMOVDQU     (BX), Y1
-	VPADDW      Y1, Y1, Y2
-	VMOVDQU     32(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VPACKSSWB   Y3, Y1, Y1
-	VMOVDQU     Y2, 64(R8)
-	VMOVDQU     Y4, 96(R8)
-	VMOVDQU     Y1, 128(R8)
-	VPMAXUW     Y2, Y4, Y1
-	VMOVDQU     64(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     96(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 160(R8)
-	VMOVDQU     Y5, 192(R8)
-	VMOVDQU     Y2, 224(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     128(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     160(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 256(R8)
-	VMOVDQU     Y5, 288(R8)
-	VMOVDQU     Y2, 320(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VMOVDQU     192(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     224(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 352(R8)
-	VMOVDQU     Y6, 384(R8)
-	VMOVDQU     Y3, 416(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     256(BX), Y2
-	VPADDW      Y2, Y2, Y3
-	VMOVDQU     288(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VPACKSSWB   Y4, Y2, Y2
-	VMOVDQU     Y3, 448(R8)
-	VMOVDQU     Y5, 480(R8)
-	VMOVDQU     Y2, 512(R8)
-	VPMAXUW     Y3, Y5, Y2
-	VMOVDQU     320(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     352(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 544(R8)
-	VMOVDQU     Y6, 576(R8)
-	VMOVDQU     Y3, 608(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVDQU     384(BX), Y3
-	VPADDW      Y3, Y3, Y4
-	VMOVDQU     416(BX), Y5
-	VPADDW      Y5, Y5, Y6
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y4, 640(R8)
-	VMOVDQU     Y6, 672(R8)
-	VMOVDQU     Y3, 704(R8)
-	VPMAXUW     Y4, Y6, Y3
-	VMOVDQU     448(BX), Y4
-	VPADDW      Y4, Y4, Y5
-	VMOVDQU     480(BX), Y6
-	VPADDW      Y6, Y6, Y7
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y5, 736(R8)
-	VMOVDQU     Y7, 768(R8)
-	VMOVDQU     Y4, 800(R8)
-	VPMAXUW     Y5, Y7, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop24
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
-
-stop24:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
-	SUBQ $0x00000020, R14
-	JL   done26
-
-loop25:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop25
-
-done26:
-	XCHGQ DX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top23
-	MOVQ  R10, done+88(FP)
-	VZEROUPPER
-	RET
-
-// func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeMXInt8FromBF16AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000040, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
-
-top27:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop28
-	VMOVDQU     (BX), Y0
-	VPADDW      Y0, Y0, Y0
-	VMOVDQU     32(BX), Y1
-	VPADDW      Y1, Y1, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VMOVDQU     64(BX), Y1
-	VPADDW      Y1, Y1, Y1
-	VMOVDQU     96(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPUNPCKLWD  Y1, Y0, Y2
-	VPUNPCKHWD  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VMOVDQU     128(BX), Y1
-	VPADDW      Y1, Y1, Y1
-	VMOVDQU     160(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VMOVDQU     192(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VMOVDQU     224(BX), Y3
-	VPADDW      Y3, Y3, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLDQ  Y1, Y0, Y2
-	VPUNPCKHDQ  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VMOVDQU     256(BX), Y1
-	VPADDW      Y1, Y1, Y1
-	VMOVDQU     288(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VMOVDQU     320(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VMOVDQU     352(BX), Y3
-	VPADDW      Y3, Y3, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     384(BX), Y2
-	VPADDW      Y2, Y2, Y2
-	VMOVDQU     416(BX), Y3
-	VPADDW      Y3, Y3, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VMOVDQU     448(BX), Y3
-	VPADDW      Y3, Y3, Y3
-	VMOVDQU     480(BX), Y4
-	VPADDW      Y4, Y4, Y4
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLQDQ Y1, Y0, Y2
-	VPUNPCKHQDQ Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VPERMQ      $0x4e, Y0, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VPSUBW      352(SI), Y0, Y1
-	VPSUBUSW    384(SI), Y1, Y1
-	VPMINUW     Y0, Y1, Y1
-	VPTEST      Y1, Y1
-	JNE         stop28
-	VPADDW      288(SI), Y0, Y0
-	VPSRLW      $0x08, Y0, Y0
-	VPSUBUSW    320(SI), Y0, Y0
-	VPACKUSWB   Y0, Y0, Y1
-	VMOVQ       X1, (DI)
-	VPMOVZXWD   X0, Y0
-	VPMULLD     416(SI), Y0, Y0
-	VPADDD      448(SI), Y0, Y0
-	VMOVDQU     Y0, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
-
-stop28:
-	MOVQ DX, R12
-	MOVQ R11, R13
-	SUBQ $0x00000020, R13
-	JL   done30
-
-loop29:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VBROADCASTSS (R12), Y0
-	VPMOVZXWD    (CX), Y1
-	VPSLLD       $0x10, Y1, Y1
-	VADDPS       Y0, Y1, Y1
-	VPSUBD       Y0, Y1, Y1
-	VPMOVZXWD    16(CX), Y2
-	VPSLLD       $0x10, Y2, Y2
-	VADDPS       Y0, Y2, Y2
-	VPSUBD       Y0, Y2, Y2
-	VPMOVZXWD    32(CX), Y3
-	VPSLLD       $0x10, Y3, Y3
-	VADDPS       Y0, Y3, Y3
-	VPSUBD       Y0, Y3, Y3
-	VPMOVZXWD    48(CX), Y4
-	VPSLLD       $0x10, Y4, Y4
-	VADDPS       Y0, Y4, Y4
-	VPSUBD       Y0, Y4, Y0
-	VPACKSSDW    Y0, Y3, Y0
-	VPACKSSDW    Y2, Y1, Y1
-	VPACKSSWB    Y0, Y1, Y0
-	VMOVUPS      table4<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	VMOVDQU      Y0, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R13
-	JGE          loop29
-
-done30:
-	XCHGQ DX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top27
-	MOVQ  R10, done+88(FP)
-	VZEROUPPER
-	RET
-
-// func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeNV4FromBF16AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), BX
-	ANDQ           $-64, BX
-	MOVQ           CX, DI
-	MOVQ           scales_base+24(FP), R8
-	MOVQ           BX, R9
-	ADDQ           $0x00000040, R9
-	XORQ           R10, R10
-	XORQ           R11, R11
-
-top31:
-	MOVQ        R10, R12
-	MOVQ        n+72(FP), R13
-	SUBQ        R11, R12
-	SUBQ        R10, R13
-	CMPQ        R13, $0x00000080
-	JL          stop32
-	VMOVDQU     (DI), Y1
-	VPAND       table11<>+0(SB), Y1, Y1
-	VMOVDQU     32(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     64(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VMOVDQU     96(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     128(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VMOVDQU     160(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVDQU     192(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VMOVDQU     224(DI), Y4
-	VPAND       table11<>+0(SB), Y4, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPMOVZXWD   X1, Y1
-	VPSLLD      $0x10, Y1, Y1
-	VMULPS      480(SI), Y1, Y1
-	VDIVPS      512(SI), Y1, Y1
-	VMULPS      544(SI), Y1, Y1
-	VDIVPS      576(SI), Y1, Y1
-	VCMPPS      $0x12, 608(SI), Y1, Y2
-	VPBLENDVB   Y2, 640(SI), Y1, Y1
-	VPMAXUD     672(SI), Y1, Y1
-	VPMINUD     table6<>+0(SB), Y1, Y1
-	VPAND       table8<>+0(SB), Y1, Y2
-	VPMAXUD     table7<>+0(SB), Y2, Y2
-	VPSRLD      $0x14, Y2, Y3
-	VPADDD      table9<>+0(SB), Y2, Y2
-	VPADDD      Y3, Y2, Y2
-	VADDPS      Y1, Y2, Y1
-	VPAND       table10<>+0(SB), Y1, Y1
-	VMOVDQU     Y1, (R9)
-	VPACKUSDW   Y1, Y1, Y1
-	VPERMQ      $0xd8, Y1, Y1
-	VPACKUSWB   Y1, Y1, Y1
-	VMOVQ       X1, (R8)
-	ADDQ        $0x00000100, DI
-	ADDQ        $0x08, R8
-	ADDQ        $0x00000080, R10
-
-stop32:
-	MOVQ BX, R13
-	MOVQ R12, R14
-	SUBQ $0x00000020, R14
-	JL   done34
-
-loop33:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VMOVDQU      (CX), Y1
-	VPSLLD       $0x10, Y1, Y2
-	VPAND        table12<>+0(SB), Y1, Y1
-	VMOVDQU      32(CX), Y3
-	VPSLLD       $0x10, Y3, Y4
-	VPAND        table12<>+0(SB), Y3, Y3
-	MOVL         (R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y5
-	MOVL         4(R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y6
-	CMPL         256(SI), $0x00
-	JEQ          multiply35
-	VDIVPS       Y5, Y2, Y2
-	VDIVPS       Y5, Y1, Y1
-	VDIVPS       Y6, Y4, Y4
-	VDIVPS       Y6, Y3, Y3
-	JMP          scaled36
-
-multiply35:
-	VMULPS Y5, Y2, Y2
-	VMULPS Y5, Y1, Y1
-	VMULPS Y6, Y4, Y4
-	VMULPS Y6, Y3, Y3
-
-scaled36:
-	VCMPPS       $0x0c, 224(SI), Y2, Y5
-	VPAND        Y5, Y2, Y2
-	VCMPPS       $0x0c, 224(SI), Y1, Y5
-	VPAND        Y5, Y1, Y1
-	VCMPPS       $0x0c, 224(SI), Y4, Y5
-	VPAND        Y5, Y4, Y4
-	VCMPPS       $0x0c, 224(SI), Y3, Y5
-	VPAND        Y5, Y3, Y3
-	VPSRLD       $0x10, Y2, Y5
-	VPBLENDW     $0xaa, Y1, Y5, Y5
-	VPSLLD       $0x10, Y1, Y1
-	VPBLENDW     $0xaa, Y1, Y2, Y1
-	VPMINUW      table0<>+0(SB), Y1, Y1
-	VPADDW       Y5, Y5, Y2
-	VPOR         Y1, Y2, Y1
-	VPSRLD       $0x10, Y4, Y2
-	VPBLENDW     $0xaa, Y3, Y2, Y2
-	VPSLLD       $0x10, Y3, Y3
-	VPBLENDW     $0xaa, Y3, Y4, Y3
-	VPMINUW      table0<>+0(SB), Y3, Y3
-	VPADDW       Y2, Y2, Y4
-	VPOR         Y3, Y4, Y3
-	VPMINUW      192(SI), Y1, Y1
-	VPSUBUSW     160(SI), Y1, Y1
-	VPMINUB      32(SI), Y1, Y4
-	VPSUBW       Y4, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y1, Y4, Y1
-	VPSRLW       $0x09, Y1, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y1, Y4, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VPMINUW      192(SI), Y3, Y3
-	VPSUBUSW     160(SI), Y3, Y3
-	VPMINUB      32(SI), Y3, Y4
-	VPSUBW       Y4, Y3, Y3
-	VPADDW       table1<>+0(SB), Y3, Y3
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y3, Y4, Y3
-	VPSRLW       $0x09, Y3, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y3, Y4, Y3
-	VPSRLW       $0x08, Y3, Y3
-	VPACKSSWB    Y2, Y5, Y2
-	VPACKUSWB    Y3, Y1, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y3, Y3, Y3
-	VPCMPGTB     Y2, Y3, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000008, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop33
-
-done34:
-	XCHGQ BX, R9
-	ADDQ  R12, R11
-	CMPQ  R11, R10
-	JL    top31
-	MOVQ  R11, done+88(FP)
-	VZEROUPPER
-	RET
-
-DATA table11<>+0(SB)/4, $0x7fff7fff
-DATA table11<>+4(SB)/4, $0x7fff7fff
-DATA table11<>+8(SB)/4, $0x7fff7fff
-DATA table11<>+12(SB)/4, $0x7fff7fff
-DATA table11<>+16(SB)/4, $0x7fff7fff
-DATA table11<>+20(SB)/4, $0x7fff7fff
-DATA table11<>+24(SB)/4, $0x7fff7fff
-DATA table11<>+28(SB)/4, $0x7fff7fff
+DATA table11<>+0(SB)/4, $0x09fffc38
+DATA table11<>+4(SB)/4, $0x09fffc38
+DATA table11<>+8(SB)/4, $0x09fffc38
+DATA table11<>+12(SB)/4, $0x09fffc38
+DATA table11<>+16(SB)/4, $0x09fffc38
+DATA table11<>+20(SB)/4, $0x09fffc38
+DATA table11<>+24(SB)/4, $0x09fffc38
+DATA table11<>+28(SB)/4, $0x09fffc38
 GLOBL table11<>(SB), RODATA|NOPTR, $32
 
-DATA table12<>+0(SB)/4, $0xffff0000
-DATA table12<>+4(SB)/4, $0xffff0000
-DATA table12<>+8(SB)/4, $0xffff0000
-DATA table12<>+12(SB)/4, $0xffff0000
-DATA table12<>+16(SB)/4, $0xffff0000
-DATA table12<>+20(SB)/4, $0xffff0000
-DATA table12<>+24(SB)/4, $0xffff0000
-DATA table12<>+28(SB)/4, $0xffff0000
+DATA table12<>+0(SB)/4, $0x0000007f
+DATA table12<>+4(SB)/4, $0x0000007f
+DATA table12<>+8(SB)/4, $0x0000007f
+DATA table12<>+12(SB)/4, $0x0000007f
+DATA table12<>+16(SB)/4, $0x0000007f
+DATA table12<>+20(SB)/4, $0x0000007f
+DATA table12<>+24(SB)/4, $0x0000007f
+DATA table12<>+28(SB)/4, $0x0000007f
 GLOBL table12<>(SB), RODATA|NOPTR, $32
 
-// func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·quantizeMX8FromF16AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
+DATA table13<>+0(SB)/4, $0x0f0f0f0f
+DATA table13<>+4(SB)/4, $0x0f0f0f0f
+DATA table13<>+8(SB)/4, $0x0f0f0f0f
+DATA table13<>+12(SB)/4, $0x0f0f0f0f
+DATA table13<>+16(SB)/4, $0x0f0f0f0f
+DATA table13<>+20(SB)/4, $0x0f0f0f0f
+DATA table13<>+24(SB)/4, $0x0f0f0f0f
+DATA table13<>+28(SB)/4, $0x0f0f0f0f
+GLOBL table13<>(SB), RODATA|NOPTR, $32
 
-top37:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop38
-	VCVTPH2PS   (BX), Y1
-	VCVTPH2PS   16(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VCVTPH2PS   32(BX), Y2
-	VCVTPH2PS   48(BX), Y4
-	VPSRLD      $0x10, Y2, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y2, Y4, Y2
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y1, 64(R8)
-	VMOVDQU     Y2, 96(R8)
-	VMOVDQU     Y3, 128(R8)
-	VPMAXUW     Y1, Y2, Y1
-	VCVTPH2PS   64(BX), Y2
-	VCVTPH2PS   80(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   96(BX), Y3
-	VCVTPH2PS   112(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 160(R8)
-	VMOVDQU     Y3, 192(R8)
-	VMOVDQU     Y4, 224(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VCVTPH2PS   128(BX), Y2
-	VCVTPH2PS   144(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   160(BX), Y3
-	VCVTPH2PS   176(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 256(R8)
-	VMOVDQU     Y3, 288(R8)
-	VMOVDQU     Y4, 320(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VCVTPH2PS   192(BX), Y3
-	VCVTPH2PS   208(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   224(BX), Y4
-	VCVTPH2PS   240(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 352(R8)
-	VMOVDQU     Y4, 384(R8)
-	VMOVDQU     Y5, 416(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VCVTPH2PS   256(BX), Y2
-	VCVTPH2PS   272(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   288(BX), Y3
-	VCVTPH2PS   304(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 448(R8)
-	VMOVDQU     Y3, 480(R8)
-	VMOVDQU     Y4, 512(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VCVTPH2PS   320(BX), Y3
-	VCVTPH2PS   336(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   352(BX), Y4
-	VCVTPH2PS   368(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 544(R8)
-	VMOVDQU     Y4, 576(R8)
-	VMOVDQU     Y5, 608(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VCVTPH2PS   384(BX), Y3
-	VCVTPH2PS   400(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   416(BX), Y4
-	VCVTPH2PS   432(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 640(R8)
-	VMOVDQU     Y4, 672(R8)
-	VMOVDQU     Y5, 704(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VCVTPH2PS   448(BX), Y4
-	VCVTPH2PS   464(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VCVTPH2PS   480(BX), Y5
-	VCVTPH2PS   496(BX), Y7
-	VPSRLD      $0x10, Y5, Y8
-	VPBLENDW    $0xaa, Y7, Y8, Y8
-	VPSLLD      $0x10, Y7, Y7
-	VPBLENDW    $0xaa, Y7, Y5, Y5
-	VPMINUW     table0<>+0(SB), Y5, Y5
-	VPADDW      Y8, Y8, Y7
-	VPOR        Y5, Y7, Y5
-	VPACKSSWB   Y8, Y6, Y6
-	VMOVDQU     Y4, 736(R8)
-	VMOVDQU     Y5, 768(R8)
-	VMOVDQU     Y6, 800(R8)
-	VPMAXUW     Y4, Y5, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop38
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
+// func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeMX8FromBF16AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
-stop38:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
+top31:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop32
+	VMOVUPS      (SI), Y0
+	VPADDW       Y0, Y0, Y1
+	VMOVUPS      32(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VPACKSSWB    Y2, Y0, Y0
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y3, 96(R8)
+	VMOVUPS      Y0, 128(R8)
+	VPMAXUW      Y1, Y3, Y0
+	VMOVUPS      64(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      96(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y4, 192(R8)
+	VMOVUPS      Y1, 224(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VPUNPCKLWD   Y1, Y0, Y2
+	VPUNPCKHWD   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      128(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      160(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y4, 288(R8)
+	VMOVUPS      Y1, 320(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VMOVUPS      192(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      224(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y5, 384(R8)
+	VMOVUPS      Y2, 416(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLDQ   Y1, Y0, Y2
+	VPUNPCKHDQ   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      256(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      288(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y4, 480(R8)
+	VMOVUPS      Y1, 512(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VMOVUPS      320(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      352(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y5, 576(R8)
+	VMOVUPS      Y2, 608(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      384(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      416(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y5, 672(R8)
+	VMOVUPS      Y2, 704(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VMOVUPS      448(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VMOVUPS      480(SI), Y5
+	VPADDW       Y5, Y5, Y6
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y6, 768(R8)
+	VMOVUPS      Y3, 800(R8)
+	VPMAXUW      Y4, Y6, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLQDQ  Y1, Y0, Y2
+	VPUNPCKHQDQ  Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop32
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
+
+stop32:
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table14<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   4(DX), Y2
+	VPBROADCASTD   (DX), Y3
+	VPBROADCASTD   table3<>+0(SB), Y4
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done34
+
+loop33:
+	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y5
+	VMOVUPS      64(R13), Y6
+	VPSUBUSW     Y5, Y6, Y5
+	VPBROADCASTD (R12), Y6
+	VMOVUPS      96(R13), Y7
+	VPSUBUSW     Y6, Y7, Y6
+	VMOVUPS      128(R13), Y7
+	VPMINUB      Y2, Y5, Y8
+	VPSUBW       Y8, Y5, Y5
+	VPADDW       Y4, Y5, Y5
+	VPSRLW       $0x08, Y8, Y8
+	VPSHUFB      Y8, Y1, Y8
+	VPMULLW      Y5, Y8, Y5
+	VPSRLW       $0x09, Y5, Y8
+	VORPS        Y3, Y8, Y8
+	VPAVGW       Y5, Y8, Y5
+	VPSRLW       $0x08, Y5, Y5
+	VPMINUB      Y2, Y6, Y8
+	VPSUBW       Y8, Y6, Y6
+	VPADDW       Y4, Y6, Y6
+	VPSRLW       $0x08, Y8, Y8
+	VPSHUFB      Y8, Y1, Y8
+	VPMULLW      Y6, Y8, Y6
+	VPSRLW       $0x09, Y6, Y8
+	VORPS        Y3, Y8, Y8
+	VPAVGW       Y6, Y8, Y6
+	VPSRLW       $0x08, Y6, Y6
+	VPBROADCASTD 8(DX), Y8
+	VPACKUSWB    Y6, Y5, Y5
+	VPMINUB      Y8, Y5, Y5
+	VPBROADCASTD 12(DX), Y6
+	VPSHUFB      Y7, Y6, Y7
+	VXORPS       Y6, Y7, Y6
+	VORPS        Y6, Y5, Y5
+	VPERMD       Y5, Y0, Y5
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached35
+	VMOVNTPS     Y5, (AX)
+	JMP          stored36
+
+cached35:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y5, (AX)
+
+stored36:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JL   done40
+	JGE  loop33
 
-loop39:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VMOVDQU      Y1, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop39
-
-done40:
-	XCHGQ DX, R8
+done34:
+	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top37
-	MOVQ  R10, done+88(FP)
+	JL    top31
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached37
+	SFENCE
+
+cached37:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·quantizeMX4FromF16AVX2(SB), $2496-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000340, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
+DATA table14<>+0(SB)/4, $0x05040100
+DATA table14<>+4(SB)/4, $0x07060302
+DATA table14<>+8(SB)/4, $0x00000000
+DATA table14<>+12(SB)/4, $0x00000000
+DATA table14<>+16(SB)/4, $0x00000000
+DATA table14<>+20(SB)/4, $0x00000000
+DATA table14<>+24(SB)/4, $0x00000000
+DATA table14<>+28(SB)/4, $0x00000000
+GLOBL table14<>(SB), RODATA|NOPTR, $32
 
-top41:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop42
-	VCVTPH2PS   (BX), Y1
-	VCVTPH2PS   16(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VCVTPH2PS   32(BX), Y2
-	VCVTPH2PS   48(BX), Y4
-	VPSRLD      $0x10, Y2, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y2, Y4, Y2
-	VPACKSSWB   Y5, Y3, Y3
-	VMOVDQU     Y1, 64(R8)
-	VMOVDQU     Y2, 96(R8)
-	VMOVDQU     Y3, 128(R8)
-	VPMAXUW     Y1, Y2, Y1
-	VCVTPH2PS   64(BX), Y2
-	VCVTPH2PS   80(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   96(BX), Y3
-	VCVTPH2PS   112(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 160(R8)
-	VMOVDQU     Y3, 192(R8)
-	VMOVDQU     Y4, 224(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VCVTPH2PS   128(BX), Y2
-	VCVTPH2PS   144(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   160(BX), Y3
-	VCVTPH2PS   176(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 256(R8)
-	VMOVDQU     Y3, 288(R8)
-	VMOVDQU     Y4, 320(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VCVTPH2PS   192(BX), Y3
-	VCVTPH2PS   208(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   224(BX), Y4
-	VCVTPH2PS   240(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 352(R8)
-	VMOVDQU     Y4, 384(R8)
-	VMOVDQU     Y5, 416(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VCVTPH2PS   256(BX), Y2
-	VCVTPH2PS   272(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   288(BX), Y3
-	VCVTPH2PS   304(BX), Y5
-	VPSRLD      $0x10, Y3, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y3, Y5, Y3
-	VPACKSSWB   Y6, Y4, Y4
-	VMOVDQU     Y2, 448(R8)
-	VMOVDQU     Y3, 480(R8)
-	VMOVDQU     Y4, 512(R8)
-	VPMAXUW     Y2, Y3, Y2
-	VCVTPH2PS   320(BX), Y3
-	VCVTPH2PS   336(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   352(BX), Y4
-	VCVTPH2PS   368(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 544(R8)
-	VMOVDQU     Y4, 576(R8)
-	VMOVDQU     Y5, 608(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VCVTPH2PS   384(BX), Y3
-	VCVTPH2PS   400(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   416(BX), Y4
-	VCVTPH2PS   432(BX), Y6
-	VPSRLD      $0x10, Y4, Y7
-	VPBLENDW    $0xaa, Y6, Y7, Y7
-	VPSLLD      $0x10, Y6, Y6
-	VPBLENDW    $0xaa, Y6, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y7, Y7, Y6
-	VPOR        Y4, Y6, Y4
-	VPACKSSWB   Y7, Y5, Y5
-	VMOVDQU     Y3, 640(R8)
-	VMOVDQU     Y4, 672(R8)
-	VMOVDQU     Y5, 704(R8)
-	VPMAXUW     Y3, Y4, Y3
-	VCVTPH2PS   448(BX), Y4
-	VCVTPH2PS   464(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VCVTPH2PS   480(BX), Y5
-	VCVTPH2PS   496(BX), Y7
-	VPSRLD      $0x10, Y5, Y8
-	VPBLENDW    $0xaa, Y7, Y8, Y8
-	VPSLLD      $0x10, Y7, Y7
-	VPBLENDW    $0xaa, Y7, Y5, Y5
-	VPMINUW     table0<>+0(SB), Y5, Y5
-	VPADDW      Y8, Y8, Y7
-	VPOR        Y5, Y7, Y5
-	VPACKSSWB   Y8, Y6, Y6
-	VMOVDQU     Y4, 736(R8)
-	VMOVDQU     Y5, 768(R8)
-	VMOVDQU     Y6, 800(R8)
-	VPMAXUW     Y4, Y5, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPSUBW      352(SI), Y1, Y2
-	VPSUBUSW    384(SI), Y2, Y2
-	VPMINUW     Y1, Y2, Y2
-	VPTEST      Y2, Y2
-	JNE         stop42
-	VPADDW      288(SI), Y1, Y1
-	VPSRLW      $0x08, Y1, Y1
-	VPSUBUSW    320(SI), Y1, Y1
-	VPACKUSWB   Y1, Y1, Y2
-	VMOVQ       X2, (DI)
-	VPMOVZXWD   X1, Y1
-	VPMULLD     416(SI), Y1, Y1
-	VPADDD      448(SI), Y1, Y1
-	VMOVDQU     Y1, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
+// func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeMX4FromBF16AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
-stop42:
-	MOVQ DX, R12
-	MOVQ DX, R13
-	MOVQ R11, R14
+top38:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop39
+	VMOVUPS      (SI), Y0
+	VPADDW       Y0, Y0, Y1
+	VMOVUPS      32(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VPACKSSWB    Y2, Y0, Y0
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y3, 96(R8)
+	VMOVUPS      Y0, 128(R8)
+	VPMAXUW      Y1, Y3, Y0
+	VMOVUPS      64(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      96(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y4, 192(R8)
+	VMOVUPS      Y1, 224(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VPUNPCKLWD   Y1, Y0, Y2
+	VPUNPCKHWD   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      128(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      160(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y4, 288(R8)
+	VMOVUPS      Y1, 320(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VMOVUPS      192(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      224(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y5, 384(R8)
+	VMOVUPS      Y2, 416(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLDQ   Y1, Y0, Y2
+	VPUNPCKHDQ   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      256(SI), Y1
+	VPADDW       Y1, Y1, Y2
+	VMOVUPS      288(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VPACKSSWB    Y3, Y1, Y1
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y4, 480(R8)
+	VMOVUPS      Y1, 512(R8)
+	VPMAXUW      Y2, Y4, Y1
+	VMOVUPS      320(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      352(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y5, 576(R8)
+	VMOVUPS      Y2, 608(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      384(SI), Y2
+	VPADDW       Y2, Y2, Y3
+	VMOVUPS      416(SI), Y4
+	VPADDW       Y4, Y4, Y5
+	VPACKSSWB    Y4, Y2, Y2
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y5, 672(R8)
+	VMOVUPS      Y2, 704(R8)
+	VPMAXUW      Y3, Y5, Y2
+	VMOVUPS      448(SI), Y3
+	VPADDW       Y3, Y3, Y4
+	VMOVUPS      480(SI), Y5
+	VPADDW       Y5, Y5, Y6
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y6, 768(R8)
+	VMOVUPS      Y3, 800(R8)
+	VPMAXUW      Y4, Y6, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLQDQ  Y1, Y0, Y2
+	VPUNPCKHQDQ  Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop39
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
+
+stop39:
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table14<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done41
+
+loop40:
+	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y4
+	VMOVUPS      64(R13), Y5
+	VPSUBUSW     Y4, Y5, Y4
+	VPBROADCASTD (R12), Y5
+	VMOVUPS      96(R13), Y6
+	VPSUBUSW     Y5, Y6, Y5
+	VMOVUPS      128(R13), Y6
+	VPSRLW       $0x07, Y4, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y4, Y7, Y4
+	VPSRLW       $0x07, Y4, Y4
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y5, Y7, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPACKUSWB    Y5, Y4, Y4
+	VPSHUFB      Y6, Y3, Y5
+	VPSHUFB      Y4, Y1, Y4
+	VXORPS       Y5, Y4, Y4
+	VPERMD       Y4, Y0, Y4
+	VPBROADCASTD table6<>+0(SB), Y5
+	VPMADDUBSW   Y5, Y4, Y4
+	VPERMQ       $0x4e, Y4, Y5
+	VPACKUSWB    Y5, Y4, Y4
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached42
+	VMOVNTPS     X4, (AX)
+	JMP          stored43
+
+cached42:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X4, (AX)
+
+stored43:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JL   done44
+	JGE  loop40
 
-loop43:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VPBROADCASTD (R12), Y1
-	VMOVDQU      64(R13), Y2
-	VPSUBUSW     Y1, Y2, Y2
-	VPMINUB      32(SI), Y2, Y3
-	VPSUBW       Y3, Y2, Y2
-	VPADDW       table1<>+0(SB), Y2, Y2
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y2, Y3, Y2
-	VPSRLW       $0x09, Y2, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y2, Y3, Y2
-	VPSRLW       $0x08, Y2, Y2
-	VMOVDQU      96(R13), Y3
-	VPSUBUSW     Y1, Y3, Y1
-	VPMINUB      32(SI), Y1, Y3
-	VPSUBW       Y3, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y3, Y3
-	VPSHUFB      Y3, Y0, Y3
-	VPMULLW      Y1, Y3, Y1
-	VPSRLW       $0x09, Y1, Y3
-	VPOR         (SI), Y3, Y3
-	VPAVGW       Y1, Y3, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VMOVDQU      128(R13), Y3
-	VPACKUSWB    Y1, Y2, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y2, Y2, Y2
-	VPCMPGTB     Y3, Y2, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000060, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop43
-
-done44:
-	XCHGQ DX, R8
+done41:
+	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top41
-	MOVQ  R10, done+88(FP)
+	JL    top38
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached44
+	SFENCE
+
+cached44:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·quantizeMXInt8FromF16AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), DX
-	ANDQ           $-64, DX
-	MOVQ           CX, BX
-	MOVQ           scales_base+24(FP), DI
-	MOVQ           DX, R8
-	ADDQ           $0x00000040, R8
-	XORQ           R9, R9
-	XORQ           R10, R10
+// func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeMXInt8FromBF16AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
 top45:
-	MOVQ        R9, R11
-	MOVQ        n+72(FP), R12
-	SUBQ        R10, R11
-	SUBQ        R9, R12
-	CMPQ        R12, $0x00000100
-	JL          stop46
-	VCVTPH2PS   (BX), Y0
-	VCVTPH2PS   16(BX), Y1
-	VPSRLD      $0x10, Y0, Y2
-	VPBLENDW    $0xaa, Y1, Y2, Y2
-	VPSLLD      $0x10, Y1, Y1
-	VPBLENDW    $0xaa, Y1, Y0, Y0
-	VPMINUW     table0<>+0(SB), Y0, Y0
-	VPADDW      Y2, Y2, Y1
-	VPOR        Y0, Y1, Y0
-	VCVTPH2PS   32(BX), Y1
-	VCVTPH2PS   48(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VCVTPH2PS   64(BX), Y1
-	VCVTPH2PS   80(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VCVTPH2PS   96(BX), Y2
-	VCVTPH2PS   112(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VPUNPCKLWD  Y1, Y0, Y2
-	VPUNPCKHWD  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VCVTPH2PS   128(BX), Y1
-	VCVTPH2PS   144(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VCVTPH2PS   160(BX), Y2
-	VCVTPH2PS   176(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VCVTPH2PS   192(BX), Y2
-	VCVTPH2PS   208(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   224(BX), Y3
-	VCVTPH2PS   240(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLDQ  Y1, Y0, Y2
-	VPUNPCKHDQ  Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VCVTPH2PS   256(BX), Y1
-	VCVTPH2PS   272(BX), Y2
-	VPSRLD      $0x10, Y1, Y3
-	VPBLENDW    $0xaa, Y2, Y3, Y3
-	VPSLLD      $0x10, Y2, Y2
-	VPBLENDW    $0xaa, Y2, Y1, Y1
-	VPMINUW     table0<>+0(SB), Y1, Y1
-	VPADDW      Y3, Y3, Y2
-	VPOR        Y1, Y2, Y1
-	VCVTPH2PS   288(BX), Y2
-	VCVTPH2PS   304(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VCVTPH2PS   320(BX), Y2
-	VCVTPH2PS   336(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   352(BX), Y3
-	VCVTPH2PS   368(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VCVTPH2PS   384(BX), Y2
-	VCVTPH2PS   400(BX), Y3
-	VPSRLD      $0x10, Y2, Y4
-	VPBLENDW    $0xaa, Y3, Y4, Y4
-	VPSLLD      $0x10, Y3, Y3
-	VPBLENDW    $0xaa, Y3, Y2, Y2
-	VPMINUW     table0<>+0(SB), Y2, Y2
-	VPADDW      Y4, Y4, Y3
-	VPOR        Y2, Y3, Y2
-	VCVTPH2PS   416(BX), Y3
-	VCVTPH2PS   432(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VPMAXUW     Y2, Y3, Y2
-	VCVTPH2PS   448(BX), Y3
-	VCVTPH2PS   464(BX), Y4
-	VPSRLD      $0x10, Y3, Y5
-	VPBLENDW    $0xaa, Y4, Y5, Y5
-	VPSLLD      $0x10, Y4, Y4
-	VPBLENDW    $0xaa, Y4, Y3, Y3
-	VPMINUW     table0<>+0(SB), Y3, Y3
-	VPADDW      Y5, Y5, Y4
-	VPOR        Y3, Y4, Y3
-	VCVTPH2PS   480(BX), Y4
-	VCVTPH2PS   496(BX), Y5
-	VPSRLD      $0x10, Y4, Y6
-	VPBLENDW    $0xaa, Y5, Y6, Y6
-	VPSLLD      $0x10, Y5, Y5
-	VPBLENDW    $0xaa, Y5, Y4, Y4
-	VPMINUW     table0<>+0(SB), Y4, Y4
-	VPADDW      Y6, Y6, Y5
-	VPOR        Y4, Y5, Y4
-	VPMAXUW     Y3, Y4, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPUNPCKLQDQ Y1, Y0, Y2
-	VPUNPCKHQDQ Y1, Y0, Y0
-	VPMAXUW     Y2, Y0, Y0
-	VPERMQ      $0x4e, Y0, Y1
-	VPMAXUW     Y0, Y1, Y0
-	VPSUBW      352(SI), Y0, Y1
-	VPSUBUSW    384(SI), Y1, Y1
-	VPMINUW     Y0, Y1, Y1
-	VPTEST      Y1, Y1
-	JNE         stop46
-	VPADDW      288(SI), Y0, Y0
-	VPSRLW      $0x08, Y0, Y0
-	VPSUBUSW    320(SI), Y0, Y0
-	VPACKUSWB   Y0, Y0, Y1
-	VMOVQ       X1, (DI)
-	VPMOVZXWD   X0, Y0
-	VPMULLD     416(SI), Y0, Y0
-	VPADDD      448(SI), Y0, Y0
-	VMOVDQU     Y0, (R8)
-	ADDQ        $0x00000200, BX
-	ADDQ        $0x08, DI
-	ADDQ        $0x00000100, R9
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop46
+	VMOVUPS      (SI), Y0
+	VPADDW       Y0, Y0, Y0
+	VMOVUPS      32(SI), Y1
+	VPADDW       Y1, Y1, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VMOVUPS      64(SI), Y1
+	VPADDW       Y1, Y1, Y1
+	VMOVUPS      96(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VPMAXUW      Y1, Y2, Y1
+	VPUNPCKLWD   Y1, Y0, Y2
+	VPUNPCKHWD   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      128(SI), Y1
+	VPADDW       Y1, Y1, Y1
+	VMOVUPS      160(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VPMAXUW      Y1, Y2, Y1
+	VMOVUPS      192(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VMOVUPS      224(SI), Y3
+	VPADDW       Y3, Y3, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLDQ   Y1, Y0, Y2
+	VPUNPCKHDQ   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVUPS      256(SI), Y1
+	VPADDW       Y1, Y1, Y1
+	VMOVUPS      288(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VPMAXUW      Y1, Y2, Y1
+	VMOVUPS      320(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VMOVUPS      352(SI), Y3
+	VPADDW       Y3, Y3, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVUPS      384(SI), Y2
+	VPADDW       Y2, Y2, Y2
+	VMOVUPS      416(SI), Y3
+	VPADDW       Y3, Y3, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VMOVUPS      448(SI), Y3
+	VPADDW       Y3, Y3, Y3
+	VMOVUPS      480(SI), Y4
+	VPADDW       Y4, Y4, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLQDQ  Y1, Y0, Y2
+	VPUNPCKHQDQ  Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop46
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
 
 stop46:
-	MOVQ DX, R12
-	MOVQ R11, R13
-	SUBQ $0x00000020, R13
-	JL   done48
+	MOVQ      BX, R12
+	VPMOVZXBD table1<>+0(SB), Y0
+	MOVQ      R11, R13
+	SUBQ      $0x00000020, R13
+	JL        done48
 
 loop47:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VBROADCASTSS (R12), Y0
-	VCVTPH2PS    (CX), Y1
-	VADDPS       Y0, Y1, Y1
-	VPSUBD       Y0, Y1, Y1
-	VCVTPH2PS    16(CX), Y2
-	VADDPS       Y0, Y2, Y2
-	VPSUBD       Y0, Y2, Y2
-	VCVTPH2PS    32(CX), Y3
-	VADDPS       Y0, Y3, Y3
-	VPSUBD       Y0, Y3, Y3
-	VCVTPH2PS    48(CX), Y4
-	VADDPS       Y0, Y4, Y4
-	VPSUBD       Y0, Y4, Y0
-	VPACKSSDW    Y0, Y3, Y0
+	PREFETCHT0   6144(CX)
+	VBROADCASTSS (R12), Y1
+	VPMOVZXWD    (CX), Y2
+	VPSLLD       $0x10, Y2, Y2
+	VADDPS       Y1, Y2, Y2
+	VPSUBD       Y1, Y2, Y1
+	VBROADCASTSS (R12), Y2
+	VPMOVZXWD    16(CX), Y3
+	VPSLLD       $0x10, Y3, Y3
+	VADDPS       Y2, Y3, Y3
+	VPSUBD       Y2, Y3, Y2
+	VBROADCASTSS (R12), Y3
+	VPMOVZXWD    32(CX), Y4
+	VPSLLD       $0x10, Y4, Y4
+	VADDPS       Y3, Y4, Y4
+	VPSUBD       Y3, Y4, Y3
+	VBROADCASTSS (R12), Y4
+	VPMOVZXWD    48(CX), Y5
+	VPSLLD       $0x10, Y5, Y5
+	VADDPS       Y4, Y5, Y5
+	VPSUBD       Y4, Y5, Y4
+	VPACKSSDW    Y4, Y3, Y3
 	VPACKSSDW    Y2, Y1, Y1
-	VPACKSSWB    Y0, Y1, Y0
-	VMOVUPS      table4<>+0(SB), Y1
-	VPERMD       Y0, Y1, Y0
-	VMOVDQU      Y0, (AX)
-	ADDQ         $0x00000004, R12
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R13
-	JGE          loop47
+	VPACKSSWB    Y3, Y1, Y1
+	VPERMD       Y1, Y0, Y1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached49
+	VMOVNTPS     Y1, (AX)
+	JMP          stored50
+
+cached49:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y1, (AX)
+
+stored50:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000020, R13
+	JGE  loop47
 
 done48:
-	XCHGQ DX, R8
+	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
 	JL    top45
-	MOVQ  R10, done+88(FP)
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached51
+	SFENCE
+
+cached51:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+// func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, MMX+
+TEXT ·quantizeNV4FromBF16AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top52:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000080
+	JL           stop53
+	VMOVDQU      (SI), Y0
+	VPAND        table15<>+0(SB), Y0, Y0
+	VMOVDQU      32(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VPUNPCKLWD   Y1, Y0, Y2
+	VPUNPCKHWD   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVDQU      64(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VMOVDQU      96(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLDQ   Y1, Y0, Y2
+	VPUNPCKHDQ   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVDQU      128(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VMOVDQU      160(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVDQU      192(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VMOVDQU      224(SI), Y3
+	VPAND        table15<>+0(SB), Y3, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLQDQ  Y1, Y0, Y2
+	VPUNPCKHQDQ  Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTD 72(DX), Y1
+	VPBROADCASTD 68(DX), Y2
+	VPBROADCASTD 64(DX), Y3
+	VPBROADCASTD 60(DX), Y4
+	VMULPS       Y4, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
+	VPBROADCASTD 76(DX), Y1
+	VCMPPS       $0x12, Y1, Y0, Y1
+	VPBROADCASTD 80(DX), Y2
+	VPBLENDVB    Y1, Y2, Y0, Y0
+	VPBROADCASTD 84(DX), Y1
+	VPMAXUD      Y1, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y1
+	VPMAXUD      table9<>+0(SB), Y1, Y1
+	VPSRLD       $0x14, Y1, Y2
+	VPADDD       table11<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R8)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000080, R9
+
+stop53:
+	MOVQ           BX, R12
+	VPBROADCASTD   table0<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
+	VPMOVZXBD      table1<>+0(SB), Y4
+	VBROADCASTI128 table2<>+0(SB), Y5
+	MOVQ           R11, R13
+	SUBQ           $0x00000020, R13
+	JL             done55
+
+loop54:
+	PREFETCHT0   6144(CX)
+	VPMOVZXWD    (CX), Y6
+	VPSLLD       $0x10, Y6, Y6
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y7
+	VPMOVZXWD    16(CX), Y8
+	VPSLLD       $0x10, Y8, Y8
+	VPMOVZXWD    32(CX), Y9
+	VPSLLD       $0x10, Y9, Y9
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y10
+	VPMOVZXWD    48(CX), Y11
+	VPSLLD       $0x10, Y11, Y11
+	CMPL         32(DX), $0x00
+	JEQ          multiply56
+	VDIVPS       Y7, Y6, Y6
+	VDIVPS       Y7, Y8, Y8
+	VDIVPS       Y10, Y9, Y9
+	VDIVPS       Y10, Y11, Y11
+	JMP          scaled57
+
+multiply56:
+	VMULPS Y7, Y6, Y6
+	VMULPS Y7, Y8, Y8
+	VMULPS Y10, Y9, Y9
+	VMULPS Y10, Y11, Y11
+
+scaled57:
+	VPBROADCASTD 28(DX), Y7
+	VCMPPS       $0x0c, Y7, Y6, Y10
+	VPAND        Y10, Y6, Y6
+	VCMPPS       $0x0c, Y7, Y8, Y10
+	VPAND        Y10, Y8, Y8
+	VCMPPS       $0x0c, Y7, Y9, Y10
+	VPAND        Y10, Y9, Y9
+	VCMPPS       $0x0c, Y7, Y11, Y7
+	VPAND        Y7, Y11, Y11
+	VPSRLD       $0x10, Y6, Y7
+	VPBLENDW     $0xaa, Y8, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VPBLENDW     $0xaa, Y8, Y6, Y6
+	VPMINUW      Y0, Y6, Y6
+	VPADDW       Y7, Y7, Y8
+	VORPS        Y6, Y8, Y6
+	VPSRLD       $0x10, Y9, Y8
+	VPBLENDW     $0xaa, Y11, Y8, Y8
+	VPSLLD       $0x10, Y11, Y10
+	VPBLENDW     $0xaa, Y10, Y9, Y9
+	VPMINUW      Y0, Y9, Y9
+	VPADDW       Y8, Y8, Y10
+	VORPS        Y9, Y10, Y9
+	VPBROADCASTD 20(DX), Y10
+	VPSUBUSW     Y10, Y6, Y6
+	VPSUBUSW     Y10, Y9, Y9
+	VPACKSSWB    Y8, Y7, Y7
+	VPSRLW       $0x07, Y6, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y6, Y8, Y6
+	VPSRLW       $0x07, Y6, Y6
+	VPSRLW       $0x07, Y9, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y9, Y8, Y8
+	VPSRLW       $0x07, Y8, Y8
+	VPACKUSWB    Y8, Y6, Y6
+	VPBROADCASTD table13<>+0(SB), Y8
+	VPMINUB      Y8, Y6, Y6
+	VPSHUFB      Y7, Y3, Y7
+	VPSHUFB      Y6, Y1, Y6
+	VXORPS       Y7, Y6, Y6
+	VPSHUFB      Y5, Y6, Y6
+	VPERMD       Y6, Y4, Y6
+	VPBROADCASTD table6<>+0(SB), Y7
+	VPMADDUBSW   Y7, Y6, Y6
+	VPERMQ       $0x4e, Y6, Y7
+	VPACKUSWB    Y7, Y6, Y6
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached58
+	VMOVNTPS     X6, (AX)
+	JMP          stored59
+
+cached58:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X6, (AX)
+
+stored59:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000020, R13
+	JGE  loop54
+
+done55:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top52
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached60
+	SFENCE
+
+cached60:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+DATA table15<>+0(SB)/4, $0x7fff7fff
+DATA table15<>+4(SB)/4, $0x7fff7fff
+DATA table15<>+8(SB)/4, $0x7fff7fff
+DATA table15<>+12(SB)/4, $0x7fff7fff
+DATA table15<>+16(SB)/4, $0x7fff7fff
+DATA table15<>+20(SB)/4, $0x7fff7fff
+DATA table15<>+24(SB)/4, $0x7fff7fff
+DATA table15<>+28(SB)/4, $0x7fff7fff
+GLOBL table15<>(SB), RODATA|NOPTR, $32
+
+// func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 // Requires: AVX, AVX2, F16C, MMX+
-TEXT ·quantizeNV4FromF16AVX2(SB), $960-96
-	MOVQ           codes_base+0(FP), AX
-	MOVQ           src_base+48(FP), CX
-	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	LEAQ           831(SP), BX
-	ANDQ           $-64, BX
-	MOVQ           CX, DI
-	MOVQ           scales_base+24(FP), R8
-	MOVQ           BX, R9
-	ADDQ           $0x00000040, R9
-	XORQ           R10, R10
-	XORQ           R11, R11
+TEXT ·quantizeMX8FromF16AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
 
-top49:
-	MOVQ        R10, R12
-	MOVQ        n+72(FP), R13
-	SUBQ        R11, R12
-	SUBQ        R10, R13
-	CMPQ        R13, $0x00000080
-	JL          stop50
-	VMOVDQU     (DI), Y1
-	VPAND       table11<>+0(SB), Y1, Y1
-	VMOVDQU     32(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VPUNPCKLWD  Y2, Y1, Y3
-	VPUNPCKHWD  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     64(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VMOVDQU     96(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLDQ  Y2, Y1, Y3
-	VPUNPCKHDQ  Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VMOVDQU     128(DI), Y2
-	VPAND       table11<>+0(SB), Y2, Y2
-	VMOVDQU     160(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VPUNPCKLWD  Y3, Y2, Y4
-	VPUNPCKHWD  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VMOVDQU     192(DI), Y3
-	VPAND       table11<>+0(SB), Y3, Y3
-	VMOVDQU     224(DI), Y4
-	VPAND       table11<>+0(SB), Y4, Y4
-	VPUNPCKLWD  Y4, Y3, Y5
-	VPUNPCKHWD  Y4, Y3, Y3
-	VPMAXUW     Y5, Y3, Y3
-	VPUNPCKLDQ  Y3, Y2, Y4
-	VPUNPCKHDQ  Y3, Y2, Y2
-	VPMAXUW     Y4, Y2, Y2
-	VPUNPCKLQDQ Y2, Y1, Y3
-	VPUNPCKHQDQ Y2, Y1, Y1
-	VPMAXUW     Y3, Y1, Y1
-	VPERMQ      $0x4e, Y1, Y2
-	VPMAXUW     Y1, Y2, Y1
-	VCVTPH2PS   X1, Y1
-	VMULPS      480(SI), Y1, Y1
-	VDIVPS      512(SI), Y1, Y1
-	VMULPS      544(SI), Y1, Y1
-	VDIVPS      576(SI), Y1, Y1
-	VCMPPS      $0x12, 608(SI), Y1, Y2
-	VPBLENDVB   Y2, 640(SI), Y1, Y1
-	VPMAXUD     672(SI), Y1, Y1
-	VPMINUD     table6<>+0(SB), Y1, Y1
-	VPAND       table8<>+0(SB), Y1, Y2
-	VPMAXUD     table7<>+0(SB), Y2, Y2
-	VPSRLD      $0x14, Y2, Y3
-	VPADDD      table9<>+0(SB), Y2, Y2
-	VPADDD      Y3, Y2, Y2
-	VADDPS      Y1, Y2, Y1
-	VPAND       table10<>+0(SB), Y1, Y1
-	VMOVDQU     Y1, (R9)
-	VPACKUSDW   Y1, Y1, Y1
-	VPERMQ      $0xd8, Y1, Y1
-	VPACKUSWB   Y1, Y1, Y1
-	VMOVQ       X1, (R8)
-	ADDQ        $0x00000100, DI
-	ADDQ        $0x08, R8
-	ADDQ        $0x00000080, R10
+top61:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop62
+	VPBROADCASTD table0<>+0(SB), Y0
+	VCVTPH2PS    (SI), Y1
+	VCVTPH2PS    16(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VPBLENDW     $0xaa, Y2, Y1, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VCVTPH2PS    32(SI), Y2
+	VCVTPH2PS    48(SI), Y4
+	VPSRLD       $0x10, Y2, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y2, Y4, Y2
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y2, 96(R8)
+	VMOVUPS      Y3, 128(R8)
+	VPMAXUW      Y1, Y2, Y1
+	VCVTPH2PS    64(SI), Y2
+	VCVTPH2PS    80(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    96(SI), Y3
+	VCVTPH2PS    112(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y3, 192(R8)
+	VMOVUPS      Y4, 224(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    128(SI), Y2
+	VCVTPH2PS    144(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    160(SI), Y3
+	VCVTPH2PS    176(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y3, 288(R8)
+	VMOVUPS      Y4, 320(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    192(SI), Y3
+	VCVTPH2PS    208(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    224(SI), Y4
+	VCVTPH2PS    240(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y4, 384(R8)
+	VMOVUPS      Y5, 416(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    256(SI), Y2
+	VCVTPH2PS    272(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    288(SI), Y3
+	VCVTPH2PS    304(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y3, 480(R8)
+	VMOVUPS      Y4, 512(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    320(SI), Y3
+	VCVTPH2PS    336(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    352(SI), Y4
+	VCVTPH2PS    368(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y4, 576(R8)
+	VMOVUPS      Y5, 608(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VCVTPH2PS    384(SI), Y3
+	VCVTPH2PS    400(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    416(SI), Y4
+	VCVTPH2PS    432(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y4, 672(R8)
+	VMOVUPS      Y5, 704(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VCVTPH2PS    448(SI), Y4
+	VCVTPH2PS    464(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VCVTPH2PS    480(SI), Y5
+	VCVTPH2PS    496(SI), Y7
+	VPSRLD       $0x10, Y5, Y8
+	VPBLENDW     $0xaa, Y7, Y8, Y8
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y8, Y8, Y5
+	VORPS        Y0, Y5, Y0
+	VPACKSSWB    Y8, Y6, Y5
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y0, 768(R8)
+	VMOVUPS      Y5, 800(R8)
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop62
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
 
-stop50:
-	MOVQ BX, R13
-	MOVQ R12, R14
+stop62:
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table1<>+0(SB), Y0
+	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   4(DX), Y3
+	VPBROADCASTD   (DX), Y4
+	VPBROADCASTD   table3<>+0(SB), Y5
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done64
+
+loop63:
+	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y6
+	VMOVUPS      64(R13), Y7
+	VPSUBUSW     Y6, Y7, Y6
+	VPBROADCASTD (R12), Y7
+	VMOVUPS      96(R13), Y8
+	VPSUBUSW     Y7, Y8, Y7
+	VMOVUPS      128(R13), Y8
+	VPMINUB      Y3, Y6, Y9
+	VPSUBW       Y9, Y6, Y6
+	VPADDW       Y5, Y6, Y6
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMULLW      Y6, Y9, Y6
+	VPSRLW       $0x09, Y6, Y9
+	VORPS        Y4, Y9, Y9
+	VPAVGW       Y6, Y9, Y6
+	VPSRLW       $0x08, Y6, Y6
+	VPMINUB      Y3, Y7, Y9
+	VPSUBW       Y9, Y7, Y7
+	VPADDW       Y5, Y7, Y7
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y2, Y9
+	VPMULLW      Y7, Y9, Y7
+	VPSRLW       $0x09, Y7, Y9
+	VORPS        Y4, Y9, Y9
+	VPAVGW       Y7, Y9, Y7
+	VPSRLW       $0x08, Y7, Y7
+	VPBROADCASTD 8(DX), Y9
+	VPACKUSWB    Y7, Y6, Y6
+	VPMINUB      Y9, Y6, Y6
+	VPBROADCASTD 12(DX), Y7
+	VPSHUFB      Y8, Y7, Y8
+	VXORPS       Y7, Y8, Y7
+	VORPS        Y7, Y6, Y6
+	VPSHUFB      Y1, Y6, Y6
+	VPERMD       Y6, Y0, Y6
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached65
+	VMOVNTPS     Y6, (AX)
+	JMP          stored66
+
+cached65:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y6, (AX)
+
+stored66:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JL   done52
+	JGE  loop63
 
-loop51:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   1024(AX)
-	VCVTPH2PS    (CX), Y1
-	VCVTPH2PS    16(CX), Y2
-	VCVTPH2PS    32(CX), Y3
-	VCVTPH2PS    48(CX), Y4
-	MOVL         (R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y5
-	MOVL         4(R13), R15
-	VBROADCASTSS 104(DX)(R15*4), Y6
-	CMPL         256(SI), $0x00
-	JEQ          multiply53
-	VDIVPS       Y5, Y1, Y1
-	VDIVPS       Y5, Y2, Y2
-	VDIVPS       Y6, Y3, Y3
-	VDIVPS       Y6, Y4, Y4
-	JMP          scaled54
+done64:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top61
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached67
+	SFENCE
 
-multiply53:
-	VMULPS Y5, Y1, Y1
-	VMULPS Y5, Y2, Y2
-	VMULPS Y6, Y3, Y3
-	VMULPS Y6, Y4, Y4
-
-scaled54:
-	VCMPPS       $0x0c, 224(SI), Y1, Y5
-	VPAND        Y5, Y1, Y1
-	VCMPPS       $0x0c, 224(SI), Y2, Y5
-	VPAND        Y5, Y2, Y2
-	VCMPPS       $0x0c, 224(SI), Y3, Y5
-	VPAND        Y5, Y3, Y3
-	VCMPPS       $0x0c, 224(SI), Y4, Y5
-	VPAND        Y5, Y4, Y4
-	VPSRLD       $0x10, Y1, Y5
-	VPBLENDW     $0xaa, Y2, Y5, Y5
-	VPSLLD       $0x10, Y2, Y2
-	VPBLENDW     $0xaa, Y2, Y1, Y1
-	VPMINUW      table0<>+0(SB), Y1, Y1
-	VPADDW       Y5, Y5, Y2
-	VPOR         Y1, Y2, Y1
-	VPSRLD       $0x10, Y3, Y2
-	VPBLENDW     $0xaa, Y4, Y2, Y2
-	VPSLLD       $0x10, Y4, Y4
-	VPBLENDW     $0xaa, Y4, Y3, Y3
-	VPMINUW      table0<>+0(SB), Y3, Y3
-	VPADDW       Y2, Y2, Y4
-	VPOR         Y3, Y4, Y3
-	VPMINUW      192(SI), Y1, Y1
-	VPSUBUSW     160(SI), Y1, Y1
-	VPMINUB      32(SI), Y1, Y4
-	VPSUBW       Y4, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y1, Y4, Y1
-	VPSRLW       $0x09, Y1, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y1, Y4, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VPMINUW      192(SI), Y3, Y3
-	VPSUBUSW     160(SI), Y3, Y3
-	VPMINUB      32(SI), Y3, Y4
-	VPSUBW       Y4, Y3, Y3
-	VPADDW       table1<>+0(SB), Y3, Y3
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y3, Y4, Y3
-	VPSRLW       $0x09, Y3, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y3, Y4, Y3
-	VPSRLW       $0x08, Y3, Y3
-	VPACKSSWB    Y2, Y5, Y2
-	VPACKUSWB    Y3, Y1, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y3, Y3, Y3
-	VPCMPGTB     Y2, Y3, Y2
-	VPAND        96(SI), Y2, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000008, R13
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000040, CX
-	SUBQ         $0x00000020, R14
-	JGE          loop51
-
-done52:
-	XCHGQ BX, R9
-	ADDQ  R12, R11
-	CMPQ  R11, R10
-	JL    top49
-	MOVQ  R11, done+88(FP)
+cached67:
+	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+// func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·quantizeMX4FromF16AVX2(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top68:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop69
+	VPBROADCASTD table0<>+0(SB), Y0
+	VCVTPH2PS    (SI), Y1
+	VCVTPH2PS    16(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VPBLENDW     $0xaa, Y2, Y1, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VCVTPH2PS    32(SI), Y2
+	VCVTPH2PS    48(SI), Y4
+	VPSRLD       $0x10, Y2, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y2, Y4, Y2
+	VPACKSSWB    Y5, Y3, Y3
+	VMOVUPS      Y1, 64(R8)
+	VMOVUPS      Y2, 96(R8)
+	VMOVUPS      Y3, 128(R8)
+	VPMAXUW      Y1, Y2, Y1
+	VCVTPH2PS    64(SI), Y2
+	VCVTPH2PS    80(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    96(SI), Y3
+	VCVTPH2PS    112(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 160(R8)
+	VMOVUPS      Y3, 192(R8)
+	VMOVUPS      Y4, 224(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    128(SI), Y2
+	VCVTPH2PS    144(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    160(SI), Y3
+	VCVTPH2PS    176(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 256(R8)
+	VMOVUPS      Y3, 288(R8)
+	VMOVUPS      Y4, 320(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    192(SI), Y3
+	VCVTPH2PS    208(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    224(SI), Y4
+	VCVTPH2PS    240(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 352(R8)
+	VMOVUPS      Y4, 384(R8)
+	VMOVUPS      Y5, 416(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    256(SI), Y2
+	VCVTPH2PS    272(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    288(SI), Y3
+	VCVTPH2PS    304(SI), Y5
+	VPSRLD       $0x10, Y3, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y3, Y5, Y3
+	VPACKSSWB    Y6, Y4, Y4
+	VMOVUPS      Y2, 448(R8)
+	VMOVUPS      Y3, 480(R8)
+	VMOVUPS      Y4, 512(R8)
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    320(SI), Y3
+	VCVTPH2PS    336(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    352(SI), Y4
+	VCVTPH2PS    368(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 544(R8)
+	VMOVUPS      Y4, 576(R8)
+	VMOVUPS      Y5, 608(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VCVTPH2PS    384(SI), Y3
+	VCVTPH2PS    400(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    416(SI), Y4
+	VCVTPH2PS    432(SI), Y6
+	VPSRLD       $0x10, Y4, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y7, Y7, Y6
+	VORPS        Y4, Y6, Y4
+	VPACKSSWB    Y7, Y5, Y5
+	VMOVUPS      Y3, 640(R8)
+	VMOVUPS      Y4, 672(R8)
+	VMOVUPS      Y5, 704(R8)
+	VPMAXUW      Y3, Y4, Y3
+	VCVTPH2PS    448(SI), Y4
+	VCVTPH2PS    464(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VCVTPH2PS    480(SI), Y5
+	VCVTPH2PS    496(SI), Y7
+	VPSRLD       $0x10, Y5, Y8
+	VPBLENDW     $0xaa, Y7, Y8, Y8
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y8, Y8, Y5
+	VORPS        Y0, Y5, Y0
+	VPACKSSWB    Y8, Y6, Y5
+	VMOVUPS      Y4, 736(R8)
+	VMOVUPS      Y0, 768(R8)
+	VMOVUPS      Y5, 800(R8)
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop69
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
+
+stop69:
+	MOVQ           BX, R12
+	MOVQ           BX, R13
+	VPMOVZXBD      table1<>+0(SB), Y0
+	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 table4<>+0(SB), Y2
+	VBROADCASTI128 88(DX), Y3
+	VPBROADCASTD   table5<>+0(SB), Y4
+	MOVQ           R11, R14
+	SUBQ           $0x00000020, R14
+	JL             done71
+
+loop70:
+	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y5
+	VMOVUPS      64(R13), Y6
+	VPSUBUSW     Y5, Y6, Y5
+	VPBROADCASTD (R12), Y6
+	VMOVUPS      96(R13), Y7
+	VPSUBUSW     Y6, Y7, Y6
+	VMOVUPS      128(R13), Y7
+	VPSRLW       $0x07, Y5, Y8
+	VPSHUFB      Y8, Y3, Y8
+	VPADDW       Y5, Y8, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPSRLW       $0x07, Y6, Y8
+	VPSHUFB      Y8, Y3, Y8
+	VPADDW       Y6, Y8, Y6
+	VPSRLW       $0x07, Y6, Y6
+	VPACKUSWB    Y6, Y5, Y5
+	VPSHUFB      Y7, Y4, Y6
+	VPSHUFB      Y5, Y2, Y5
+	VXORPS       Y6, Y5, Y5
+	VPSHUFB      Y1, Y5, Y5
+	VPERMD       Y5, Y0, Y5
+	VPBROADCASTD table6<>+0(SB), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPERMQ       $0x4e, Y5, Y6
+	VPACKUSWB    Y6, Y5, Y5
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached72
+	VMOVNTPS     X5, (AX)
+	JMP          stored73
+
+cached72:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X5, (AX)
+
+stored73:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000060, R13
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000020, R14
+	JGE  loop70
+
+done71:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top68
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached74
+	SFENCE
+
+cached74:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·quantizeMXInt8FromF16AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top75:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000100
+	JL           stop76
+	VPBROADCASTD table0<>+0(SB), Y0
+	VCVTPH2PS    (SI), Y1
+	VCVTPH2PS    16(SI), Y2
+	VPSRLD       $0x10, Y1, Y3
+	VPBLENDW     $0xaa, Y2, Y3, Y3
+	VPSLLD       $0x10, Y2, Y2
+	VPBLENDW     $0xaa, Y2, Y1, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPADDW       Y3, Y3, Y2
+	VORPS        Y1, Y2, Y1
+	VCVTPH2PS    32(SI), Y2
+	VCVTPH2PS    48(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VPMAXUW      Y1, Y2, Y1
+	VCVTPH2PS    64(SI), Y2
+	VCVTPH2PS    80(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    96(SI), Y3
+	VCVTPH2PS    112(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    128(SI), Y2
+	VCVTPH2PS    144(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    160(SI), Y3
+	VCVTPH2PS    176(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    192(SI), Y3
+	VCVTPH2PS    208(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    224(SI), Y4
+	VCVTPH2PS    240(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VCVTPH2PS    256(SI), Y2
+	VCVTPH2PS    272(SI), Y3
+	VPSRLD       $0x10, Y2, Y4
+	VPBLENDW     $0xaa, Y3, Y4, Y4
+	VPSLLD       $0x10, Y3, Y3
+	VPBLENDW     $0xaa, Y3, Y2, Y2
+	VPMINUW      Y0, Y2, Y2
+	VPADDW       Y4, Y4, Y3
+	VORPS        Y2, Y3, Y2
+	VCVTPH2PS    288(SI), Y3
+	VCVTPH2PS    304(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VPMAXUW      Y2, Y3, Y2
+	VCVTPH2PS    320(SI), Y3
+	VCVTPH2PS    336(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    352(SI), Y4
+	VCVTPH2PS    368(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VCVTPH2PS    384(SI), Y3
+	VCVTPH2PS    400(SI), Y4
+	VPSRLD       $0x10, Y3, Y5
+	VPBLENDW     $0xaa, Y4, Y5, Y5
+	VPSLLD       $0x10, Y4, Y4
+	VPBLENDW     $0xaa, Y4, Y3, Y3
+	VPMINUW      Y0, Y3, Y3
+	VPADDW       Y5, Y5, Y4
+	VORPS        Y3, Y4, Y3
+	VCVTPH2PS    416(SI), Y4
+	VCVTPH2PS    432(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VPMAXUW      Y3, Y4, Y3
+	VCVTPH2PS    448(SI), Y4
+	VCVTPH2PS    464(SI), Y5
+	VPSRLD       $0x10, Y4, Y6
+	VPBLENDW     $0xaa, Y5, Y6, Y6
+	VPSLLD       $0x10, Y5, Y5
+	VPBLENDW     $0xaa, Y5, Y4, Y4
+	VPMINUW      Y0, Y4, Y4
+	VPADDW       Y6, Y6, Y5
+	VORPS        Y4, Y5, Y4
+	VCVTPH2PS    480(SI), Y5
+	VCVTPH2PS    496(SI), Y6
+	VPSRLD       $0x10, Y5, Y7
+	VPBLENDW     $0xaa, Y6, Y7, Y7
+	VPSLLD       $0x10, Y6, Y6
+	VPBLENDW     $0xaa, Y6, Y5, Y5
+	VPMINUW      Y0, Y5, Y0
+	VPADDW       Y7, Y7, Y5
+	VORPS        Y0, Y5, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLWD   Y0, Y3, Y4
+	VPUNPCKHWD   Y0, Y3, Y0
+	VPMAXUW      Y4, Y0, Y0
+	VPUNPCKLDQ   Y0, Y2, Y3
+	VPUNPCKHDQ   Y0, Y2, Y0
+	VPMAXUW      Y3, Y0, Y0
+	VPUNPCKLQDQ  Y0, Y1, Y2
+	VPUNPCKHQDQ  Y0, Y1, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VPBROADCASTD 48(DX), Y1
+	VPBROADCASTD 44(DX), Y2
+	VPSUBW       Y2, Y0, Y2
+	VPSUBUSW     Y1, Y2, Y1
+	VPMINUW      Y0, Y1, Y1
+	VPTEST       Y1, Y1
+	JNE          stop76
+	VPBROADCASTD 40(DX), Y1
+	VPBROADCASTD 36(DX), Y2
+	VPADDW       Y2, Y0, Y0
+	VPSRLW       $0x08, Y0, Y0
+	VPSUBUSW     Y1, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y1
+	VMOVQ        X1, (DI)
+	VPBROADCASTD 56(DX), Y1
+	VPBROADCASTD 52(DX), Y2
+	VPMOVZXWD    X0, Y0
+	VPMULLD      Y2, Y0, Y0
+	VPADDD       Y1, Y0, Y0
+	VMOVDQU      Y0, (R8)
+	ADDQ         $0x00000200, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000100, R9
+
+stop76:
+	MOVQ      BX, R12
+	VPMOVZXBD table1<>+0(SB), Y0
+	MOVQ      R11, R13
+	SUBQ      $0x00000020, R13
+	JL        done78
+
+loop77:
+	PREFETCHT0   6144(CX)
+	VBROADCASTSS (R12), Y1
+	VCVTPH2PS    (CX), Y2
+	VADDPS       Y1, Y2, Y2
+	VPSUBD       Y1, Y2, Y1
+	VBROADCASTSS (R12), Y2
+	VCVTPH2PS    16(CX), Y3
+	VADDPS       Y2, Y3, Y3
+	VPSUBD       Y2, Y3, Y2
+	VBROADCASTSS (R12), Y3
+	VCVTPH2PS    32(CX), Y4
+	VADDPS       Y3, Y4, Y4
+	VPSUBD       Y3, Y4, Y3
+	VBROADCASTSS (R12), Y4
+	VCVTPH2PS    48(CX), Y5
+	VADDPS       Y4, Y5, Y5
+	VPSUBD       Y4, Y5, Y4
+	VPACKSSDW    Y4, Y3, Y3
+	VPACKSSDW    Y2, Y1, Y1
+	VPACKSSWB    Y3, Y1, Y1
+	VPERMD       Y1, Y0, Y1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached79
+	VMOVNTPS     Y1, (AX)
+	JMP          stored80
+
+cached79:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y1, (AX)
+
+stored80:
+	ADDQ $0x00000004, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000020, R13
+	JGE  loop77
+
+done78:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top75
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached81
+	SFENCE
+
+cached81:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, F16C, MMX+
+TEXT ·quantizeNV4FromF16AVX2(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top82:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000080
+	JL           stop83
+	VMOVDQU      (SI), Y0
+	VPAND        table15<>+0(SB), Y0, Y0
+	VMOVDQU      32(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VPUNPCKLWD   Y1, Y0, Y2
+	VPUNPCKHWD   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVDQU      64(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VMOVDQU      96(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLDQ   Y1, Y0, Y2
+	VPUNPCKHDQ   Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VMOVDQU      128(SI), Y1
+	VPAND        table15<>+0(SB), Y1, Y1
+	VMOVDQU      160(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD   Y2, Y1, Y3
+	VPUNPCKHWD   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VMOVDQU      192(SI), Y2
+	VPAND        table15<>+0(SB), Y2, Y2
+	VMOVDQU      224(SI), Y3
+	VPAND        table15<>+0(SB), Y3, Y3
+	VPUNPCKLWD   Y3, Y2, Y4
+	VPUNPCKHWD   Y3, Y2, Y2
+	VPMAXUW      Y4, Y2, Y2
+	VPUNPCKLDQ   Y2, Y1, Y3
+	VPUNPCKHDQ   Y2, Y1, Y1
+	VPMAXUW      Y3, Y1, Y1
+	VPUNPCKLQDQ  Y1, Y0, Y2
+	VPUNPCKHQDQ  Y1, Y0, Y0
+	VPMAXUW      Y2, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y1
+	VPMAXUW      Y0, Y1, Y0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTD 72(DX), Y1
+	VPBROADCASTD 68(DX), Y2
+	VPBROADCASTD 64(DX), Y3
+	VPBROADCASTD 60(DX), Y4
+	VMULPS       Y4, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
+	VPBROADCASTD 76(DX), Y1
+	VCMPPS       $0x12, Y1, Y0, Y1
+	VPBROADCASTD 80(DX), Y2
+	VPBLENDVB    Y1, Y2, Y0, Y0
+	VPBROADCASTD 84(DX), Y1
+	VPMAXUD      Y1, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y1
+	VPMAXUD      table9<>+0(SB), Y1, Y1
+	VPSRLD       $0x14, Y1, Y2
+	VPADDD       table11<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R8)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000080, R9
+
+stop83:
+	MOVQ           BX, R12
+	VPBROADCASTD   table0<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
+	VPMOVZXBD      table1<>+0(SB), Y4
+	VBROADCASTI128 table2<>+0(SB), Y5
+	MOVQ           R11, R13
+	SUBQ           $0x00000020, R13
+	JL             done85
+
+loop84:
+	PREFETCHT0   6144(CX)
+	VCVTPH2PS    (CX), Y6
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y7
+	VCVTPH2PS    16(CX), Y8
+	VCVTPH2PS    32(CX), Y9
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Y10
+	VCVTPH2PS    48(CX), Y11
+	CMPL         32(DX), $0x00
+	JEQ          multiply86
+	VDIVPS       Y7, Y6, Y6
+	VDIVPS       Y7, Y8, Y8
+	VDIVPS       Y10, Y9, Y9
+	VDIVPS       Y10, Y11, Y11
+	JMP          scaled87
+
+multiply86:
+	VMULPS Y7, Y6, Y6
+	VMULPS Y7, Y8, Y8
+	VMULPS Y10, Y9, Y9
+	VMULPS Y10, Y11, Y11
+
+scaled87:
+	VPBROADCASTD 28(DX), Y7
+	VCMPPS       $0x0c, Y7, Y6, Y10
+	VPAND        Y10, Y6, Y6
+	VCMPPS       $0x0c, Y7, Y8, Y10
+	VPAND        Y10, Y8, Y8
+	VCMPPS       $0x0c, Y7, Y9, Y10
+	VPAND        Y10, Y9, Y9
+	VCMPPS       $0x0c, Y7, Y11, Y7
+	VPAND        Y7, Y11, Y11
+	VPSRLD       $0x10, Y6, Y7
+	VPBLENDW     $0xaa, Y8, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VPBLENDW     $0xaa, Y8, Y6, Y6
+	VPMINUW      Y0, Y6, Y6
+	VPADDW       Y7, Y7, Y8
+	VORPS        Y6, Y8, Y6
+	VPSRLD       $0x10, Y9, Y8
+	VPBLENDW     $0xaa, Y11, Y8, Y8
+	VPSLLD       $0x10, Y11, Y10
+	VPBLENDW     $0xaa, Y10, Y9, Y9
+	VPMINUW      Y0, Y9, Y9
+	VPADDW       Y8, Y8, Y10
+	VORPS        Y9, Y10, Y9
+	VPBROADCASTD 20(DX), Y10
+	VPSUBUSW     Y10, Y6, Y6
+	VPSUBUSW     Y10, Y9, Y9
+	VPACKSSWB    Y8, Y7, Y7
+	VPSRLW       $0x07, Y6, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y6, Y8, Y6
+	VPSRLW       $0x07, Y6, Y6
+	VPSRLW       $0x07, Y9, Y8
+	VPSHUFB      Y8, Y2, Y8
+	VPADDW       Y9, Y8, Y8
+	VPSRLW       $0x07, Y8, Y8
+	VPACKUSWB    Y8, Y6, Y6
+	VPBROADCASTD table13<>+0(SB), Y8
+	VPMINUB      Y8, Y6, Y6
+	VPSHUFB      Y7, Y3, Y7
+	VPSHUFB      Y6, Y1, Y6
+	VXORPS       Y7, Y6, Y6
+	VPSHUFB      Y5, Y6, Y6
+	VPERMD       Y6, Y4, Y6
+	VPBROADCASTD table6<>+0(SB), Y7
+	VPMADDUBSW   Y7, Y6, Y6
+	VPERMQ       $0x4e, Y6, Y7
+	VPACKUSWB    Y7, Y6, Y6
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached88
+	VMOVNTPS     X6, (AX)
+	JMP          stored89
+
+cached88:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X6, (AX)
+
+stored89:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000020, R13
+	JGE  loop84
+
+done85:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top82
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached90
+	SFENCE
+
+cached90:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMX8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX8FromF32AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top91:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop92
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VMOVUPS       (SI), Z1
+	VMOVUPS       64(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VMOVUPS       128(SI), Z2
+	VMOVUPS       192(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPACKSSWB     Z6, Z4, Z3
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z2, 128(R8)
+	VMOVUPS       Z3, 192(R8)
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       256(SI), Z2
+	VMOVUPS       320(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       384(SI), Z3
+	VMOVUPS       448(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z10, Z8, Z20
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z3, 320(R8)
+	VMOVUPS       Z20, 384(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       512(SI), Z2
+	VMOVUPS       576(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       640(SI), Z3
+	VMOVUPS       704(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z14, Z12, Z20
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z3, 512(R8)
+	VMOVUPS       Z20, 576(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VMOVUPS       768(SI), Z3
+	VMOVUPS       832(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VMOVUPS       896(SI), Z20
+	VMOVUPS       960(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPACKSSWB     Z18, Z16, Z20
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z0, 704(R8)
+	VMOVUPS       Z20, 768(R8)
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop92
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000400, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop92:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table17<>+0(SB), Z0
+	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 88(DX), Z2
+	VPBROADCASTD    4(DX), Z3
+	VPBROADCASTD    (DX), Z20
+	VPBROADCASTD    table3<>+0(SB), Z21
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done94
+
+loop93:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	PREFETCHT0   6272(CX)
+	PREFETCHT0   6336(CX)
+	VPBROADCASTD (R12), Z22
+	VMOVUPS      64(R13), Z23
+	VPSUBUSW     Z22, Z23, Z22
+	VPBROADCASTD 4(R12), Z23
+	VMOVUPS      128(R13), Z24
+	VPSUBUSW     Z23, Z24, Z23
+	VMOVUPS      192(R13), Z24
+	VPMINUB      Z3, Z22, Z25
+	VPSUBW       Z25, Z22, Z22
+	VPADDW       Z21, Z22, Z22
+	VPSRLW       $0x08, Z25, Z25
+	VPSHUFB      Z25, Z2, Z25
+	VPMULLW      Z22, Z25, Z22
+	VPSRLW       $0x09, Z22, Z25
+	VORPS        Z20, Z25, Z25
+	VPAVGW       Z22, Z25, Z22
+	VPSRLW       $0x08, Z22, Z22
+	VPMINUB      Z3, Z23, Z25
+	VPSUBW       Z25, Z23, Z23
+	VPADDW       Z21, Z23, Z23
+	VPSRLW       $0x08, Z25, Z25
+	VPSHUFB      Z25, Z2, Z25
+	VPMULLW      Z23, Z25, Z23
+	VPSRLW       $0x09, Z23, Z25
+	VORPS        Z20, Z25, Z25
+	VPAVGW       Z23, Z25, Z23
+	VPSRLW       $0x08, Z23, Z23
+	VPBROADCASTD 8(DX), Z25
+	VPACKUSWB    Z23, Z22, Z22
+	VPMINUB      Z25, Z22, Z22
+	VPBROADCASTD 12(DX), Z23
+	VPSHUFB      Z24, Z23, Z24
+	VXORPS       Z23, Z24, Z23
+	VORPS        Z23, Z22, Z22
+	VPSHUFB      Z1, Z22, Z22
+	VPERMD       Z22, Z0, Z22
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached95
+	VMOVNTPS     Z22, (AX)
+	JMP          stored96
+
+cached95:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z22, (AX)
+
+stored96:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000040, R14
+	JGE  loop93
+
+done94:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top91
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached97
+	SFENCE
+
+cached97:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+DATA table16<>+0(SB)/4, $0xaaaaaaaa
+DATA table16<>+4(SB)/4, $0xaaaaaaaa
+DATA table16<>+8(SB)/4, $0xaaaaaaaa
+DATA table16<>+12(SB)/4, $0xaaaaaaaa
+DATA table16<>+16(SB)/4, $0xaaaaaaaa
+DATA table16<>+20(SB)/4, $0xaaaaaaaa
+DATA table16<>+24(SB)/4, $0xaaaaaaaa
+DATA table16<>+28(SB)/4, $0xaaaaaaaa
+GLOBL table16<>(SB), RODATA|NOPTR, $32
+
+DATA table17<>+0(SB)/4, $0x0c080400
+DATA table17<>+4(SB)/4, $0x0d090501
+DATA table17<>+8(SB)/4, $0x0e0a0602
+DATA table17<>+12(SB)/4, $0x0f0b0703
+DATA table17<>+16(SB)/4, $0x00000000
+DATA table17<>+20(SB)/4, $0x00000000
+DATA table17<>+24(SB)/4, $0x00000000
+DATA table17<>+28(SB)/4, $0x00000000
+GLOBL table17<>(SB), RODATA|NOPTR, $32
+
+// func quantizeMX4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX4FromF32AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top98:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop99
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VMOVUPS       (SI), Z1
+	VMOVUPS       64(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VMOVUPS       128(SI), Z2
+	VMOVUPS       192(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPACKSSWB     Z6, Z4, Z3
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z2, 128(R8)
+	VMOVUPS       Z3, 192(R8)
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       256(SI), Z2
+	VMOVUPS       320(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       384(SI), Z3
+	VMOVUPS       448(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z10, Z8, Z20
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z3, 320(R8)
+	VMOVUPS       Z20, 384(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       512(SI), Z2
+	VMOVUPS       576(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       640(SI), Z3
+	VMOVUPS       704(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z14, Z12, Z20
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z3, 512(R8)
+	VMOVUPS       Z20, 576(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VMOVUPS       768(SI), Z3
+	VMOVUPS       832(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VMOVUPS       896(SI), Z20
+	VMOVUPS       960(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPACKSSWB     Z18, Z16, Z20
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z0, 704(R8)
+	VMOVUPS       Z20, 768(R8)
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop99
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000400, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop99:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table17<>+0(SB), Z0
+	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table4<>+0(SB), Z2
+	VBROADCASTI32X4 88(DX), Z3
+	VPBROADCASTD    table5<>+0(SB), Z20
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done101
+
+loop100:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	PREFETCHT0   6272(CX)
+	PREFETCHT0   6336(CX)
+	VPBROADCASTD (R12), Z21
+	VMOVUPS      64(R13), Z22
+	VPSUBUSW     Z21, Z22, Z21
+	VPBROADCASTD 4(R12), Z22
+	VMOVUPS      128(R13), Z23
+	VPSUBUSW     Z22, Z23, Z22
+	VMOVUPS      192(R13), Z23
+	VPSRLW       $0x07, Z21, Z24
+	VPSHUFB      Z24, Z3, Z24
+	VPADDW       Z21, Z24, Z21
+	VPSRLW       $0x07, Z21, Z21
+	VPSRLW       $0x07, Z22, Z24
+	VPSHUFB      Z24, Z3, Z24
+	VPADDW       Z22, Z24, Z22
+	VPSRLW       $0x07, Z22, Z22
+	VPACKUSWB    Z22, Z21, Z21
+	VPSHUFB      Z23, Z20, Z22
+	VPSHUFB      Z21, Z2, Z21
+	VXORPS       Z22, Z21, Z21
+	VPSHUFB      Z1, Z21, Z21
+	VPERMD       Z21, Z0, Z21
+	VPBROADCASTD table6<>+0(SB), Z22
+	VPMADDUBSW   Z22, Z21, Z21
+	VPMOVWB      Z21, Y21
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached102
+	VMOVNTPS     Y21, (AX)
+	JMP          stored103
+
+cached102:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y21, (AX)
+
+stored103:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000040, R14
+	JGE  loop100
+
+done101:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top98
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached104
+	SFENCE
+
+cached104:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMXInt8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMXInt8FromF32AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top105:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop106
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VMOVUPS       (SI), Z1
+	VMOVUPS       64(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VMOVUPS       128(SI), Z2
+	VMOVUPS       192(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       256(SI), Z2
+	VMOVUPS       320(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       384(SI), Z3
+	VMOVUPS       448(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       512(SI), Z2
+	VMOVUPS       576(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VMOVUPS       640(SI), Z3
+	VMOVUPS       704(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VMOVUPS       768(SI), Z3
+	VMOVUPS       832(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VMOVUPS       896(SI), Z20
+	VMOVUPS       960(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop106
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000400, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop106:
+	MOVQ      BX, R12
+	VPMOVZXBD table17<>+0(SB), Z0
+	MOVQ      R11, R13
+	SUBQ      $0x00000040, R13
+	JL        done108
+
+loop107:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	PREFETCHT0   6272(CX)
+	PREFETCHT0   6336(CX)
+	VBROADCASTSS (R12), Z1
+	VMOVUPS      (CX), Z2
+	VADDPS       Z1, Z2, Z2
+	VPSUBD       Z1, Z2, Z1
+	VBROADCASTSS (R12), Z2
+	VMOVUPS      64(CX), Z3
+	VADDPS       Z2, Z3, Z3
+	VPSUBD       Z2, Z3, Z2
+	VBROADCASTSS 4(R12), Z3
+	VMOVUPS      128(CX), Z20
+	VADDPS       Z3, Z20, Z20
+	VPSUBD       Z3, Z20, Z3
+	VBROADCASTSS 4(R12), Z20
+	VMOVUPS      192(CX), Z21
+	VADDPS       Z20, Z21, Z21
+	VPSUBD       Z20, Z21, Z20
+	VPACKSSDW    Z20, Z3, Z3
+	VPACKSSDW    Z2, Z1, Z1
+	VPACKSSWB    Z3, Z1, Z1
+	VPERMD       Z1, Z0, Z1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached109
+	VMOVNTPS     Z1, (AX)
+	JMP          stored110
+
+cached109:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z1, (AX)
+
+stored110:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000040, R13
+	JGE  loop107
+
+done108:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top105
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached111
+	SFENCE
+
+cached111:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeNV4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeNV4FromF32AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top112:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000080
+	JL            stop113
+	VPBROADCASTD  table7<>+0(SB), Z0
+	VANDPS        (SI), Z0, Z1
+	VANDPS        64(SI), Z0, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUD       Z3, Z1, Z1
+	VANDPS        128(SI), Z0, Z2
+	VANDPS        192(SI), Z0, Z3
+	VPUNPCKLDQ    Z3, Z2, Z8
+	VPUNPCKHDQ    Z3, Z2, Z2
+	VPMAXUD       Z8, Z2, Z2
+	VPUNPCKLQDQ   Z2, Z1, Z3
+	VPUNPCKHQDQ   Z2, Z1, Z1
+	VPMAXUD       Z3, Z1, Z1
+	VEXTRACTI64X4 $0x01, Z1, Y2
+	VPMAXUD       Y1, Y2, Y1
+	VANDPS        256(SI), Z0, Z2
+	VANDPS        320(SI), Z0, Z3
+	VPUNPCKLDQ    Z3, Z2, Z8
+	VPUNPCKHDQ    Z3, Z2, Z2
+	VPMAXUD       Z8, Z2, Z2
+	VANDPS        384(SI), Z0, Z3
+	VANDPS        448(SI), Z0, Z0
+	VPUNPCKLDQ    Z0, Z3, Z8
+	VPUNPCKHDQ    Z0, Z3, Z0
+	VPMAXUD       Z8, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z2, Z3
+	VPUNPCKHQDQ   Z0, Z2, Z0
+	VPMAXUD       Z3, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y2
+	VPMAXUD       Y0, Y2, Y0
+	VPERM2I128    $0x20, Y0, Y1, Y2
+	VPERM2I128    $0x31, Y0, Y1, Y0
+	VPMAXUD       Y2, Y0, Y0
+	VPBROADCASTD  72(DX), Y1
+	VPBROADCASTD  68(DX), Y2
+	VPBROADCASTD  64(DX), Y3
+	VPBROADCASTD  60(DX), Y8
+	VMULPS        Y8, Y0, Y0
+	VDIVPS        Y3, Y0, Y0
+	VMULPS        Y2, Y0, Y0
+	VDIVPS        Y1, Y0, Y0
+	VPBROADCASTD  76(DX), Y1
+	VCMPPS        $0x12, Y1, Y0, Y1
+	VPBROADCASTD  80(DX), Y2
+	VPBLENDVB     Y1, Y2, Y0, Y0
+	VPBROADCASTD  84(DX), Y1
+	VPMAXUD       Y1, Y0, Y0
+	VPMINUD       table8<>+0(SB), Y0, Y0
+	VPAND         table10<>+0(SB), Y0, Y1
+	VPMAXUD       table9<>+0(SB), Y1, Y1
+	VPSRLD        $0x14, Y1, Y2
+	VPADDD        table11<>+0(SB), Y1, Y1
+	VPADDD        Y2, Y1, Y1
+	VADDPS        Y0, Y1, Y0
+	VPAND         table12<>+0(SB), Y0, Y0
+	VMOVDQU       Y0, (R8)
+	VPACKUSDW     Y0, Y0, Y0
+	VPERMQ        $0xd8, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y0
+	VMOVQ         X0, (DI)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000080, R9
+
+stop113:
+	MOVQ            BX, R12
+	VPBROADCASTD    table0<>+0(SB), Z0
+	KMOVD           table16<>+0(SB), K1
+	VBROADCASTI32X4 table4<>+0(SB), Z1
+	VBROADCASTI32X4 88(DX), Z2
+	VPBROADCASTD    table5<>+0(SB), Z3
+	VPMOVZXBD       table17<>+0(SB), Z8
+	VBROADCASTI32X4 table2<>+0(SB), Z9
+	MOVQ            R11, R13
+	SUBQ            $0x00000040, R13
+	JL              done115
+
+loop114:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	PREFETCHT0   6272(CX)
+	PREFETCHT0   6336(CX)
+	VMOVUPS      (CX), Z10
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z11
+	VMOVUPS      64(CX), Z12
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z13
+	VMOVUPS      128(CX), Z14
+	MOVL         8(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z15
+	VMOVUPS      192(CX), Z16
+	MOVL         12(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z17
+	CMPL         32(DX), $0x00
+	JEQ          multiply116
+	VDIVPS       Z11, Z10, Z10
+	VDIVPS       Z13, Z12, Z12
+	VDIVPS       Z15, Z14, Z14
+	VDIVPS       Z17, Z16, Z16
+	JMP          scaled117
+
+multiply116:
+	VMULPS Z11, Z10, Z10
+	VMULPS Z13, Z12, Z12
+	VMULPS Z15, Z14, Z14
+	VMULPS Z17, Z16, Z16
+
+scaled117:
+	VPBROADCASTD 28(DX), Z11
+	VCMPPS       $0x0c, Z11, Z10, K2
+	VMOVAPS.Z    Z10, K2, Z10
+	VCMPPS       $0x0c, Z11, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VCMPPS       $0x0c, Z11, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VCMPPS       $0x0c, Z11, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPSRLD       $0x10, Z10, Z11
+	VPBLENDMW    Z12, Z11, K1, Z4
+	VPSLLD       $0x10, Z12, Z11
+	VPBLENDMW    Z11, Z10, K1, Z5
+	VPMINUW      Z0, Z5, Z10
+	VPADDW       Z4, Z4, Z11
+	VORPS        Z10, Z11, Z10
+	VPSRLD       $0x10, Z14, Z11
+	VPBLENDMW    Z16, Z11, K1, Z6
+	VPSLLD       $0x10, Z16, Z11
+	VPBLENDMW    Z11, Z14, K1, Z7
+	VPMINUW      Z0, Z7, Z11
+	VPADDW       Z6, Z6, Z12
+	VORPS        Z11, Z12, Z11
+	VPBROADCASTD 20(DX), Z12
+	VPSUBUSW     Z12, Z10, Z10
+	VPSUBUSW     Z12, Z11, Z11
+	VPACKSSWB    Z6, Z4, Z12
+	VPSRLW       $0x07, Z10, Z13
+	VPSHUFB      Z13, Z2, Z13
+	VPADDW       Z10, Z13, Z10
+	VPSRLW       $0x07, Z10, Z10
+	VPSRLW       $0x07, Z11, Z13
+	VPSHUFB      Z13, Z2, Z13
+	VPADDW       Z11, Z13, Z11
+	VPSRLW       $0x07, Z11, Z11
+	VPACKUSWB    Z11, Z10, Z10
+	VPBROADCASTD table13<>+0(SB), Z11
+	VPMINUB      Z11, Z10, Z10
+	VPSHUFB      Z12, Z3, Z11
+	VPSHUFB      Z10, Z1, Z10
+	VXORPS       Z11, Z10, Z10
+	VPSHUFB      Z9, Z10, Z10
+	VPERMD       Z10, Z8, Z10
+	VPBROADCASTD table6<>+0(SB), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPMOVWB      Z10, Y10
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached118
+	VMOVNTPS     Y10, (AX)
+	JMP          stored119
+
+cached118:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y10, (AX)
+
+stored119:
+	ADDQ $0x00000010, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000100, CX
+	SUBQ $0x00000040, R13
+	JGE  loop114
+
+done115:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top112
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached120
+	SFENCE
+
+cached120:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMX8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX8FromBF16AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top121:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop122
+	VMOVUPS       (SI), Z0
+	VPADDW        Z0, Z0, Z1
+	VMOVUPS       64(SI), Z2
+	VPADDW        Z2, Z2, Z3
+	VPACKSSWB     Z2, Z0, Z0
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z3, 128(R8)
+	VMOVUPS       Z0, 192(R8)
+	VPUNPCKLWD    Z3, Z1, Z0
+	VPUNPCKHWD    Z3, Z1, Z1
+	VPMAXUW       Z0, Z1, Z0
+	VMOVUPS       128(SI), Z1
+	VPADDW        Z1, Z1, Z2
+	VMOVUPS       192(SI), Z3
+	VPADDW        Z3, Z3, Z4
+	VPACKSSWB     Z3, Z1, Z1
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z4, 320(R8)
+	VMOVUPS       Z1, 384(R8)
+	VPUNPCKLWD    Z4, Z2, Z1
+	VPUNPCKHWD    Z4, Z2, Z2
+	VPMAXUW       Z1, Z2, Z1
+	VPUNPCKLDQ    Z1, Z0, Z2
+	VPUNPCKHDQ    Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VMOVUPS       256(SI), Z1
+	VPADDW        Z1, Z1, Z2
+	VMOVUPS       320(SI), Z3
+	VPADDW        Z3, Z3, Z4
+	VPACKSSWB     Z3, Z1, Z1
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z4, 512(R8)
+	VMOVUPS       Z1, 576(R8)
+	VPUNPCKLWD    Z4, Z2, Z1
+	VPUNPCKHWD    Z4, Z2, Z2
+	VPMAXUW       Z1, Z2, Z1
+	VMOVUPS       384(SI), Z2
+	VPADDW        Z2, Z2, Z3
+	VMOVUPS       448(SI), Z4
+	VPADDW        Z4, Z4, Z5
+	VPACKSSWB     Z4, Z2, Z2
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z5, 704(R8)
+	VMOVUPS       Z2, 768(R8)
+	VPUNPCKLWD    Z5, Z3, Z2
+	VPUNPCKHWD    Z5, Z3, Z3
+	VPMAXUW       Z2, Z3, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VPUNPCKLQDQ   Z1, Z0, Z2
+	VPUNPCKHQDQ   Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop122
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop122:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table18<>+0(SB), Z0
+	VBROADCASTI32X4 88(DX), Z1
+	VPBROADCASTD    4(DX), Z2
+	VPBROADCASTD    (DX), Z3
+	VPBROADCASTD    table3<>+0(SB), Z4
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done124
+
+loop123:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Z5
+	VMOVUPS      64(R13), Z6
+	VPSUBUSW     Z5, Z6, Z5
+	VPBROADCASTD 4(R12), Z6
+	VMOVUPS      128(R13), Z7
+	VPSUBUSW     Z6, Z7, Z6
+	VMOVUPS      192(R13), Z7
+	VPMINUB      Z2, Z5, Z8
+	VPSUBW       Z8, Z5, Z5
+	VPADDW       Z4, Z5, Z5
+	VPSRLW       $0x08, Z8, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPMULLW      Z5, Z8, Z5
+	VPSRLW       $0x09, Z5, Z8
+	VORPS        Z3, Z8, Z8
+	VPAVGW       Z5, Z8, Z5
+	VPSRLW       $0x08, Z5, Z5
+	VPMINUB      Z2, Z6, Z8
+	VPSUBW       Z8, Z6, Z6
+	VPADDW       Z4, Z6, Z6
+	VPSRLW       $0x08, Z8, Z8
+	VPSHUFB      Z8, Z1, Z8
+	VPMULLW      Z6, Z8, Z6
+	VPSRLW       $0x09, Z6, Z8
+	VORPS        Z3, Z8, Z8
+	VPAVGW       Z6, Z8, Z6
+	VPSRLW       $0x08, Z6, Z6
+	VPBROADCASTD 8(DX), Z8
+	VPACKUSWB    Z6, Z5, Z5
+	VPMINUB      Z8, Z5, Z5
+	VPBROADCASTD 12(DX), Z6
+	VPSHUFB      Z7, Z6, Z7
+	VXORPS       Z6, Z7, Z6
+	VORPS        Z6, Z5, Z5
+	VPERMD       Z5, Z0, Z5
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached125
+	VMOVNTPS     Z5, (AX)
+	JMP          stored126
+
+cached125:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z5, (AX)
+
+stored126:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R14
+	JGE  loop123
+
+done124:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top121
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached127
+	SFENCE
+
+cached127:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+DATA table18<>+0(SB)/4, $0x05040100
+DATA table18<>+4(SB)/4, $0x0d0c0908
+DATA table18<>+8(SB)/4, $0x07060302
+DATA table18<>+12(SB)/4, $0x0f0e0b0a
+DATA table18<>+16(SB)/4, $0x00000000
+DATA table18<>+20(SB)/4, $0x00000000
+DATA table18<>+24(SB)/4, $0x00000000
+DATA table18<>+28(SB)/4, $0x00000000
+GLOBL table18<>(SB), RODATA|NOPTR, $32
+
+// func quantizeMX4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX4FromBF16AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top128:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop129
+	VMOVUPS       (SI), Z0
+	VPADDW        Z0, Z0, Z1
+	VMOVUPS       64(SI), Z2
+	VPADDW        Z2, Z2, Z3
+	VPACKSSWB     Z2, Z0, Z0
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z3, 128(R8)
+	VMOVUPS       Z0, 192(R8)
+	VPUNPCKLWD    Z3, Z1, Z0
+	VPUNPCKHWD    Z3, Z1, Z1
+	VPMAXUW       Z0, Z1, Z0
+	VMOVUPS       128(SI), Z1
+	VPADDW        Z1, Z1, Z2
+	VMOVUPS       192(SI), Z3
+	VPADDW        Z3, Z3, Z4
+	VPACKSSWB     Z3, Z1, Z1
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z4, 320(R8)
+	VMOVUPS       Z1, 384(R8)
+	VPUNPCKLWD    Z4, Z2, Z1
+	VPUNPCKHWD    Z4, Z2, Z2
+	VPMAXUW       Z1, Z2, Z1
+	VPUNPCKLDQ    Z1, Z0, Z2
+	VPUNPCKHDQ    Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VMOVUPS       256(SI), Z1
+	VPADDW        Z1, Z1, Z2
+	VMOVUPS       320(SI), Z3
+	VPADDW        Z3, Z3, Z4
+	VPACKSSWB     Z3, Z1, Z1
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z4, 512(R8)
+	VMOVUPS       Z1, 576(R8)
+	VPUNPCKLWD    Z4, Z2, Z1
+	VPUNPCKHWD    Z4, Z2, Z2
+	VPMAXUW       Z1, Z2, Z1
+	VMOVUPS       384(SI), Z2
+	VPADDW        Z2, Z2, Z3
+	VMOVUPS       448(SI), Z4
+	VPADDW        Z4, Z4, Z5
+	VPACKSSWB     Z4, Z2, Z2
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z5, 704(R8)
+	VMOVUPS       Z2, 768(R8)
+	VPUNPCKLWD    Z5, Z3, Z2
+	VPUNPCKHWD    Z5, Z3, Z3
+	VPMAXUW       Z2, Z3, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VPUNPCKLQDQ   Z1, Z0, Z2
+	VPUNPCKHQDQ   Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop129
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop129:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table18<>+0(SB), Z0
+	VBROADCASTI32X4 table4<>+0(SB), Z1
+	VBROADCASTI32X4 88(DX), Z2
+	VPBROADCASTD    table5<>+0(SB), Z3
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done131
+
+loop130:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Z4
+	VMOVUPS      64(R13), Z5
+	VPSUBUSW     Z4, Z5, Z4
+	VPBROADCASTD 4(R12), Z5
+	VMOVUPS      128(R13), Z6
+	VPSUBUSW     Z5, Z6, Z5
+	VMOVUPS      192(R13), Z6
+	VPSRLW       $0x07, Z4, Z7
+	VPSHUFB      Z7, Z2, Z7
+	VPADDW       Z4, Z7, Z4
+	VPSRLW       $0x07, Z4, Z4
+	VPSRLW       $0x07, Z5, Z7
+	VPSHUFB      Z7, Z2, Z7
+	VPADDW       Z5, Z7, Z5
+	VPSRLW       $0x07, Z5, Z5
+	VPACKUSWB    Z5, Z4, Z4
+	VPSHUFB      Z6, Z3, Z5
+	VPSHUFB      Z4, Z1, Z4
+	VXORPS       Z5, Z4, Z4
+	VPERMD       Z4, Z0, Z4
+	VPBROADCASTD table6<>+0(SB), Z5
+	VPMADDUBSW   Z5, Z4, Z4
+	VPMOVWB      Z4, Y4
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached132
+	VMOVNTPS     Y4, (AX)
+	JMP          stored133
+
+cached132:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y4, (AX)
+
+stored133:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R14
+	JGE  loop130
+
+done131:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top128
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached134
+	SFENCE
+
+cached134:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMXInt8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512F, MMX+
+TEXT ·quantizeMXInt8FromBF16AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top135:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop136
+	VMOVUPS       (SI), Z0
+	VPADDW        Z0, Z0, Z0
+	VMOVUPS       64(SI), Z1
+	VPADDW        Z1, Z1, Z1
+	VPUNPCKLWD    Z1, Z0, Z2
+	VPUNPCKHWD    Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VMOVUPS       128(SI), Z1
+	VPADDW        Z1, Z1, Z1
+	VMOVUPS       192(SI), Z2
+	VPADDW        Z2, Z2, Z2
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VPUNPCKLDQ    Z1, Z0, Z2
+	VPUNPCKHDQ    Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VMOVUPS       256(SI), Z1
+	VPADDW        Z1, Z1, Z1
+	VMOVUPS       320(SI), Z2
+	VPADDW        Z2, Z2, Z2
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VMOVUPS       384(SI), Z2
+	VPADDW        Z2, Z2, Z2
+	VMOVUPS       448(SI), Z3
+	VPADDW        Z3, Z3, Z3
+	VPUNPCKLWD    Z3, Z2, Z4
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z4, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VPUNPCKLQDQ   Z1, Z0, Z2
+	VPUNPCKHQDQ   Z1, Z0, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop136
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop136:
+	MOVQ      BX, R12
+	VPMOVZXBD table17<>+0(SB), Z0
+	MOVQ      R11, R13
+	SUBQ      $0x00000040, R13
+	JL        done138
+
+loop137:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VBROADCASTSS (R12), Z1
+	VPMOVZXWD    (CX), Z2
+	VPSLLD       $0x10, Z2, Z2
+	VADDPS       Z1, Z2, Z2
+	VPSUBD       Z1, Z2, Z1
+	VBROADCASTSS (R12), Z2
+	VPMOVZXWD    32(CX), Z3
+	VPSLLD       $0x10, Z3, Z3
+	VADDPS       Z2, Z3, Z3
+	VPSUBD       Z2, Z3, Z2
+	VBROADCASTSS 4(R12), Z3
+	VPMOVZXWD    64(CX), Z4
+	VPSLLD       $0x10, Z4, Z4
+	VADDPS       Z3, Z4, Z4
+	VPSUBD       Z3, Z4, Z3
+	VBROADCASTSS 4(R12), Z4
+	VPMOVZXWD    96(CX), Z5
+	VPSLLD       $0x10, Z5, Z5
+	VADDPS       Z4, Z5, Z5
+	VPSUBD       Z4, Z5, Z4
+	VPACKSSDW    Z4, Z3, Z3
+	VPACKSSDW    Z2, Z1, Z1
+	VPACKSSWB    Z3, Z1, Z1
+	VPERMD       Z1, Z0, Z1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached139
+	VMOVNTPS     Z1, (AX)
+	JMP          stored140
+
+cached139:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z1, (AX)
+
+stored140:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R13
+	JGE  loop137
+
+done138:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top135
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached141
+	SFENCE
+
+cached141:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeNV4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeNV4FromBF16AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top142:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000080
+	JL           stop143
+	VMOVDQU      (SI), Y0
+	VPAND        table15<>+0(SB), Y0, Y0
+	VMOVDQU      32(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VPUNPCKLWD   Y5, Y0, Y6
+	VPUNPCKHWD   Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VMOVDQU      64(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VMOVDQU      96(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD   Y6, Y5, Y7
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VPUNPCKLDQ   Y5, Y0, Y6
+	VPUNPCKHDQ   Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VMOVDQU      128(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VMOVDQU      160(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD   Y6, Y5, Y7
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VMOVDQU      192(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VMOVDQU      224(SI), Y7
+	VPAND        table15<>+0(SB), Y7, Y7
+	VPUNPCKLWD   Y7, Y6, Y8
+	VPUNPCKHWD   Y7, Y6, Y6
+	VPMAXUW      Y8, Y6, Y6
+	VPUNPCKLDQ   Y6, Y5, Y7
+	VPUNPCKHDQ   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VPUNPCKLQDQ  Y5, Y0, Y6
+	VPUNPCKHQDQ  Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y5
+	VPMAXUW      Y0, Y5, Y0
+	VPMOVZXWD    X0, Y0
+	VPSLLD       $0x10, Y0, Y0
+	VPBROADCASTD 72(DX), Y5
+	VPBROADCASTD 68(DX), Y6
+	VPBROADCASTD 64(DX), Y7
+	VPBROADCASTD 60(DX), Y8
+	VMULPS       Y8, Y0, Y0
+	VDIVPS       Y7, Y0, Y0
+	VMULPS       Y6, Y0, Y0
+	VDIVPS       Y5, Y0, Y0
+	VPBROADCASTD 76(DX), Y5
+	VCMPPS       $0x12, Y5, Y0, Y5
+	VPBROADCASTD 80(DX), Y6
+	VPBLENDVB    Y5, Y6, Y0, Y0
+	VPBROADCASTD 84(DX), Y5
+	VPMAXUD      Y5, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y5
+	VPMAXUD      table9<>+0(SB), Y5, Y5
+	VPSRLD       $0x14, Y5, Y6
+	VPADDD       table11<>+0(SB), Y5, Y5
+	VPADDD       Y6, Y5, Y5
+	VADDPS       Y0, Y5, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R8)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000080, R9
+
+stop143:
+	MOVQ            BX, R12
+	VPBROADCASTD    table0<>+0(SB), Z0
+	KMOVD           table16<>+0(SB), K1
+	VBROADCASTI32X4 table4<>+0(SB), Z5
+	VBROADCASTI32X4 88(DX), Z6
+	VPBROADCASTD    table5<>+0(SB), Z7
+	VPMOVZXBD       table17<>+0(SB), Z8
+	VBROADCASTI32X4 table2<>+0(SB), Z9
+	MOVQ            R11, R13
+	SUBQ            $0x00000040, R13
+	JL              done145
+
+loop144:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPMOVZXWD    (CX), Z10
+	VPSLLD       $0x10, Z10, Z10
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z11
+	VPMOVZXWD    32(CX), Z12
+	VPSLLD       $0x10, Z12, Z12
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z13
+	VPMOVZXWD    64(CX), Z14
+	VPSLLD       $0x10, Z14, Z14
+	MOVL         8(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z15
+	VPMOVZXWD    96(CX), Z16
+	VPSLLD       $0x10, Z16, Z16
+	MOVL         12(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z17
+	CMPL         32(DX), $0x00
+	JEQ          multiply146
+	VDIVPS       Z11, Z10, Z10
+	VDIVPS       Z13, Z12, Z12
+	VDIVPS       Z15, Z14, Z14
+	VDIVPS       Z17, Z16, Z16
+	JMP          scaled147
+
+multiply146:
+	VMULPS Z11, Z10, Z10
+	VMULPS Z13, Z12, Z12
+	VMULPS Z15, Z14, Z14
+	VMULPS Z17, Z16, Z16
+
+scaled147:
+	VPBROADCASTD 28(DX), Z11
+	VCMPPS       $0x0c, Z11, Z10, K2
+	VMOVAPS.Z    Z10, K2, Z10
+	VCMPPS       $0x0c, Z11, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VCMPPS       $0x0c, Z11, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VCMPPS       $0x0c, Z11, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPSRLD       $0x10, Z10, Z11
+	VPBLENDMW    Z12, Z11, K1, Z1
+	VPSLLD       $0x10, Z12, Z11
+	VPBLENDMW    Z11, Z10, K1, Z2
+	VPMINUW      Z0, Z2, Z10
+	VPADDW       Z1, Z1, Z11
+	VORPS        Z10, Z11, Z10
+	VPSRLD       $0x10, Z14, Z11
+	VPBLENDMW    Z16, Z11, K1, Z3
+	VPSLLD       $0x10, Z16, Z11
+	VPBLENDMW    Z11, Z14, K1, Z4
+	VPMINUW      Z0, Z4, Z11
+	VPADDW       Z3, Z3, Z12
+	VORPS        Z11, Z12, Z11
+	VPBROADCASTD 20(DX), Z12
+	VPSUBUSW     Z12, Z10, Z10
+	VPSUBUSW     Z12, Z11, Z11
+	VPACKSSWB    Z3, Z1, Z12
+	VPSRLW       $0x07, Z10, Z13
+	VPSHUFB      Z13, Z6, Z13
+	VPADDW       Z10, Z13, Z10
+	VPSRLW       $0x07, Z10, Z10
+	VPSRLW       $0x07, Z11, Z13
+	VPSHUFB      Z13, Z6, Z13
+	VPADDW       Z11, Z13, Z11
+	VPSRLW       $0x07, Z11, Z11
+	VPACKUSWB    Z11, Z10, Z10
+	VPBROADCASTD table13<>+0(SB), Z11
+	VPMINUB      Z11, Z10, Z10
+	VPSHUFB      Z12, Z7, Z11
+	VPSHUFB      Z10, Z5, Z10
+	VXORPS       Z11, Z10, Z10
+	VPSHUFB      Z9, Z10, Z10
+	VPERMD       Z10, Z8, Z10
+	VPBROADCASTD table6<>+0(SB), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPMOVWB      Z10, Y10
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached148
+	VMOVNTPS     Y10, (AX)
+	JMP          stored149
+
+cached148:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y10, (AX)
+
+stored149:
+	ADDQ $0x00000010, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R13
+	JGE  loop144
+
+done145:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top142
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached150
+	SFENCE
+
+cached150:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMX8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX8FromF16AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top151:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop152
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VCVTPH2PS     (SI), Z1
+	VCVTPH2PS     32(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VCVTPH2PS     64(SI), Z2
+	VCVTPH2PS     96(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPACKSSWB     Z6, Z4, Z3
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z2, 128(R8)
+	VMOVUPS       Z3, 192(R8)
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     128(SI), Z2
+	VCVTPH2PS     160(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     192(SI), Z3
+	VCVTPH2PS     224(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z10, Z8, Z20
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z3, 320(R8)
+	VMOVUPS       Z20, 384(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     256(SI), Z2
+	VCVTPH2PS     288(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     320(SI), Z3
+	VCVTPH2PS     352(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z14, Z12, Z20
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z3, 512(R8)
+	VMOVUPS       Z20, 576(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VCVTPH2PS     384(SI), Z3
+	VCVTPH2PS     416(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VCVTPH2PS     448(SI), Z20
+	VCVTPH2PS     480(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPACKSSWB     Z18, Z16, Z20
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z0, 704(R8)
+	VMOVUPS       Z20, 768(R8)
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop152
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop152:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table17<>+0(SB), Z0
+	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 88(DX), Z2
+	VPBROADCASTD    4(DX), Z3
+	VPBROADCASTD    (DX), Z20
+	VPBROADCASTD    table3<>+0(SB), Z21
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done154
+
+loop153:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Z22
+	VMOVUPS      64(R13), Z23
+	VPSUBUSW     Z22, Z23, Z22
+	VPBROADCASTD 4(R12), Z23
+	VMOVUPS      128(R13), Z24
+	VPSUBUSW     Z23, Z24, Z23
+	VMOVUPS      192(R13), Z24
+	VPMINUB      Z3, Z22, Z25
+	VPSUBW       Z25, Z22, Z22
+	VPADDW       Z21, Z22, Z22
+	VPSRLW       $0x08, Z25, Z25
+	VPSHUFB      Z25, Z2, Z25
+	VPMULLW      Z22, Z25, Z22
+	VPSRLW       $0x09, Z22, Z25
+	VORPS        Z20, Z25, Z25
+	VPAVGW       Z22, Z25, Z22
+	VPSRLW       $0x08, Z22, Z22
+	VPMINUB      Z3, Z23, Z25
+	VPSUBW       Z25, Z23, Z23
+	VPADDW       Z21, Z23, Z23
+	VPSRLW       $0x08, Z25, Z25
+	VPSHUFB      Z25, Z2, Z25
+	VPMULLW      Z23, Z25, Z23
+	VPSRLW       $0x09, Z23, Z25
+	VORPS        Z20, Z25, Z25
+	VPAVGW       Z23, Z25, Z23
+	VPSRLW       $0x08, Z23, Z23
+	VPBROADCASTD 8(DX), Z25
+	VPACKUSWB    Z23, Z22, Z22
+	VPMINUB      Z25, Z22, Z22
+	VPBROADCASTD 12(DX), Z23
+	VPSHUFB      Z24, Z23, Z24
+	VXORPS       Z23, Z24, Z23
+	VORPS        Z23, Z22, Z22
+	VPSHUFB      Z1, Z22, Z22
+	VPERMD       Z22, Z0, Z22
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached155
+	VMOVNTPS     Z22, (AX)
+	JMP          stored156
+
+cached155:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z22, (AX)
+
+stored156:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R14
+	JGE  loop153
+
+done154:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top151
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached157
+	SFENCE
+
+cached157:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMX4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMX4FromF16AVX512(SB), $1728-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000340, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top158:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop159
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VCVTPH2PS     (SI), Z1
+	VCVTPH2PS     32(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VCVTPH2PS     64(SI), Z2
+	VCVTPH2PS     96(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPACKSSWB     Z6, Z4, Z3
+	VMOVUPS       Z1, 64(R8)
+	VMOVUPS       Z2, 128(R8)
+	VMOVUPS       Z3, 192(R8)
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     128(SI), Z2
+	VCVTPH2PS     160(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     192(SI), Z3
+	VCVTPH2PS     224(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z10, Z8, Z20
+	VMOVUPS       Z2, 256(R8)
+	VMOVUPS       Z3, 320(R8)
+	VMOVUPS       Z20, 384(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     256(SI), Z2
+	VCVTPH2PS     288(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     320(SI), Z3
+	VCVTPH2PS     352(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPACKSSWB     Z14, Z12, Z20
+	VMOVUPS       Z2, 448(R8)
+	VMOVUPS       Z3, 512(R8)
+	VMOVUPS       Z20, 576(R8)
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VCVTPH2PS     384(SI), Z3
+	VCVTPH2PS     416(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VCVTPH2PS     448(SI), Z20
+	VCVTPH2PS     480(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPACKSSWB     Z18, Z16, Z20
+	VMOVUPS       Z3, 640(R8)
+	VMOVUPS       Z0, 704(R8)
+	VMOVUPS       Z20, 768(R8)
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop159
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop159:
+	MOVQ            BX, R12
+	MOVQ            BX, R13
+	VPMOVZXBD       table17<>+0(SB), Z0
+	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table4<>+0(SB), Z2
+	VBROADCASTI32X4 88(DX), Z3
+	VPBROADCASTD    table5<>+0(SB), Z20
+	MOVQ            R11, R14
+	SUBQ            $0x00000040, R14
+	JL              done161
+
+loop160:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Z21
+	VMOVUPS      64(R13), Z22
+	VPSUBUSW     Z21, Z22, Z21
+	VPBROADCASTD 4(R12), Z22
+	VMOVUPS      128(R13), Z23
+	VPSUBUSW     Z22, Z23, Z22
+	VMOVUPS      192(R13), Z23
+	VPSRLW       $0x07, Z21, Z24
+	VPSHUFB      Z24, Z3, Z24
+	VPADDW       Z21, Z24, Z21
+	VPSRLW       $0x07, Z21, Z21
+	VPSRLW       $0x07, Z22, Z24
+	VPSHUFB      Z24, Z3, Z24
+	VPADDW       Z22, Z24, Z22
+	VPSRLW       $0x07, Z22, Z22
+	VPACKUSWB    Z22, Z21, Z21
+	VPSHUFB      Z23, Z20, Z22
+	VPSHUFB      Z21, Z2, Z21
+	VXORPS       Z22, Z21, Z21
+	VPSHUFB      Z1, Z21, Z21
+	VPERMD       Z21, Z0, Z21
+	VPBROADCASTD table6<>+0(SB), Z22
+	VPMADDUBSW   Z22, Z21, Z21
+	VPMOVWB      Z21, Y21
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached162
+	VMOVNTPS     Y21, (AX)
+	JMP          stored163
+
+cached162:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y21, (AX)
+
+stored163:
+	ADDQ $0x00000008, R12
+	ADDQ $0x000000c0, R13
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R14
+	JGE  loop160
+
+done161:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top158
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached164
+	SFENCE
+
+cached164:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeMXInt8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·quantizeMXInt8FromF16AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top165:
+	MOVQ          R9, R11
+	MOVQ          n+72(FP), R12
+	SUBQ          R10, R11
+	SUBQ          R9, R12
+	CMPQ          R12, $0x00000100
+	JL            stop166
+	VPBROADCASTD  table0<>+0(SB), Z0
+	KMOVD         table16<>+0(SB), K1
+	VCVTPH2PS     (SI), Z1
+	VCVTPH2PS     32(SI), Z2
+	VPSRLD        $0x10, Z1, Z3
+	VPBLENDMW     Z2, Z3, K1, Z4
+	VPSLLD        $0x10, Z2, Z2
+	VPBLENDMW     Z2, Z1, K1, Z5
+	VPMINUW       Z0, Z5, Z1
+	VPADDW        Z4, Z4, Z2
+	VORPS         Z1, Z2, Z1
+	VCVTPH2PS     64(SI), Z2
+	VCVTPH2PS     96(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z6
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z7
+	VPMINUW       Z0, Z7, Z2
+	VPADDW        Z6, Z6, Z3
+	VORPS         Z2, Z3, Z2
+	VPUNPCKLWD    Z2, Z1, Z3
+	VPUNPCKHWD    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     128(SI), Z2
+	VCVTPH2PS     160(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z8
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z9
+	VPMINUW       Z0, Z9, Z2
+	VPADDW        Z8, Z8, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     192(SI), Z3
+	VCVTPH2PS     224(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z10
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z11
+	VPMINUW       Z0, Z11, Z3
+	VPADDW        Z10, Z10, Z20
+	VORPS         Z3, Z20, Z3
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VPUNPCKLDQ    Z2, Z1, Z3
+	VPUNPCKHDQ    Z2, Z1, Z1
+	VPMAXUW       Z3, Z1, Z1
+	VCVTPH2PS     256(SI), Z2
+	VCVTPH2PS     288(SI), Z3
+	VPSRLD        $0x10, Z2, Z20
+	VPBLENDMW     Z3, Z20, K1, Z12
+	VPSLLD        $0x10, Z3, Z3
+	VPBLENDMW     Z3, Z2, K1, Z13
+	VPMINUW       Z0, Z13, Z2
+	VPADDW        Z12, Z12, Z3
+	VORPS         Z2, Z3, Z2
+	VCVTPH2PS     320(SI), Z3
+	VCVTPH2PS     352(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z14
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z15
+	VPMINUW       Z0, Z15, Z3
+	VPADDW        Z14, Z14, Z20
+	VORPS         Z3, Z20, Z3
+	VPUNPCKLWD    Z3, Z2, Z20
+	VPUNPCKHWD    Z3, Z2, Z2
+	VPMAXUW       Z20, Z2, Z2
+	VCVTPH2PS     384(SI), Z3
+	VCVTPH2PS     416(SI), Z20
+	VPSRLD        $0x10, Z3, Z21
+	VPBLENDMW     Z20, Z21, K1, Z16
+	VPSLLD        $0x10, Z20, Z20
+	VPBLENDMW     Z20, Z3, K1, Z17
+	VPMINUW       Z0, Z17, Z3
+	VPADDW        Z16, Z16, Z20
+	VORPS         Z3, Z20, Z3
+	VCVTPH2PS     448(SI), Z20
+	VCVTPH2PS     480(SI), Z21
+	VPSRLD        $0x10, Z20, Z22
+	VPBLENDMW     Z21, Z22, K1, Z18
+	VPSLLD        $0x10, Z21, Z21
+	VPBLENDMW     Z21, Z20, K1, Z19
+	VPMINUW       Z0, Z19, Z0
+	VPADDW        Z18, Z18, Z20
+	VORPS         Z0, Z20, Z0
+	VPUNPCKLWD    Z0, Z3, Z20
+	VPUNPCKHWD    Z0, Z3, Z0
+	VPMAXUW       Z20, Z0, Z0
+	VPUNPCKLDQ    Z0, Z2, Z3
+	VPUNPCKHDQ    Z0, Z2, Z0
+	VPMAXUW       Z3, Z0, Z0
+	VPUNPCKLQDQ   Z0, Z1, Z2
+	VPUNPCKHQDQ   Z0, Z1, Z0
+	VPMAXUW       Z2, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPERMQ        $0x4e, Y0, Y1
+	VPMAXUW       Y0, Y1, Y0
+	VPBROADCASTD  48(DX), Y1
+	VPBROADCASTD  44(DX), Y2
+	VPSUBW        Y2, Y0, Y2
+	VPSUBUSW      Y1, Y2, Y1
+	VPMINUW       Y0, Y1, Y1
+	VPTEST        Y1, Y1
+	JNE           stop166
+	VPBROADCASTD  40(DX), Y1
+	VPBROADCASTD  36(DX), Y2
+	VPADDW        Y2, Y0, Y0
+	VPSRLW        $0x08, Y0, Y0
+	VPSUBUSW      Y1, Y0, Y0
+	VPACKUSWB     Y0, Y0, Y1
+	VMOVQ         X1, (DI)
+	VPBROADCASTD  56(DX), Y1
+	VPBROADCASTD  52(DX), Y2
+	VPMOVZXWD     X0, Y0
+	VPMULLD       Y2, Y0, Y0
+	VPADDD        Y1, Y0, Y0
+	VMOVDQU       Y0, (R8)
+	ADDQ          $0x00000200, SI
+	ADDQ          $0x08, DI
+	ADDQ          $0x00000100, R9
+
+stop166:
+	MOVQ      BX, R12
+	VPMOVZXBD table17<>+0(SB), Z0
+	MOVQ      R11, R13
+	SUBQ      $0x00000040, R13
+	JL        done168
+
+loop167:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VBROADCASTSS (R12), Z1
+	VCVTPH2PS    (CX), Z2
+	VADDPS       Z1, Z2, Z2
+	VPSUBD       Z1, Z2, Z1
+	VBROADCASTSS (R12), Z2
+	VCVTPH2PS    32(CX), Z3
+	VADDPS       Z2, Z3, Z3
+	VPSUBD       Z2, Z3, Z2
+	VBROADCASTSS 4(R12), Z3
+	VCVTPH2PS    64(CX), Z20
+	VADDPS       Z3, Z20, Z20
+	VPSUBD       Z3, Z20, Z3
+	VBROADCASTSS 4(R12), Z20
+	VCVTPH2PS    96(CX), Z21
+	VADDPS       Z20, Z21, Z21
+	VPSUBD       Z20, Z21, Z20
+	VPACKSSDW    Z20, Z3, Z3
+	VPACKSSDW    Z2, Z1, Z1
+	VPACKSSWB    Z3, Z1, Z1
+	VPERMD       Z1, Z0, Z1
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached169
+	VMOVNTPS     Z1, (AX)
+	JMP          stored170
+
+cached169:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Z1, (AX)
+
+stored170:
+	ADDQ $0x00000008, R12
+	ADDQ $0x00000040, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R13
+	JGE  loop167
+
+done168:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top165
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached171
+	SFENCE
+
+cached171:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeNV4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, F16C, MMX+
+TEXT ·quantizeNV4FromF16AVX512(SB), $192-104
+	MOVQ codes_base+0(FP), AX
+	MOVQ src_base+48(FP), CX
+	MOVQ p+80(FP), DX
+	LEAQ 63(SP), BX
+	ANDQ $-64, BX
+	MOVQ CX, SI
+	MOVQ scales_base+24(FP), DI
+	MOVQ BX, R8
+	ADDQ $0x00000040, R8
+	XORQ R9, R9
+	XORQ R10, R10
+
+top172:
+	MOVQ         R9, R11
+	MOVQ         n+72(FP), R12
+	SUBQ         R10, R11
+	SUBQ         R9, R12
+	CMPQ         R12, $0x00000080
+	JL           stop173
+	VMOVDQU      (SI), Y0
+	VPAND        table15<>+0(SB), Y0, Y0
+	VMOVDQU      32(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VPUNPCKLWD   Y5, Y0, Y6
+	VPUNPCKHWD   Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VMOVDQU      64(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VMOVDQU      96(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD   Y6, Y5, Y7
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VPUNPCKLDQ   Y5, Y0, Y6
+	VPUNPCKHDQ   Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VMOVDQU      128(SI), Y5
+	VPAND        table15<>+0(SB), Y5, Y5
+	VMOVDQU      160(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD   Y6, Y5, Y7
+	VPUNPCKHWD   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VMOVDQU      192(SI), Y6
+	VPAND        table15<>+0(SB), Y6, Y6
+	VMOVDQU      224(SI), Y7
+	VPAND        table15<>+0(SB), Y7, Y7
+	VPUNPCKLWD   Y7, Y6, Y8
+	VPUNPCKHWD   Y7, Y6, Y6
+	VPMAXUW      Y8, Y6, Y6
+	VPUNPCKLDQ   Y6, Y5, Y7
+	VPUNPCKHDQ   Y6, Y5, Y5
+	VPMAXUW      Y7, Y5, Y5
+	VPUNPCKLQDQ  Y5, Y0, Y6
+	VPUNPCKHQDQ  Y5, Y0, Y0
+	VPMAXUW      Y6, Y0, Y0
+	VPERMQ       $0x4e, Y0, Y5
+	VPMAXUW      Y0, Y5, Y0
+	VCVTPH2PS    X0, Y0
+	VPBROADCASTD 72(DX), Y5
+	VPBROADCASTD 68(DX), Y6
+	VPBROADCASTD 64(DX), Y7
+	VPBROADCASTD 60(DX), Y8
+	VMULPS       Y8, Y0, Y0
+	VDIVPS       Y7, Y0, Y0
+	VMULPS       Y6, Y0, Y0
+	VDIVPS       Y5, Y0, Y0
+	VPBROADCASTD 76(DX), Y5
+	VCMPPS       $0x12, Y5, Y0, Y5
+	VPBROADCASTD 80(DX), Y6
+	VPBLENDVB    Y5, Y6, Y0, Y0
+	VPBROADCASTD 84(DX), Y5
+	VPMAXUD      Y5, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y5
+	VPMAXUD      table9<>+0(SB), Y5, Y5
+	VPSRLD       $0x14, Y5, Y6
+	VPADDD       table11<>+0(SB), Y5, Y5
+	VPADDD       Y6, Y5, Y5
+	VADDPS       Y0, Y5, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R8)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (DI)
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x08, DI
+	ADDQ         $0x00000080, R9
+
+stop173:
+	MOVQ            BX, R12
+	VPBROADCASTD    table0<>+0(SB), Z0
+	KMOVD           table16<>+0(SB), K1
+	VBROADCASTI32X4 table4<>+0(SB), Z5
+	VBROADCASTI32X4 88(DX), Z6
+	VPBROADCASTD    table5<>+0(SB), Z7
+	VPMOVZXBD       table17<>+0(SB), Z8
+	VBROADCASTI32X4 table2<>+0(SB), Z9
+	MOVQ            R11, R13
+	SUBQ            $0x00000040, R13
+	JL              done175
+
+loop174:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VCVTPH2PS    (CX), Z10
+	MOVL         (R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z11
+	VCVTPH2PS    32(CX), Z12
+	MOVL         4(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z13
+	VCVTPH2PS    64(CX), Z14
+	MOVL         8(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z15
+	VCVTPH2PS    96(CX), Z16
+	MOVL         12(R12), R14
+	VBROADCASTSS 104(DX)(R14*4), Z17
+	CMPL         32(DX), $0x00
+	JEQ          multiply176
+	VDIVPS       Z11, Z10, Z10
+	VDIVPS       Z13, Z12, Z12
+	VDIVPS       Z15, Z14, Z14
+	VDIVPS       Z17, Z16, Z16
+	JMP          scaled177
+
+multiply176:
+	VMULPS Z11, Z10, Z10
+	VMULPS Z13, Z12, Z12
+	VMULPS Z15, Z14, Z14
+	VMULPS Z17, Z16, Z16
+
+scaled177:
+	VPBROADCASTD 28(DX), Z11
+	VCMPPS       $0x0c, Z11, Z10, K2
+	VMOVAPS.Z    Z10, K2, Z10
+	VCMPPS       $0x0c, Z11, Z12, K2
+	VMOVAPS.Z    Z12, K2, Z12
+	VCMPPS       $0x0c, Z11, Z14, K2
+	VMOVAPS.Z    Z14, K2, Z14
+	VCMPPS       $0x0c, Z11, Z16, K2
+	VMOVAPS.Z    Z16, K2, Z16
+	VPSRLD       $0x10, Z10, Z11
+	VPBLENDMW    Z12, Z11, K1, Z1
+	VPSLLD       $0x10, Z12, Z11
+	VPBLENDMW    Z11, Z10, K1, Z2
+	VPMINUW      Z0, Z2, Z10
+	VPADDW       Z1, Z1, Z11
+	VORPS        Z10, Z11, Z10
+	VPSRLD       $0x10, Z14, Z11
+	VPBLENDMW    Z16, Z11, K1, Z3
+	VPSLLD       $0x10, Z16, Z11
+	VPBLENDMW    Z11, Z14, K1, Z4
+	VPMINUW      Z0, Z4, Z11
+	VPADDW       Z3, Z3, Z12
+	VORPS        Z11, Z12, Z11
+	VPBROADCASTD 20(DX), Z12
+	VPSUBUSW     Z12, Z10, Z10
+	VPSUBUSW     Z12, Z11, Z11
+	VPACKSSWB    Z3, Z1, Z12
+	VPSRLW       $0x07, Z10, Z13
+	VPSHUFB      Z13, Z6, Z13
+	VPADDW       Z10, Z13, Z10
+	VPSRLW       $0x07, Z10, Z10
+	VPSRLW       $0x07, Z11, Z13
+	VPSHUFB      Z13, Z6, Z13
+	VPADDW       Z11, Z13, Z11
+	VPSRLW       $0x07, Z11, Z11
+	VPACKUSWB    Z11, Z10, Z10
+	VPBROADCASTD table13<>+0(SB), Z11
+	VPMINUB      Z11, Z10, Z10
+	VPSHUFB      Z12, Z7, Z11
+	VPSHUFB      Z10, Z5, Z10
+	VXORPS       Z11, Z10, Z10
+	VPSHUFB      Z9, Z10, Z10
+	VPERMD       Z10, Z8, Z10
+	VPBROADCASTD table6<>+0(SB), Z11
+	VPMADDUBSW   Z11, Z10, Z10
+	VPMOVWB      Z10, Y10
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached178
+	VMOVNTPS     Y10, (AX)
+	JMP          stored179
+
+cached178:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y10, (AX)
+
+stored179:
+	ADDQ $0x00000010, R12
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000040, R13
+	JGE  loop174
+
+done175:
+	XCHGQ BX, R8
+	ADDQ  R11, R10
+	CMPQ  R10, R9
+	JL    top172
+	CMPB  stream+88(FP), $0x00
+	JEQ   cached180
+	SFENCE
+
+cached180:
+	MOVQ R10, done+96(FP)
+	VZEROUPPER
+	RET
+
+// func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·quantizeScaled8FromF32AVX2(SB), $768-96
+TEXT ·quantizeScaled8FromF32AVX2(SB), $0-104
 	MOVQ           codes_base+0(FP), AX
 	MOVQ           src_base+48(FP), CX
 	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	MOVQ           scales_base+24(FP), DX
-	MOVQ           n+72(FP), BX
-	ANDQ           $-32, BX
-	MOVQ           BX, DI
+	MOVQ           scales_base+24(FP), BX
+	MOVQ           n+72(FP), SI
+	ANDQ           $-32, SI
+	VPBROADCASTD   table0<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   4(DX), Y2
+	VPBROADCASTD   (DX), Y3
+	VPBROADCASTD   table3<>+0(SB), Y4
+	VPMOVZXBD      table1<>+0(SB), Y5
+	VBROADCASTI128 table2<>+0(SB), Y6
+	MOVQ           SI, DI
 	SUBQ           $0x00000020, DI
-	JL             done56
+	JL             done182
 
-loop55:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VMOVUPS      (CX), Y1
-	VMOVUPS      32(CX), Y2
-	VMOVUPS      64(CX), Y3
-	VMOVUPS      96(CX), Y4
-	VBROADCASTSS (DX), Y5
-	VBROADCASTSS 4(DX), Y6
-	CMPL         256(SI), $0x00
-	JEQ          multiply57
-	VDIVPS       Y5, Y1, Y1
-	VDIVPS       Y5, Y2, Y2
-	VDIVPS       Y6, Y3, Y3
-	VDIVPS       Y6, Y4, Y4
-	JMP          scaled58
+loop181:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VMOVUPS      (CX), Y7
+	VBROADCASTSS (BX), Y8
+	VMOVUPS      32(CX), Y9
+	VMOVUPS      64(CX), Y10
+	VBROADCASTSS 4(BX), Y11
+	VMOVUPS      96(CX), Y12
+	CMPL         32(DX), $0x00
+	JEQ          multiply183
+	VDIVPS       Y8, Y7, Y7
+	VDIVPS       Y8, Y9, Y9
+	VDIVPS       Y11, Y10, Y10
+	VDIVPS       Y11, Y12, Y12
+	JMP          scaled184
 
-multiply57:
-	VMULPS Y5, Y1, Y1
-	VMULPS Y5, Y2, Y2
-	VMULPS Y6, Y3, Y3
-	VMULPS Y6, Y4, Y4
+multiply183:
+	VMULPS Y8, Y7, Y7
+	VMULPS Y8, Y9, Y9
+	VMULPS Y11, Y10, Y10
+	VMULPS Y11, Y12, Y12
 
-scaled58:
-	VCMPPS    $0x0c, 224(SI), Y1, Y5
-	VPAND     Y5, Y1, Y1
-	VCMPPS    $0x0c, 224(SI), Y2, Y5
-	VPAND     Y5, Y2, Y2
-	VCMPPS    $0x0c, 224(SI), Y3, Y5
-	VPAND     Y5, Y3, Y3
-	VCMPPS    $0x0c, 224(SI), Y4, Y5
-	VPAND     Y5, Y4, Y4
-	VPSRLD    $0x10, Y1, Y5
-	VPBLENDW  $0xaa, Y2, Y5, Y5
-	VPSLLD    $0x10, Y2, Y2
-	VPBLENDW  $0xaa, Y2, Y1, Y1
-	VPMINUW   table0<>+0(SB), Y1, Y1
-	VPADDW    Y5, Y5, Y2
-	VPOR      Y1, Y2, Y1
-	VPSRLD    $0x10, Y3, Y2
-	VPBLENDW  $0xaa, Y4, Y2, Y2
-	VPSLLD    $0x10, Y4, Y4
-	VPBLENDW  $0xaa, Y4, Y3, Y3
-	VPMINUW   table0<>+0(SB), Y3, Y3
-	VPADDW    Y2, Y2, Y4
-	VPOR      Y3, Y4, Y3
-	VPMINUW   192(SI), Y1, Y1
-	VPSUBUSW  160(SI), Y1, Y1
-	VPMINUB   32(SI), Y1, Y4
-	VPSUBW    Y4, Y1, Y1
-	VPADDW    table1<>+0(SB), Y1, Y1
-	VPSRLW    $0x08, Y4, Y4
-	VPSHUFB   Y4, Y0, Y4
-	VPMULLW   Y1, Y4, Y1
-	VPSRLW    $0x09, Y1, Y4
-	VPOR      (SI), Y4, Y4
-	VPAVGW    Y1, Y4, Y1
-	VPSRLW    $0x08, Y1, Y1
-	VPMINUW   192(SI), Y3, Y3
-	VPSUBUSW  160(SI), Y3, Y3
-	VPMINUB   32(SI), Y3, Y4
-	VPSUBW    Y4, Y3, Y3
-	VPADDW    table1<>+0(SB), Y3, Y3
-	VPSRLW    $0x08, Y4, Y4
-	VPSHUFB   Y4, Y0, Y4
-	VPMULLW   Y3, Y4, Y3
-	VPSRLW    $0x09, Y3, Y4
-	VPOR      (SI), Y4, Y4
-	VPAVGW    Y3, Y4, Y3
-	VPSRLW    $0x08, Y3, Y3
-	VPACKSSWB Y2, Y5, Y2
-	VPACKUSWB Y3, Y1, Y1
-	VPMINUB   64(SI), Y1, Y1
-	VPXOR     Y3, Y3, Y3
-	VPCMPGTB  Y2, Y3, Y2
-	VPAND     96(SI), Y2, Y2
-	VPCMPEQB  128(SI), Y1, Y3
-	VPANDN    Y2, Y3, Y2
-	VPOR      Y2, Y1, Y1
-	VPERMQ    $0xd8, Y1, Y1
-	VPSHUFB   table2<>+0(SB), Y1, Y1
-	VMOVDQU   Y1, (AX)
-	ADDQ      $0x00000008, DX
-	ADDQ      $0x00000020, AX
-	ADDQ      $0x00000080, CX
-	SUBQ      $0x00000020, DI
-	JGE       loop55
+scaled184:
+	VPBROADCASTD 28(DX), Y8
+	VCMPPS       $0x0c, Y8, Y7, Y11
+	VPAND        Y11, Y7, Y7
+	VCMPPS       $0x0c, Y8, Y9, Y11
+	VPAND        Y11, Y9, Y9
+	VCMPPS       $0x0c, Y8, Y10, Y11
+	VPAND        Y11, Y10, Y10
+	VCMPPS       $0x0c, Y8, Y12, Y8
+	VPAND        Y8, Y12, Y12
+	VPSRLD       $0x10, Y7, Y8
+	VPBLENDW     $0xaa, Y9, Y8, Y8
+	VPSLLD       $0x10, Y9, Y9
+	VPBLENDW     $0xaa, Y9, Y7, Y7
+	VPMINUW      Y0, Y7, Y7
+	VPADDW       Y8, Y8, Y9
+	VORPS        Y7, Y9, Y7
+	VPSRLD       $0x10, Y10, Y9
+	VPBLENDW     $0xaa, Y12, Y9, Y9
+	VPSLLD       $0x10, Y12, Y11
+	VPBLENDW     $0xaa, Y11, Y10, Y10
+	VPMINUW      Y0, Y10, Y10
+	VPADDW       Y9, Y9, Y11
+	VORPS        Y10, Y11, Y10
+	VPBROADCASTD 20(DX), Y11
+	VPSUBUSW     Y11, Y7, Y7
+	VPSUBUSW     Y11, Y10, Y10
+	VPACKSSWB    Y9, Y8, Y8
+	VPBROADCASTD 24(DX), Y9
+	VPMINUW      Y9, Y7, Y7
+	VPMINUB      Y2, Y7, Y9
+	VPSUBW       Y9, Y7, Y7
+	VPADDW       Y4, Y7, Y7
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPMULLW      Y7, Y9, Y7
+	VPSRLW       $0x09, Y7, Y9
+	VORPS        Y3, Y9, Y9
+	VPAVGW       Y7, Y9, Y7
+	VPSRLW       $0x08, Y7, Y7
+	VPBROADCASTD 24(DX), Y9
+	VPMINUW      Y9, Y10, Y9
+	VPMINUB      Y2, Y9, Y10
+	VPSUBW       Y10, Y9, Y9
+	VPADDW       Y4, Y9, Y9
+	VPSRLW       $0x08, Y10, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPMULLW      Y9, Y10, Y9
+	VPSRLW       $0x09, Y9, Y10
+	VORPS        Y3, Y10, Y10
+	VPAVGW       Y9, Y10, Y9
+	VPSRLW       $0x08, Y9, Y9
+	VPBROADCASTD 8(DX), Y10
+	VPACKUSWB    Y9, Y7, Y7
+	VPMINUB      Y10, Y7, Y7
+	VPBROADCASTD 12(DX), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VXORPS       Y9, Y8, Y8
+	VPBROADCASTD 16(DX), Y9
+	VPCMPEQB     Y9, Y7, Y9
+	VANDNPS      Y8, Y9, Y8
+	VORPS        Y8, Y7, Y7
+	VPSHUFB      Y6, Y7, Y7
+	VPERMD       Y7, Y5, Y7
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached185
+	VMOVNTPS     Y7, (AX)
+	JMP          stored186
 
-done56:
-	MOVQ BX, done+88(FP)
+cached185:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    Y7, (AX)
+
+stored186:
+	ADDQ $0x00000008, BX
+	ADDQ $0x00000020, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, DI
+	JGE  loop181
+
+done182:
+	CMPB stream+88(FP), $0x00
+	JEQ  cached187
+	SFENCE
+
+cached187:
+	MOVQ SI, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int)
+// func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 // Requires: AVX, AVX2, MMX+
-TEXT ·quantizeScaled4FromF32AVX2(SB), $768-96
+TEXT ·quantizeScaled4FromF32AVX2(SB), $0-104
 	MOVQ           codes_base+0(FP), AX
 	MOVQ           src_base+48(FP), CX
 	MOVQ           p+80(FP), DX
-	MOVQ           p+80(FP), BX
-	LEAQ           63(SP), SI
-	ANDQ           $-64, SI
-	VPBROADCASTD   (BX), Y0
-	VMOVDQU        Y0, (SI)
-	VPBROADCASTD   4(BX), Y0
-	VMOVDQU        Y0, 32(SI)
-	VPBROADCASTD   8(BX), Y0
-	VMOVDQU        Y0, 64(SI)
-	VPBROADCASTD   12(BX), Y0
-	VMOVDQU        Y0, 96(SI)
-	VPBROADCASTD   16(BX), Y0
-	VMOVDQU        Y0, 128(SI)
-	VPBROADCASTD   20(BX), Y0
-	VMOVDQU        Y0, 160(SI)
-	VPBROADCASTD   24(BX), Y0
-	VMOVDQU        Y0, 192(SI)
-	VPBROADCASTD   28(BX), Y0
-	VMOVDQU        Y0, 224(SI)
-	VPBROADCASTD   32(BX), Y0
-	VMOVDQU        Y0, 256(SI)
-	VPBROADCASTD   36(BX), Y0
-	VMOVDQU        Y0, 288(SI)
-	VPBROADCASTD   40(BX), Y0
-	VMOVDQU        Y0, 320(SI)
-	VPBROADCASTD   44(BX), Y0
-	VMOVDQU        Y0, 352(SI)
-	VPBROADCASTD   48(BX), Y0
-	VMOVDQU        Y0, 384(SI)
-	VPBROADCASTD   52(BX), Y0
-	VMOVDQU        Y0, 416(SI)
-	VPBROADCASTD   56(BX), Y0
-	VMOVDQU        Y0, 448(SI)
-	VPBROADCASTD   60(BX), Y0
-	VMOVDQU        Y0, 480(SI)
-	VPBROADCASTD   64(BX), Y0
-	VMOVDQU        Y0, 512(SI)
-	VPBROADCASTD   68(BX), Y0
-	VMOVDQU        Y0, 544(SI)
-	VPBROADCASTD   72(BX), Y0
-	VMOVDQU        Y0, 576(SI)
-	VPBROADCASTD   76(BX), Y0
-	VMOVDQU        Y0, 608(SI)
-	VPBROADCASTD   80(BX), Y0
-	VMOVDQU        Y0, 640(SI)
-	VPBROADCASTD   84(BX), Y0
-	VMOVDQU        Y0, 672(SI)
-	VBROADCASTI128 88(DX), Y0
-	MOVQ           scales_base+24(FP), DX
-	MOVQ           n+72(FP), BX
-	ANDQ           $-32, BX
-	MOVQ           BX, DI
+	MOVQ           scales_base+24(FP), BX
+	MOVQ           n+72(FP), SI
+	ANDQ           $-32, SI
+	VPBROADCASTD   table0<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   4(DX), Y2
+	VPBROADCASTD   (DX), Y3
+	VPBROADCASTD   table3<>+0(SB), Y4
+	VPMOVZXBD      table1<>+0(SB), Y5
+	VBROADCASTI128 table2<>+0(SB), Y6
+	MOVQ           SI, DI
 	SUBQ           $0x00000020, DI
-	JL             done60
+	JL             done189
 
-loop59:
-	PREFETCHT0   4096(CX)
-	PREFETCHT0   4160(CX)
-	PREFETCHT0   1024(AX)
-	VMOVUPS      (CX), Y1
-	VMOVUPS      32(CX), Y2
-	VMOVUPS      64(CX), Y3
-	VMOVUPS      96(CX), Y4
-	VBROADCASTSS (DX), Y5
-	VBROADCASTSS 4(DX), Y6
-	CMPL         256(SI), $0x00
-	JEQ          multiply61
-	VDIVPS       Y5, Y1, Y1
-	VDIVPS       Y5, Y2, Y2
-	VDIVPS       Y6, Y3, Y3
-	VDIVPS       Y6, Y4, Y4
-	JMP          scaled62
+loop188:
+	PREFETCHT0   6144(CX)
+	PREFETCHT0   6208(CX)
+	VMOVUPS      (CX), Y7
+	VBROADCASTSS (BX), Y8
+	VMOVUPS      32(CX), Y9
+	VMOVUPS      64(CX), Y10
+	VBROADCASTSS 4(BX), Y11
+	VMOVUPS      96(CX), Y12
+	CMPL         32(DX), $0x00
+	JEQ          multiply190
+	VDIVPS       Y8, Y7, Y7
+	VDIVPS       Y8, Y9, Y9
+	VDIVPS       Y11, Y10, Y10
+	VDIVPS       Y11, Y12, Y12
+	JMP          scaled191
 
-multiply61:
-	VMULPS Y5, Y1, Y1
-	VMULPS Y5, Y2, Y2
-	VMULPS Y6, Y3, Y3
-	VMULPS Y6, Y4, Y4
+multiply190:
+	VMULPS Y8, Y7, Y7
+	VMULPS Y8, Y9, Y9
+	VMULPS Y11, Y10, Y10
+	VMULPS Y11, Y12, Y12
 
-scaled62:
-	VCMPPS       $0x0c, 224(SI), Y1, Y5
-	VPAND        Y5, Y1, Y1
-	VCMPPS       $0x0c, 224(SI), Y2, Y5
-	VPAND        Y5, Y2, Y2
-	VCMPPS       $0x0c, 224(SI), Y3, Y5
-	VPAND        Y5, Y3, Y3
-	VCMPPS       $0x0c, 224(SI), Y4, Y5
-	VPAND        Y5, Y4, Y4
-	VPSRLD       $0x10, Y1, Y5
-	VPBLENDW     $0xaa, Y2, Y5, Y5
-	VPSLLD       $0x10, Y2, Y2
-	VPBLENDW     $0xaa, Y2, Y1, Y1
-	VPMINUW      table0<>+0(SB), Y1, Y1
-	VPADDW       Y5, Y5, Y2
-	VPOR         Y1, Y2, Y1
-	VPSRLD       $0x10, Y3, Y2
-	VPBLENDW     $0xaa, Y4, Y2, Y2
-	VPSLLD       $0x10, Y4, Y4
-	VPBLENDW     $0xaa, Y4, Y3, Y3
-	VPMINUW      table0<>+0(SB), Y3, Y3
-	VPADDW       Y2, Y2, Y4
-	VPOR         Y3, Y4, Y3
-	VPMINUW      192(SI), Y1, Y1
-	VPSUBUSW     160(SI), Y1, Y1
-	VPMINUB      32(SI), Y1, Y4
-	VPSUBW       Y4, Y1, Y1
-	VPADDW       table1<>+0(SB), Y1, Y1
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y1, Y4, Y1
-	VPSRLW       $0x09, Y1, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y1, Y4, Y1
-	VPSRLW       $0x08, Y1, Y1
-	VPMINUW      192(SI), Y3, Y3
-	VPSUBUSW     160(SI), Y3, Y3
-	VPMINUB      32(SI), Y3, Y4
-	VPSUBW       Y4, Y3, Y3
-	VPADDW       table1<>+0(SB), Y3, Y3
-	VPSRLW       $0x08, Y4, Y4
-	VPSHUFB      Y4, Y0, Y4
-	VPMULLW      Y3, Y4, Y3
-	VPSRLW       $0x09, Y3, Y4
-	VPOR         (SI), Y4, Y4
-	VPAVGW       Y3, Y4, Y3
-	VPSRLW       $0x08, Y3, Y3
-	VPACKSSWB    Y2, Y5, Y2
-	VPACKUSWB    Y3, Y1, Y1
-	VPMINUB      64(SI), Y1, Y1
-	VPXOR        Y3, Y3, Y3
-	VPCMPGTB     Y2, Y3, Y2
-	VPAND        96(SI), Y2, Y2
-	VPCMPEQB     128(SI), Y1, Y3
-	VPANDN       Y2, Y3, Y2
-	VPOR         Y2, Y1, Y1
-	VPERMQ       $0xd8, Y1, Y1
-	VPSHUFB      table2<>+0(SB), Y1, Y1
-	VPMADDUBSW   table3<>+0(SB), Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VPACKUSWB    X2, X1, X2
-	VMOVDQU      X2, (AX)
-	ADDQ         $0x00000008, DX
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000080, CX
-	SUBQ         $0x00000020, DI
-	JGE          loop59
+scaled191:
+	VPBROADCASTD 28(DX), Y8
+	VCMPPS       $0x0c, Y8, Y7, Y11
+	VPAND        Y11, Y7, Y7
+	VCMPPS       $0x0c, Y8, Y9, Y11
+	VPAND        Y11, Y9, Y9
+	VCMPPS       $0x0c, Y8, Y10, Y11
+	VPAND        Y11, Y10, Y10
+	VCMPPS       $0x0c, Y8, Y12, Y8
+	VPAND        Y8, Y12, Y12
+	VPSRLD       $0x10, Y7, Y8
+	VPBLENDW     $0xaa, Y9, Y8, Y8
+	VPSLLD       $0x10, Y9, Y9
+	VPBLENDW     $0xaa, Y9, Y7, Y7
+	VPMINUW      Y0, Y7, Y7
+	VPADDW       Y8, Y8, Y9
+	VORPS        Y7, Y9, Y7
+	VPSRLD       $0x10, Y10, Y9
+	VPBLENDW     $0xaa, Y12, Y9, Y9
+	VPSLLD       $0x10, Y12, Y11
+	VPBLENDW     $0xaa, Y11, Y10, Y10
+	VPMINUW      Y0, Y10, Y10
+	VPADDW       Y9, Y9, Y11
+	VORPS        Y10, Y11, Y10
+	VPBROADCASTD 20(DX), Y11
+	VPSUBUSW     Y11, Y7, Y7
+	VPSUBUSW     Y11, Y10, Y10
+	VPACKSSWB    Y9, Y8, Y8
+	VPBROADCASTD 24(DX), Y9
+	VPMINUW      Y9, Y7, Y7
+	VPMINUB      Y2, Y7, Y9
+	VPSUBW       Y9, Y7, Y7
+	VPADDW       Y4, Y7, Y7
+	VPSRLW       $0x08, Y9, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPMULLW      Y7, Y9, Y7
+	VPSRLW       $0x09, Y7, Y9
+	VORPS        Y3, Y9, Y9
+	VPAVGW       Y7, Y9, Y7
+	VPSRLW       $0x08, Y7, Y7
+	VPBROADCASTD 24(DX), Y9
+	VPMINUW      Y9, Y10, Y9
+	VPMINUB      Y2, Y9, Y10
+	VPSUBW       Y10, Y9, Y9
+	VPADDW       Y4, Y9, Y9
+	VPSRLW       $0x08, Y10, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPMULLW      Y9, Y10, Y9
+	VPSRLW       $0x09, Y9, Y10
+	VORPS        Y3, Y10, Y10
+	VPAVGW       Y9, Y10, Y9
+	VPSRLW       $0x08, Y9, Y9
+	VPBROADCASTD 8(DX), Y10
+	VPACKUSWB    Y9, Y7, Y7
+	VPMINUB      Y10, Y7, Y7
+	VPBROADCASTD 12(DX), Y9
+	VPSHUFB      Y8, Y9, Y8
+	VXORPS       Y9, Y8, Y8
+	VPBROADCASTD 16(DX), Y9
+	VPCMPEQB     Y9, Y7, Y9
+	VANDNPS      Y8, Y9, Y8
+	VORPS        Y8, Y7, Y7
+	VPSHUFB      Y6, Y7, Y7
+	VPERMD       Y7, Y5, Y7
+	VPBROADCASTD table6<>+0(SB), Y8
+	VPMADDUBSW   Y8, Y7, Y7
+	VPERMQ       $0x4e, Y7, Y8
+	VPACKUSWB    Y8, Y7, Y7
+	CMPB         stream+88(FP), $0x00
+	JEQ          cached192
+	VMOVNTPS     X7, (AX)
+	JMP          stored193
 
-done60:
-	MOVQ BX, done+88(FP)
+cached192:
+	PREFETCHT0 1536(AX)
+	VMOVUPS    X7, (AX)
+
+stored193:
+	ADDQ $0x00000008, BX
+	ADDQ $0x00000010, AX
+	ADDQ $0x00000080, CX
+	SUBQ $0x00000020, DI
+	JGE  loop188
+
+done189:
+	CMPB stream+88(FP), $0x00
+	JEQ  cached194
+	SFENCE
+
+cached194:
+	MOVQ SI, done+96(FP)
 	VZEROUPPER
 	RET
 
-// func largest16AVX2(top *[16]uint16, src []uint16)
+// func largestWordsAVX2(top *[32]byte, src []byte)
 // Requires: AVX, AVX2, MMX+
-TEXT ·largest16AVX2(SB), $0-32
+TEXT ·largestWordsAVX2(SB), $0-32
 	MOVQ    src_base+8(FP), AX
 	MOVQ    top+0(FP), CX
 	VMOVDQU (CX), Y0
-	VMOVDQU table11<>+0(SB), Y1
+	VMOVDQU table15<>+0(SB), Y1
 	MOVQ    src_len+16(FP), DX
-	SUBQ    $0x00000020, DX
-	JL      done64
+	SUBQ    $0x00000080, DX
+	JL      done196
 
-loop63:
-	PREFETCHT0 4096(AX)
+loop195:
+	PREFETCHT0 6144(AX)
 	VPAND      (AX), Y1, Y2
 	VPAND      32(AX), Y1, Y3
 	VPMAXUW    Y2, Y3, Y2
+	PREFETCHT0 6208(AX)
+	VPAND      64(AX), Y1, Y3
+	VPAND      96(AX), Y1, Y4
+	VPMAXUW    Y3, Y4, Y3
+	VPMAXUW    Y2, Y3, Y2
 	VPMAXUW    Y2, Y0, Y0
-	ADDQ       $0x00000040, AX
-	SUBQ       $0x00000020, DX
-	JGE        loop63
+	ADDQ       $0x00000080, AX
+	SUBQ       $0x00000080, DX
+	JGE        loop195
 
-done64:
+done196:
+	VMOVDQU Y0, (CX)
+	VZEROUPPER
+	RET
+
+// func largestDwordsAVX2(top *[32]byte, src []byte)
+// Requires: AVX, AVX2, MMX+
+TEXT ·largestDwordsAVX2(SB), $0-32
+	MOVQ    src_base+8(FP), AX
+	MOVQ    top+0(FP), CX
+	VMOVDQU (CX), Y0
+	VMOVDQU table7<>+0(SB), Y1
+	MOVQ    src_len+16(FP), DX
+	SUBQ    $0x00000080, DX
+	JL      done198
+
+loop197:
+	PREFETCHT0 6144(AX)
+	VPAND      (AX), Y1, Y2
+	VPAND      32(AX), Y1, Y3
+	VPMAXUD    Y2, Y3, Y2
+	PREFETCHT0 6208(AX)
+	VPAND      64(AX), Y1, Y3
+	VPAND      96(AX), Y1, Y4
+	VPMAXUD    Y3, Y4, Y3
+	VPMAXUD    Y2, Y3, Y2
+	VPMAXUD    Y2, Y0, Y0
+	ADDQ       $0x00000080, AX
+	SUBQ       $0x00000080, DX
+	JGE        loop197
+
+done198:
 	VMOVDQU Y0, (CX)
 	VZEROUPPER
 	RET
@@ -3954,12 +6160,12 @@ done64:
 TEXT ·roundToOddAVX2(SB), $0-48
 	MOVQ    dst_base+0(FP), AX
 	MOVQ    src_base+24(FP), CX
-	VMOVUPS table13<>+0(SB), Y0
+	VMOVUPS table19<>+0(SB), Y0
 	MOVQ    dst_len+8(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done66
+	JL      done200
 
-loop65:
+loop199:
 	PREFETCHT0  1536(CX)
 	VMOVUPS     (CX), Y1
 	VCVTPD2PSY  Y1, X2
@@ -3987,21 +6193,21 @@ loop65:
 	ADDQ        $0x00000020, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000008, DX
-	JGE         loop65
+	JGE         loop199
 
-done66:
+done200:
 	VZEROUPPER
 	RET
 
-DATA table13<>+0(SB)/4, $0xffffffff
-DATA table13<>+4(SB)/4, $0x7fffffff
-DATA table13<>+8(SB)/4, $0xffffffff
-DATA table13<>+12(SB)/4, $0x7fffffff
-DATA table13<>+16(SB)/4, $0xffffffff
-DATA table13<>+20(SB)/4, $0x7fffffff
-DATA table13<>+24(SB)/4, $0xffffffff
-DATA table13<>+28(SB)/4, $0x7fffffff
-GLOBL table13<>(SB), RODATA|NOPTR, $32
+DATA table19<>+0(SB)/4, $0xffffffff
+DATA table19<>+4(SB)/4, $0x7fffffff
+DATA table19<>+8(SB)/4, $0xffffffff
+DATA table19<>+12(SB)/4, $0x7fffffff
+DATA table19<>+16(SB)/4, $0xffffffff
+DATA table19<>+20(SB)/4, $0x7fffffff
+DATA table19<>+24(SB)/4, $0xffffffff
+DATA table19<>+28(SB)/4, $0x7fffffff
+GLOBL table19<>(SB), RODATA|NOPTR, $32
 
 // func mulToOddAVX2(acc []float32, x []float32)
 // Requires: AVX, AVX2, FMA3
@@ -4010,9 +6216,9 @@ TEXT ·mulToOddAVX2(SB), $0-48
 	MOVQ x_base+24(FP), CX
 	MOVQ acc_len+8(FP), DX
 	SUBQ $0x00000010, DX
-	JL   done68
+	JL   done202
 
-loop67:
+loop201:
 	VMOVUPS     (AX), Y0
 	VMULPS      (CX), Y0, Y1
 	VFMSUB132PS (CX), Y1, Y0
@@ -4040,8 +6246,8 @@ loop67:
 	ADDQ        $0x00000040, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, DX
-	JGE         loop67
+	JGE         loop201
 
-done68:
+done202:
 	VZEROUPPER
 	RET

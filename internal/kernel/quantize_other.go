@@ -4,63 +4,113 @@
 
 package kernel
 
-func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMXInt8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMXInt8FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMXInt8FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32) (done int) {
+func quantizeMX4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
 	panic("kernel: not in this build")
 }
 
-func largest16AVX2(top *[16]uint16, src []uint16) { panic("kernel: not in this build") }
+func quantizeMXInt8FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeNV4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMX8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMX4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMXInt8FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeNV4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMX8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMX4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeMXInt8FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeNV4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int) {
+	panic("kernel: not in this build")
+}
+
+func largestWordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this build") }
+
+func largestDwordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this build") }
 
 func roundToOddAVX2(dst []float32, src []float64) { panic("kernel: not in this build") }
 

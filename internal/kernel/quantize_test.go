@@ -18,7 +18,7 @@ func TestQuantizersTakeOrdinaryBlocks(t *testing.T) {
 	src, codes, scales := slices.Repeat([]float32{0.3}, n), make([]byte, n), make([]byte, n)
 	clear(src[64:128])
 	var q Quantizer
-	blocks := func() int { return q.Blocks(codes, scales, native.Bytes(src), n) }
+	blocks := func() int { return q.Blocks(codes, scales, native.Bytes(src), n, false) }
 	if q.SetNV(lowp.F32, lowp.E2M1x2, lowp.NearestEven, Scaling{}, ScaleFormula{Mul1: 1, Div1: 1, Mul2: 1, Div2: 1}) == nil || blocks() != n {
 		t.Error("NVFP4 is not done whole")
 	}

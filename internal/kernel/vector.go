@@ -3,6 +3,8 @@ package kernel
 import (
 	"math"
 	"slices"
+
+	"github.com/lowp/lowp/internal/format/native"
 )
 
 // Add sets each acc[i] to acc[i] + x[i].
@@ -66,16 +68,21 @@ func Largest(dst, src []float32, run int) {
 	}
 }
 
-// Largest16 returns the largest magnitude of some 16-bit floats, as a code. A NaN is larger than any number.
-func Largest16(src []uint16) uint16 {
-	var tops [16]uint16
-	done := vectorLenAVX2(len(src), 32)
+// LargestCode returns the largest magnitude among floats of 16 or 32 bits, as a code. A NaN is larger than any number.
+func LargestCode[T uint16 | uint32](src []T) (top T) {
+	done := vectorLenAVX2(len(src), 128/native.Size[T]())
 	if done > 0 {
-		largest16AVX2(&tops, src[:done])
+		var aligned [8]uint32
+		tops := (*[32]byte)(native.Bytes(aligned[:]))
+		if native.Size[T]() == 2 {
+			largestWordsAVX2(tops, native.Bytes(src[:done]))
+		} else {
+			largestDwordsAVX2(tops, native.Bytes(src[:done]))
+		}
+		top = slices.Max(native.Slice[T](tops[:]))
 	}
-	top := slices.Max(tops[:])
 	for _, code := range src[done:] {
-		top = max(top, code&math.MaxInt16)
+		top = max(top, code&(^T(0)>>1))
 	}
 	return top
 }
