@@ -7,7 +7,6 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
-	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/round"
 )
@@ -38,6 +37,7 @@ const (
 type Plan struct {
 	to, from lowp.Type
 	route    route
+	limit    uint32 // unless it is zero, the float32 magnitude from which a piece needs the scalar route
 	rounder  round.Rounder
 	narrow8  kernel.Narrower
 	narrow16 kernel.Narrower16
@@ -57,7 +57,7 @@ func NewPlan(to, from lowp.Type, mode lowp.Mode) Plan { return NewPlanFor(math.M
 func NewPlanFor(n int, to, from lowp.Type, mode lowp.Mode) (p Plan) {
 	p.to, p.from, p.rounder = to, from, round.New(to, from, mode)
 	integral := mode.Quirks&lowp.Integral != 0
-	if n < shortest || !FitsFloat32(from) && (from != lowp.F64 || integral) {
+	if n < shortest || !FitsFloat32(from) && integral {
 		return p
 	}
 	mode.Rounding = round.Resolve(to, from, mode.Rounding)
@@ -69,24 +69,28 @@ func NewPlanFor(n int, to, from lowp.Type, mode lowp.Mode) (p Plan) {
 	return p
 }
 
-// choose returns the route. A float64 goes through float32, rounded to odd, only
-// where that changes no result.
+// choose returns the route. A float64, or a wide integer as one, goes through float32,
+// rounded to odd, only where that changes no result.
 func (p *Plan) choose(mode lowp.Mode) route {
 	f := format.Of(p.to)
-	nearest, double := mode.Rounding == lowp.NearestEven, p.from == lowp.F64
+	nearest, double := mode.Rounding == lowp.NearestEven, !FitsFloat32(p.from)
 	keepsSpecials := !mode.Saturate && (mode.NaN == lowp.NaNKeep || mode.NaN == lowp.NaNOppositeZero)
 	switch {
 	case p.to == lowp.F32 && p.from.Bits() <= 16 && keepsSpecials && p.prerounds == 0:
 		return widening
 	case p.to == lowp.F32 || p.to == lowp.F64:
-		if keepsSpecials && (nearest || !double || p.to == lowp.F64) {
+		if !keepsSpecials {
+			p.limit = math.Float32bits(math.MaxFloat32)
+		}
+		if nearest || !double || p.to == lowp.F64 {
 			return hardware
 		}
 	case double && mode.Rounding == lowp.Stochastic: // the fraction's first 32 bits count
 	case f.Integer():
-		if !double || mode.Saturate && f.Bits <= 16 {
-			return p.chooseInteger(mode)
+		if double && (!mode.Saturate || f.Bits > 16) {
+			p.limit = math.Float32bits(1 << 22) // below it, float32 has two bits after the point
 		}
+		return p.chooseInteger(mode)
 	case double && f.Emax >= format.Of(lowp.F32).Emax && mode.Rounding == lowp.ToOdd: // float32 would hide an overflow
 	default:
 		return p.chooseFloat(mode)
@@ -172,93 +176,6 @@ func (p *Plan) codes(class format.Class) [2]uint64 {
 	positive, _ := p.rounder.Round(format.Number{Class: class}, 0)
 	negative, _ := p.rounder.Round(format.Number{Class: class, Neg: true}, 0)
 	return [2]uint64{positive, negative}
-}
-
-// Run converts n elements, the first of which has the given index for
-// stochastic rounding. It keeps the nibble after an odd number of packed
-// elements. The two may be the same memory if their elements are the same size.
-func (p *Plan) Run(dst, src []byte, n int, index uint64) {
-	switch {
-	case p.route == scalar || p.prerounds > 0 && n < shortest:
-		p.RunScalar(dst, src, n, index, nil, nil)
-	case p.route == widening:
-		Widen(native.Slice[float32](dst)[:n], p.from, src)
-	case p.route == hardware && p.from == lowp.F64:
-		cast(dst, p.to, native.Slice[float64](src)[:n])
-	case p.from == lowp.F32 && p.prerounds == 0:
-		p.fromFloat32(dst, native.Slice[float32](src)[:n])
-	default:
-		p.throughFloat32(dst, src, n, index)
-	}
-}
-
-func (p *Plan) throughFloat32(dst, src []byte, n int, index uint64) {
-	var buffer [piece]float32
-	for at := 0; at < n; at += piece {
-		room := buffer[:min(piece, n-at)]
-		values := asFloat32(room, p.from, src[p.from.RowBytes(at):])
-		for i := range p.prerounds {
-			p.prerounders[i].run(room, values, index+uint64(at))
-			values = room
-		}
-		p.fromFloat32(dst[p.to.RowBytes(at):], values)
-	}
-}
-
-// asFloat32 returns the first len(room) values of src: where they lie if they
-// are float32, and otherwise in room.
-func asFloat32(room []float32, from lowp.Type, src []byte) []float32 {
-	switch from {
-	case lowp.F32:
-		return native.Slice[float32](src)[:len(room)]
-	case lowp.F64:
-		kernel.RoundToOdd(room, native.Slice[float64](src))
-	default:
-		Widen(room, from, src)
-	}
-	return room
-}
-
-func (p *Plan) fromFloat32(dst []byte, src []float32) {
-	switch p.route {
-	case narrow8:
-		p.narrow8.Narrow(dst, src)
-	case narrow16:
-		p.narrow16.Narrow(native.Slice[uint16](dst), src)
-	case narrowInt8:
-		kernel.NarrowInt8(dst, src, 1)
-	case integers:
-		p.integers.Narrow(dst, src)
-	case lookup:
-		p.lookup.Narrow(dst, p.to.IsPacked(), src)
-	case fields:
-		p.fields.narrow(native.Slice[uint16](dst), src)
-	default:
-		cast(dst, p.to, src)
-	}
-}
-
-// cast converts as the language does, but for NaN, whose bits it fixes.
-func cast[S kernel.Float](dst []byte, to lowp.Type, src []S) {
-	if to == lowp.F32 {
-		castTo(native.Slice[float32](dst), src)
-	} else {
-		castTo(native.Slice[float64](dst), src)
-	}
-}
-
-func castTo[D, S kernel.Float](dst []D, src []S) {
-	dst = dst[:len(src)]
-	for i, x := range src {
-		if math.IsNaN(float64(x)) {
-			bits := 8 * native.Size[S]()
-			sign := native.Load(native.Bytes(src), bits, i) >> (bits - 1)
-			f := format.Of(lowp.TypeOf[D]())
-			native.Store(native.Bytes(dst), f.Bits, i, f.NaN|sign*f.Sign)
-		} else {
-			dst[i] = D(x)
-		}
-	}
 }
 
 // Narrower returns the kernel that does all of the plan's rounding, if one does.

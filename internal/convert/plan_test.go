@@ -94,6 +94,41 @@ func TestRoutesEqualScalarOnHardValues(t *testing.T) {
 	})
 }
 
+// Some routes serve only the pieces whose values are all below a limit, which hard values never are. Here each
+// of three pieces is of one size, at or about a limit, and the last has one special value as well.
+func TestRoutesEqualScalarAboutTheirLimits(t *testing.T) {
+	const n = 2*piece + 45
+	rng := rand.New(rand.NewPCG(9, 10))
+	draw := func(from lowp.Type) []byte {
+		src, r := make([]byte, from.RowBytes(n)), round.New(from, 0, lowp.Mode{Saturate: true})
+		var exp int
+		for i := range n {
+			if i%piece == 0 {
+				exp = []int{3, 9, 21, 22, 23, 24, 31, 53, 54, 55, 127, 128, 129}[rng.IntN(13)]
+			}
+			// This is a tie of some width, or lies just beside one.
+			significand := (rng.Uint64()|1)<<rng.IntN(63) + uint64(rng.IntN(3)-1)<<[]int{0, 9, 11}[rng.IntN(3)]
+			code, _ := r.Round(format.Scaled(rng.IntN(2) == 0, significand, exp-64), 0)
+			native.Store(src, from.Bits(), i, code)
+		}
+		native.Store(src, from.Bits(), n-1-rng.IntN(45), []uint64{0, format.Of(from).Inf, format.Of(from).Mask()}[rng.IntN(3)])
+		return src
+	}
+	for _, from := range []lowp.Type{lowp.F64, lowp.F32, lowp.I32, lowp.U32, lowp.I64, lowp.U64} {
+		for range 5 {
+			src := draw(from)
+			for _, to := range []lowp.Type{lowp.F64, lowp.F32, lowp.BF16, lowp.I8, lowp.U16, lowp.I32, lowp.U64} {
+				mode := lowp.Mode{Rounding: lowp.Rounding(rng.IntN(2) * rng.IntN(int(lowp.Stochastic))), Saturate: rng.IntN(2) == 0}
+				checkRoutes(t, to, from, mode, src, n, 0)
+				if mode.Rounding == lowp.DefaultRounding && NewPlan(to, from, mode).route == scalar {
+					t.Errorf("%v to %v with %+v takes the scalar route", from, to, mode)
+				}
+				checkRoutes(t, to, from, vary(rng, mode, n), src, n, 0)
+			}
+		}
+	}
+}
+
 // The grid's step changes with the exponent, and has special cases at its ends.
 func TestPreroundedRoutesInEveryBinade(t *testing.T) {
 	rng := rand.New(rand.NewPCG(5, 6))

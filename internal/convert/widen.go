@@ -67,3 +67,28 @@ func Widen(dst []float32, from lowp.Type, src []byte) {
 		}
 	}
 }
+
+// widenIntegers fills dst from integers of 32 or 64 bits, and reports whether that is surely exact.
+func widenIntegers(dst []float64, from lowp.Type, src []byte) (exact bool) {
+	switch from {
+	case lowp.I32:
+		return toDoubles(dst, native.Slice[int32](src))
+	case lowp.U32:
+		return toDoubles(dst, native.Slice[uint32](src))
+	case lowp.I64:
+		return toDoubles(dst, native.Slice[int64](src))
+	}
+	return toDoubles(dst, native.Slice[uint64](src))
+}
+
+func toDoubles[T int32 | uint32 | int64 | uint64](dst []float64, src []T) (exact bool) {
+	var magnitudes T
+	for i, x := range src[:len(dst)] {
+		dst[i] = float64(x)
+		if x < 0 {
+			x = ^x // one less than its magnitude, which cannot overflow
+		}
+		magnitudes |= x
+	}
+	return uint64(magnitudes) < 1<<53
+}

@@ -121,6 +121,17 @@ func put(dst []byte, packed bool, i int, code byte) {
 	}
 }
 
+// NarrowF64 fills dst from src, rounding to nearest even. What becomes of a NaN's bits is up to the machine.
+func NarrowF64(dst []float32, src []float64) {
+	done := vectorLenAVX2(len(dst), 8)
+	if done > 0 {
+		narrowF64AVX2(dst[:done], src[:done])
+	}
+	for i, x := range src[done:len(dst)] {
+		dst[done+i] = float32(x)
+	}
+}
+
 // NarrowInt8 writes each src[i] * factor rounded to nearest even and clamped to
 // an int8. NaN gives zero.
 func NarrowInt8(dst []byte, src []float32, factor float32) {

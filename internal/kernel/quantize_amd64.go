@@ -89,6 +89,9 @@ func largestWordsAVX2(top *[32]byte, src []byte)
 func largestDwordsAVX2(top *[32]byte, src []byte)
 
 //go:noescape
+func narrowF64AVX2(dst []float32, src []float64)
+
+//go:noescape
 func roundToOddAVX2(dst []float32, src []float64)
 
 //go:noescape

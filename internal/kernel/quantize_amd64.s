@@ -6155,6 +6155,30 @@ done198:
 	VZEROUPPER
 	RET
 
+// func narrowF64AVX2(dst []float32, src []float64)
+// Requires: AVX, MMX+
+TEXT ·narrowF64AVX2(SB), $0-48
+	MOVQ dst_base+0(FP), AX
+	MOVQ src_base+24(FP), CX
+	MOVQ dst_len+8(FP), DX
+	SUBQ $0x00000008, DX
+	JL   done200
+
+loop199:
+	PREFETCHT0 1536(CX)
+	VCVTPD2PSY (CX), X0
+	VMOVUPS    X0, (AX)
+	VCVTPD2PSY 32(CX), X0
+	VMOVUPS    X0, 16(AX)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000040, CX
+	SUBQ       $0x00000008, DX
+	JGE        loop199
+
+done200:
+	VZEROUPPER
+	RET
+
 // func roundToOddAVX2(dst []float32, src []float64)
 // Requires: AVX, AVX2, MMX+
 TEXT ·roundToOddAVX2(SB), $0-48
@@ -6163,9 +6187,9 @@ TEXT ·roundToOddAVX2(SB), $0-48
 	VMOVUPS table19<>+0(SB), Y0
 	MOVQ    dst_len+8(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done200
+	JL      done202
 
-loop199:
+loop201:
 	PREFETCHT0  1536(CX)
 	VMOVUPS     (CX), Y1
 	VCVTPD2PSY  Y1, X2
@@ -6193,9 +6217,9 @@ loop199:
 	ADDQ        $0x00000020, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000008, DX
-	JGE         loop199
+	JGE         loop201
 
-done200:
+done202:
 	VZEROUPPER
 	RET
 
@@ -6216,9 +6240,9 @@ TEXT ·mulToOddAVX2(SB), $0-48
 	MOVQ x_base+24(FP), CX
 	MOVQ acc_len+8(FP), DX
 	SUBQ $0x00000010, DX
-	JL   done202
+	JL   done204
 
-loop201:
+loop203:
 	VMOVUPS     (AX), Y0
 	VMULPS      (CX), Y0, Y1
 	VFMSUB132PS (CX), Y1, Y0
@@ -6246,8 +6270,8 @@ loop201:
 	ADDQ        $0x00000040, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, DX
-	JGE         loop201
+	JGE         loop203
 
-done202:
+done204:
 	VZEROUPPER
 	RET

@@ -112,6 +112,8 @@ func largestWordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this bu
 
 func largestDwordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this build") }
 
+func narrowF64AVX2(dst []float32, src []float64) { panic("kernel: not in this build") }
+
 func roundToOddAVX2(dst []float32, src []float64) { panic("kernel: not in this build") }
 
 func mulToOddAVX2(acc []float32, x []float32) { panic("kernel: not in this build") }

@@ -156,6 +156,7 @@ var twinCases = map[string]func(c *trial, n int){
 			wide[i] = math.Ldexp(c.rng.NormFloat64(), c.rng.IntN(290)-155)
 		}
 		RoundToOdd(anyBits[float32](c, n), wide)
+		NarrowF64(anyBits[float32](c, n), wide)
 		factors := numbers[float32](c, n)
 		Scale(factors, 1.1)
 		MulToOdd(numbers[float32](c, n), factors)

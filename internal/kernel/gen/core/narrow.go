@@ -88,6 +88,15 @@ func narrow(bits int, scaled bool) {
 	}, dst, src, factors...)
 }
 
+func narrowF64() {
+	dst, src := walk("dst", 32), walk("src", 64)
+	stream("dst", 8, func() {
+		for i := range 2 {
+			VMOVUPS(into(XMM(), VCVTPD2PSY, src.vector(i)), dst.Offset(16*i))
+		}
+	}, dst, src)
+}
+
 func lookup(bits int) {
 	dst, src, codes := walk("dst", bits), walk("src", 32), integer("table")
 	p := words("p", 2)

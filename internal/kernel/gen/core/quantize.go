@@ -60,6 +60,7 @@ func quantizeKernels() {
 	emit("quantizeScaled4", ymm, sources[0], 4, (*quantizer).givenFactors)
 	kernel("largestWords", "top *[32]byte, src []byte", func() { largestLanes(VPMAXUW, 0x7FFF7FFF) })
 	kernel("largestDwords", "top *[32]byte, src []byte", func() { largestLanes(VPMAXUD, magnitudeMask) })
+	kernel("narrowF64", "dst []float32, src []float64", narrowF64)
 	kernel("roundToOdd", "dst []float32, src []float64", roundToOdd)
 	kernel("mulToOdd", "acc, x []float32", mulToOdd)
 }
