@@ -396,3 +396,12 @@ func TestDynamicActivationsNeedAConfigurationToBeWritten(t *testing.T) {
 		}
 	}
 }
+
+func TestAModelsOwnScalesSurviveARoundTrip(t *testing.T) {
+	for name, to := range map[string]Target{"self_attn.k_scale": compressedNVFP4, "mlp.up_proj.output_scale": {Format: mx.FP4}} {
+		q, _ := quantized(t, saveModel(t, ofType("llama"), with(matrices(llama), shapes{"model.layers.0." + name: {1}})), to, Options{})
+		if r := must(Dequantize(t.Context(), open(t, q), "", Decoding{}, Options{DryRun: true})); lastNames(r, Dropped) != "" {
+			t.Errorf("%s was dropped", name)
+		}
+	}
+}

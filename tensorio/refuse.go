@@ -54,8 +54,8 @@ func (j *joiner) findCompanions() {
 		} else if _, leaf := splitName(t.name); slices.Contains(modelWide, leaf) {
 			t.companion = true
 		} else if slices.Contains(cacheLeaves, leaf) && t.codes.header.kind == container.Safetensors {
-			// A model can have parameters of these names too, but not as single numbers.
-			t.companion = j.config().kvCache || len(j.config().Methods) > 0 && t.codes.count() == 1
+			// A model can have parameters of these names too, but seldom as single numbers. lowp quantises no cache.
+			t.companion = j.config().kvCache || len(j.config().Methods) > 0 && t.codes.count() == 1 && !j.own()
 		} else if weight, ok := j.weightOf(t.name, factors); ok {
 			j.err = cmp.Or(j.err, fmt.Errorf("%s: %q scales the input of %q, and a model in another form would lose it: %w", j.path, t.name, weight, lowp.ErrUnsupported))
 		}
@@ -63,10 +63,11 @@ func (j *joiner) findCompanions() {
 }
 
 // weightOf returns the quantised tensor of which the named array is one of the given parts.
+// The native convention has none, so beside its weights such an array is the model's own.
 func (j *joiner) weightOf(name string, parts []pattern) (string, bool) {
 	for _, p := range parts {
 		weight, ok := p.owner(name)
-		if i, found := j.byName[weight]; ok && found && j.tensors[i].origin != nil {
+		if i, found := j.byName[weight]; ok && found && j.tensors[i].Convention() != Native {
 			return weight, true
 		}
 	}
