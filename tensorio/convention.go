@@ -103,6 +103,7 @@ type form struct {
 	match        func(*claim) bool // may also amend the claim, or refuse the tensor
 	finish       func(*claim, Tensor) Tensor
 	recordedOnly bool   // it never matches, and the file's header says that a tensor has it
+	recent       bool   // the first release did not read it, though it read the convention
 	unserved     string // names a scheme that lowp knows and does not decode
 
 	writes        map[mx.Format]blockKind

@@ -41,7 +41,7 @@ var conventions = []convention{
 			{codes: "P.weight", scales: "X_scale_inv", formats: anyFP8}, // of any other dtype, to say that it is not FP8
 			// DeepSeek's own converter renames the scales, and V4's experts are FP4.
 			{codes: "X", scales: "P.scale", dtypes: fp8Dtypes, formats: anyFP8, blocks: tileBlocks, e8m0Tiles: true},
-			{codes: "X", scales: "P.scale", dtypes: []string{"I8", "F4"}, formats: []mx.Format{mx.FP4}, match: hasE8M0Scales},
+			{codes: "X", scales: "P.scale", dtypes: []string{"I8", "F4"}, formats: []mx.Format{mx.FP4}, match: hasE8M0Scales, recent: true},
 		},
 	},
 	ModelOpt: {
@@ -64,10 +64,10 @@ var conventions = []convention{
 				writes: map[mx.Format]blockKind{mx.FP4: ownBlock, mx.NVFP4: ownBlock},
 			},
 			// Fused experts are [E, K, N], and their blocks run along K.
-			{codes: "X", scales: "X_weight_scale", dtypes: fp8Dtypes, formats: floatScaled, blocks: only(wholeTensor)},
+			{codes: "X", scales: "X_weight_scale", dtypes: fp8Dtypes, formats: floatScaled, blocks: only(wholeTensor), recent: true},
 			{
 				codes: "X", scales: "X_weight_scale", global: "X_weight_scale_2", dtypes: []string{"U8"}, formats: []mx.Format{mx.NVFP4},
-				packing: downColumns,
+				packing: downColumns, recent: true,
 			},
 			{codes: "P.weight", scales: "X_scale", dtypes: wordDtypes, unserved: "integer quantisation"},
 		},

@@ -19,6 +19,8 @@ type joiner struct {
 	own     func() bool              // lowp wrote the file
 	excused bool                     // and a warning says so
 	comfy   map[*header]*comfyLayers
+
+	described map[*array]bool // the arrays of the scaled tensors in lowp's metadata
 }
 
 // join fills f.tensors. A fault in one tensor's scales is that tensor's error,
@@ -32,21 +34,33 @@ func (f *File) join() error {
 	for name, r := range f.records {
 		recorded[r.codesName(name)] = name
 	}
-	f.tensors = make([]Tensor, 0, len(f.arrays))
-	for _, a := range f.arrays {
-		t := plainTensor(a)
+	f.tensors = make([]Tensor, len(f.arrays))
+	for i, a := range f.arrays {
 		if name, ok := recorded[a.name]; ok {
-			t = j.fromRecord(a, name, f.records[name])
-		} else if a.header.kind == container.Safetensors {
-			t = j.fromNames(a)
-		} else if a.header.kind == container.GGUF {
-			t = j.fromGGML(a)
+			f.tensors[i] = j.fromRecord(a, name, f.records[name])
 		}
-		f.tensors = append(f.tensors, t)
+	}
+	j.described = partsOf(f.tensors, nil)
+	for _, t := range f.tensors {
+		if t.origin != nil {
+			j.described[t.codes] = true
+		}
+	}
+	for i, a := range f.arrays {
+		switch {
+		case f.tensors[i].codes != nil:
+		case a.header.kind == container.Safetensors && !j.described[a]:
+			f.tensors[i] = j.fromNames(a)
+		case a.header.kind == container.GGUF:
+			f.tensors[i] = j.fromGGML(a)
+		default:
+			f.tensors[i] = plainTensor(a)
+		}
 	}
 	// An array that is one tensor's part is no tensor, and has no parts of its own.
 	parts := partsOf(f.tensors, partsOf(f.tensors, nil))
 	f.tensors = slices.DeleteFunc(f.tensors, func(t Tensor) bool { return parts[t.codes] })
+	refuseNamesakes(f.tensors)
 	for i, t := range f.tensors {
 		if _, taken := f.byName[t.name]; taken {
 			return malformed("%s: duplicate tensor name %q, once codes and scales are joined", f.path, t.name)
@@ -62,6 +76,23 @@ func (f *File) join() error {
 	j.findCompanions()
 	j.refuseUnknown()
 	return nil
+}
+
+// refuseNamesakes refuses the codes of a weight that the file also has in another
+// form, as some exports with both P.weight and P.qweight do. They keep their stored name.
+func refuseNamesakes(tensors []Tensor) {
+	count := make(map[string]int, len(tensors))
+	for _, t := range tensors {
+		count[t.name]++
+	}
+	for i, t := range tensors {
+		if count[t.name] > 1 && t.name != t.codes.name && t.origin.recent {
+			bare := plainTensor(t.codes)
+			bare.origin, bare.carried = t.origin, t.carried
+			bare.err = bare.errorf("it would be the codes of %q, which the file also has in another form: %w", t.name, lowp.ErrUnsupported)
+			tensors[i] = bare
+		}
+	}
 }
 
 // partsOf returns the arrays, other than codes, of the tensors whose codes are not to be skipped.
@@ -112,13 +143,15 @@ func (j *joiner) settingsOf(a *array) settings {
 // carry, since the configuration need not travel with the copy.
 func (j *joiner) fromNames(a *array) Tensor {
 	consulted := false
-	t := j.recognise(a, func() settings {
+	consult := func() settings {
 		consulted = true
 		return j.settingsOf(a)
-	})
-	if t.err != nil && t.Convention() > GGML { // to the first release, these conventions' names meant nothing
-		if j.excuses(t, t.err) {
-			return plainTensor(a)
+	}
+	t := j.recognise(a, consult, true)
+	if t.err != nil && t.origin != nil && t.origin.recent {
+		// To the first release it was a plain array, unless it had scales under older names too.
+		if plain := j.recognise(a, consult, false); plain.origin == nil && (j.isLone(a) || j.excuses(t, t.err)) {
+			return plain
 		}
 		t.carried = new(j.settingsOf(a))
 	}
@@ -132,7 +165,7 @@ func (j *joiner) fromNames(a *array) Tensor {
 		e := t.entry()
 		t.recorded = e.Check() == nil && e.scalesPart().name == t.origin.parts[0].name && len(t.origin.parts[0].shape) <= len(t.shape)
 	}
-	if !t.recorded && len(s.Methods)+len(s.Blocks) > 0 && !readAlike(t, j.recognise(a, func() settings { return settings{} })) {
+	if !t.recorded && len(s.Methods)+len(s.Blocks) > 0 && !readAlike(t, j.recognise(a, func() settings { return settings{} }, true)) {
 		t.carried = &s
 	}
 	return t

@@ -39,6 +39,12 @@ func (f *File) isOwn() bool {
 	return telling
 }
 
+// isLone reports whether a is all that its file has, as in a file from [Save].
+// Its name alone is then no reason to take it for a convention's codes.
+func (j *joiner) isLone(a *array) bool {
+	return len(j.arrays) == 1 && len(j.metadata) == 0 && len(j.carried) == 0 && !j.sharded && j.listed()[a.name] == ""
+}
+
 // excuses reports whether t is lowp's own, so that err is no reason to refuse it, and
 // then gives a warning instead. A copy of another program's tensor is not lowp's own.
 func (j *joiner) excuses(t Tensor, err error) bool {
@@ -53,9 +59,7 @@ func (j *joiner) excuses(t Tensor, err error) bool {
 
 // wouldBeRefused reports whether a file with the given header and parts has a weight that [Open] refuses.
 func wouldBeRefused(header []byte, parts []*part) bool {
-	if !slices.ContainsFunc(parts, func(p *part) bool {
-		return slices.Contains(narrowDtypes, p.dtype.name) || quantWords.MatchString(p.name)
-	}) {
+	if len(parts) == 0 {
 		return false
 	}
 	last := parts[len(parts)-1]

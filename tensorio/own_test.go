@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/mx"
 )
 
 // saveAlong writes a plain FP8 weight and a float32 of the given name.
@@ -78,4 +79,66 @@ func TestACopyOfARefusedWeightIsNotLowpsOwn(t *testing.T) {
 			t.Errorf("beside %s, a copy can be read", sibling.name)
 		}
 	}
+}
+
+// zeros writes a file of the entries, all of whose bytes are zero.
+func zeros(t *testing.T, metadata map[string]string, entries ...Entry) string {
+	path := filepath.Join(t.TempDir(), "own.safetensors")
+	w := must(Create(path, Contents{Entries: entries, Metadata: metadata}))
+	for _, e := range entries {
+		rows, cols := flatten(e.Shape)
+		if e.scaled() {
+			must(0, w.Write(e.Name, 0, must(mx.New(e.Format, rows, cols, e.block()))))
+		} else {
+			must(0, w.Write(e.Name, 0, must(lowp.NewMatrix(e.Type, rows, cols))))
+		}
+	}
+	must(0, w.Commit())
+	return path
+}
+
+func TestNamesThatOtherProgramsUseAreFreeInLowpsFiles(t *testing.T) {
+	plain := func(name string, typ lowp.Type) Entry { return Entry{Name: name, Shape: []int{2, 32}, Type: typ} }
+	scaled := func(name string, c Convention) Entry {
+		return Entry{Name: name, Shape: []int{2, 32}, Format: mx.ScaledE4M3, Block: wholeTensor, Convention: c}
+	}
+	for _, entries := range [][]Entry{
+		{plain("l.qweight", lowp.U8), plain("l.weight", lowp.BF16)},
+		{plain("l._weight_qdata", lowp.F32), plain("m.bias", lowp.F32)},
+		{plain("l.weight", lowp.E4M3), plain("l.weight_weight_scale", lowp.U16)},
+		{plain("l.w", lowp.E4M3), scaled("l.w_weight", Native)}, // whose scale has the name of one for l.w
+		{scaled("l.weight", CompressedTensors), plain("l.mul_scale", lowp.F32)},
+	} {
+		file := open(t, zeros(t, nil, entries...))
+		for _, e := range entries {
+			if x, err := file.Tensor(e.Name); errors.Join(file.Err(), err, x.Err()) != nil || x.Format() != e.Format || len(file.Tensors()) != 2 {
+				t.Errorf("%s is %v among %v: %v", e.Name, x.Format(), file.Tensors(), errors.Join(file.Err(), err, x.Err()))
+			}
+		}
+	}
+}
+
+// The first release's Save wrote such files, with no key of lowp's.
+func TestALoneArrayOpensUnderAnyName(t *testing.T) {
+	for _, name := range []string{"qweight", "l.qweight", "l._weight_qdata", "l.scale_weight"} {
+		path := zeros(t, nil, Entry{Name: name, Shape: []int{2, 8}, Type: lowp.U8})
+		if _, err := Load(path, name); err != nil || open(t, path).headers[0].record != "" {
+			t.Errorf("%s is marked, or gives %v", name, err)
+		}
+	}
+}
+
+func TestCodesBesideTheirPlainWeightAreRefusedAlone(t *testing.T) {
+	file := open(t, fileOf(t, "m.safetensors", safetensorsOf("", stored{"l.qweight", "I32", "1", make([]byte, 4)}, scalar("l.weight", 2))))
+	wantError(t, must(file.Tensor("l.qweight")).Err(), "another form")
+	if err := must(file.Tensor("l.weight")).Err(); err != nil || file.Err() == nil {
+		t.Errorf("the plain weight gives %v, and the file %v", err, file.Err())
+	}
+}
+
+// The first release copied a marked weight without knowing that, and marked the file as lowp's.
+func TestAMarkedWeightWithScalesIsNeverTakenForBareCodes(t *testing.T) {
+	path := zeros(t, map[string]string{comfyKey: `{"layers": {"l": {"format": "float8_e4m3fn", "convrot": true}}}`},
+		Entry{Name: "l.weight", Shape: []int{2, 8}, Type: lowp.E4M3}, Entry{Name: "l.weight_scale", Type: lowp.F32})
+	wantError(t, must(open(t, path).Tensor("l.weight")).Err(), "convrot")
 }

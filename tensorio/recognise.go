@@ -26,14 +26,15 @@ type claim struct {
 	refusal                            error
 }
 
-// recognise returns the tensor whose codes a is, under the given settings.
-func (j *joiner) recognise(a *array, settings func() settings) Tensor {
+// recognise returns the tensor whose codes a is, under the given settings. It
+// passes over the forms that the first release did not read, unless recent is set.
+func (j *joiner) recognise(a *array, settings func() settings, recent bool) Tensor {
 	var c *claim // made once, since a checkpoint can have a million arrays
 	for id := len(conventions) - 1; id >= 0; id-- {
 		for i := range conventions[id].forms {
 			f := &conventions[id].forms[i]
 			name, ok := f.codes.owner(a.name)
-			if !ok || f.recordedOnly || f.dtypes != nil && !slices.Contains(f.dtypes, a.dtype) {
+			if !ok || f.recordedOnly || f.dtypes != nil && !slices.Contains(f.dtypes, a.dtype) || !recent && f.isRecent(Convention(id)) {
 				continue
 			}
 			if f.alone == nil && j.part(f.scales, name) == nil && j.part(f.global, name) == nil {
@@ -52,13 +53,17 @@ func (j *joiner) recognise(a *array, settings func() settings) Tensor {
 	return plainTensor(a)
 }
 
+// isRecent reports whether the names of a form of the given convention meant nothing to the first release.
+func (f *form) isRecent(of Convention) bool { return f.recent || of > GGML }
+
 func (j *joiner) newClaim(id Convention, f *form, codes *array, name string) claim {
 	return claim{form: *f, joiner: j, convention: id, name: name, codeArray: codes, scaleArray: j.part(f.scales, name), globalArray: j.part(f.global, name)}
 }
 
-// part returns the array that is the given part of a tensor, or nil.
+// part returns the array that is the given part of a tensor, or nil if there is
+// none or lowp's metadata gives it to another.
 func (j *joiner) part(p pattern, tensor string) *array {
-	if name := p.of(tensor); name != "" {
+	if name := p.of(tensor); name != "" && !j.described[j.stored[name]] {
 		return j.stored[name]
 	}
 	return nil
@@ -74,7 +79,7 @@ func (c *claim) refuse(format string, args ...any) bool {
 // bare returns the tensor with its parts gathered, and nothing yet known of its format.
 func (c *claim) bare() Tensor {
 	t := plainTensor(c.codeArray)
-	t.name, t.err, t.origin = c.name, nil, &origin{convention: c.convention, marker: c.marker}
+	t.name, t.err, t.origin = c.name, nil, &origin{convention: c.convention, recent: c.isRecent(c.convention), marker: c.marker}
 	for _, a := range append([]*array{c.scaleArray, c.globalArray}, c.more...) {
 		if a != nil {
 			t.origin.parts = append(t.origin.parts, c.stored[a.name]) // as stored, whatever shape a hook gave it

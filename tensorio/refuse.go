@@ -57,7 +57,10 @@ func (j *joiner) findCompanions() {
 			// A model can have parameters of these names too, but seldom as single numbers. lowp quantises no cache.
 			t.companion = j.config().kvCache || len(j.config().Methods) > 0 && t.codes.count() == 1 && !j.own()
 		} else if weight, ok := j.weightOf(t.name, factors); ok {
-			j.err = cmp.Or(j.err, fmt.Errorf("%s: %q scales the input of %q, and a model in another form would lose it: %w", j.path, t.name, weight, lowp.ErrUnsupported))
+			err := fmt.Errorf("%s: %q scales the input of %q, and a model in another form would lose it: %w", j.path, t.name, weight, lowp.ErrUnsupported)
+			if _, ours := j.records[weight]; !ours || !j.excuses(*t, err) {
+				j.err = cmp.Or(j.err, err)
+			}
 		}
 	}
 }
@@ -77,11 +80,11 @@ func (j *joiner) weightOf(name string, parts []pattern) (string, bool) {
 // A guard looks for what no convention accounts for.
 type guard struct {
 	*joiner
-	loose    []string          // sorted names of the arrays that are no part of a quantised tensor, present or only listed
-	inModule map[string]string // for a module, one such array in it that belongs to some quantisation
-	marks    map[string]string // for a module, one that marks all the weights under it
-	apart    map[string]string // for a tensor, one that has its name under a prefix such as "scales."
-	marker   string            // a key of the metadata that no convention owns
+	loose    []string            // sorted names of the arrays that are no part of a quantised tensor, present or only listed
+	inModule map[string][]string // for a module, those in it that belong to some quantisation
+	marks    map[string]string   // for a module, one that marks all the weights under it
+	apart    map[string]string   // for a tensor, one that has its name under a prefix such as "scales."
+	marker   string              // a key of the metadata that no convention owns
 }
 
 // refuseUnknown gives an error to each weight that is not understood, and to the file.
@@ -150,7 +153,7 @@ func (t Tensor) mayBeQuantized() bool {
 }
 
 func (j *joiner) newGuard() *guard {
-	g := &guard{joiner: j, inModule: map[string]string{}, marks: map[string]string{}, apart: map[string]string{}}
+	g := &guard{joiner: j, inModule: map[string][]string{}, marks: map[string]string{}, apart: map[string]string{}}
 	for _, t := range j.tensors {
 		if t.origin == nil && !t.companion {
 			g.loose = append(g.loose, t.name)
@@ -175,7 +178,7 @@ func (j *joiner) newGuard() *guard {
 func (g *guard) note(name string) {
 	module, leaf := splitName(name)
 	if quantWords.MatchString(leaf) && !slices.Contains(cacheLeaves, leaf) {
-		g.inModule[module] = name
+		g.inModule[module] = append(g.inModule[module], name)
 	}
 	if markerWords.MatchString(leaf) {
 		g.marks[module] = name
@@ -257,7 +260,11 @@ func (g *guard) sibling(t Tensor) string {
 		}
 	}
 	if t.origin == nil && (module != "" && len(t.shape) > 1 || leaf == "weight") {
-		return g.inModule[module]
+		for _, name := range g.inModule[module] {
+			if name != t.name {
+				return name
+			}
+		}
 	}
 	return ""
 }

@@ -37,6 +37,7 @@ type Tensor struct {
 // An origin is what a convention knows of a tensor beside its values.
 type origin struct {
 	convention Convention
+	recent     bool     // the first release did not read its form
 	parts      []*array // beside the codes, the scales first
 	marker     string   // what the file's metadata says of it
 	encoding   string   // set if its data is the values that it decodes to
