@@ -68,11 +68,6 @@ func newPatterns(ctx context.Context, c *comparison, r Report, failed *elementSe
 	for _, index := range failed.sample(samples) {
 		d.samples = append(d.samples, c.pairAt(index))
 	}
-	for _, o := range []*operand{&c.got, &c.want} {
-		if bits := o.typ.Bits(); bits <= 16 && d.count >= 1<<bits {
-			o.table = decodingTable(o.typ)
-		}
-	}
 	return d
 }
 
@@ -330,17 +325,23 @@ func (d *patterns) passesScaled(f signedPower) bool {
 		return d.passesWith(codes)
 	}
 	// Mostly the factor holds exactly, which a loop over whole rows shows several times sooner.
-	var image [256]uint64
-	for code := 0; d.got.width == 8 && code < len(image); code++ {
-		_, image[code] = scaled(uint64(code)&d.got.mask, uint64(code)&d.got.mask)
+	var image []uint16 // of every code
+	if width := d.got.width; width == d.want.width && width <= 16 && width >= 8 && d.count >= 4<<width {
+		image = make([]uint16, 1<<width)
+		for code := range image {
+			_, product := scaled(uint64(code)&d.got.mask, uint64(code)&d.got.mask)
+			image[code] = uint16(product)
+		}
 	}
 	return d.everyPiece(func(r parallel.Rectangle) bool {
 		got, want := d.got.bytes(r.Row, r.Col, r.Cols), d.want.bytes(r.Row, r.Col, r.Cols)
 		switch {
 		case d.got.typ == lowp.F32:
 			return slices.EqualFunc(native.Slice[float32](got), native.Slice[float32](want), func(g, w float32) bool { return float64(g) == float64(w)*multiplier && g != 0 })
-		case d.got.width == 8 && d.want.width == 8:
-			return slices.EqualFunc(got, want, func(g, w byte) bool { return uint64(g) == image[w] })
+		case len(image) == 1<<8:
+			return slices.EqualFunc(got, want, func(g, w byte) bool { return uint16(g) == image[w] })
+		case len(image) == 1<<16:
+			return slices.EqualFunc(native.Slice[uint16](got), native.Slice[uint16](want), func(g, w uint16) bool { return g == image[w] })
 		}
 		return false
 	}) || d.passesWith(codes)

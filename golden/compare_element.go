@@ -7,8 +7,10 @@ import (
 	"github.com/x448/float16"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/round"
 )
 
@@ -21,13 +23,18 @@ type operand struct {
 	width   int // bits of storage
 	mask    uint64
 	rounder round.Rounder // to the nearest finite value of the type
-	table   []decoded     // of every code, for a large matrix of a narrow type; or nil
+	grid    convert.Grid
+	narrow  *kernel.Widener // for a type of at most 8 bits
 }
 
 func newOperand(m lowp.Matrix) operand {
 	t := m.Type().Unpacked()
 	f := format.Of(t)
-	return operand{m, t, f, m.Bytes(), m.Type().StorageBits(), f.Mask(), round.New(t, 0, lowp.Mode{Saturate: true}), nil}
+	o := operand{m, t, f, m.Bytes(), m.Type().StorageBits(), f.Mask(), round.New(t, 0, lowp.Mode{Saturate: true}), convert.GridOf(m), nil}
+	if t.Valid() && f.Bits <= 8 {
+		o.narrow = convert.Widener(t)
+	}
+	return o
 }
 
 func (o *operand) code(row, col int) uint64 {
@@ -48,8 +55,8 @@ func (o *operand) bytes(row, col, n int) []byte {
 
 // value is Format.Float64, with short cuts for the usual types of a result.
 func (o *operand) value(code uint64) float64 {
-	if o.table != nil {
-		return o.table[code].value
+	if o.narrow != nil {
+		return float64(o.narrow.Value(byte(code)))
 	}
 	switch o.typ {
 	case lowp.F64:

@@ -1,7 +1,6 @@
 package golden
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +15,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/internal/testing/prop"
 )
@@ -51,38 +51,71 @@ func TestSpoiledRectanglesGetTheirBoxAndNoFalseCause(t *testing.T) {
 // The loop over runs finds what the definition does, element by element.
 func TestRunsAgreeWithElements(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for _, typ := range []lowp.Type{lowp.F32, lowp.I32, lowp.BF16, lowp.E5M2, lowp.HiF8, lowp.E2M3, lowp.E2M1x2, lowp.I8} {
-		const cols = 511
-		rows := cmp.Or(map[lowp.Type]int{lowp.BF16: 131, lowp.E5M2: 515}[typ], 9) // enough for a table of the codes, or of their pairs
-		got, _ := lowp.NewMatrix(typ, rows, cols)
-		want, _ := lowp.NewMatrix(typ, rows, cols)
-		for i := range rows * got.Stride() {
-			code := random.Uint64() >> (random.IntN(8) / 7 * 64)
-			if i < (rows-1)*got.Stride()+cols {
-				native.Store(want.Bytes(), typ.StorageBits(), i, code&(1<<typ.Bits()-1))
-				native.Store(got.Bytes(), typ.StorageBits(), i, (code^[]uint64{0, 1, 6, 1 << (typ.Bits() - 1), random.Uint64()}[random.IntN(5)])&(1<<typ.Bits()-1))
-			}
+	const rows, cols = 3, 1100 // more than a run, and no multiple of a vector or a word
+	draw := func(typ lowp.Type, code func(i int) uint64) lowp.Matrix {
+		m, _ := lowp.NewMatrix(typ, rows, cols)
+		for i := range rows * cols {
+			native.Store(m.Bytes(), typ.StorageBits(), i, code(i)&(1<<typ.Bits()-1))
 		}
+		return m.Sub(0, 0, rows, cols-3)
+	}
+	types := []lowp.Type{lowp.F32, lowp.I32, lowp.U32, lowp.BF16, lowp.F16, lowp.E5M2, lowp.E4M3FNUZ, lowp.HiF8, lowp.E2M3, lowp.E2M1x2, lowp.I8}
+	for _, name := range []string{"e6m9_ieee", "ue4m3_finite"} {
+		defined, err := lowp.ParseType(name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		types = append(types, defined)
+	}
+	for _, typ := range types {
+		codes := make([]uint64, rows*cols)
+		for i := range codes {
+			codes[i] = random.Uint64() >> []int{0, 0, 0, 0, 0, 0, 60, 64}[random.IntN(8)]
+		}
+		want := draw(typ, func(i int) uint64 { return codes[i] })
+		got := draw(typ, func(i int) uint64 {
+			return codes[i] ^ []uint64{0, 1, 6, 1 << (typ.Bits() - 1), random.Uint64()}[random.IntN(5)]
+		})
 		for _, tolerance := range []Tolerance{Bits{AnyNaN: true}, ULP(2), Close{0.1, 1}, MERE{Threshold: 0.1}, Verifier{Lenient: true}} {
-			c, _ := newComparison(t.Context(), got, want, CompareOptions{Tolerance: tolerance})
-			fast, marked, _ := c.measure(t.Context(), 7)
-			slow := statistics{sum: tally{elements: rows * cols}, worst: ranking{limit: 7}}
-			failed, _ := newElementSet(rows, cols)
-			for p := range c.differences(parallel.Rectangle{Rows: rows, Cols: cols}) {
-				if v, size := slow.add(p, &c.rule, 1); v != inside {
-					failed.add(p.Row*cols + p.Col)
-					slow.worst.entries = append(slow.worst.entries, ranked{size, p.Row*cols + p.Col})
-				}
-			}
-			defined := c.report(&slow, failed)
-			if math.Abs(fast.MERE/defined.MERE-1) < 1e-9 { // its terms are added in another order
-				fast.MERE = defined.MERE
-			}
-			if fmt.Sprint(fast.wire()) != fmt.Sprint(defined.wire()) || !reflect.DeepEqual(marked, failed) {
-				t.Errorf("%v under %v:\n%+v\nwant\n%+v", typ, tolerance, fast.wire(), defined.wire())
-			}
+			checkRuns(t, got, want, tolerance)
+		}
+		other := append(types, lowp.F64)[random.IntN(len(types)+1)]
+		checkRuns(t, got, draw(other, func(int) uint64 { return random.Uint64() }), Close{0.5, 1})
+		wide, _ := lowp.NewMatrix(lowp.F64, want.Rows(), want.Cols())
+		if err := cvt.Matrix(wide, want, lowp.Mode{}, cvt.Options{}); err != nil {
+			t.Fatal(err)
+		}
+		for i := range len(wide.Bytes()) / 8 {
+			native.Slice[float64](wide.Bytes())[i] *= 1 + float64(random.IntN(3))*0x1p-5
+		}
+		checkRuns(t, got, wide, Relative{Rtol: 0.01})
+	}
+	// Any bits make MERE NaN or infinite, so its sum needs plain numbers.
+	values := scattered(2 * rows * cols)
+	checkRuns(t, lowp.MatrixOf(rows, cols, values), lowp.MatrixOf(rows, cols, values[rows*cols:]), MERE{})
+}
+
+func checkRuns(t *testing.T, got, want lowp.Matrix, tolerance Tolerance) {
+	c, err := newComparison(t.Context(), got, want, CompareOptions{Tolerance: tolerance})
+	if err != nil {
+		t.Fatal(err)
+	}
+	slow := statistics{sum: tally{elements: c.elements()}, worst: ranking{limit: 7}}
+	failed, _ := newElementSet(c.rows, c.cols)
+	for p := range c.differences(parallel.Rectangle{Rows: c.rows, Cols: c.cols}) {
+		if v, size := slow.add(p, &c.rule); v != inside {
+			failed.add(p.Row*c.cols + p.Col)
+			slow.worst.entries = append(slow.worst.entries, ranked{size, p.Row*c.cols + p.Col})
 		}
 	}
+	zeroULP := slow.bins[0] + c.elements() - slow.different
+	defined := c.report(&slow, failed)
+	kernel.Each(func(cpu *kernel.CPU) {
+		fast, marked, _ := c.measure(t.Context(), 7)
+		if fmt.Sprint(fast.wire()) != fmt.Sprint(defined.wire()) || !reflect.DeepEqual(marked, failed) || slow.bins[0] != zeroULP {
+			t.Fatalf("%v: %v against %v under %v:\n%+v\nwant\n%+v", cpu, got, want, tolerance, fast.wire(), defined.wire())
+		}
+	})
 }
 
 func TestCompareStopsWhenCancelled(t *testing.T) {

@@ -90,9 +90,8 @@ func (c *comparison) measure(ctx context.Context, listed int) (Report, *elementS
 	all := statistics{sum: tally{elements: c.elements()}, worst: ranking{limit: listed}}
 	meters = slices.DeleteFunc(meters, func(m *meter) bool { return m == nil })
 	for _, m := range meters {
-		all.merge(&m.statistics)
+		all.merge(m.figures())
 	}
-	all.addPairs(c, meters)
 	for _, total := range totals {
 		all.sum.total += total
 	}
@@ -100,7 +99,10 @@ func (c *comparison) measure(ctx context.Context, listed int) (Report, *elementS
 }
 
 func (c *comparison) report(s *statistics, failed *elementSet) Report {
-	s.bins[0] += s.sum.elements - s.different
+	s.bins[0] = s.sum.elements - s.nonFinite // is all that no other bin has
+	for _, count := range s.bins[1:] {
+		s.bins[0] -= count
+	}
 	r := Report{
 		Reason: c.rule.objection(s.sum), Tolerance: c.tolerance, GotType: c.got.typ, WantType: c.want.typ, Rows: c.rows, Cols: c.cols,
 		Different: s.different, Outside: s.sum.outside, NonFinite: s.nonFinite,
@@ -147,20 +149,20 @@ func (s *statistics) merge(t *statistics) {
 	s.worst.entries = append(s.worst.entries, t.worst.entries...)
 }
 
-// add counts a difference so many times, and returns the rule's opinion of it.
-func (s *statistics) add(p *pair, r *rule, times int) (verdict, float64) {
-	s.different += times
+// add counts a difference, and returns the rule's opinion of it.
+func (s *statistics) add(p *pair, r *rule) (verdict, float64) {
+	s.different++
 	if p.nonFinite {
-		s.nonFinite += times
+		s.nonFinite++
 	} else {
-		s.bins[bits.Len64(p.ULP)] += times
+		s.bins[bits.Len64(p.ULP)]++
 		s.maxULP, s.maxAbs = max(s.maxULP, p.ULP), max(s.maxAbs, p.diff)
 		if p.diff != 0 && p.Want != 0 {
 			s.maxRel = max(s.maxRel, p.diff/math.Abs(p.Want))
 		}
 	}
 	v, size := r.judge(p)
-	s.sum.addTimes(p, v, times)
+	s.sum.add(p, v)
 	return v, size
 }
 
@@ -183,21 +185,19 @@ type tally struct {
 	total, mare float64
 }
 
-func (t *tally) add(p *pair, v verdict) { t.addTimes(p, v, 1) }
-
-func (t *tally) addTimes(p *pair, v verdict, times int) {
+func (t *tally) add(p *pair, v verdict) {
 	if v != inside {
-		t.outside += times
+		t.outside++
 	}
 	if v == wrong {
-		t.wrong += times
+		t.wrong++
 	}
 	if p.equal || math.IsInf(p.Got, 0) || math.IsInf(p.Want, 0) {
 		return
 	}
 	relative := p.guardedError()
-	t.counted += times
-	t.total += float64(float64(times) * relative)
+	t.counted++
+	t.total += relative
 	if relative > t.mare { // never true of a NaN
 		t.mare = relative
 	}

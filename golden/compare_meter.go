@@ -1,74 +1,53 @@
 package golden
 
 import (
+	"encoding/binary"
 	"math"
 	"math/bits"
-	"sync"
+	"slices"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// A meter is one goroutine's inner loop of a comparison. [comparison.differ] and
-// [statistics.add] define what it finds. Where both sides have one type of at most
-// 32 bits it finds the same several times faster, a run of elements at a time.
+// A meter is one goroutine's inner loop of a comparison. [comparison.differ] and [statistics.add]
+// define what it finds. For most types a kernel finds the same, a run of elements at a time.
 type meter struct {
 	*comparison
 	statistics
 	failed     *elementSet
-	byRuns     bool
-	table      []decoded
-	got, want  [runElements]decoded
-	numbers    [runElements]unequal
-	pairs      *[1 << 16]bytePair // for a large matrix of bytes, or nil
-	cutoff     float64            // the size that a failure must exceed to be among the worst
-	contenders []ranked           // those of the current run that do
-	pair       pair               // for the rule's judge: two unequal finite numbers
-	other      pair               // likewise, any other difference
-}
+	cutoff     float64  // the size that a failure must exceed to be among the worst
+	contenders []ranked // those of the current run that do
+	pair       pair
 
-// decoded is the value of a code, and its place in the order of the type's values.
-type decoded struct {
-	value float64
-	rank  int64
+	kernel  *kernel.Differ // or nil
+	nearest convert.Plan   // from want's type to got's
+	values  [3][kernel.DifferRun]float64
+	singles [kernel.DifferRun]float32
+	codes   [kernel.DifferRun]uint32
 }
 
 func newMeter(c *comparison, failed *elementSet, listed int) *meter {
 	m := &meter{comparison: c, failed: failed, cutoff: math.Inf(-1)}
 	m.worst.limit = listed
-	if t := c.got.typ; c.sameType && t.Bits() <= 16 && c.rows*c.cols >= 1<<t.Bits() {
-		m.table = decodingTable(t)
+	if !kernel.Differs(c.got.format) || c.want.typ == lowp.I64 || c.want.typ == lowp.U64 {
+		return m
 	}
-	if c.sameType && c.got.width == 8 && c.want.width == 8 && c.rows*c.cols >= 1<<18 {
-		m.pairs = new([1 << 16]bytePair)
+	ulps, quick := float64(c.rule.quick.ulps), &c.rule.quick
+	if quick.byClose {
+		ulps = -1
 	}
-	m.byRuns = m.table != nil || c.sameType && (c.got.typ == lowp.F32 || c.got.typ == lowp.I32)
+	m.kernel = kernel.NewDiffer(c.got.format, ulps, quick.close.Rtol, quick.close.Atol)
+	m.nearest = convert.NewPlan(c.got.typ, lowp.F64, lowp.Mode{Saturate: true})
 	return m
-}
-
-var decodingTables [256]struct {
-	once  sync.Once
-	codes []decoded
-}
-
-// decodingTable decodes every code of a type of at most 16 bits.
-func decodingTable(t lowp.Type) []decoded {
-	table := &decodingTables[t]
-	table.once.Do(func() {
-		f := format.Of(t)
-		table.codes = make([]decoded, f.Mask()+1)
-		for code := range f.Mask() + 1 {
-			table.codes[code] = decoded{f.Float64(code), int64(f.Rank(code) - f.Rank(0))}
-		}
-	})
-	return table.codes
 }
 
 // piece measures a part of a row.
 func (m *meter) piece(r parallel.Rectangle) {
-	for run := range r.Pieces(runElements) {
+	for run := range r.Pieces(kernel.DifferRun) {
 		if m.identical(run) {
 			continue
 		}
@@ -76,12 +55,9 @@ func (m *meter) piece(r parallel.Rectangle) {
 		if m.contenders = m.contenders[:0]; m.worst.full {
 			m.cutoff = m.worst.cutoff.size
 		}
-		switch {
-		case m.pairs != nil:
-			m.countPairs(run)
-		case m.byRuns:
+		if m.kernel != nil {
 			m.run(run)
-		default:
+		} else {
 			for col := run.Col; col < run.Col+run.Cols; col++ {
 				m.element(run.Row, col)
 			}
@@ -90,155 +66,104 @@ func (m *meter) piece(r parallel.Rectangle) {
 	}
 }
 
-// fail notes an element that is outside the tolerance.
-func (m *meter) fail(index int, size float64) {
-	if m.failed.add(index); size > m.cutoff {
+// contend offers a failure a place among the worst.
+func (m *meter) contend(index int, size float64) {
+	if size > m.cutoff {
 		m.contenders = append(m.contenders, ranked{size, index})
 	}
 }
 
 func (m *meter) element(row, col int) {
-	if c := m.comparison; c.differ(&m.other, c.got.code(row, col), c.want.code(row, col)) {
-		if v, size := m.add(&m.other, &m.rule, 1); v != inside {
-			m.fail(row*m.cols+col, size)
+	if m.differ(&m.pair, m.got.code(row, col), m.want.code(row, col)) {
+		if v, size := m.add(&m.pair, &m.rule); v != inside {
+			m.failed.add(row*m.cols + col)
+			m.contend(row*m.cols+col, size)
 		}
 	}
 }
 
-// A bytePair is what a meter knows of one pair of codes of 8 bits or fewer.
-type bytePair struct {
-	count int
-	size  float64 // by which it ranks, or -Inf if it is inside the tolerance
-}
-
-// countPairs only counts each pair of codes, of which a large matrix has far fewer than elements.
-func (m *meter) countPairs(r parallel.Rectangle) {
-	c, first := m.comparison, r.Row*m.cols+r.Col
-	got, want, mask := c.got.bytes(r.Row, r.Col, r.Cols), c.want.bytes(r.Row, r.Col, r.Cols), uint8(c.got.mask)
-	for i, g := range got {
-		p := &m.pairs[uint16(g&mask)<<8|uint16(want[i]&mask)]
-		if p.count++; p.count == 1 {
-			if p.size = math.Inf(-1); c.differ(&m.other, uint64(g&mask), uint64(want[i]&mask)) {
-				if v, size := c.rule.judge(&m.other); v != inside {
-					p.size = size
-				}
-			}
-		}
-		if p.size >= -math.MaxFloat64 {
-			m.fail(first+i, p.size)
-		}
-	}
-}
-
-// addPairs adds what some meters counted to the statistics.
-func (s *statistics) addPairs(c *comparison, meters []*meter) {
-	var p pair
-	for codes := 0; codes < 1<<16 && len(meters) > 0 && meters[0].pairs != nil; codes++ {
-		count := 0
-		for _, m := range meters {
-			count += m.pairs[codes].count
-		}
-		if count > 0 && c.differ(&p, uint64(codes>>8), uint64(codes&0xFF)) {
-			s.add(&p, &c.rule, count)
-		}
-	}
-}
-
-func (m *meter) decode(dst []decoded, o *operand, r parallel.Rectangle) {
-	data := o.bytes(r.Row, r.Col, r.Cols)
-	switch table := m.table; {
-	case o.typ == lowp.F32:
-		for i, code := range native.Slice[uint32](data)[:len(dst)] {
-			sign := int64(int32(code) >> 31)
-			dst[i] = decoded{float64(math.Float32frombits(code)), int64(code&math.MaxInt32) ^ sign - sign}
-		}
-	case o.typ == lowp.I32:
-		for i, x := range native.Slice[int32](data)[:len(dst)] {
-			dst[i] = decoded{float64(x), int64(x)}
-		}
-	case o.width == 16:
-		for i, code := range native.Slice[uint16](data)[:len(dst)] {
-			dst[i] = table[uint64(code)&o.mask]
-		}
-	case o.width == 8:
-		for i, code := range data[:len(dst)] {
-			dst[i] = table[uint64(code)&o.mask]
-		}
+// widen returns a run of a grid as float64, in room unless it is that already.
+func (m *meter) widen(room []float64, g *convert.Grid, r parallel.Rectangle) []float64 {
+	switch room = room[:r.Cols]; {
+	case g.Type == lowp.F64:
+		return native.Slice[float64](g.From(r.Row, r.Col))[:r.Cols]
+	case g.Type == lowp.F32:
+		kernel.WidenF32(room, native.Slice[float32](g.From(r.Row, r.Col)))
+	case convert.FitsFloat32(g.Type):
+		g.Float32s(m.singles[:r.Cols], r.Row, r.Col)
+		kernel.WidenF32(room, m.singles[:])
 	default:
-		for i := range dst {
-			dst[i] = table[native.Load(data, 4, r.Col&1+i)]
-		}
+		convert.WidenIntegers(room, g.Type, g.From(r.Row, r.Col))
 	}
+	return room
 }
 
 func (m *meter) run(r parallel.Rectangle) {
-	got, want, quick := m.got[:r.Cols], m.want[:r.Cols], &m.rule.quick
-	m.decode(got, &m.comparison.got, r)
-	m.decode(want, &m.comparison.want, r)
-	first, numbers := r.Row*m.cols+r.Col, m.numbers[:0]
-	for i, g := range got {
-		w := want[i]
-		switch diff, size := math.Abs(g.value-w.value), math.Abs(w.value); {
-		case diff > 0 && diff <= math.MaxFloat64:
-			numbers = append(numbers, unequal{diff, size, uint64(max(g.rank-w.rank, w.rank-g.rank)), i})
-		case diff == 0 && math.Signbit(g.value) == math.Signbit(w.value):
-		case size <= math.MaxFloat64 && diff != 0 && !quick.lenient: // got alone is NaN or infinite
-			m.different, m.nonFinite, m.sum.outside, m.sum.wrong = m.different+1, m.nonFinite+1, m.sum.outside+1, m.sum.wrong+1
-			if math.IsNaN(diff) {
-				m.sum.counted, m.sum.total = m.sum.counted+1, diff
-			}
-			m.fail(first+i, math.Inf(1))
-		default:
-			m.element(r.Row, r.Col+i)
-		}
+	got, want := m.widen(m.values[0][:], &m.got.grid, r), m.widen(m.values[1][:], &m.want.grid, r)
+	near, k, first := want, m.kernel, r.Row*m.cols+r.Col
+	if !m.sameType {
+		rounded := convert.GridOf(lowp.MatrixOfBytes(m.got.typ, 1, r.Cols, native.Bytes(m.codes[:])))
+		m.nearest.Run(rounded.From(0, 0), native.Bytes(want), r.Cols, 0)
+		near = m.widen(m.values[2][:], &rounded, parallel.Rectangle{Rows: 1, Cols: r.Cols})
 	}
-	m.addNumbers(numbers)
-	wrongs := 0
-	for _, n := range numbers {
-		v, excess := wrongIf(n.ulp > quick.ulps), float64(int64(n.ulp))
-		if quick.byClose {
-			allowed := quick.close.allowance(n.size)
-			v, excess = wrongIf(n.diff > allowed), n.diff-allowed
-		} else if !quick.byULP {
-			m.pair.Got, m.pair.Want, m.pair.ULP, m.pair.diff = got[n.at].value, want[n.at].value, n.ulp, n.diff
-			v, excess = m.rule.judge(&m.pair)
+	m.sum.total = k.Add(got, want, near, m.sum.total)
+	mayContend := slices.Max(k.MaxSize[:]) > m.cutoff
+	for at := 0; at < r.Cols; at += 64 {
+		word := func(set *[kernel.DifferRun / 8]byte) uint64 { return binary.LittleEndian.Uint64(set[at/8:]) }
+		unequal, failing, lost := word(&k.Unequal), word(&k.Failing), word(&k.Lost)
+		if m.rule.quick.lenient {
+			lost = 0
 		}
-		if v != inside {
-			m.fail(first+n.at, excess)
-			if v == wrong {
-				wrongs++
-			} else {
-				m.sum.outside++
-			}
+		for others := ^(unequal | lost | word(&k.Same)) & (1<<min(r.Cols-at, 64) - 1); others != 0; others &= others - 1 {
+			m.element(r.Row, r.Col+at+bits.TrailingZeros64(others))
 		}
+		if !m.rule.quick.byULP && !m.rule.quick.byClose {
+			m.judge(first+at, unequal, got[at:], want[at:], k.Sizes[at:])
+			failing = 0
+		}
+		for set := failing; set != 0 && mayContend; set &= set - 1 {
+			i := at + bits.TrailingZeros64(set)
+			m.contend(first+i, k.Sizes[i])
+		}
+		for set := lost; set != 0 && m.cutoff <= math.MaxFloat64; set &= set - 1 {
+			m.contend(first+at+bits.TrailingZeros64(set), math.Inf(1))
+		}
+		if lost != 0 {
+			m.nonFinite, m.sum.total = m.nonFinite+bits.OnesCount64(lost), math.NaN()
+		}
+		different, wrongs := bits.OnesCount64(unequal|lost), bits.OnesCount64(failing|lost)
+		m.different, m.sum.counted = m.different+different, m.sum.counted+different
+		m.sum.outside, m.sum.wrong = m.sum.outside+wrongs, m.sum.wrong+wrongs
+		m.failed.addBits(first+at, failing|lost)
 	}
-	m.sum.outside, m.sum.wrong = m.sum.outside+wrongs, m.sum.wrong+wrongs
 }
 
-// unequal is a pair of unequal finite numbers in a run.
-type unequal struct {
-	diff, size float64 // |got - want| and |want|
-	ulp        uint64
-	at         int
-}
-
-// addNumbers adds all but the verdicts. Its loop has no call, so its figures stay in registers.
-func (s *statistics) addNumbers(numbers []unequal) {
-	maxULP, maxAbs, maxRel, total, mare := s.maxULP, s.maxAbs, s.maxRel, s.sum.total, s.sum.mare
-	for _, n := range numbers {
-		s.bins[bits.Len64(n.ulp)]++
-		if maxULP = max(maxULP, n.ulp); n.diff > maxAbs {
-			maxAbs = n.diff
-		}
-		// The product rules out nearly every element, with a margin for its rounding, and saves a division.
-		if n.size != 0 && n.diff >= maxRel*n.size*(1-0x1p-50) && n.diff/n.size > maxRel {
-			maxRel = n.diff / n.size
-		}
-		relative := float64(float32(n.diff)) / (n.size + 0x1p-14)
-		if total += relative; relative > mare {
-			mare = relative
+// judge applies a rule that the kernel cannot to a set of unequal finite numbers, whose bit 0 has the index first.
+func (m *meter) judge(first int, set uint64, got, want, ulps []float64) {
+	p := &m.pair
+	p.equal, p.nonFinite = false, false
+	for ; set != 0; set &= set - 1 {
+		i := bits.TrailingZeros64(set)
+		p.Got, p.Want, p.ULP, p.diff = got[i], want[i], uint64(int64(ulps[i])), math.Abs(got[i]-want[i])
+		if v, size := m.rule.judge(p); v != inside {
+			if m.sum.outside++; v == wrong {
+				m.sum.wrong++
+			}
+			m.failed.add(first + i)
+			m.contend(first+i, size)
 		}
 	}
-	s.maxULP, s.maxAbs, s.maxRel, s.sum.total, s.sum.mare = maxULP, maxAbs, maxRel, total, mare
-	s.different, s.sum.counted = s.different+len(numbers), s.sum.counted+len(numbers)
+}
+
+// figures returns the statistics, once the meter is done.
+func (m *meter) figures() *statistics {
+	for lane := 0; m.kernel != nil && lane < len(m.kernel.Lengths); lane++ {
+		k := m.kernel
+		part := statistics{maxAbs: k.MaxAbs[lane], maxRel: k.MaxRel[lane], maxULP: uint64(k.MaxULP[lane]), sum: tally{mare: k.MaxGuarded[lane]}}
+		for length, count := range k.Lengths[lane] {
+			part.bins[length] = int(count)
+		}
+		m.merge(&part)
+	}
+	return &m.statistics
 }

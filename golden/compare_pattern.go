@@ -1,6 +1,7 @@
 package golden
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 	"slices"
@@ -102,7 +103,16 @@ func (d *patterns) lacksSubnormals(o *operand) bool {
 func (d *patterns) constant() string {
 	code := d.samples[0].GotBits
 	byChance := math.Pow(2, -float64(d.got.typ.Bits())*float64(d.count-1))
-	if d.count < minPattern || byChance > maxChance/10 || !d.every(func(got, _ uint64) bool { return got == code }) {
+	if d.count < minPattern || byChance > maxChance/10 {
+		return ""
+	}
+	// A buffer that was never written holds nothing else, which is much quicker to see.
+	size := d.got.width / 8
+	filled := size > 0 && d.everyPiece(func(r parallel.Rectangle) bool {
+		got := d.got.bytes(r.Row, r.Col, r.Cols)
+		return d.got.code(r.Row, r.Col) == code && bytes.Equal(got[size:], got[:len(got)-size])
+	})
+	if !filled && !d.every(func(got, _ uint64) bool { return got == code }) {
 		return ""
 	}
 	detail := fmt.Sprintf("got holds %s (%s) at every failure", codeText(d.got.typ, code), valueText(d.got.typ, code))

@@ -43,7 +43,16 @@ func newElementSet(rows, cols int) (*elementSet, error) {
 	return &elementSet{rows, cols, words}, nil
 }
 
-func (s *elementSet) add(index int)      { s.words[index>>6] |= 1 << (index & 63) }
+func (s *elementSet) add(index int) { s.addBits(index, 1) }
+
+// addBits adds index + i for each bit i of a word.
+func (s *elementSet) addBits(index int, word uint64) {
+	s.words[index>>6] |= word << (index & 63)
+	if rest := word >> (64 - index&63); rest != 0 {
+		s.words[index>>6+1] |= rest
+	}
+}
+
 func (s *elementSet) has(index int) bool { return s.words[index>>6]>>(index&63)&1 != 0 }
 
 // wordsIn yields the words that cover the indices from start up to end, without the bits outside them, each with the index of its bit 0.

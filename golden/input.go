@@ -37,9 +37,6 @@ func newPlane(m lowp.Matrix, kAcross bool) plane {
 	if !kAcross {
 		p.lines, p.depth = p.depth, p.lines
 	}
-	if p.typ.Bits() <= 8 {
-		p.table = decodingTable(p.typ)
-	}
 	return p
 }
 

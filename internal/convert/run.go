@@ -33,7 +33,7 @@ func (p *Plan) throughFloat64(dst, src []byte, n int, index uint64) {
 	doubles.from = lowp.F64
 	for at := 0; at < n; at += len(buffer) {
 		out, in, values := dst[p.to.RowBytes(at):], src[p.from.RowBytes(at):], buffer[:min(len(buffer), n-at)]
-		if widenIntegers(values, p.from, in) {
+		if WidenIntegers(values, p.from, in) {
 			doubles.Run(out, native.Bytes(values), len(values), index+uint64(at))
 		} else {
 			p.RunScalar(out, in, len(values), index+uint64(at), nil, nil)

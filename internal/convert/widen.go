@@ -68,8 +68,8 @@ func Widen(dst []float32, from lowp.Type, src []byte) {
 	}
 }
 
-// widenIntegers fills dst from integers of 32 or 64 bits, and reports whether that is surely exact.
-func widenIntegers(dst []float64, from lowp.Type, src []byte) (exact bool) {
+// WidenIntegers fills dst from integers of 32 or 64 bits, and reports whether that is surely exact.
+func WidenIntegers(dst []float64, from lowp.Type, src []byte) (exact bool) {
 	switch from {
 	case lowp.I32:
 		return toDoubles(dst, native.Slice[int32](src))

@@ -76,6 +76,14 @@ var twinCases = map[string]func(c *trial, n int){
 		}
 		NarrowInt8(anyBits[byte](c, n), anyBits[float32](c, n), 64)
 	},
+	"differ": func(c *trial, n int) {
+		n = min(n, DifferRun)
+		for _, ulps := range []float64{-1, 1 << 20} {
+			d, want := NewDiffer(format.Of(lowp.F32), ulps, 0.5, 1), numbers[float64](c, n)
+			d.Add(numbers[float64](c, n), want, want, 0)
+			c.buffers = append(c.buffers, unsafe.Slice((*byte)(unsafe.Pointer(d)), unsafe.Sizeof(*d)))
+		}
+	},
 	"grid": func(c *trial, n int) {
 		for _, t := range []lowp.Type{lowp.E2M1, lowp.E5M2, lowp.I8} {
 			g, _ := NewGrid(format.Of(t))

@@ -21,7 +21,7 @@ import (
 
 // sets holds the function that emits each set.
 var sets = map[string]func(){
-	"core": coreKernels, "avx512": avx512Kernels, "quantize": quantizeKernels,
+	"core": coreKernels, "avx512": avx512Kernels, "quantize": quantizeKernels, "differ": differKernels,
 	"shortcut": shortcutKernels, "preround": preroundKernels, "integer": integerKernels, "grid": gridKernels, "move": moveKernels,
 	"pack": packKernels, "gemv": gemvKernels, "blockint": blockIntKernels, "int32": int32Kernels, "chip": chipSteps,
 	"panel": panelKernels,
