@@ -159,8 +159,9 @@ func (p *pair) compare(ctx context.Context, workers *pool, tolerance golden.Tole
 		}
 		sameType := got.Type() == want.Type()
 		pass := sameType && bytes.Equal(got.Bytes(), want.Bytes())
-		if _, bits := tolerance.(golden.Bits); bits || tolerance == nil {
-			pass = pass || m.different == 0 && (!sameType || isQuantized(p.got.Tensor) || isQuantized(p.want))
+		_, bits := tolerance.(golden.Bits)
+		if (bits || tolerance == nil) && (m.different > 0 || !sameType || isQuantized(p.got.Tensor) || isQuantized(p.want)) {
+			pass = m.different == 0
 		} else if !pass && p.passing() {
 			r, err := golden.Compare(got, want, golden.CompareOptions{Tolerance: tolerance})
 			if pass = r.Pass; err != nil {

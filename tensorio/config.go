@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/lowp/lowp/internal/files/config"
@@ -102,6 +101,18 @@ func (s *settings) addBlock(sides ...int) {
 	}
 }
 
+// readTile reads a member such as [128, 128] or "128x128", if it is set. One that
+// is passed over would leave the usual tile, which may fit the scales too.
+func (s *settings) readTile(o object, key string) {
+	sides := o.Ints(key)
+	if tile, err := mx.ParseBlock(o.Text(key)); err == nil {
+		sides = []int{tile.Rows, tile.Cols}
+	}
+	if s.addBlock(sides...); o.IsSet(key) && sides == nil {
+		s.Doubt = cmp.Or(s.Doubt, fmt.Sprintf("the configuration's %q is not a list of integers", key))
+	}
+}
+
 // readModelConfig reads transformers' config.json. A model of several parts
 // may describe the quantisation in one of them, such as text_config.
 func (s *settings) readModelConfig(model object) {
@@ -167,7 +178,7 @@ func (s *settings) readQuantConfig(quant object) {
 		s.declare("compressed-tensors", sparse)
 	}
 	s.checkLayout(quant, inner, quant.Object("export"))
-	s.addBlock(quant.Ints("weight_block_size")...)
+	s.readTile(quant, "weight_block_size")
 	groups := quant.Object("config_groups")
 	for _, name := range groups.Keys() {
 		s.readGroup(groups.Object(name))
@@ -187,7 +198,7 @@ func (s *settings) readQuark(quant object) {
 	}
 	for _, w := range weights {
 		s.declare("quark", w.Text("dtype"))
-		s.addBlock(w.Ints("block_size")...)
+		s.readTile(w, "block_size")
 	}
 }
 
@@ -201,12 +212,7 @@ func (s *settings) readGroup(group object) {
 	if bits := weights.Int("num_bits"); bits != 0 && bits != 8 {
 		return
 	}
-	s.addBlock(weights.Ints("block_structure")...)
-	if rows, cols, ok := strings.Cut(weights.Text("block_structure"), "x"); ok {
-		r, _ := strconv.Atoi(rows) // zero, which is no block, on an error
-		c, _ := strconv.Atoi(cols)
-		s.addBlock(r, c)
-	}
+	s.readTile(weights, "block_structure")
 	s.addBlock(1, weights.Int("group_size"))
 }
 

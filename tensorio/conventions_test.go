@@ -338,6 +338,9 @@ func TestWhatIsNotUnderstoodIsRefusedByName(t *testing.T) {
 		`"l.weight_scale" (F32`: fp8.with(scalar("l.weight_scale", 1), scalar("l.scale_weight", 1)),
 		"l_scale":               fp8.with(scalar("l_scale", 2)),
 		"scales.l.weight":       fp8.with(scalar("scales.l.weight", 2)),
+		// a tile of 96, whose scales have the shape that those of the usual tile would
+		"weight_block_size": modelOf(stored{w, "F8_E4M3", "192,192", table(192, 192, e4m3At)}, floatScales("l.weight_scale_inv", 2, 2, 2, 2)).
+			configured(`{"quant_method": "fp8", "weight_block_size": ["96", "96"]}`),
 		// markers
 		`"acme_quant"`:              comfyNVFP4().with(text("acme_quant", "{}")),
 		`format "nvfp4_v2"`:         comfyNVFP4().with(text("l.comfy_quant", `{"format": "nvfp4_v2"}`)),

@@ -12,7 +12,7 @@ import (
 )
 
 // This file has the short hooks of the conventions' forms. Those that read a
-// marker are in markers.go.
+// marker have a file for each convention.
 
 func always(*claim) bool { return true }
 

@@ -16,8 +16,8 @@ type joiner struct {
 	*File
 	config  func() settings          // of the folder
 	listed  func() map[string]string // the shard of each array, by the index of the checkpoint, if there is one
-	own     func() bool              // lowp wrote the file
-	excused bool                     // and a warning says so
+	author  func() author
+	excused bool // a warning says that lowp wrote the file
 	comfy   map[*header]*comfyLayers
 
 	described map[*array]bool // the arrays of the scaled tensors in lowp's metadata
@@ -27,7 +27,7 @@ type joiner struct {
 // so that the others stay usable.
 func (f *File) join() error {
 	j := &joiner{
-		File: f, config: sync.OnceValue(f.readSettings), listed: sync.OnceValue(f.readListing), own: sync.OnceValue(f.isOwn),
+		File: f, config: sync.OnceValue(f.readSettings), listed: sync.OnceValue(f.readListing), author: sync.OnceValue(f.author),
 		comfy: map[*header]*comfyLayers{},
 	}
 	recorded := map[string]string{} // the tensor of each array of codes

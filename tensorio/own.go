@@ -14,10 +14,19 @@ import (
 // lowp wrote must open in every later lowp, so the rules in refuse.go, which can grow,
 // only warn of it. Not all such files have lowp's metadata.
 
-// isOwn reports whether lowp wrote all of f: every header is byte for byte as
-// lowp lays it out, and at least one is as the safetensors library never does.
-func (f *File) isOwn() bool {
-	telling := false
+// An author is what a file's bytes tell of who wrote it.
+type author uint8
+
+const (
+	anotherProgram author = iota
+	lowpOrAnother         // the safetensors library would write the same bytes
+	lowpItself
+)
+
+// author returns lowpItself if every header is byte for byte as lowp lays it
+// out, and at least one is as the safetensors library never does.
+func (f *File) author() author {
+	found := lowpOrAnother
 	for _, h := range f.headers {
 		parts, metadata := make([]*part, len(h.arrays)), map[string]string{}
 		for i, a := range h.arrays {
@@ -28,16 +37,20 @@ func (f *File) isOwn() bool {
 		}
 		want, err := layOutSafetensors(parts, metadata)
 		if err != nil || h.kind != container.Safetensors {
-			return false
+			return anotherProgram
 		}
 		if got, err := readRange(h.file, 0, int64(len(want)), ""); err != nil || !bytes.Equal(got, want) {
-			return false
+			return anotherProgram
 		}
 		// lowp's header is in the order of the names, and the library's in that of the data.
-		telling = telling || h.record != "" || !slices.IsSortedFunc(parts, func(a, b *part) int { return strings.Compare(a.name, b.name) })
+		if h.record != "" || !slices.IsSortedFunc(parts, func(a, b *part) int { return strings.Compare(a.name, b.name) }) {
+			found = lowpItself
+		}
 	}
-	return telling
+	return found
 }
+
+func (j *joiner) own() bool { return j.author() == lowpItself }
 
 // isLone reports whether a is all that its file has, as in a file from [Save].
 // Its name alone is then no reason to take it for a convention's codes.
@@ -55,6 +68,14 @@ func (j *joiner) excuses(t Tensor, err error) bool {
 		j.excused, j.warnings = true, append(j.warnings, fmt.Sprintf("lowp wrote this file, so it is read as it was written; from another program it would be refused: %v", err))
 	}
 	return true
+}
+
+// withAdvice adds to a refusal the way round it, if the first release may have written the file.
+func (j *joiner) withAdvice(err error) error {
+	if j.author() != lowpOrAnother {
+		return err
+	}
+	return fmt.Errorf("%w; if lowp wrote the file, the array is all there is to it, and :TYPE after its name or Tensor.As reads it", err)
 }
 
 // wouldBeRefused reports whether a file with the given header and parts has a weight that [Open] refuses.

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/lowp/lowp"
@@ -55,7 +56,8 @@ func TestOtherProgramsFilesDoNotPassForLowps(t *testing.T) {
 		"sorted by name":          padded("{"+weight+"[0,4]},"+gain+"[4,8]}}", 8),
 		"with spaces":             padded("{"+weight+"[4,8]}, "+gain+"[0,4]}}", 8),
 	} {
-		if err := open(t, fileOf(t, "m.safetensors", data)).Err(); !errors.Is(err, lowp.ErrUnsupported) {
+		err := open(t, fileOf(t, "m.safetensors", data)).Err()
+		if !errors.Is(err, lowp.ErrUnsupported) || strings.Contains(err.Error(), "Tensor.As") != (writer == "the same as lowp") {
 			t.Errorf("%s: got %v", writer, err)
 		}
 	}

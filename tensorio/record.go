@@ -109,3 +109,27 @@ func (j *joiner) fromRecord(a *array, name string, r record) Tensor {
 	t.typ, t.shape, t.recorded = r.Type, r.Shape, true
 	return t
 }
+
+// record returns what the metadata must say of the entry, if anything.
+func (e Entry) record() (record, bool) {
+	r := record{Type: e.codeType(), Shape: append([]int{}, e.Shape...)}
+	if !e.scaled() {
+		return r, e.codesPart().dtype.typ != r.Type
+	}
+	r.Format, r.Block, r.Convention, r.Divides = e.Format, e.block(), e.Convention, e.GlobalDivides
+	return r, true
+}
+
+func (r record) entry(name string) (Entry, error) {
+	e := Entry{Name: name, Shape: r.Shape, Format: r.Format, Block: r.Block, Convention: r.Convention, GlobalDivides: r.Divides}
+	if !e.scaled() {
+		e.Type = r.Type
+	}
+	if err := e.Check(); err != nil {
+		return e, err
+	}
+	if e.codeType() != r.Type {
+		return e, fmt.Errorf("%w: the codes would be %v, not %v", lowp.ErrType, e.codeType(), r.Type)
+	}
+	return e, nil
+}

@@ -91,7 +91,7 @@ func placeParts(file *outfile.File, outputs []*output) (parts []*part, table rec
 
 // layOutSafetensors sets each part's offset and returns all that precedes
 // the data. The widest types come first, which keeps every array aligned.
-// [File.isOwn] knows every release's files by these bytes, so they must never change.
+// [File.author] knows every release's files by these bytes, so they must never change.
 func layOutSafetensors(parts []*part, metadata map[string]string) ([]byte, error) {
 	type member struct {
 		Dtype   string   `json:"dtype"`

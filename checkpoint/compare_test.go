@@ -1,0 +1,35 @@
+package checkpoint
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/golden"
+	"github.com/lowp/lowp/tensorio"
+)
+
+func TestCompareGoesByBitsOnlyWithinOneType(t *testing.T) {
+	fileOf := func(typ lowp.Type, code byte) *tensorio.File {
+		path := filepath.Join(t.TempDir(), "x.safetensors")
+		must(0, tensorio.Save(path, "x", lowp.MatrixOfBytes(typ, 1, 1, []byte{code}), nil))
+		return open(t, path)
+	}
+	nan, otherNaN, zero, minusZero := fileOf(lowp.E4M3, 0x7F), fileOf(lowp.E4M3, 0xFF), fileOf(lowp.E4M3, 0), fileOf(lowp.E4M3, 0x80)
+	for name, c := range map[string]struct {
+		got, want *tensorio.File
+		tolerance golden.Tolerance
+		pass      bool
+	}{
+		"two NaNs":              {nan, otherNaN, nil, false},
+		"any NaN":               {nan, otherNaN, golden.Bits{AnyNaN: true}, true},
+		"NaN and zero":          {nan, zero, golden.Bits{AnyNaN: true}, false},
+		"two zeros":             {zero, minusZero, golden.Bits{AnyNaN: true}, false},
+		"zeros of two types":    {fileOf(lowp.E5M2, 0), minusZero, nil, true},
+		"one code in two types": {fileOf(lowp.E5M2, 1), fileOf(lowp.E4M3, 1), nil, false},
+	} {
+		if got := must(Compare(t.Context(), c.got, c.want, c.tolerance, Options{})).Pass; got != c.pass {
+			t.Errorf("%s: pass is %v", name, got)
+		}
+	}
+}
