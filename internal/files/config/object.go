@@ -86,11 +86,22 @@ func (o Object) Text(key string) string { return Decode[string](o[key]) }
 // Texts returns a member that is a list of strings.
 func (o Object) Texts(key string) []string { return Decode[[]string](o[key]) }
 
-// Int returns a member that is an integer.
-func (o Object) Int(key string) int { return Decode[int](o[key]) }
+// Int returns a member that is a whole number, such as 128 or 128.0.
+func (o Object) Int(key string) int { return int(Decode[integer](o[key])) }
 
-// Ints returns a member that is a list of integers.
-func (o Object) Ints(key string) []int { return Decode[[]int](o[key]) }
+// Ints returns a member that is a list of whole numbers.
+func (o Object) Ints(key string) (list []int) {
+	for _, n := range Decode[[]integer](o[key]) {
+		list = append(list, int(n))
+	}
+	return list
+}
+
+type integer int
+
+func (n *integer) UnmarshalJSON(text []byte) error {
+	return json.Unmarshal(bytes.TrimSuffix(text, []byte(".0")), (*int)(n))
+}
 
 // IsSet reports whether Python would take a member for true.
 func (o Object) IsSet(key string) bool { return !falsy.Match(o[key]) }

@@ -3,6 +3,7 @@ package config
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -47,5 +48,12 @@ func TestIsSet(t *testing.T) {
 		if o.IsSet(key) != strings.HasPrefix(key, "on") {
 			t.Errorf("IsSet(%q) is %v", key, o.IsSet(key))
 		}
+	}
+}
+
+func TestWholeNumbersMayHaveAPoint(t *testing.T) {
+	o := must(Parse([]byte(`{"n": 96.0, "tile": [96.0, 128], "half": [0.5, 2]}`)))
+	if o.Int("n") != 96 || !slices.Equal(o.Ints("tile"), []int{96, 128}) || o.Ints("half") != nil {
+		t.Errorf("got %d, %v and %v", o.Int("n"), o.Ints("tile"), o.Ints("half"))
 	}
 }

@@ -33,9 +33,6 @@ func Of(path string) Kind {
 	return Raw
 }
 
-// Extensions lists the known extensions, for a message.
-func Extensions() string { return strings.Join(extensions[NPY:], ", ") }
-
 // String returns raw, npy, npz, safetensors, gguf or index.
 func (k Kind) String() string {
 	return [...]string{"raw", "npy", "npz", "safetensors", "gguf", "index"}[k]
