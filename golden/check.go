@@ -70,6 +70,9 @@ func (m Matmul) Check(ctx context.Context, got lowp.Matrix, opt CheckOptions) (C
 // newProduct checks the arguments of a product whose result is got.
 func newProduct(got lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups *gemm.Groups, opt gemm.Options) (p *product, err error) {
 	p = &product{m: got.Rows(), n: got.Cols(), b: slices.Clone(b), opt: opt}
+	if p.isInteger(got.Type()) {
+		p.opt.Accumulate = gemm.Int32
+	}
 	p.a, err = operandByValue("A", a)
 	for i := 0; i < len(b) && err == nil; i++ {
 		p.b[i], err = operandByValue("B", b[i])
@@ -103,7 +106,7 @@ func (p *product) check(ctx context.Context, got lowp.Matrix, opt CheckOptions) 
 	if err != nil {
 		return CheckReport{}, err
 	}
-	c := checker{CheckOptions: opt, got: got, want: want, groups: p.groups, integer: p.isInteger(got.Type())}
+	c := checker{CheckOptions: opt, got: got, want: want, groups: p.groups, integer: p.opt.Accumulate == gemm.Int32}
 	c.load = func() (*product, error) { return p, nil }
 	return c.run(ctx)
 }

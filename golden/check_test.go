@@ -71,6 +71,18 @@ func TestVerdictIsTheStrongestThatHolds(t *testing.T) {
 }
 
 // Without a manifest to say that the inputs are a probe, the check proves it for the outputs that differ.
+// An integer D makes an integer product under any accumulation, for a check as for gemm.Mul.
+func TestCheckTakesTheOptionsThatMulDoes(t *testing.T) {
+	m := golden.Matmul{M: 5, N: 6, K: 40, A: matmulOperand{Type: lowp.I8}, B: matmulOperand{Type: lowp.I8}, ColScale: true, OutType: lowp.I8}
+	got, a, b, opt := computed(t, m, nil)
+	for _, want := range []golden.Verdict{golden.VerdictExact, golden.VerdictWrong} {
+		if r, err := golden.Check(t.Context(), got, a, b, opt, golden.CheckOptions{}); err != nil || r.Verdict != want {
+			t.Errorf("got %v, %v; want %v", r, err, want)
+		}
+		got.Bytes()[7]++
+	}
+}
+
 func TestCheckFindsThatEveryOrderAgrees(t *testing.T) {
 	got, a, b, opt := computed(t, probeOf(plainFP8, 24), gemm.Fast)
 	values := succeeded(lowp.Elements[float32](got))

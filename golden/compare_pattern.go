@@ -86,7 +86,7 @@ func (d *patterns) flush() string {
 
 // isSubnormal reports whether x lies between zero and the least normal value of o's type.
 func (o *operand) isSubnormal(x float64) bool {
-	return x != 0 && !o.format.Integer() && math.Abs(x) < math.Float64frombits(uint64(1023+o.format.Emin)<<52)
+	return x != 0 && !o.format.Integer() && math.Abs(x) < power(o.format.Emin)
 }
 
 func (d *patterns) lacksSubnormals(o *operand) bool {

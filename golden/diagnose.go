@@ -11,6 +11,7 @@ import (
 	"sync"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/host"
 )
 
@@ -127,8 +128,6 @@ func (d *diagnosis) line(s *sample, side int) (*input, int) {
 	return d.b[s.group], s.col
 }
 
-func isFinite(x float64) bool { return math.Abs(x) <= math.MaxFloat64 }
-
 // telling reports whether an output is a number that few faults would give: not zero, and no overflow.
 func (d *diagnosis) telling(x float64) bool {
 	return x != 0 && math.Abs(x) < d.got.value(d.got.format.Max)
@@ -145,7 +144,7 @@ func (d *diagnosis) evidenceOf(s *sample) int {
 	switch {
 	case !d.telling(s.got):
 		return 0
-	case !isFinite(s.want):
+	case !ieee.Finite(s.want):
 		return min(significantBits(s.got), most)
 	}
 	return min(significantBits(s.got-s.want), significantBits(s.got)+1, most)
@@ -224,7 +223,7 @@ func (d *diagnosis) reproduces(f *fault, s *sample) (ok bool, evidence int) {
 		return true, 0
 	case result == s.got || math.IsNaN(result) && math.IsNaN(s.got):
 		return true, s.evidence
-	case f.sum != nil || !isFinite(s.got):
+	case f.sum != nil || !ieee.Finite(s.got):
 		return false, 0
 	}
 	// Under a fault even a probe's sums may round, in an order that is not known.
@@ -250,7 +249,7 @@ func (d *diagnosis) spacing(x float64) float64 {
 func (d *diagnosis) settled(e *epilogue, terms []float64) bool {
 	quantum, total := math.MaxInt, 0.0
 	note := func(x float64) {
-		if x != 0 && isFinite(x) {
+		if x != 0 && ieee.Finite(x) {
 			_, exp := oddPart(x)
 			quantum = min(quantum, exp)
 		}
@@ -321,7 +320,7 @@ func (d *diagnosis) explains(f *fault, needed int) bool {
 	}
 	if f.subtle {
 		needed = roundingEvidence
-	} else if needed > listedEvidence || !slices.ContainsFunc(d.failures, func(s *sample) bool { return !isFinite(s.got) }) {
+	} else if needed > listedEvidence || !slices.ContainsFunc(d.failures, func(s *sample) bool { return !ieee.Finite(s.got) }) {
 		return false
 	}
 	return spared >= 6 && evidence+silent >= needed

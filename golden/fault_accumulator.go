@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -121,7 +122,7 @@ func (d *diagnosis) narrowChip() (Cause, bool) {
 // shortResults names a narrow accumulator whose order is not known: the results are near the right ones, but all have fewer bits.
 func (d *diagnosis) shortResults() (Cause, bool) {
 	width, spare := 0, 0
-	if slices.ContainsFunc(d.failures, func(s *sample) bool { return !isFinite(s.got) || !isFinite(s.want) }) || !d.errorsAreSmall() {
+	if slices.ContainsFunc(d.failures, func(s *sample) bool { return !ieee.Finite(s.got) || !ieee.Finite(s.want) }) || !d.errorsAreSmall() {
 		return Cause{}, false
 	}
 	for _, s := range d.failures {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // elementFaults decode the right codes wrongly.
@@ -102,12 +103,12 @@ func (d *diagnosis) wrongEntries(in *input) (entries []wrongEntry) {
 	// Of each value: how much each failure moves with it, in units of the failure's slack.
 	slopes, errs := map[float64][]float64{}, make([]float64, len(d.failures))
 	for i, s := range d.failures {
-		if s.evidence == 0 || !isFinite(s.want) {
+		if s.evidence == 0 || !ieee.Finite(s.want) {
 			continue
 		}
 		errs[i] = (s.got - s.want) / s.slack
 		for k, x := range s.lines[side].elements {
-			if slopes[x] == nil && isFinite(x) {
+			if slopes[x] == nil && ieee.Finite(x) {
 				slopes[x] = make([]float64, len(errs))
 			}
 			if own := slopes[x]; own != nil {

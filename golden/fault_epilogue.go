@@ -7,6 +7,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/format/ieee"
 )
 
 // faultList collects faults.
@@ -228,7 +229,7 @@ func (d *diagnosis) factorFaults() []fault {
 	s := d.failures[0]
 	e := &s.epilogue
 	ratio := (s.got - e.beta*e.c - e.bias - e.zeroPoint) / ((s.sum + e.integerBias) * e.factor())
-	if ratio == 0 || !isFinite(ratio) {
+	if ratio == 0 || !ieee.Finite(ratio) {
 		return nil
 	}
 	f := signedPower{ratio < 0, int32(math.Round(math.Log2(math.Abs(ratio))))}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -115,7 +116,7 @@ func (d *diagnosis) locate(f *fault, sets []kSet) bool {
 			d.fillTerms(f, s)
 			prefix := make([]float64, d.k+1) // no larger than a sample
 			for k, term := range d.terms[:d.k] {
-				if prefix[k+1] = prefix[k]; isFinite(term) {
+				if prefix[k+1] = prefix[k]; ieee.Finite(term) {
 					prefix[k+1] += term - s.values[0][k]*s.values[1][k]
 				}
 			}

@@ -51,7 +51,7 @@ type Matmul struct {
 	CFill Fill `json:"c_fill"`
 
 	// Accumulate is [gemm.Exact], which nil stands for, [gemm.Int32] or a [gemm.Chip].
-	// The others give bits that depend on the machine, and are refused. Exact becomes
+	// The others give bits that depend on the machine, and are refused. Any becomes
 	// Int32 if D or the bias is of integers, or if integer operands have row or column scales.
 	Accumulate gemm.Accumulation `json:"accumulate,omitempty"`
 	Epilogue   gemm.Epilogue     `json:"epilogue"`

@@ -65,17 +65,25 @@ func (o MatmulOperand) resolved(s side) (MatmulOperand, error) {
 	o.Type = o.Type.Unpacked()
 	o.Fill = o.Fill.orSuited(o.Type, o.Format != 0)
 	if o.Format != 0 {
-		o.Block = cmp.Or(o.Block, o.Format.Block())
-	}
-	// A side that no matrix can reach may not fit an int on another machine.
-	if o.Block.Rows > maxElements {
-		o.Block.Rows = mx.Whole
-	}
-	if o.Block.Cols > maxElements {
-		o.Block.Cols = mx.Whole
+		o.Block = resolvedBlock(o.Block, o.Format)
 	}
 	return o, nil
 }
+
+// resolvedBlock fills in a format's own block. A side that no matrix can reach
+// becomes Whole, since it may not fit an int on another machine.
+func resolvedBlock(b mx.Block, f mx.Format) mx.Block {
+	b = cmp.Or(b, f.Block())
+	for _, side := range []*int{&b.Rows, &b.Cols} {
+		if *side > maxElements {
+			*side = mx.Whole
+		}
+	}
+	return b
+}
+
+// holdsScales reports whether scales can be stored in a named order.
+func holdsScales(o layout.Order) bool { return o.IsScale() || o == layout.ND || o == layout.DN }
 
 func (o MatmulOperand) check(s side) error {
 	switch {
@@ -85,7 +93,7 @@ func (o MatmulOperand) check(s side) error {
 		return fmt.Errorf("%w: %v is a layout of scales", lowp.ErrOption, o.Layout)
 	case o.ScaleLayout.IsScale() && !slices.Contains(s.scaleOrders, o.ScaleLayout):
 		return fmt.Errorf("%w: %v is for the other operand's scales; this one's take %v", lowp.ErrOption, o.ScaleLayout, s.scaleOrders)
-	case !o.ScaleLayout.IsScale() && !blocksAcross(o.ScaleLayout) && o.ScaleLayout != layout.ND && o.ScaleLayout != layout.DN:
+	case !holdsScales(o.ScaleLayout) && !blocksAcross(o.ScaleLayout):
 		return fmt.Errorf("%w: %v is a layout of data; scales take nd, dn, a permutation or %v", lowp.ErrOption, o.ScaleLayout, s.scaleOrders)
 	case o.Format != 0:
 		_, err := mx.Quantize(lowp.MatrixOf[float32](0, 0, nil), o.Format, o.quantizeOptions())
@@ -143,45 +151,6 @@ func (o MatmulOperand) stored(ctx context.Context, s side, drawn lowp.Operand) (
 		return transposedScaled(ctx, q)
 	}
 	return transposedMatrix(ctx, drawn.(lowp.Matrix))
-}
-
-func transposedMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
-	return copyIn(ctx, layout.DN, m, m.Cols(), m.Rows())
-}
-
-// denseMatrix returns a copy of m with no gaps between its rows.
-func denseMatrix(ctx context.Context, m lowp.Matrix) (lowp.Matrix, error) {
-	return copyIn(ctx, layout.ND, m, m.Rows(), m.Cols())
-}
-
-// copyIn returns the image of any view in a row-major or column-major order, as a packed matrix of the given shape.
-func copyIn(ctx context.Context, order layout.Order, m lowp.Matrix, rows, cols int) (lowp.Matrix, error) {
-	l, err := layout.New(order, m.Type(), m.Rows(), m.Cols(), layout.Options{})
-	if err != nil {
-		return lowp.Matrix{}, err
-	}
-	image, err := lowp.NewMatrix(m.Type().Packed(), rows, cols)
-	if err != nil {
-		return lowp.Matrix{}, err
-	}
-	return image, l.PackIntoContext(ctx, image, m)
-}
-
-func transposedScaled(ctx context.Context, q mx.Matrix) (mx.Matrix, error) {
-	codes, codesErr := transposedMatrix(ctx, q.Codes())
-	scales, scalesErr := transposedMatrix(ctx, q.Scales())
-	return withGlobalOf(q, mx.Wrap(codes, scales, mx.Block{Rows: q.Block().Cols, Cols: q.Block().Rows})), cmp.Or(codesErr, scalesErr)
-}
-
-// withGlobalOf returns t with q's global scale.
-func withGlobalOf(q, t mx.Matrix) mx.Matrix {
-	switch global, divides := q.Global(); {
-	case divides:
-		return t.WithGlobalDivisor(global)
-	case global != 1:
-		return t.WithGlobal(global)
-	}
-	return t
 }
 
 // plan lists the files of a resolved operand.

@@ -103,12 +103,7 @@ func (q Quantize) resolved(ctx context.Context) (Quantize, error) {
 	if q.Groups = q.Groups.clone(); q.Groups != nil {
 		q.Block, q.ScaleLayout = cmp.Or(q.Block, groupBlock), cmp.Or(q.ScaleLayout, layout.ScaleBND)
 	}
-	q.InType, q.Block = cmp.Or(q.InType, lowp.BF16), cmp.Or(q.Block, q.Format.Block())
-	for _, side := range []*int{&q.Block.Rows, &q.Block.Cols} {
-		if *side > maxElements { // it may not fit an int on another machine
-			*side = mx.Whole
-		}
-	}
+	q.InType, q.Block = cmp.Or(q.InType, lowp.BF16), resolvedBlock(q.Block, q.Format)
 	if element := format.Of(q.Format.Element()); element.Integer() && element.Sign == 0 {
 		q.Asymmetric = true
 	}
@@ -135,7 +130,7 @@ func (q Quantize) checkInput() error {
 func (q Quantize) checkScales() error {
 	forB := slices.Contains([]layout.Order{layout.ScaleBND, layout.ScaleBDN, layout.ScaleNN}, q.ScaleLayout)
 	switch {
-	case !q.ScaleLayout.IsScale() && q.ScaleLayout != layout.ND && q.ScaleLayout != layout.DN:
+	case !holdsScales(q.ScaleLayout):
 		return fmt.Errorf("%w: %v is a layout of data, not of scales", lowp.ErrOption, q.ScaleLayout)
 	case forB && q.Block.Cols != 1:
 		return fmt.Errorf("%w: %v is for blocks that run down the columns, and these are %v", lowp.ErrOption, q.ScaleLayout, q.Block)

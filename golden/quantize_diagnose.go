@@ -108,7 +108,7 @@ func (c *quantizeCase) rearrangements(yield func(Cause, outputs) bool) {
 	}
 	f, _ := c.manifest.File(scalesFile)
 	for _, f.Layout = range layout.Orders() {
-		if !f.Layout.IsScale() && f.Layout != layout.ND && f.Layout != layout.DN {
+		if !holdsScales(f.Layout) {
 			continue
 		}
 		cause := Cause{Kind: CauseLayout, Detail: fmt.Sprintf("the scales are in the layout %v, not %v", f.Layout, c.ScaleLayout)}

@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/files/manifest"
 	"github.com/lowp/lowp/internal/files/outdir"
 	"github.com/lowp/lowp/mx"
@@ -146,20 +145,6 @@ func (q Quantize) results(ctx context.Context, values lowp.Matrix, r quantized) 
 		}
 	}
 	return data, err
-}
-
-// repeatRows returns the given number of rows, taking each of m's n times.
-func repeatRows(m lowp.Matrix, n, rows int) (lowp.Matrix, error) {
-	repeated, err := lowp.NewMatrix(m.Type(), rows, m.Cols())
-	for row := 0; row < rows && err == nil; row++ {
-		copy(repeated.Sub(row, 0, 1, m.Cols()).Bytes(), m.Sub(row/n, 0, 1, m.Cols()).Bytes())
-	}
-	return repeated, err
-}
-
-func float32Matrix(m lowp.Matrix) (lowp.Matrix, error) {
-	wide, err := lowp.NewMatrix(lowp.F32, m.Rows(), m.Cols())
-	return wide, cmp.Or(err, cvt.Matrix(wide, m, lowp.Mode{}, cvt.Options{}))
 }
 
 // reciprocals leaves zeros as they are.

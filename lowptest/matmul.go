@@ -21,6 +21,7 @@ func Matmul(t TB, got lowp.Matrix, a, b lowp.Operand, opt gemm.Options) bool {
 
 // Kernel runs a kernel on the inputs of a case without groups, and fails the test unless the
 // result that it puts in d is right. Give the case the fill [golden.Probe], and it must be exact.
+// Every bit of d starts as one, which in most floats is a NaN, so a kernel that adds to d or skips an output fails.
 func Kernel(t TB, c golden.Matmul, kernel func(d lowp.Matrix, a, b lowp.Operand, opt gemm.Options) error) bool {
 	t.Helper()
 	a, b, opt, err := c.Inputs()
@@ -33,6 +34,9 @@ func Kernel(t TB, c golden.Matmul, kernel func(d lowp.Matrix, a, b lowp.Operand,
 	}
 	if err != nil {
 		return passes(t, golden.CheckReport{}, err)
+	}
+	for i := range d.Bytes() {
+		d.Bytes()[i] = 0xFF
 	}
 	if err := kernel(d, a, b, opt); err != nil {
 		t.Errorf("the kernel: %v", err)

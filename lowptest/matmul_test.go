@@ -32,3 +32,13 @@ func TestKernelAndMatmulNameTheBug(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelFailsOneThatAddsToD(t *testing.T) {
+	o := golden.MatmulOperand{Type: lowp.BF16, Fill: golden.Probe(0)}
+	var m messages
+	if lowptest.Kernel(&m, golden.Matmul{M: 8, N: 8, K: 40, A: o, B: o}, func(d lowp.Matrix, a, b lowp.Operand, _ gemm.Options) error {
+		return gemm.Mul(t.Context(), d, a, b, gemm.Options{Beta: 1, C: d})
+	}) || !strings.Contains(m.String(), "64 of 64") {
+		t.Errorf("the message is %q", m.String())
+	}
+}

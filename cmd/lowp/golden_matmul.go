@@ -165,7 +165,7 @@ func (f *goldenMatmulFlags) run(cmd *cobra.Command) error {
 		if o.Format.Scale() == lowp.E8M0 || other.Format.Scale() != lowp.E8M0 {
 			o.Rule = f.both.Rule
 		}
-		if o.Format == mx.NVFP4 || other.Format != mx.NVFP4 {
+		if o.Format == mx.NVFP4 || other.Format != mx.NVFP4 && (o.Format != 0 || other.Format == 0) {
 			o.Recipe = f.both.Recipe
 		}
 	}

@@ -36,6 +36,10 @@ func TestGoldenMatmulFlags(t *testing.T) {
 		!bytes.Equal(readFile(t, "case/manifest.json"), readFile(t, "want/manifest.json")) {
 		t.Errorf("got %+v, want %+v: %v", got, want, err)
 	}
+	mixed := runJSON[golden.MatmulManifest](t, words("golden matmul -m 1 -n 1 -k 32 --a-type bf16 --b-type mxfp4 --profile ascend -o mixed")...)
+	if mixed.Parameters.B.Recipe != mx.Ascend {
+		t.Errorf("beside a plain A, B is %+v", mixed.Parameters.B)
+	}
 	chip := runJSON[golden.MatmulManifest](t, words("golden matmul -m 1 -n 1 -k 256 --type e4m3 --accumulate h100 --promote 128 -o chip")...)
 	if acc := chip.Parameters.Accumulate; acc != (gemm.Chip{Name: "h100", Promote: 128}) {
 		t.Errorf("the accumulation is %v", acc)

@@ -15,7 +15,7 @@ import (
 func init() {
 	receivers = append(receivers, new(golden.Box), new(golden.CheckReport), new(golden.SuiteReport))
 	functions = append(functions, golden.Probe)
-	for _, name := range []string{"golden.Check", "golden.CheckGrouped", "golden.Matmul.Check", "lowptest.Matmul", "lowptest.Kernel"} {
+	for _, name := range []string{"golden.Check", "golden.CheckGrouped", "golden.Matmul.Check", "golden.MatmulManifest.Check", "lowptest.Matmul", "lowptest.Kernel"} {
 		slowness[name] = 10
 	}
 	recipes = append(recipes, []struct {
