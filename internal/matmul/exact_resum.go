@@ -19,6 +19,7 @@ type resummer struct {
 	values      [max(bandHeight, patchCols) * wide.LineLength]float64
 	a           [bandHeight]wide.Line
 	b           [patchCols]wide.Line
+	batch       wide.Batch
 	total, term wide.Number
 }
 
@@ -81,10 +82,11 @@ func (w *exactWorker) sumPatch(ctx context.Context, e *exactPlan, t Tile, rows, 
 		for i := top; i < bottom; i++ {
 			for j := left; j < right; j++ {
 				if w.proofs[i][cols.Start+j] == unproved {
-					r.sums[i][j].AddProducts(&r.a[i], &r.b[j], k.Len)
+					r.batch.AddProducts(&r.sums[i][j], &r.a[i], &r.b[j], k.Len)
 				}
 			}
 		}
+		r.batch.Flush()
 	}
 	return true
 }

@@ -24,7 +24,7 @@ var sets = map[string]func(){
 	"core": coreKernels, "avx512": avx512Kernels, "quantize": quantizeKernels, "differ": differKernels,
 	"shortcut": shortcutKernels, "preround": preroundKernels, "integer": integerKernels, "grid": gridKernels, "move": moveKernels,
 	"pack": packKernels, "gemv": gemvKernels, "blockint": blockIntKernels, "int32": int32Kernels, "chip": chipSteps,
-	"panel": panelKernels,
+	"panel": panelKernels, "places": placesKernels,
 }
 
 // amd64Only has the sets that no portable file names.
