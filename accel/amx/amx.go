@@ -4,7 +4,8 @@
 // Its memory is the host's, and it is [accel.CPU] in all but the sums of
 // [gemm.Fast] and [gemm.Fastest] products. Those run on AMX tiles when BF16 holds
 // every scaled element exactly and nothing can become subnormal, which the tiles
-// would flush to zero. Integer products run on the tiles too. Any other product runs on the vector kernels.
+// would flush to zero. Any other product runs as on the CPU back end, whose
+// integer products use the tiles without this package.
 package amx
 
 import (

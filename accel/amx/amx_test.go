@@ -148,33 +148,3 @@ func TestSumsRoundToNearest(t *testing.T) {
 		}
 	})
 }
-
-// The CPU's own integer products are held to an oracle in package gemm.
-func TestInt32ProductsEqualTheCPUs(t *testing.T) {
-	eachUnit(t, func(t *testing.T, on *backend) {
-		rng := rand.New(rand.NewPCG(5, 6))
-		random := func(typ lowp.Type, rows, cols int, transposed bool) lowp.Matrix {
-			if transposed {
-				rows, cols = cols, rows
-			}
-			codes := make([]byte, rows*cols)
-			for i := range codes {
-				codes[i] = byte(rng.Uint32())
-			}
-			return lowp.MatrixOfBytes(typ, rows, cols, codes)
-		}
-		for _, size := range [][3]int{{1, 1, 1}, {32, 64, 64}, {33, 81, 1100}, {5, 550, 128}} {
-			for i := range 16 {
-				m, n, k, opt := size[0], size[1], size[2], gemm.Options{TransA: i&1 != 0, TransB: i&2 != 0}
-				types := []lowp.Type{lowp.I8, lowp.U8}
-				a, b := random(types[i>>2&1], m, k, opt.TransA), random(types[i>>3], k, n, opt.TransB)
-				got, want, route := make([]int32, m*n), make([]int32, m*n), ""
-				err := errors.Join(gemm.Mul(t.Context(), lowp.MatrixOf(m, n, want), a, b, opt),
-					on.Mul(matmul.Trace(t.Context(), func(name string) { route = name }), lowp.MatrixOf(m, n, got), a, b, opt))
-				if err != nil || route != "amx-int32" || !slices.Equal(got, want) {
-					t.Errorf("%v times %v with %+v is wrong on route %s: %v", a, b, opt, route, err)
-				}
-			}
-		}
-	})
-}

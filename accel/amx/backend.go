@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"syscall"
 
 	"golang.org/x/sys/cpu"
 
@@ -26,15 +25,14 @@ type backend struct {
 }
 
 func open() (accel.Backend, error) {
-	const requestPermission, tileData = 0x1023, 18 // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
-	if x := &cpu.X86; !x.HasAMXTile || !x.HasAMXBF16 || !x.HasAMXInt8 || !x.HasAVX512BW {
-		return nil, errors.New("this processor has no AMX for BF16 and INT8")
+	if x := &cpu.X86; !x.HasAMXTile || !x.HasAMXBF16 || !x.HasAVX512BW {
+		return nil, errors.New("this processor has no AMX for BF16")
 	}
 	if !tilesCompiled() {
 		return nil, errors.New("this program was built with a C compiler that predates AMX")
 	}
-	if _, _, errno := syscall.Syscall(syscall.SYS_ARCH_PRCTL, requestPermission, tileData, 0); errno != 0 {
-		return nil, fmt.Errorf("the operating system does not grant the use of the tiles: %w", errno)
+	if err := kernel.RequestTiles(); err != nil {
+		return nil, fmt.Errorf("the operating system does not grant the use of the tiles: %w", err)
 	}
 	return &backend{Backend: accel.CPU(), unit: tiles, leastSide: blockSide}, nil
 }
@@ -51,15 +49,11 @@ func (b *backend) MulGrouped(ctx context.Context, d lowp.Matrix, x lowp.Operand,
 	return gemm.MulGrouped(b.withTiles(ctx), d, x, y, groups, opt)
 }
 
-// withTiles adds the tiles to the routes of gemm.Fast and of integer products. A nil context is left for gemm to refuse.
+// withTiles adds the tiles to the routes of gemm.Fast. A nil context is left for gemm to refuse.
 func (b *backend) withTiles(ctx context.Context) context.Context {
 	if ctx == nil {
 		return nil
 	}
 	suits := func(p *matmul.Problem) bool { return min(p.M, p.N, p.K) >= max(b.leastSide, 1) }
-	return matmul.WithMatrixUnit(ctx, matmul.Route{Name: "amx", Suits: suits, Plan: b.plan}, matmul.Route{Name: "amx-int32", Suits: suits, Plan: b.planIntegers})
-}
-
-func (b *backend) planIntegers(_ context.Context, p *matmul.Problem) matmul.Plan {
-	return matmul.PlanInt32(p, kernel.NewInt32Kernel(blockSide, b.unit.multiplyBytes))
+	return matmul.WithMatrixUnit(ctx, matmul.Route{Name: "amx", Suits: suits, Plan: b.plan})
 }

@@ -1,5 +1,5 @@
-// The kernels, written once for the hardware and for its model. The file that includes this defines PACK, MULTIPLY
-// and BYTES as their names, TARGET as their attributes, and the TILE macros as the instructions.
+// The kernels, written once for the hardware and for its model. The file that includes this defines PACK and
+// MULTIPLY as their names, TARGET as their attributes, and the TILE macros as the instructions.
 
 enum { SIDE = 16, TILE = SIDE * SIDE, BLOCK = 2 * SIDE, LINE = 64 };
 
@@ -111,50 +111,5 @@ TARGET void MULTIPLY(MULTIPLY_PARAMETERS) {
 		}
 	}
 	add_pending(&pending, pitch, BLOCK);
-	TILE_END();
-}
-
-// Integer sums are exact, so they go on from the total. The tiles are used as above, or half of them for an odd last panel.
-TARGET void BYTES(BYTES_PARAMETERS) {
-	const long panel = words * SIDE;
-	TILE_BEGIN();
-	for (; panels > 0; panels -= 2, sums += BLOCK, b += 2 * panel) {
-		const bool pair = panels > 1;
-		int32_t *lower = sums + SIDE * pitch;
-		if (add) {
-			TILE_LOAD_ROWS(0, sums, pitch);
-			TILE_LOAD_ROWS(2, lower, pitch);
-			if (pair) {
-				TILE_LOAD_ROWS(1, sums + SIDE, pitch);
-				TILE_LOAD_ROWS(3, lower + SIDE, pitch);
-			}
-		} else {
-			TILE_ZERO(0);
-			TILE_ZERO(1);
-			TILE_ZERO(2);
-			TILE_ZERO(3);
-		}
-		for (long k = 0; k < words; k += SIDE) {
-			TILE_LOAD_ROWS(4, a + k, a_pitch);
-			TILE_STREAM(6, b + k * SIDE);
-			TILE_DOT_BYTES(0, 4, 6);
-			TILE_LOAD_ROWS(5, a + SIDE * a_pitch + k, a_pitch);
-			TILE_DOT_BYTES(2, 5, 6);
-			if (pair) {
-				TILE_STREAM(7, b + panel + k * SIDE);
-				TILE_DOT_BYTES(1, 4, 7);
-				TILE_DOT_BYTES(3, 5, 7);
-			}
-			for (long i = k / 4 % BLOCK; i < k / 4 % BLOCK + 4; i++) { // four rows of the next block's sums
-				__builtin_prefetch(sums + i * pitch + BLOCK + k / (4 * BLOCK) * SIDE, 1, 2);
-			}
-		}
-		TILE_STORE(0, sums, pitch);
-		TILE_STORE(2, lower, pitch);
-		if (pair) {
-			TILE_STORE(1, sums + SIDE, pitch);
-			TILE_STORE(3, lower + SIDE, pitch);
-		}
-	}
 	TILE_END();
 }

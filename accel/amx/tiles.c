@@ -14,29 +14,24 @@ static const struct {
 
 #define PACK tiles_pack
 #define MULTIPLY tiles_multiply
-#define BYTES tiles_multiply_bytes
-#define TARGET __attribute__((target("amx-tile,amx-bf16,amx-int8,avx512f,avx512bw")))
+#define TARGET __attribute__((target("amx-tile,amx-bf16,avx512f,avx512bw")))
 // A goroutine may be on another thread at its next call, so each call sets the tiles up and gives them back.
 #define TILE_BEGIN() _tile_loadconfig(&whole_tiles)
 #define TILE_END() _tile_release()
 #define TILE_ZERO(t) _tile_zero(t)
 #define TILE_LOAD(t, p) _tile_loadd(t, p, LINE)
-#define TILE_LOAD_ROWS(t, p, pitch) _tile_loadd(t, p, (pitch) * sizeof(int32_t))
 #define TILE_STREAM(t, p) _tile_stream_loadd(t, p, LINE)
 #define TILE_STORE(t, p, pitch) _tile_stored(t, p, (pitch) * sizeof(float))
 #define TILE_DOT(c, a, b) _tile_dpbf16ps(c, a, b)
-#define TILE_DOT_BYTES(c, a, b) _tile_dpbssd(c, a, b)
 
 TARGET static void PACK(PACK_PARAMETERS);
 TARGET static void MULTIPLY(MULTIPLY_PARAMETERS);
-TARGET static void BYTES(BYTES_PARAMETERS);
 #include "kernels.h"
 
 int lowp_amx_compiled(void) { return 1; }
 #else
 #define tiles_pack lowp_amx_model_pack
 #define tiles_multiply lowp_amx_model_multiply
-#define tiles_multiply_bytes lowp_amx_model_multiply_bytes
 int lowp_amx_compiled(void) { return 0; }
 #endif
 
@@ -46,8 +41,4 @@ void lowp_amx_pack(bool tiles, PACK_PARAMETERS) {
 
 void lowp_amx_multiply(bool tiles, MULTIPLY_PARAMETERS) {
 	(tiles ? tiles_multiply : lowp_amx_model_multiply)(sums, pitch, a, b, next_a, next_b, down, across, steps, add);
-}
-
-void lowp_amx_multiply_bytes(bool tiles, BYTES_PARAMETERS) {
-	(tiles ? tiles_multiply_bytes : lowp_amx_model_multiply_bytes)(sums, pitch, a, a_pitch, b, words, panels, add);
 }

@@ -8,17 +8,11 @@ package amx
 #cgo nocallback lowp_amx_pack
 #cgo noescape lowp_amx_multiply
 #cgo nocallback lowp_amx_multiply
-#cgo noescape lowp_amx_multiply_bytes
-#cgo nocallback lowp_amx_multiply_bytes
 #include "unit.h"
 */
 import "C"
 
-import (
-	"unsafe"
-
-	"github.com/lowp/lowp/internal/kernel"
-)
+import "unsafe"
 
 // unit chooses between the two builds of kernels.h.
 type unit bool
@@ -43,10 +37,4 @@ func (u unit) multiply(sums []float32, pitch int, a, b, nextA, nextB []uint32, d
 	_, _, _ = sums[(down*blockSide-1)*pitch+across*blockSide-1], a[2*down*steps*tileWords-1], b[2*across*steps*tileWords-1]
 	C.lowp_amx_multiply(C.bool(u), (*C.float)(&sums[0]), C.long(pitch), words(a), words(b), words(nextA), words(nextB),
 		C.long(down), C.long(across), C.long(steps), C.bool(add))
-}
-
-// multiplyBytes is lowp_amx_multiply_bytes, as a micro-kernel.
-func (u unit) multiplyBytes(sums []int32, pitch int, a, b []int32, words, panels int, add bool) {
-	C.lowp_amx_multiply_bytes(C.bool(u), (*C.int32_t)(&sums[0]), C.long(pitch), (*C.int32_t)(&a[0]), kernel.RowPitch,
-		(*C.int32_t)(&b[0]), C.long(words), C.long(panels), C.bool(add))
 }

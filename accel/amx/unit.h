@@ -9,8 +9,6 @@
 #define MULTIPLY_PARAMETERS                                                                                       \
 	float *sums, long pitch, const uint32_t *a, const uint32_t *b, const uint32_t *next_a, const uint32_t *next_b, \
 		long down, long across, long steps, bool add
-#define BYTES_PARAMETERS \
-	int32_t *sums, long pitch, const int32_t *a, long a_pitch, const int32_t *b, long words, long panels, bool add
 
 // lowp_amx_compiled reports whether the compiler knew the tile instructions.
 int lowp_amx_compiled(void);
@@ -24,10 +22,5 @@ void lowp_amx_pack(bool tiles, PACK_PARAMETERS);
 // of b each. It prefetches the operands of the next call.
 void lowp_amx_multiply(bool tiles, MULTIPLY_PARAMETERS);
 
-// lowp_amx_multiply_bytes stores in sums, or adds to them, the products of 32 rows of a and some panels of b. Here a word
-// is four int8, and both operands have a multiple of 16 words along K.
-void lowp_amx_multiply_bytes(bool tiles, BYTES_PARAMETERS);
-
-void lowp_amx_model_multiply_bytes(BYTES_PARAMETERS);
 void lowp_amx_model_pack(PACK_PARAMETERS);
 void lowp_amx_model_multiply(MULTIPLY_PARAMETERS);

@@ -9,8 +9,6 @@
 // Kernels trust their callers: lengths are checked only by slicing.
 package kernel
 
-import "github.com/lowp/lowp"
-
 //go:generate go run -C gen ./core avx512
 //go:generate go run -C gen ./core core
 
@@ -33,7 +31,7 @@ type CPU struct {
 
 	Float32 MicroKernel[float32]
 	Float64 MicroKernel[float64]
-	Int32   Int32Kernel
+	Int32   []Int32Kernel // one for each type of B
 
 	// These are nil where they would be slower than the float32 micro-kernel.
 	blockInt    *blockIntKernels
@@ -49,7 +47,7 @@ var plainGo = CPU{
 	Name:    "go",
 	Float32: MicroKernel[float32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyFloatsGo[float32]},
 	Float64: MicroKernel[float64]{MR: 6, NR: 8, KC: MaxKC, NC: 128, run: multiplyFloatsGo[float64]},
-	Int32:   Int32Kernel{MicroKernel[int32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyInt16Go}, lowp.I16, lowp.I16, 1},
+	Int32:   plainInt32,
 }
 
 // with returns a row for processors that have more features than c's, and what change does to c.

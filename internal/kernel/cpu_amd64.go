@@ -11,7 +11,8 @@ import (
 // vectorCPUs is the table of amd64, slowest first.
 func vectorCPUs() []CPU {
 	avx2 := plainGo.with("avx2", AVX2, func(c *CPU) {
-		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX2, microKernel64AVX2, microKernelInt16AVX2
+		c.Float32.run, c.Float64.run = microKernel32AVX2, microKernel64AVX2
+		c.Int32 = []Int32Kernel{vectorInt32(lowp.I16, lowp.I16, multiplyRowsInt16AVX2, multiplyRowInt16AVX2)}
 		c.panelFloats, c.panelInts = &panelFloatsAVX2, &panelIntsAVX2
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
@@ -31,7 +32,10 @@ func vectorCPUs() []CPU {
 		}
 	})
 	avxVNNI := avx2.with("avx-vnni", VNNI256, func(c *CPU) {
-		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVXVNNI, lowp.U8, lowp.I8
+		c.Int32 = []Int32Kernel{
+			vectorInt32(lowp.U8, lowp.I8, multiplyRowsUSAVXVNNI, multiplyRowUSAVXVNNI),
+			vectorInt32(lowp.I8, lowp.U8, multiplyRowsSUAVXVNNI, multiplyRowSUAVXVNNI),
+		}
 		c.panelInts = &panelIntsAVXVNNI
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVXVNNI, blockIntOffsets16AVXVNNI},
@@ -39,7 +43,8 @@ func vectorCPUs() []CPU {
 		}
 	})
 	skylake := avx2.with("avx512-skylake", AVX512, func(c *CPU) {
-		c.Float32.run, c.Float64.run, c.Int32.run = microKernel32AVX512, microKernel64AVX512, microKernelInt16AVX512
+		c.Float32.run, c.Float64.run = microKernel32AVX512, microKernel64AVX512
+		c.Int32 = []Int32Kernel{vectorInt32(lowp.I16, lowp.I16, multiplyRowsInt16AVX512, multiplyRowInt16AVX512)}
 		c.panelFloats, c.panelInts = &panelFloatsAVX512, &panelIntsAVX512BW
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
@@ -48,7 +53,10 @@ func vectorCPUs() []CPU {
 		}
 	})
 	avx512 := skylake.with("avx512", VNNI512, func(c *CPU) {
-		c.Int32.run, c.Int32.A, c.Int32.B = microKernelInt8AVX512, lowp.U8, lowp.I8
+		c.Int32 = []Int32Kernel{
+			vectorInt32(lowp.U8, lowp.I8, multiplyRowsUSAVX512, multiplyRowUSAVX512),
+			vectorInt32(lowp.I8, lowp.U8, multiplyRowsSUAVX512, multiplyRowSUAVX512),
+		}
 		c.panelInts = &panelIntsAVX512
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVX512, blockIntOffsets16AVX512},

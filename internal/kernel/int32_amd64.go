@@ -5,22 +5,55 @@
 package kernel
 
 //go:noescape
-func microKernelInt16AVX2(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
+func multiplyRowsInt16AVX2(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
 
 //go:noescape
-func microKernelInt16AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
+func multiplyRowInt16AVX2(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
 
 //go:noescape
-func microKernelInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
+func multiplyRowsInt16AVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
 
 //go:noescape
-func microKernelInt8AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool)
+func multiplyRowInt16AVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
 
 //go:noescape
-func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int)
+func multiplyRowsUSAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
 
 //go:noescape
-func flipSignBitsAVX2(x []int32)
+func multiplyRowUSAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowsSUAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowSUAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowsUSAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowUSAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowsSUAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func multiplyRowSUAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int)
+
+//go:noescape
+func interleaveQuadsAVX2(dst []int32, panelPitch int, src []byte, pitch int, kc int, cols int)
+
+//go:noescape
+func transposeWordsAVX2(dst []int32, src []byte, pitch int, kc int)
+
+//go:noescape
+func flipSignBitsAVX2(dst []byte, src []byte)
+
+//go:noescape
+func extendBytesAVX2(dst []int16, src []byte, keep int)
 
 //go:noescape
 func addInt32AVX2(acc []int32, x []int32)
+
+//go:noescape
+func floatsOfInt32AVX2(dst []float32, src []int32)

@@ -4,26 +4,66 @@
 
 package kernel
 
-func microKernelInt16AVX2(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
+func multiplyRowsInt16AVX2(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
 	panic("kernel: not in this build")
 }
 
-func microKernelInt16AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
+func multiplyRowInt16AVX2(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
 	panic("kernel: not in this build")
 }
 
-func microKernelInt8AVXVNNI(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
+func multiplyRowsInt16AVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
 	panic("kernel: not in this build")
 }
 
-func microKernelInt8AVX512(c []int32, ldc int, a []int32, b []int32, kc int, panels int, add bool) {
+func multiplyRowInt16AVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
 	panic("kernel: not in this build")
 }
 
-func interleaveQuadsAVX2(dst []int32, src []byte, pitch int, kc int, cols int) {
+func multiplyRowsUSAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
 	panic("kernel: not in this build")
 }
 
-func flipSignBitsAVX2(x []int32) { panic("kernel: not in this build") }
+func multiplyRowUSAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowsSUAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowSUAVXVNNI(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowsUSAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowUSAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowsSUAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func multiplyRowSUAVX512(c []int32, ldc int, start []int32, lds int, a []int32, lda int, b []int32, kc int, panels int, ahead []byte, aheadPitch int, final []byte, finalPitch int) {
+	panic("kernel: not in this build")
+}
+
+func interleaveQuadsAVX2(dst []int32, panelPitch int, src []byte, pitch int, kc int, cols int) {
+	panic("kernel: not in this build")
+}
+
+func transposeWordsAVX2(dst []int32, src []byte, pitch int, kc int) {
+	panic("kernel: not in this build")
+}
+
+func flipSignBitsAVX2(dst []byte, src []byte) { panic("kernel: not in this build") }
+
+func extendBytesAVX2(dst []int16, src []byte, keep int) { panic("kernel: not in this build") }
 
 func addInt32AVX2(acc []int32, x []int32) { panic("kernel: not in this build") }
+
+func floatsOfInt32AVX2(dst []float32, src []int32) { panic("kernel: not in this build") }

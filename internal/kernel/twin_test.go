@@ -175,7 +175,9 @@ var twinCases = map[string]func(c *trial, n int){
 		KeepLarger(acc, anyBits[float32](c, n))
 		KeepLarger(acc, anyBits[float32](c, n))
 		FixNaNs(anyBits[float32](c, n))
-		FlipSignBits(anyBits[int32](c, n))
+		FlipSignBits(anyBits[byte](c, n), anyBits[byte](c, n))
+		ExtendBytes(anyBits[int16](c, n), anyBits[byte](c, n), n%3 == 0)
+		FloatsOfInt32(anyBits[float32](c, n), anyBits[int32](c, n))
 		AddInt32(anyBits[int32](c, n), anyBits[int32](c, n))
 		CopyFixingNaNs(anyBits[float32](c, n), anyBits[float32](c, n))
 	},
@@ -236,7 +238,8 @@ var twinCases = map[string]func(c *trial, n int){
 			FixNaNs(runs)
 			FixNaNs(columns)
 		}
-		InterleaveQuads(anyBits[int32](c, rows*cols), Rows{anyBits[byte](c, (4*rows-1)*(cols+3)+cols), cols + 3}, rows, cols)
+		InterleaveQuads(anyBits[int32](c, (rows+1)*cols-WordPanel), (rows+1)*WordPanel, Rows{anyBits[byte](c, (4*rows-1)*(cols+3)+cols), cols + 3}, rows, cols)
+		TransposeWords(anyBits[int32](c, 4*cols), Rows{anyBits[byte](c, (WordPanel-1)*(cols+n%5)+cols), cols + n%5}, cols/4)
 		ExpandNibbles(source(cols), source(cols/2), rows, cols, (*[16]byte)(anyBits[byte](c, 16)))
 	},
 	"gemv": func(c *trial, n int) {
@@ -321,27 +324,6 @@ func TestKernelsEqualTwins(t *testing.T) {
 			}
 		})
 	}
-}
-
-// The rows differ in what a word holds, so each is compared with the twin of its own kind.
-func TestInt32KernelsEqualTwins(t *testing.T) {
-	Each(func(cpu *CPU) {
-		twin := cpu.Int32.MicroKernel
-		if twin.run = multiplyInt16Go; cpu.Int32.A == lowp.U8 {
-			twin.run = multiplyWordsGo[uint8, int8]
-		}
-		for _, n := range []int{0, 1, 2, 7, 14, 100, 255} {
-			var sums [][]byte
-			for _, k := range []*MicroKernel[int32]{&twin, &cpu.Int32.MicroKernel} {
-				c := &trial{T: t, rng: rand.New(rand.NewPCG(uint64(n), 1)), atEnd: n%2 == 0}
-				microKernel(k, n, func(n int) []int32 { return anyBits[int32](c, n) })
-				sums = append(sums, c.buffers[0])
-			}
-			if !bytes.Equal(sums[0], sums[1]) {
-				t.Errorf("%v differs at size %d", cpu, n)
-			}
-		}
-	})
 }
 
 func TestSurveyQuantumDividesEveryElement(t *testing.T) {

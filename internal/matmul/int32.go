@@ -2,220 +2,205 @@ package matmul
 
 import (
 	"context"
-	"math"
+	"slices"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
-	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
-	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
-// The int32 route sums plain integers of at most 8 bits exactly.
+// The int32 route sums plain integers of at most 8 bits exactly. A worker packs a block of B, and then
+// takes a strip of MR rows of A at a time through packing, the micro-kernel and the epilogue.
 //
-// A micro-kernel of bytes fixes which operands are signed, so one of the other
-// kind is packed with an offset of 128. To undo that, it gets one more line, of zeros
-// with the offset. If z is that line, the true sum is S(i,j) − S(z,j) − S(i,z) + S(z,z).
-
-// safeK is a number of products whose sum always fits an int32.
-const safeK = 1 << 15
-
-type int32Plan struct {
-	Tiling
-	micro *kernel.Int32Kernel
-	a, b  wordPacking
-	long  bool // whether a sum could leave int32, so that parts of K are added up in int64
-}
-
-// wordPacking says how an operand's elements go into a micro-kernel's words.
-type wordPacking struct {
-	*operand.Operand
-	as        lowp.Type // what an element is converted to,
-	zeroLines int       // and 1 if its sign bit is then flipped
-}
-
-var int32Plans pool[int32Plan]
-
-// packedAs returns the packing of o for a kernel whose words hold the given type.
-func packedAs(o *operand.Operand, t lowp.Type) wordPacking {
-	switch {
-	case t == lowp.U8 && format.Of(o.Codes.Type).Signed:
-		return wordPacking{o, lowp.I8, 1}
-	case t == lowp.I8 && o.Codes.Type == lowp.U8:
-		return wordPacking{o, lowp.U8, 1}
-	}
-	return wordPacking{o, t, 0}
-}
-
-func planInt32(_ context.Context, p *Problem) Plan { return PlanInt32(p, &kernel.Current().Int32) }
-
-// PlanInt32 plans an integer product on a micro-kernel, which may be a back end's.
-func PlanInt32(p *Problem, micro *kernel.Int32Kernel) Plan {
-	s := int32Plans.get()
-	*s = int32Plan{Tiling: p.tiling(4), micro: micro, a: packedAs(&p.A, micro.A), b: packedAs(&p.B, micro.B)}
-	largest, bias := float64(p.K)*p.A.Range.Greatest*p.B.Range.Greatest, 0.0
-	for j := 0; j < p.N && p.SumBias.Present(); j++ {
-		bias = max(bias, math.Abs(p.SumBias.element(j, 0)))
-	}
-	if s.long = largest+bias > math.MaxInt32; s.long {
-		s.Tiling = p.tiling(4 + 8)
-	}
-	return s
-}
-
-func (s *int32Plan) Release() { int32Plans.Put(s) }
+// Where no micro-kernel takes both operands with their own signs, A is packed with its sign
+// bits flipped, which moves every element by 128. A row of zeros that is moved likewise gives
+// what that adds to each column's sums, and they start from the opposite.
 
 // int32Worker is one goroutine's memory on this route.
 type int32Worker struct {
-	tileSums[int32]
-	operand.Packer[float32]
+	wordPacker
 	epilogue
-	a, b   []int32
-	totals []int64 // for a long plan
+	step   kernel.Int32Step
+	a, b   []int32 // packed
+	sums   []int32 // of a strip, or of a band if K has several runs
+	totals []int64 // likewise, for a long plan
 
-	lines           [colAlignment * kernel.RowPitch]int32 // a panel before it is transposed
-	values          [colAlignment * operand.MaxRun]float32
-	sumBias, addend [tileCols]int32
-	floats          [tileCols]float32
+	sumBias, start [tileCols]int32 // a value for each column
+	floats         [tileCols]float32
 }
 
 var int32Workers pool[int32Worker]
 
 func (s *int32Plan) Do(ctx context.Context, task int) {
-	w, t := int32Workers.get(), s.Tile(task)
-	defer int32Workers.Put(w)
-	n := t.Cols.Len
-	for j := range n {
-		w.sumBias[j] = int32(s.SumBias.element(t.Cols.Start+j, 0))
-	}
-	w.begin(s.Problem, t.Cols)
-	if !s.long {
-		if s.sum(ctx, w, t, span(0, s.K), w.sumBias[:n]) {
-			for i := range t.Rows.Len {
-				storeIntegers(s.Problem, w, t.Rows.Start+i, t.Cols.Start, w.row(t, i), lowp.I32)
-			}
-		}
+	tile := s.tileOf(task)
+	t := s.Tile(tile)
+	band := s.claim(tile, t.Rows, tile != task)
+	if band.Len == 0 {
 		return
 	}
-	w.totals = w.totals[:0]
-	for i := range t.Rows.Len * n {
-		w.totals = append(w.totals, int64(w.sumBias[i%n]))
+	w := int32Workers.get()
+	defer func() {
+		w.step = kernel.Int32Step{} // which points into the caller's matrices
+		int32Workers.Put(w)
+	}()
+	for j := 0; j < t.Cols.Len && s.SumBias.Present(); j++ {
+		w.sumBias[j] = int32(s.SumBias.element(t.Cols.Start+j, 0))
 	}
-	clear(w.sumBias[:n])
-	for k := range span(0, s.K).Parts(safeK) {
-		if !s.sum(ctx, w, t, k, w.sumBias[:n]) {
-			return
-		}
-		for i := range w.totals {
-			w.totals[i] += int64(w.sums[i/n*w.pitch+i%n])
-		}
+	if !s.RawSum {
+		w.begin(s.Problem, t.Cols)
 	}
-	for i := range t.Rows.Len {
-		storeIntegers(s.Problem, w, t.Rows.Start+i, t.Cols.Start, w.totals[i*n:][:n], lowp.I64)
+	for packed := false; band.Len > 0; band, packed = s.claim(tile, t.Rows, false), s.oneRun() {
+		s.reserve(w, band.Len)
+		for at := 0; at < max(s.K, 1); at += s.kc {
+			k := span(0, s.K).Part(at, s.kc)
+			if !packed {
+				s.packB(w, t.Cols, k)
+			}
+			if !s.multiplyBand(ctx, w, Tile{band, t.Cols}, k) {
+				return
+			}
+		}
 	}
 }
 
-// sum is [macroKernel.sum] over a part of K, with the bias added.
-func (s *int32Plan) sum(ctx context.Context, w *int32Worker, t Tile, part Span, bias []int32) bool {
-	micro, rows, cols := s.micro, t.Rows.Len, t.Cols.Len
-	height := w.resize(Tile{span(0, rows+s.a.zeroLines), span(0, cols+s.b.zeroLines)}, micro.MR, micro.NR)
-	w.a, w.b = aligned(w.a, height*kernel.RowPitch), aligned(w.b, micro.NC*micro.KC)
-	if part.Len == 0 {
-		clear(w.sums)
+// sumPitch is the distance between the rows of a worker's sums and totals.
+func (s *int32Plan) sumPitch() int { return oddLines(4*s.TileCols) / 4 }
+
+// reserve makes room for a band of some rows.
+func (s *int32Plan) reserve(w *int32Worker, rows int) {
+	words := s.micro.A.RowBytes(s.kc) / 4
+	w.step.APitch = oddLines(4*words) / 4
+	w.a, w.b = aligned(w.a, s.group*w.step.APitch), aligned(w.b, s.TileCols/kernel.WordPanel*kernel.WordPanelPitch(words))
+	kept := (parallel.RoundUp(rows, s.micro.MR) + s.micro.MR) * s.sumPitch()
+	if s.oneRun() {
+		kept = 2 * s.micro.MR * s.sumPitch()
 	}
-	perWord := 32 / micro.A.Bits()
-	for k := range part.Parts(micro.KC * perWord) {
-		words := parallel.RoundUp(parallel.Parts(k.Len, perWord), micro.KStep)
-		for i := 0; i < height; i += colAlignment {
-			s.a.pack(w, w.a[i*kernel.RowPitch:], min(colAlignment, height-i), t.Rows.Part(i, colAlignment), k, words)
+	if w.sums = aligned(w.sums, kept); s.long {
+		w.totals = slices.Grow(w.totals[:0], kept)[:kept]
+	}
+}
+
+// packB packs a run of some columns, and finds what their sums start from.
+func (s *int32Plan) packB(w *int32Worker, cols, k Span) {
+	step, start := &w.step, w.start[:parallel.RoundUp(cols.Len, s.micro.NR)]
+	step.B, step.Panels = w.b, len(start)/kernel.WordPanel
+	step.Words = s.micro.B.RowBytes(parallel.RoundUp(k.Len, s.micro.KStep)) / 4
+	if k.Len > 0 {
+		w.panels(w.b, step.Words, &s.b, cols, k)
+	}
+	if clear(start); s.a.flipped() {
+		zeros := native.Bytes(w.a[:step.Words])
+		clear(zeros)
+		kernel.FlipSignBits(zeros, zeros)
+		spare := w.sums[len(w.sums)-s.micro.MR*s.sumPitch():]
+		step.A, step.Sums, step.SumPitch, step.Start, step.StartPitch = w.a, spare, s.sumPitch(), start, 0
+		step.Ahead, step.Final = kernel.Rows{Data: zeros}, kernel.Rows{Data: zeros}
+		s.micro.Multiply(step, 1)
+		for j := range start {
+			start[j] = -spare[j]
 		}
-		for block := range span(0, cols+s.b.zeroLines).Parts(micro.NC) {
-			if ctx.Err() != nil {
-				return false
-			}
-			for j := s.b.interleave(w.b, t.Cols.Part(block.Start, block.Len), k, words); j < block.Len; j += micro.NR {
-				s.b.pack(w, w.lines[:], micro.NR, t.Cols.Part(block.Start+j, micro.NR), k, words)
-				kernel.Transpose(asFloats(w.b[j*words:]), micro.NR, asFloats(w.lines[:]), kernel.RowPitch, micro.NR, words)
-			}
-			for i := 0; i < height; i += micro.MR {
-				micro.Multiply(w.sums[i*w.pitch+block.Start:], w.pitch, w.a[i*kernel.RowPitch:], w.b, words, parallel.Parts(block.Len, micro.NR), k.Start > part.Start)
-			}
+	}
+	if k.Start == 0 && s.SumBias.Present() && !s.long {
+		kernel.AddInt32(start[:cols.Len], w.sumBias[:])
+	}
+}
+
+// multiplyBand takes a band through the run that is packed, and reports whether it finished.
+func (s *int32Plan) multiplyBand(ctx context.Context, w *int32Worker, band Tile, k Span) bool {
+	for group := range band.Rows.Parts(s.group) {
+		if ctx.Err() != nil {
+			return false
 		}
-	}
-	for i := 0; i < rows+s.a.zeroLines && s.b.zeroLines > 0; i++ {
-		for j, sums := 0, w.sums[i*w.pitch:]; j < cols; j++ {
-			sums[j] -= sums[cols]
+		if k.Len > 0 {
+			w.rows(w.a, w.step.APitch, &s.a, group, k)
 		}
-	}
-	addend := w.addend[:copy(w.addend[:], bias)]
-	for j := 0; j < cols && s.a.zeroLines > 0; j++ {
-		addend[j] -= w.sums[rows*w.pitch+j]
-	}
-	for i := 0; i < rows && (s.a.zeroLines > 0 || s.SumBias.Present()); i++ {
-		kernel.AddInt32(w.row(t, i), addend)
+		w.step.Ahead = kernel.Rows{Data: native.Bytes(w.a)}
+		if next := group.Start + group.Len; s.A.KMajor && next < s.M && k.Len > 0 {
+			w.step.Ahead = s.A.Codes.RowsFrom(s.A.First+next, k.Start)
+		}
+		for strip := range group.Parts(s.micro.MR) {
+			kept := 0
+			if !s.oneRun() {
+				kept = (strip.Start - band.Rows.Start) * s.sumPitch()
+			}
+			w.step.A = w.a[(strip.Start-group.Start)*w.step.APitch:]
+			s.multiplyStrip(w, Tile{strip, band.Cols}, k, kept)
+		}
 	}
 	return true
 }
 
-// asFloats lets the kernel that transposes float32 move words.
-func asFloats(words []int32) []float32 { return native.Slice[float32](native.Bytes(words)) }
-
-// pack writes count rows of words: some lines, of which there may be none, and then lines of zeros.
-func (o *wordPacking) pack(w *int32Worker, dst []int32, count int, lines, k Span, words int) {
-	asStored := o.KMajor && !o.Codes.Type.IsPacked()
-	from := lowp.F32
-	if asStored {
-		from = o.Codes.Type
-	} else if lines.Len > 0 {
-		w.Rows(w.values[:], k.Len, o.Operand, lines, k)
+// multiplyStrip adds a run to the sums of at most MR rows, and writes them to D after the last.
+// Until then they are in D if they fill the micro-kernel, and otherwise in w from an index on.
+func (s *int32Plan) multiplyStrip(w *int32Worker, t Tile, k Span, kept int) {
+	step, n := &w.step, t.Cols.Len
+	inPlace := s.direct && t.Rows.Len == s.micro.MR && n%s.micro.NR == 0
+	if step.Sums, step.SumPitch = w.sums[kept:], s.sumPitch(); inPlace {
+		d := s.D.RowsFrom(t.Rows.Start, t.Cols.Start)
+		step.Sums, step.SumPitch = native.Slice[int32](d.Data), d.Pitch/4
 	}
-	plan := convert.NewPlan(o.as, from, lowp.Mode{})
-	for i := range count {
-		row, filled := dst[i*kernel.RowPitch:][:words], 0
-		if i < lines.Len {
-			src := native.Bytes(w.values[i*k.Len:])
-			if asStored {
-				src = o.Codes.From(o.First+lines.Start+i, k.Start)
-			}
-			if filled = o.as.RowBytes(k.Len); from == o.as {
-				copy(native.Bytes(row), src[:filled])
-			} else {
-				plan.Run(native.Bytes(row), src, k.Len, 0)
-			}
+	adding, last := k.Start > 0 && !s.long, k.Start+k.Len == s.K
+	if step.Start, step.StartPitch = w.start[:], 0; adding {
+		step.Start, step.StartPitch = step.Sums, step.SumPitch
+	}
+	if step.Final = (kernel.Rows{Data: native.Bytes(step.Sums), Pitch: 4 * step.SumPitch}); last && s.D.Type.Bits() >= 16 {
+		step.Final = s.D.RowsFrom(t.Rows.Start, t.Cols.Start)
+	}
+	s.micro.Multiply(step, t.Rows.Len)
+	offset := adding && s.a.flipped()
+	for i := range t.Rows.Len {
+		sums := step.Sums[i*step.SumPitch:][:n]
+		if offset {
+			kernel.AddInt32(sums, w.start[:])
 		}
-		if clear(native.Bytes(row)[filled:]); o.zeroLines > 0 {
-			kernel.FlipSignBits(row)
+		if s.long {
+			s.addLong(w, w.totals[kept+i*step.SumPitch:][:n], sums, t.Rows.Start+i, t.Cols.Start, k)
+		} else if last && !inPlace {
+			s.store(w, sums, t.Rows.Start+i, t.Cols.Start)
 		}
 	}
 }
 
-// interleave packs as many whole panels as it can straight from bytes that are stored K×N, and returns their columns.
-func (o *wordPacking) interleave(dst []int32, cols, k Span, words int) int {
-	done := cols.Len - cols.Len%kernel.InterleaveCols
-	if o.KMajor || o.Codes.Type != o.as || k.Len != 4*words || done <= 0 {
-		return 0
+// store takes a row of sums to D.
+func (s *int32Plan) store(w *int32Worker, sums []int32, row, col int) {
+	if s.RawSum {
+		s.storeRaw(native.Bytes(sums), lowp.I32, len(sums), row, col)
+		return
 	}
-	if kernel.InterleaveQuads(dst, o.Codes.RowsFrom(k.Start, o.First+cols.Start), words, done); o.zeroLines > 0 {
-		kernel.FlipSignBits(dst[:done*words])
-	}
-	return done
+	kernel.FloatsOfInt32(w.floats[:], sums)
+	w.finishRow(s.Problem, row, col, w.floats[:len(sums)], float32(s.Factor()))
 }
 
-// storeIntegers takes a row of exact sums, of the given type, to D.
-func storeIntegers[T int32 | int64](p *Problem, w *int32Worker, row, col int, sums []T, t lowp.Type) {
+// addLong adds a run's sums to a row of totals, and takes those to D after the last.
+func (s *int32Plan) addLong(w *int32Worker, totals []int64, sums []int32, row, col int, k Span) {
+	if k.Start == 0 {
+		clear(totals)
+		for j := 0; j < len(totals) && s.SumBias.Present(); j++ {
+			totals[j] = int64(w.sumBias[j])
+		}
+	}
+	for j, sum := range sums {
+		totals[j] += int64(sum)
+	}
 	switch {
-	case !p.RawSum:
-		x := w.floats[:len(sums)]
-		for j, sum := range sums {
-			x[j] = float32(float64(sum))
-		}
-		w.finishRow(p, row, col, x, float32(p.Factor()))
-	case p.D.Type == t:
-		copy(p.D.From(row, col), native.Bytes(sums))
+	case k.Start+k.Len < s.K:
+	case s.RawSum:
+		s.storeRaw(native.Bytes(totals), lowp.I64, len(totals), row, col)
 	default:
-		plan := convert.NewPlan(p.D.Type, t, p.Mode)
-		p.D.Store(&plan, row, col, native.Bytes(sums), len(sums), 0)
+		for j, total := range totals {
+			w.floats[j] = float32(float64(total))
+		}
+		w.finishRow(s.Problem, row, col, w.floats[:len(totals)], float32(s.Factor()))
 	}
+}
+
+func (s *int32Plan) storeRaw(sums []byte, t lowp.Type, n, row, col int) {
+	if s.D.Type == t {
+		copy(s.D.From(row, col), sums)
+		return
+	}
+	plan := convert.NewPlan(s.D.Type, t, s.Mode)
+	s.D.Store(&plan, row, col, sums, n, 0)
 }

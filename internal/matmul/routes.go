@@ -47,10 +47,9 @@ type (
 	traceKey  struct{}
 )
 
-// WithMatrixUnit returns a context under which a back end's routes come before
-// the others that sum in float32, and in int32.
-func WithMatrixUnit(ctx context.Context, floats, integers Route) context.Context {
-	return context.WithValue(ctx, tablesKey{}, Tables{slices.Concat(fast[:1], []Route{floats}, fast[1:]), append([]Route{integers}, usual.Integer...)})
+// WithMatrixUnit returns a context under which a back end's route comes before the others that sum in float32.
+func WithMatrixUnit(ctx context.Context, floats Route) context.Context {
+	return context.WithValue(ctx, tablesKey{}, Tables{slices.Concat(fast[:1], []Route{floats}, fast[1:]), usual.Integer})
 }
 
 // TablesOf returns the routes under a context.

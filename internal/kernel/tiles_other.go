@@ -1,0 +1,5 @@
+//go:build !linux || !amd64 || purego
+
+package kernel
+
+func int32Tiles() []Int32Kernel { return nil }
