@@ -17,11 +17,12 @@ type Features uint8
 
 // The extensions that kernels use.
 const (
-	NEON    Features = 1 << iota
-	AVX2             // with FMA and F16C
-	AVX512           // its F, BW, DQ and VL parts
-	VNNI256          // AVX-VNNI, as in Intel's desktop and laptop chips
-	VNNI512          // AVX-512 VNNI
+	NEON       Features = 1 << iota
+	AVX2                // with FMA and F16C
+	AVX512              // its F, BW, DQ and VL parts
+	VNNI256             // AVX-VNNI, as in Intel's desktop and laptop chips
+	VNNI512             // AVX-512 VNNI
+	DotProduct          // arm64's SDOT and UDOT
 )
 
 // A CPU is the product kernels, with their block sizes, for processors that have some features.

@@ -11,18 +11,18 @@ const InterleaveCols = 2 * WordPanel
 // words apart. A word is one column's bytes from four rows of src, which has 4·kc rows.
 func InterleaveQuads(dst []int32, panelPitch int, src Rows, kc, cols int) {
 	dst, src = dst[:(cols/WordPanel-1)*panelPitch+kc*WordPanel], src.holding(4*kc, cols)
-	if Has(AVX2) {
+	switch {
+	case Has(AVX2):
 		interleaveQuadsAVX2(dst, panelPitch, src.Data, src.Pitch, kc, cols)
 		return
+	case Has(NEON):
+		interleaveQuadsNEON(dst, panelPitch, src.Data, src.Pitch, kc, cols)
+		return
 	}
-	for k := range kc {
-		for col := 0; col < cols; col += WordPanel {
-			line := func(i int) *[WordPanel]byte { return (*[WordPanel]byte)(src.Data[(4*k+i)*src.Pitch+col:]) }
-			w, x, y, z := line(0), line(1), line(2), line(3)
-			words := (*[4 * WordPanel]byte)(native.Bytes(dst[col/WordPanel*panelPitch+k*WordPanel:]))
-			for j := range WordPanel {
-				words[4*j], words[4*j+1], words[4*j+2], words[4*j+3] = w[j], x[j], y[j], z[j]
-			}
+	bytes := native.Bytes(dst)
+	for k := range 4 * kc {
+		for j, code := range src.Data[k*src.Pitch:][:cols] {
+			bytes[4*(j/WordPanel*panelPitch+k/4*WordPanel+j%WordPanel)+k%4] = code
 		}
 	}
 }

@@ -66,6 +66,10 @@ func ExpandNibbles(dst, src Rows, rows, cols int, table *[16]byte) {
 		expandNibblesAVX2(dst.Data, dst.Pitch, src.Data, src.Pitch, rows, cols, table)
 		return
 	}
+	if Has(NEON) {
+		expandNibblesNEON(dst.Data, dst.Pitch, src.Data, src.Pitch, rows, cols, table)
+		return
+	}
 	for i := range rows {
 		for j := range cols {
 			dst.Data[i*dst.Pitch+j] = table[native.Load(src.Data[i*src.Pitch:], 4, j)]

@@ -21,5 +21,8 @@ func Int32TileTwins() (twins []Int32Kernel) {
 	for _, a := range []lowp.Type{lowp.I8, lowp.U8} {
 		twins = append(twins, tileInt32(a, lowp.I8, nil).Twin(), tileInt32(a, lowp.U8, nil).Twin())
 	}
+	for i := range twins {
+		twins[i].runRow = nil
+	}
 	return twins
 }

@@ -150,9 +150,56 @@ func loop(n gp, step int, body func(), cursors ...cursor) {
 }
 
 // load returns the i-th 16 bytes from the address in r.
-func (r gp) load(i int) vec {
-	v := newVec()
+func (r gp) load(i int) vec { return r.loadTo(newVec(), i) }
+
+func (r gp) loadTo(v vec, i int) vec {
 	emit("FMOVQ %d(%v), %s", 16*i, r, v.scalar())
+	return v
+}
+
+// loadHalf and loadWord return the 8 and the 4 bytes at an offset, at the start of a vector.
+func (r gp) loadHalf(at int) vec { return r.loadPart("D", at) }
+func (r gp) loadWord(at int) vec { return r.loadPart("S", at) }
+
+func (r gp) loadPart(size string, at int) vec {
+	v := newVec()
+	emit("FMOV%s %d(%v), %s", size, at, r, v.scalar())
+	return v
+}
+
+// frame gives the kernel room for some vectors, and returns their address.
+func frame(vectors int) gp {
+	fn.frame = 16 * (vectors + 1)
+	r := move(fmt.Sprintf("$frame-%d(SP)", fn.frame))
+	emit("ADD $15, %v", r)
+	emit("AND $-16, %v", r)
+	return r
+}
+
+func zero() vec { return moviZero.of() }
+
+func zeros(n int) []vec {
+	v := make([]vec, n)
+	for i := range v {
+		v[i] = zero()
+	}
+	return v
+}
+
+// clear stores n vectors of zeros, from one on.
+func (r gp) clear(first, n int) {
+	scope(func() {
+		z := zero()
+		for i := range n {
+			r.store(first+i, z)
+		}
+	})
+}
+
+// spread returns a vector with r in every lane.
+func (r gp) spread(l lanes) vec {
+	v := newVec()
+	emit("VDUP %v, %v.%s", r, v, l.goName())
 	return v
 }
 
@@ -167,8 +214,9 @@ func (r gp) broadcast(l lanes) vec {
 
 // splat returns a vector with a constant in every lane.
 func splat(l lanes, bits uint64) vec {
-	v := newVec()
-	scope(func() { emit("VDUP %v, %v.%s", move(fmt.Sprintf("$%#x", bits)), v, l.goName()) })
+	free := fn.nextGP
+	v := move(fmt.Sprintf("$%#x", bits)).spread(l)
+	fn.nextGP = free
 	return v
 }
 

@@ -73,6 +73,7 @@ var (
 
 	add  = integral("add", 0x4E208400)
 	sub  = integral("sub", 0x6E208400)
+	mul  = integral("mul", 0x4E209C00)
 	umax = integral("umax", 0x6E206400)
 	umin = integral("umin", 0x6E206C00)
 	ushl = integral("ushl", 0x6E204400) // a negative count shifts right
@@ -82,6 +83,8 @@ var (
 	uzp2 = integral("uzp2", 0x4E005800) // the odd lanes
 	zip1 = integral("zip1", 0x4E003800) // the low halves, interleaved
 	zip2 = integral("zip2", 0x4E007800) // the high halves
+	trn1 = integral("trn1", 0x4E002800) // the even lanes of N and M, in turns
+	trn2 = integral("trn2", 0x4E006800) // the odd lanes
 
 	fadd  = floating("fadd", 0x4E20D400)
 	fsub  = floating("fsub", 0x4EA0D400)
@@ -95,6 +98,16 @@ var (
 	fabs64   = instruction{0x4EE0F800, "fabs vD.2d, vN.2d"}
 	umaxv32  = instruction{0x6EB0A800, "umaxv sD, vN.4s"}
 	fcvtns32 = instruction{0x4E21A800, "fcvtns vD.4s, vN.4s"} // saturates, and takes NaN to zero
+	scvtf32  = instruction{0x4E21D800, "scvtf vD.4s, vN.4s"}
+
+	moviZero        = instruction{0x6F00E400, "movi vD.2d, #0x0"}
+	dupFirst        = instruction{0x4E040400, "dup vD.4s, vN.s[0]"}
+	topByteToSingle = instruction{0x4F28E400, "scvtf vD.4s, vN.4s, #24"}
+
+	// These extend the low eight bytes to 16 bits, and may shift them left.
+	sxtl   = instruction{0x0F08A400, "sxtl vD.8h, vN.8b"}
+	sshll7 = instruction{0x0F0FA400, "sshll vD.8h, vN.8b, #7"}
+	ushll7 = instruction{0x2F0FA400, "ushll vD.8h, vN.8b, #7"}
 
 	// A table lookup gives zero for an index past the table; tbx leaves D there.
 	tbl1 = instruction{0x4E000000, "tbl vD.16b, {vN.16b}, vM.16b"}
@@ -108,6 +121,7 @@ type halves [2]instruction
 
 var (
 	halfToSingle   = halves{{0x0E217800, "fcvtl vD.4s, vN.4h"}, {0x4E217800, "fcvtl2 vD.4s, vN.8h"}}
+	bf16ToSingle   = halves{{0x2E613800, "shll vD.4s, vN.4h, #16"}, {0x6E613800, "shll2 vD.4s, vN.8h, #16"}}
 	singleToDouble = halves{{0x0E617800, "fcvtl vD.2d, vN.2s"}, {0x4E617800, "fcvtl2 vD.2d, vN.4s"}}
 	singleToHalf   = halves{{0x0E216800, "fcvtn vD.4h, vN.4s"}, {0x4E216800, "fcvtn2 vD.8h, vN.4s"}}
 	clampToInt16   = halves{{0x0E614800, "sqxtn vD.4h, vN.4s"}, {0x4E614800, "sqxtn2 vD.8h, vN.4s"}}
@@ -130,3 +144,17 @@ func ushr(l lanes, count int) instruction {
 func fmlaFirst(l lanes) instruction {
 	return instruction{0x4F001000 | uint32(l)<<22, fmt.Sprintf("fmla vD.%[1]v, vN.%[1]v, vM.%s[0]", l, l.letter())}
 }
+
+// byLane is an instruction whose M is one of the four words of its register.
+func byLane(word uint32, syntax string) func(lane int) instruction {
+	return func(lane int) instruction {
+		return instruction{word | uint32(lane&1)<<21 | uint32(lane>>1)<<11, fmt.Sprintf("%s[%d]", syntax, lane)}
+	}
+}
+
+var (
+	fmlaLane = byLane(0x4F801000, "fmla vD.4s, vN.4s, vM.s")
+	// These add to each lane of D the dot product of its four bytes in N and those of M's word. They are newer than ARMv8.0.
+	sdotLane = byLane(0x4F80E000, "sdot vD.4s, vN.16b, vM.4b")
+	udotLane = byLane(0x6F80E000, "udot vD.4s, vN.16b, vM.4b")
+)

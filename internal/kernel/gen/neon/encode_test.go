@@ -16,9 +16,13 @@ func TestWordsAreTheInstructionsBesideThem(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	assembly, err := os.ReadFile("../../core_arm64.s")
-	if err != nil {
-		t.Fatal(err)
+	var assembly []byte
+	for _, set := range []string{"core", "panel", "dot", "bytes"} {
+		text, err := os.ReadFile("../../" + set + "_arm64.s")
+		if err != nil {
+			t.Fatal(err)
+		}
+		assembly = append(assembly, text...)
 	}
 	emitted := regexp.MustCompile(`WORD \$(\w+) // (.*)`).FindAllStringSubmatch(string(assembly), -1)
 	var code []byte

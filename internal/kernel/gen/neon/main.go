@@ -1,7 +1,7 @@
-// Command neon generates the arm64 forms of the portable kernels. It takes their
-// names and parameters from core_other.go, and fails if it has no body for one.
+// Command neon generates the arm64 kernels. It takes the names and parameters of the
+// portable ones from core_other.go, and fails if it has no body for one.
 //
-// It writes core_arm64.s and the declarations in core_arm64.go.
+// For each set of kernels it writes SET_arm64.s and the declarations in SET_arm64.go.
 package main
 
 import (
@@ -47,23 +47,53 @@ var kernels = map[string]func(){
 
 var declaration = regexp.MustCompile(`(?m)^func (\w+)Vector\(([^)]*)\)`)
 
+// The set that is being written.
+var stubs, assembly strings.Builder
+
 func main() {
+	writeSet("core", portableKernels)
+	writeSet("panel", panelKernels)
+	writeSet("dot", dotKernels)
+	writeSet("bytes", byteKernels)
+	// Portable files name this last set, so other builds need stand-ins for it.
+	standIns := strings.NewReplacer("//go:noescape\n", "", ")\n", ") {\n\tpanic(\"kernel: not in this build\")\n}\n").Replace(stubs.String())
+	elsewhere := strings.Replace(header, "!purego", "!arm64 || purego", 1)
+	check(os.WriteFile("../bytes_other.go", []byte(elsewhere+"package kernel\n"+standIns), 0o644))
+}
+
+func writeSet(name string, defineAll func()) {
+	stubs.Reset()
+	assembly.Reset()
+	defineAll()
+	check(os.WriteFile("../"+name+"_arm64.go", []byte(header+"package kernel\n"+stubs.String()), 0o644))
+	check(os.WriteFile("../"+name+"_arm64.s", []byte(header+"#include \"textflag.h\"\n"+assembly.String()), 0o644))
+}
+
+func portableKernels() {
 	portable, err := os.ReadFile("../core_other.go")
 	check(err)
-	var stubs, assembly strings.Builder
 	for _, parts := range declaration.FindAllStringSubmatch(string(portable), -1) {
-		signature, name, parameters := parts[0], parts[1], parts[2]
-		if kernels[name] == nil {
-			log.Fatalf("the portable kernel %s has no NEON form", name)
+		if kernels[parts[1]] == nil {
+			log.Fatalf("the portable kernel %s has no NEON form", parts[1])
 		}
-		begin(parameters)
-		kernels[name]()
-		emit("RET")
-		fmt.Fprintf(&stubs, "\n//go:noescape\n%s\n", signature)
-		fmt.Fprintf(&assembly, "\n// %s\nTEXT ·%sVector(SB), NOSPLIT, $%d-%d\n%s", signature, name, fn.frame, fn.signature.Bytes(), &fn.text)
+		define(parts[1]+"Vector", parts[2], kernels[parts[1]])
 	}
-	check(os.WriteFile("../core_arm64.go", []byte(header+"package kernel\n"+stubs.String()), 0o644))
-	check(os.WriteFile("../core_arm64.s", []byte(header+"#include \"textflag.h\"\n"+assembly.String()), 0o644))
+}
+
+// mostUnchecked is the largest frame for which a kernel need not check that the stack has room.
+const mostUnchecked = 512
+
+// define emits one function around body.
+func define(name, parameters string, body func()) {
+	begin(parameters)
+	body()
+	emit("RET")
+	signature, flags := fmt.Sprintf("func %s(%s)", name, parameters), "NOSPLIT"
+	if fn.frame > mostUnchecked {
+		flags = "0"
+	}
+	fmt.Fprintf(&stubs, "\n//go:noescape\n%s\n", signature)
+	fmt.Fprintf(&assembly, "\n// %s\nTEXT ·%s(SB), %s, $%d-%d\n%s", signature, name, flags, fn.frame, fn.signature.Bytes(), &fn.text)
 }
 
 func check(err error) {
