@@ -70,7 +70,6 @@ func TestVerdictIsTheStrongestThatHolds(t *testing.T) {
 	}
 }
 
-// Without a manifest to say that the inputs are a probe, the check proves it for the outputs that differ.
 // An integer D makes an integer product under any accumulation, for a check as for gemm.Mul.
 func TestCheckTakesTheOptionsThatMulDoes(t *testing.T) {
 	m := golden.Matmul{M: 5, N: 6, K: 40, A: matmulOperand{Type: lowp.I8}, B: matmulOperand{Type: lowp.I8}, ColScale: true, OutType: lowp.I8}
@@ -83,6 +82,28 @@ func TestCheckTakesTheOptionsThatMulDoes(t *testing.T) {
 	}
 }
 
+// A kernel has random bits of its own, so either neighbour is right, and only those.
+func TestCheckAllowsEitherNeighbourUnderStochasticRounding(t *testing.T) {
+	m := golden.Matmul{M: 9, N: 9, K: 16, A: matmulOperand{Type: lowp.BF16}, B: matmulOperand{Type: lowp.BF16}, OutType: lowp.BF16, Rounding: lowp.Stochastic}
+	got, a, b, opt := computed(t, m, gemm.Exact)
+	opt.Mode.Seed++
+	for _, want := range []golden.Verdict{golden.VerdictBound, golden.VerdictWrong} {
+		if r := succeeded(golden.Check(t.Context(), got, a, b, opt, golden.CheckOptions{})); r.Verdict != want {
+			t.Errorf("want %v: %v", want, r)
+		}
+		got.Bytes()[20] ^= 4
+	}
+}
+
+func TestAProbeRefusesAnAccumulatorTooNarrowForIt(t *testing.T) {
+	m := probeOf(plainFP8, 24)
+	got, _, _, _ := computed(t, m, gemm.Exact)
+	if _, err := m.Check(t.Context(), got, golden.CheckOptions{Accumulator: &gemm.Accumulator{Bits: 14}}); !errors.Is(err, lowp.ErrOption) || !strings.Contains(err.Error(), "probe:14") {
+		t.Errorf("got %v", err)
+	}
+}
+
+// Without a manifest to say that the inputs are a probe, the check proves it for the outputs that differ.
 func TestCheckFindsThatEveryOrderAgrees(t *testing.T) {
 	got, a, b, opt := computed(t, probeOf(plainFP8, 24), gemm.Fast)
 	values := succeeded(lowp.Elements[float32](got))

@@ -56,31 +56,30 @@ func largest(ctx context.Context, src lowp.Matrix, workers int) (float32, error)
 	return math.Float32frombits(top), nil
 }
 
+// part takes the parts from the last to the first, which leaves in the cache those that a quantiser reads next.
 func (s *scan) part(_, i int) {
-	var top float32
-	for p := range s.tiling.Part(i).Pieces(taskElements) {
-		top = kernel.Larger(top, largestIn(&s.src, p))
+	var top uint32
+	for p := range s.tiling.Part(s.tiling.Len() - 1 - i).Pieces(taskElements) {
+		top = max(top, largestIn(&s.src, p))
 	}
-	for bits, old := math.Float32bits(top), s.top.Load(); bits > old && !s.top.CompareAndSwap(old, bits); {
+	for old := s.top.Load(); top > old && !s.top.CompareAndSwap(old, top); {
 		old = s.top.Load()
 	}
 }
 
-// largestIn returns the largest magnitude in a part of a row.
-func largestIn(g *convert.Grid, r parallel.Rectangle) (most float32) {
+// largestIn returns the float32 bits of the largest magnitude in a part of a row.
+func largestIn(g *convert.Grid, r parallel.Rectangle) (top uint32) {
 	switch g.Type {
 	case lowp.F32:
-		return math.Float32frombits(kernel.LargestCode(native.Slice[uint32](g.From(r.Row, r.Col))[:r.Cols]))
+		return kernel.LargestBits(float32s(g, r, nil))
 	case lowp.BF16, lowp.F16:
-		return round.Float32(g.Type, uint64(kernel.LargestCode(native.Slice[uint16](g.From(r.Row, r.Col))[:r.Cols])))
+		return math.Float32bits(round.Float32(g.Type, uint64(kernel.Largest16(native.Slice[uint16](g.From(r.Row, r.Col))[:r.Cols]))))
 	}
 	var buffer [piece]float32
-	var top [1]float32
 	for p := range r.Pieces(piece) {
-		kernel.Largest(top[:], float32s(g, p, buffer[:]), p.Cols)
-		most = kernel.Larger(most, top[0])
+		top = max(top, kernel.LargestBits(float32s(g, p, buffer[:])))
 	}
-	return most
+	return top
 }
 
 // float32s returns a piece of g: where it lies if it is float32, and otherwise in room.

@@ -27,14 +27,14 @@ type oneCase struct {
 func (c oneCase) Cleanup(f func())                  { c.r.Cleanup(f) }
 func (c oneCase) Fatalf(format string, args ...any) { c.r.Fatalf(format, args...) }
 
-// fenced returns a matrix with gaps between its rows, which ends at an unreadable page.
+// fenced returns a matrix that ends at an unreadable page. With a gap between its rows, it has no spare nibble either.
 func fenced(t testing.TB, typ lowp.Type, rows, cols, gap int) lowp.Matrix {
-	stride := cols + 2*gap
+	stride, parent := cols+2*gap, cols
 	if typ.IsPacked() {
-		stride += cols % 2
+		stride, parent = stride+cols%2, cols+cols%2*gap
 	}
 	data := fence.Slice[byte](t, typ.RowBytes((rows-1)*stride+cols), true)
-	return lowp.MatrixOfBytes(typ, rows, cols, data).WithStride(stride)
+	return lowp.MatrixOfBytes(typ, rows, parent, data).WithStride(stride).Sub(0, 0, rows, cols)
 }
 
 // sameOnEveryCPU fails unless each row of kernels writes the bytes that plain Go does, which the oracle tests hold.
@@ -144,7 +144,7 @@ func TestALargeMatrixEqualsItsParts(t *testing.T) {
 	}
 	all := lowp.MatrixOfBytes(lowp.BF16, repeats*rows, cols, bytes.Repeat(part.Bytes(), repeats))
 	for _, f := range []mx.Format{mx.FP8, mx.FP4, mx.INT8, mx.NVFP4} {
-		for _, width := range []int{cols, cols - 32} { // one run, and rows that start anywhere
+		for _, width := range []int{cols, cols - 16} { // one run, and rows that start anywhere
 			want := quantized(t, part.Sub(0, 0, rows, width), f, mx.Options{})
 			kernel.Each(func(cpu *kernel.CPU) {
 				if !kernel.QuantizesFrom(lowp.BF16) {
@@ -157,6 +157,19 @@ func TestALargeMatrixEqualsItsParts(t *testing.T) {
 			})
 		}
 	}
+}
+
+// Just above a tie among float32's subnormals, a float32 product has lost what decides the rounding.
+func TestDequantizeRoundsTinyProductsOnce(t *testing.T) {
+	const leastE4M3, n = 0x01, 32 // 2^-9
+	codes := lowp.MatrixOfBytes(lowp.E4M3, 1, n, bytes.Repeat([]byte{leastE4M3}, n))
+	src := mx.Wrap(codes, lowp.MatrixOf(1, 1, []float32{0x1.000002p-125}), mx.Block{Rows: 1, Cols: n})
+	kernel.Each(func(cpu *kernel.CPU) {
+		got, err := mx.Dequantize(src, lowp.BF16, mx.DequantizeOptions{})
+		if x, _ := got.At(0, 0); err != nil || x != 0x1p-133 {
+			t.Errorf("%v: got %v, %v", cpu, x, err)
+		}
+	})
 }
 
 func TestQuantizeIntoAllocatesNothing(t *testing.T) {

@@ -155,9 +155,7 @@ func (q *quantizer) load(w *workspace, p parallel.Rectangle) []float32 {
 	}
 	values, src := w.values[:p.Cols], q.src.From(p.Row, p.Col)
 	if q.src.Type == lowp.F64 {
-		var top [1]float32
-		kernel.RoundToOdd(values, native.Slice[float64](src))
-		if kernel.Largest(top[:], values, p.Cols); top[0] < math.MaxFloat32 { // that kernel does not overflow
+		if kernel.RoundToOdd(values, native.Slice[float64](src)); kernel.LargestBits(values) < math.Float32bits(math.MaxFloat32) { // that kernel does not overflow
 			return values
 		}
 	}

@@ -11,9 +11,6 @@ import (
 
 const infinityBits = 0x7F800000
 
-// largest returns the bits of the largest magnitude, by which a NaN is larger than any number.
-func largest(x []float32) uint32 { return kernel.LargestCode(native.Slice[uint32](native.Bytes(x))) }
-
 func castFloat32s(dst []byte, to lowp.Type, src []float32) {
 	for at := 0; at < len(src); at += piece {
 		out, in := dst[to.RowBytes(at):], src[at:min(at+piece, len(src))]
@@ -22,7 +19,7 @@ func castFloat32s(dst []byte, to lowp.Type, src []float32) {
 		} else {
 			kernel.WidenF32(native.Slice[float64](out)[:len(in)], in)
 		}
-		if largest(in) > infinityBits {
+		if kernel.LargestBits(in) > infinityBits {
 			fixNaNs(out, to, native.Slice[uint32](native.Bytes(in)), lowp.F32)
 		}
 	}
@@ -35,7 +32,7 @@ func castFloat64s(dst []byte, to lowp.Type, src []float64) {
 			copy(out, native.Bytes(in))
 		} else {
 			singles := native.Slice[float32](out)[:len(in)]
-			if kernel.NarrowF64(singles, in); largest(singles) <= infinityBits {
+			if kernel.NarrowF64(singles, in); kernel.LargestBits(singles) <= infinityBits {
 				continue
 			}
 		}

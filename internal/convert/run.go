@@ -46,7 +46,7 @@ func (p *Plan) throughFloat32(dst, src []byte, n int, index uint64) {
 	for at := 0; at < n; at += piece {
 		out, in, room := dst[p.to.RowBytes(at):], src[p.from.RowBytes(at):], buffer[:min(piece, n-at)]
 		switch values := asFloat32(room, p.from, in); {
-		case p.limit != 0 && largest(values) >= p.limit:
+		case p.limit != 0 && kernel.LargestBits(values) >= p.limit:
 			p.RunScalar(out, in, len(values), index+uint64(at), nil, nil)
 		case p.route == hardware && p.from == lowp.F64:
 			castFloat64s(out, p.to, native.Slice[float64](in)[:len(values)])

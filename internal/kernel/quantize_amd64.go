@@ -83,10 +83,10 @@ func quantizeScaled8FromF32AVX2(codes []byte, scales []byte, src []byte, n int, 
 func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
 
 //go:noescape
-func largestWordsAVX2(top *[32]byte, src []byte)
+func largestWordsAVX2(top *[16]uint16, src []uint16)
 
 //go:noescape
-func largestDwordsAVX2(top *[32]byte, src []byte)
+func largestDwordsAVX2(top *[8]uint32, src []float32)
 
 //go:noescape
 func narrowF64AVX2(dst []float32, src []float64)

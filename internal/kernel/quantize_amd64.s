@@ -6093,7 +6093,7 @@ cached194:
 	VZEROUPPER
 	RET
 
-// func largestWordsAVX2(top *[32]byte, src []byte)
+// func largestWordsAVX2(top *[16]uint16, src []uint16)
 // Requires: AVX, AVX2, MMX+
 TEXT ·largestWordsAVX2(SB), $0-32
 	MOVQ    src_base+8(FP), AX
@@ -6101,7 +6101,7 @@ TEXT ·largestWordsAVX2(SB), $0-32
 	VMOVDQU (CX), Y0
 	VMOVDQU table15<>+0(SB), Y1
 	MOVQ    src_len+16(FP), DX
-	SUBQ    $0x00000080, DX
+	SUBQ    $0x00000040, DX
 	JL      done196
 
 loop195:
@@ -6116,7 +6116,7 @@ loop195:
 	VPMAXUW    Y2, Y3, Y2
 	VPMAXUW    Y2, Y0, Y0
 	ADDQ       $0x00000080, AX
-	SUBQ       $0x00000080, DX
+	SUBQ       $0x00000040, DX
 	JGE        loop195
 
 done196:
@@ -6124,7 +6124,7 @@ done196:
 	VZEROUPPER
 	RET
 
-// func largestDwordsAVX2(top *[32]byte, src []byte)
+// func largestDwordsAVX2(top *[8]uint32, src []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·largestDwordsAVX2(SB), $0-32
 	MOVQ    src_base+8(FP), AX
@@ -6132,7 +6132,7 @@ TEXT ·largestDwordsAVX2(SB), $0-32
 	VMOVDQU (CX), Y0
 	VMOVDQU table7<>+0(SB), Y1
 	MOVQ    src_len+16(FP), DX
-	SUBQ    $0x00000080, DX
+	SUBQ    $0x00000020, DX
 	JL      done198
 
 loop197:
@@ -6147,7 +6147,7 @@ loop197:
 	VPMAXUD    Y2, Y3, Y2
 	VPMAXUD    Y2, Y0, Y0
 	ADDQ       $0x00000080, AX
-	SUBQ       $0x00000080, DX
+	SUBQ       $0x00000020, DX
 	JGE        loop197
 
 done198:

@@ -108,9 +108,9 @@ func quantizeScaled4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, 
 	panic("kernel: not in this build")
 }
 
-func largestWordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this build") }
+func largestWordsAVX2(top *[16]uint16, src []uint16) { panic("kernel: not in this build") }
 
-func largestDwordsAVX2(top *[32]byte, src []byte) { panic("kernel: not in this build") }
+func largestDwordsAVX2(top *[8]uint32, src []float32) { panic("kernel: not in this build") }
 
 func narrowF64AVX2(dst []float32, src []float64) { panic("kernel: not in this build") }
 

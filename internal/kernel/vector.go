@@ -3,8 +3,6 @@ package kernel
 import (
 	"math"
 	"slices"
-
-	"github.com/lowp/lowp/internal/format/native"
 )
 
 // Add sets each acc[i] to acc[i] + x[i].
@@ -68,21 +66,28 @@ func Largest(dst, src []float32, run int) {
 	}
 }
 
-// LargestCode returns the largest magnitude among floats of 16 or 32 bits, as a code. A NaN is larger than any number.
-func LargestCode[T uint16 | uint32](src []T) (top T) {
-	done := vectorLenAVX2(len(src), 128/native.Size[T]())
+// LargestBits returns the bits of the largest magnitude, by which a NaN is larger than any number.
+func LargestBits(src []float32) uint32 {
+	var tops [8]uint32
+	done := vectorLenAVX2(len(src), 32)
 	if done > 0 {
-		var aligned [8]uint32
-		tops := (*[32]byte)(native.Bytes(aligned[:]))
-		if native.Size[T]() == 2 {
-			largestWordsAVX2(tops, native.Bytes(src[:done]))
-		} else {
-			largestDwordsAVX2(tops, native.Bytes(src[:done]))
-		}
-		top = slices.Max(native.Slice[T](tops[:]))
+		largestDwordsAVX2(&tops, src[:done])
 	}
+	rest := [1]float32{}
+	Largest(rest[:], src[done:], max(len(src)-done, 1))
+	return max(slices.Max(tops[:]), math.Float32bits(rest[0]))
+}
+
+// Largest16 is LargestBits for floats of 16 bits.
+func Largest16(src []uint16) uint16 {
+	var tops [16]uint16
+	done := vectorLenAVX2(len(src), 64)
+	if done > 0 {
+		largestWordsAVX2(&tops, src[:done])
+	}
+	top := slices.Max(tops[:])
 	for _, code := range src[done:] {
-		top = max(top, code&(^T(0)>>1))
+		top = max(top, code&math.MaxInt16)
 	}
 	return top
 }
@@ -145,8 +150,7 @@ func CopyFixingNaNs(dst, src []float32) {
 // FixNaNs makes every NaN the positive quiet one. Machines differ in the NaN
 // that arithmetic gives.
 func FixNaNs(x []float32) {
-	var top [1]float32
-	if Largest(top[:], x, max(len(x), 1)); math.Float32bits(top[0]) <= infinity {
+	if LargestBits(x) <= infinity {
 		return
 	}
 	for i := range x {

@@ -58,8 +58,8 @@ func quantizeKernels() {
 	}
 	emit("quantizeScaled8", ymm, sources[0], 8, (*quantizer).givenFactors)
 	emit("quantizeScaled4", ymm, sources[0], 4, (*quantizer).givenFactors)
-	kernel("largestWords", "top *[32]byte, src []byte", func() { largestLanes(VPMAXUW, 0x7FFF7FFF) })
-	kernel("largestDwords", "top *[32]byte, src []byte", func() { largestLanes(VPMAXUD, magnitudeMask) })
+	kernel("largestWords", "top *[16]uint16, src []uint16", func() { largestLanes(16, VPMAXUW, 0x7FFF7FFF) })
+	kernel("largestDwords", "top *[8]uint32, src []float32", func() { largestLanes(32, VPMAXUD, magnitudeMask) })
 	kernel("narrowF64", "dst []float32, src []float64", narrowF64)
 	kernel("roundToOdd", "dst []float32, src []float64", roundToOdd)
 	kernel("mulToOdd", "acc, x []float32", mulToOdd)
@@ -381,10 +381,10 @@ func (q *quantizer) twoLevel() {
 }
 
 // largestLanes raises each lane of top to the largest magnitude among some of the source's, 128 bytes at a time.
-func largestLanes(larger func(...Op), magnitudes uint32) {
-	src, top := walk("src", 8), pointer("top")
+func largestLanes(bits int, larger func(...Op), magnitudes uint32) {
+	src, top := walk("src", bits), pointer("top")
 	most, abs := loadInts(top), loadInts(splat(magnitudes))
-	loop(length("src"), 2*cacheLine, func() {
+	loop(length("src"), 2*cacheLine*8/bits, func() {
 		var lines [2]Op
 		for i := range lines {
 			PREFETCHT0(src.Offset(quantizeDistance + i*cacheLine))
