@@ -33,3 +33,14 @@ func TestCompareGoesByBitsOnlyWithinOneType(t *testing.T) {
 		}
 	}
 }
+
+func TestOneBandFailsATensor(t *testing.T) {
+	x, dir := weights(2, bandElements), t.TempDir()
+	must(0, tensorio.Save(dir+"/want.npy", "", x, nil))
+	must(lowp.Elements[float32](x))[0]++
+	must(0, tensorio.Save(dir+"/got.npy", "", x, nil))
+	c := must(Compare(t.Context(), open(t, dir+"/got.npy"), open(t, dir+"/want.npy"), nil, Options{Workers: 1}))
+	if c.Pass || c.Tensors[0].Different != 1 {
+		t.Errorf("got %+v", c)
+	}
+}

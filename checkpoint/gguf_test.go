@@ -27,6 +27,7 @@ func saveGGUF(t *testing.T, architecture string) string {
 	contents := tensorio.Contents{Source: open(t, keys)}
 	for name, shape := range (shapes{
 		"token_embd": {8, 64}, "blk.0.attn_q": {8, 64}, "blk.0.ffn_gate_inp": {8, 64}, "blk.0.ffn_up_exps": {2, 4, 64}, "blk.0.ffn_down": {8, 96},
+		"blk.1.attn_qkv": {8, 64},
 	}) {
 		contents.Entries = append(contents.Entries, tensorio.Entry{Name: name + ".weight", Shape: shape, Type: lowp.F32})
 	}
@@ -46,9 +47,9 @@ func TestGGUFToGGUF(t *testing.T) {
 		fileType     byte
 		want         string
 	}{
-		{"llama", mx.FP4, 0, 38, "attn_q ffn_down ffn_up_exps"},
-		{"llama", mx.NVFP4, 0, 39, "attn_q ffn_up_exps"},
-		{"qwen2", mx.NVFP4, 1, 39, "attn_q ffn_up_exps"},
+		{"llama", mx.FP4, 0, 38, "attn_q attn_qkv ffn_down ffn_up_exps"},
+		{"llama", mx.NVFP4, 0, 39, "attn_q attn_qkv ffn_up_exps"},
+		{"qwen2", mx.NVFP4, 1, 39, "attn_q attn_qkv ffn_up_exps"},
 	} {
 		out := filepath.Join(t.TempDir(), "q.gguf")
 		r := must(Quantize(t.Context(), open(t, saveGGUF(t, c.architecture)), out, Target{Format: c.format}, Options{}))
@@ -70,6 +71,16 @@ func TestGGUFToGGUF(t *testing.T) {
 	_, err := Quantize(t.Context(), open(t, saveModel(t, "{}", matrices(llama))), filepath.Join(t.TempDir(), "q.gguf"), Target{Format: mx.FP4}, Options{})
 	if !errors.Is(err, errNeedsGGUF) {
 		t.Errorf("from safetensors: got %v", err)
+	}
+}
+
+func TestOnlyLayersWhoseGlobalScaleIsAppliedGetOne(t *testing.T) {
+	out := filepath.Join(t.TempDir(), "q.gguf")
+	must(Quantize(t.Context(), open(t, saveGGUF(t, "llama")), out, Target{Format: mx.NVFP4}, Options{}))
+	for name, want := range map[string]bool{"blk.0.attn_q.scale": true, "blk.1.attn_qkv.scale": false} {
+		if _, err := open(t, out).Tensor(name); (err == nil) != want {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }
 

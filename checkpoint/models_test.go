@@ -256,6 +256,34 @@ func TestGPTOSSExpertsAreTransposed(t *testing.T) {
 	}
 }
 
+func TestAnExpertOfSeveralBandsIsTransposedWhole(t *testing.T) {
+	const name, k, n = "model.layers.0.mlp.experts.gate_up_proj", 64, bandElements / 32
+	in := saveModel(t, ofType("gpt_oss"), shapes{name: {1, k, n}})
+	packed, _ := quantized(t, in, Target{Format: mx.FP4, Convention: tensorio.GPTOSS}, Options{})
+	plain, turned := must(lowp.Elements[float32](must(tensorio.Load(in, name)))), make([]float32, n*k)
+	for i := range turned {
+		turned[i] = plain[i%k*n+i/k]
+	}
+	want := must(mx.Quantize(lowp.MatrixOf(n, k, turned), mx.FP4, mx.Options{}))
+	if !bytes.Equal(must(tensorio.LoadScaled(packed, name)).Codes().Bytes(), want.Codes().Bytes()) {
+		t.Error("the packed expert is not the plain one transposed")
+	}
+}
+
+func TestAConfigurationGivesATilesRowsFirst(t *testing.T) {
+	in := saveModel(t, ofType("llama"), matrices(llama))
+	for _, convention := range []tensorio.Convention{tensorio.DeepSeek, tensorio.CompressedTensors} {
+		out, _ := quantized(t, in, Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 16, Cols: 32}}, Convention: convention}, Options{})
+		tile := quantizationOf(out).Ints("weight_block_size")
+		if convention == tensorio.CompressedTensors {
+			tile = groupOf(quantizationOf(out), "model.layers.0.mlp.up_proj").Weights.Tile
+		}
+		if !slices.Equal(tile, []int{16, 32}) {
+			t.Errorf("%v has the tile %v", convention, tile)
+		}
+	}
+}
+
 func TestFormatsMixInOnePassOrTwo(t *testing.T) {
 	in := saveModel(t, ofType("mixtral"), matrices(mixture))
 	mixed := compressedNVFP4

@@ -278,6 +278,8 @@ func ownModels() []ownCase {
 			stored{"l.weight_dual_scale", "F32", "3,2,1", le([]float32{1, 3, 5, 7, 9, 11})}),
 			table(3, 1024, func(i, j int) float32 { return elementAt(i, j) * floatScale(i, j/32) * float32(1+4*i+j/512*2) })},
 		{"torchao, swizzled", "torchao", w, torchaoMX(`"is_swizzled_scales": true`), mxfp},
+		{"torchao by rows", "torchao", w, modelOf(fp8Codes("l._weight_qdata"), floatScales("l._weight_scale", side, 1, side, 1)).
+			described(w, `{"_type": "Float8Tensor", "_data": {"block_size": [1, 128]}}`, "tensor_names", `["l.weight"]`), perRow},
 		{"torchao, not swizzled", "torchao", w, modelOf(fp4Codes("l._weight_qdata"), nvScales("l._weight_scale")).
 			described(w, `{"_type": "NVFP4Tensor", "_data": {"is_swizzled_scales": false, "block_size": 16}}`), weightOf(side, side, 1, 16, 1)},
 		{"quanto", "quanto", w, modelOf(fp8Codes(w+"._data"), floatScales(w+"._scale", side, 1, side, 1), scalar("l.output_scale", 9)), perRow},

@@ -63,6 +63,18 @@ func TestWrittenGGUFBytes(t *testing.T) {
 	}
 }
 
+func TestPiecesOfAGGUFRowGoToTheirPlaces(t *testing.T) {
+	source, _, _ := ggufSource(t)
+	path := filepath.Join(t.TempDir(), "out.gguf")
+	w := must(Create(path, Contents{Source: source, Entries: []Entry{{Name: "a.weight", Shape: []int{2, 96}, Format: mx.FP4, Convention: GGML}}}))
+	q := mx.Wrap(lowp.MatrixOfBytes(lowp.E2M1x2, 2, 96, pairsOf(2, 96)), lowp.MatrixOfBytes(lowp.E8M0, 2, 3, table(2, 3, e8m0Scale)), mx.FP4.Block())
+	for row := range 2 {
+		must(0, errors.Join(w.WritePiece(t.Context(), "a.weight", row, 32, q.Sub(row, 32, 1, 64)), w.WritePiece(t.Context(), "a.weight", row, 0, q.Sub(row, 0, 1, 32))))
+	}
+	must(0, w.Commit())
+	wantBits(t, values(t, must(open(t, path).Tensor("a.weight"))), weightOf(2, 96, 1, 32, 1))
+}
+
 func TestGGUFWriterRefuses(t *testing.T) {
 	source, _, _ := ggufSource(t)
 	dir := t.TempDir()

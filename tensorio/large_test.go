@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 )
@@ -212,6 +213,19 @@ func TestLongCallsStopAndLeaveNothing(t *testing.T) {
 			t.Errorf("%s: %v after %d reports, leaving %v", name, err, reports, must(os.ReadDir(dir)))
 		}
 	}
+}
+
+func TestGatherRoundsStochasticallyAsOneMatrixWould(t *testing.T) {
+	const cols = 64
+	rows, mode := []int{1, 2, 3, 0, 0}, lowp.Mode{Rounding: lowp.Stochastic, Seed: 1}
+	at := func(row, col int) float32 { return 1.03 + float32(row) + float32(col)/cols }
+	path := filepath.Join(t.TempDir(), "m.npy")
+	must(0, Save(path, "", lowp.MatrixOf(4, cols, table(4, cols, at)), nil))
+	got, want := must(lowp.NewMatrix(lowp.E4M3, len(rows), cols)), must(lowp.NewMatrix(lowp.E4M3, len(rows), cols))
+	must(0, must(open(t, path).Tensor("")).Gather(t.Context(), got, rows, mx.DequantizeOptions{Mode: mode}))
+	gathered := table(len(rows), cols, func(i, j int) float32 { return at(rows[i], j) })
+	must(0, cvt.Matrix(want, lowp.MatrixOf(len(rows), cols, gathered), mode, cvt.Options{}))
+	wantBits(t, valuesOf(got), valuesOf(want))
 }
 
 func TestMapCopiesNothingAndOutlivesItsFile(t *testing.T) {
