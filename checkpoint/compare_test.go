@@ -2,6 +2,7 @@ package checkpoint
 
 import (
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/lowp/lowp"
@@ -42,5 +43,20 @@ func TestOneBandFailsATensor(t *testing.T) {
 	c := must(Compare(t.Context(), open(t, dir+"/got.npy"), open(t, dir+"/want.npy"), nil, Options{Workers: 1}))
 	if c.Pass || c.Tensors[0].Different != 1 {
 		t.Errorf("got %+v", c)
+	}
+}
+
+func TestAMeanErrorIsOverTheWholeTensor(t *testing.T) {
+	x, dir := slices.Repeat([]float32{1}, 2*bandElements), t.TempDir()
+	must(0, tensorio.Save(dir+"/want.npy", "", lowp.MatrixOf(2, bandElements, x), nil))
+	must(0, tensorio.Save(dir+"/long.npy", "", lowp.MatrixOf(1, len(x), x), nil))
+	for i := range bandElements {
+		x[i], x[bandElements+i] = 1.25, 1.05 // the mean error is 0.15
+	}
+	must(0, tensorio.Save(dir+"/got.npy", "", lowp.MatrixOf(2, bandElements, x), nil))
+	for name, pass := range map[string]bool{"/got.npy": true, "/long.npy": false} {
+		if c := must(Compare(t.Context(), open(t, dir+name), open(t, dir+"/want.npy"), golden.MERE{Threshold: 0.2}, Options{})); c.Pass != pass {
+			t.Errorf("%s: got %+v", name, c)
+		}
 	}
 }

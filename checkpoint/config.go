@@ -104,7 +104,7 @@ func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
 	quantization := maps.Clone(d.src.model.quantization)
 	key, known := skipLists[quantization.Text("quant_method")]
 	switch {
-	case len(decoded) == 0:
+	case len(decoded) == 0 || d.src.model.isNative():
 		return nil, nil, nil
 	case !known:
 		return nil, []string{keptConfig}, nil
@@ -122,7 +122,7 @@ const keptConfig = "some tensors keep their old quantisation, so the configurati
 
 func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []string, err error) {
 	old := slices.IndexFunc(steps, (*step).staysQuantized)
-	if old >= 0 && q.describe == nil && q.src.model.quantization != nil {
+	if old >= 0 && q.describe == nil && q.src.model.quantization != nil && !q.src.model.isNative() {
 		return nil, []string{keptConfig}, nil
 	}
 	if old >= 0 && q.describe == nil && steps[old].Convention() != tensorio.Native {

@@ -21,6 +21,9 @@ type model struct {
 	hidden       int    // the width of its layers
 }
 
+// isNative reports whether the configuration only says that the files describe themselves.
+func (m model) isNative() bool { return m.quantization.Text("producer") == "lowp" }
+
 type object = config.Object
 
 func readObject(path string) (object, error) {

@@ -149,6 +149,7 @@ func TestOnlyLinearLayersAreQuantized(t *testing.T) {
 		"no type":       {"{}", matrices(llama + "lm_head"), Options{}, layers},
 		"mixture":       {ofType("mixtral"), matrices(mixture), everything, "k_proj o_proj q_proj v_proj w1 w2 w3"},
 		"tower":         {ofType("llava"), matrices(llama + "vision_tower.layers.0.mlp.fc1 vision_tower.layers.0.self_attn.q_proj projector.linear_1"), Options{}, layers},
+		"indexer":       {ofType("llama"), matrices(llama + "L.self_attn.indexer.wk"), everything, layers},
 		"misfit":        {ofType("llama"), with(matrices(llama), shapes{"model.layers.0.self_attn.k_proj.weight": {64, 40}}), Options{}, "down_proj gate_proj o_proj up_proj"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -210,6 +211,10 @@ func TestWhatWouldNotLoadIsRefused(t *testing.T) {
 		"calibrated":             {"llama", matrices(llama), Target{Format: mx.FP4, Convention: tensorio.ModelOpt}, nil},
 		"whole tiles":            {"llama", matrices(llama), tiles, nil},
 		"experts in mxfp8":       {"mixtral", matrices(mixture), Target{Format: mx.FP8, Convention: tensorio.CompressedTensors}, nil},
+		"experts in tiles":       {"mixtral", matrices(mixture), Target{Format: mx.ScaledE4M3, Convention: tensorio.CompressedTensors}, nil},
+		"for all experts":        {"mixtral", matrices(mixture + "model.layers.1.mlp.experts.0.w2"), overriding(compressedNVFP4, "model.layers.1"), nil},
+		"scale for each 1x32":    {"llama", matrices(llama), Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.FP8.Block()}, Convention: tensorio.CompressedTensors}, nil},
+		"scheme for experts":     {"mixtral", matrices(mixture), Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: perRow}, Convention: tensorio.ModelOpt}, nil},
 		"cannot load t5 in FP4":  {"t5", matrices(llama), compressedNVFP4, nil},
 		"cannot load ibert":      {"ibert", matrices(llama), compressedRows, nil},
 		"does not know":          {"novel", matrices(llama + "L.mixer"), compressedNVFP4, nil},
