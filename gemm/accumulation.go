@@ -43,14 +43,17 @@ const (
 	// of Fast follow, and an integer D always saturates. An operand may have one float scale
 	// for all of it or for each line along K, which then serves as RowScale or ColScale.
 	Int32
+	// Int8Rows is Fast after rounding A, a plain matrix of floats, to [mx.INT8] with blocks along K, as
+	// [mx.Quantize] does. It gives up A's low bits for the integer kernels, which weights in FP4 or INT8 take.
+	Int8Rows
 )
 
-var methods = enum.New[Method]("method", "fast", "fastest", "exact", "int32")
+var methods = enum.New[Method]("method", "fast", "fastest", "exact", "int32", "int8-rows")
 
 // ParseMethod returns the method with the name that [Method.String] gives, in any letter case.
 func ParseMethod(name string) (Method, error) { return methods.Parse(name) }
 
-// String returns fast, fastest, exact or int32.
+// String returns fast, fastest, exact, int32 or int8-rows.
 func (m Method) String() string { return methods.String(m) }
 
 // MarshalText returns the name that String gives.
@@ -66,7 +69,7 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	}
 	chip, err := ParseChip(text)
 	if err != nil {
-		return nil, fmt.Errorf("accumulation %q is not fast, fastest, exact, int32 or a chip: %w", text, err)
+		return nil, fmt.Errorf("accumulation %q is not fast, fastest, exact, int32, int8-rows or a chip: %w", text, err)
 	}
 	return chip, nil
 }

@@ -12,11 +12,15 @@ import (
 
 // argument is A or B as it was given, plain or not, and perhaps in a back end's memory.
 type argument struct {
-	codes, scales   lowp.Matrix // the scales of a plain matrix are zero
-	block           mx.Block
+	element, scale lowp.Type // the second is zero for a plain matrix
+	rows, cols     int
+	block          mx.Block
+	flipped        bool // whether all of this describes the operand's transpose
+
+	// Either it is prepared, with a line for each row, or it has the rest.
+	prepared        *operand.Operand
+	codes, scales   lowp.Matrix
 	global, divisor float32
-	flipped         bool           // whether all of that describes the operand's transpose
-	extent          operand.Extent // zero unless it is known
 }
 
 // argumentOf checks an operand. It calls no method of the interface, which would
@@ -42,12 +46,13 @@ func argumentOf(op lowp.Operand) (argument, error) {
 }
 
 func plainArgument(m lowp.Matrix) (argument, error) {
-	return argument{codes: m, global: 1, divisor: 1}, m.Check()
+	return argument{element: m.Type(), rows: m.Rows(), cols: m.Cols(), codes: m, global: 1, divisor: 1}, m.Check()
 }
 
 func scaledArgument(m mx.Matrix) (argument, error) {
 	global, divides := m.Global()
 	a := argument{codes: m.Codes(), scales: m.Scales(), block: m.Block(), global: global, divisor: 1}
+	a.element, a.scale, a.rows, a.cols = a.codes.Type(), a.scales.Type(), a.codes.Rows(), a.codes.Cols()
 	if divides {
 		a.global, a.divisor = 1, global
 	}
@@ -56,7 +61,7 @@ func scaledArgument(m mx.Matrix) (argument, error) {
 
 // checkType refuses elements that float32 does not hold, but for float64 under [Exact].
 func (a *argument) checkType(acc Accumulation) error {
-	switch t := a.codes.Type(); {
+	switch t := a.element; {
 	case convert.FitsFloat32(t) || t == lowp.F64 && acc == Exact:
 		return nil
 	case t == lowp.F64:
@@ -69,29 +74,42 @@ func (a *argument) checkType(acc Accumulation) error {
 // shape returns the rows and columns of op(a).
 func (a *argument) shape(transposed bool) (rows, cols int) {
 	if transposed != a.flipped {
-		return a.codes.Cols(), a.codes.Rows()
+		return a.cols, a.rows
 	}
-	return a.codes.Rows(), a.codes.Cols()
+	return a.rows, a.cols
 }
 
 func (a *argument) checkHost() error {
-	if a.scales.IsZero() {
+	switch {
+	case a.prepared != nil:
+		return nil
+	case a.scale == 0:
 		return a.codes.CheckHost()
 	}
 	return cmp.Or(a.codes.CheckHost(), a.scales.CheckHost())
 }
 
-// operand resolves the orientation of an argument on the host. Its Range is zero unless that was known.
-func (a *argument) operand(kMajor bool) operand.Operand {
-	o := operand.Operand{
-		View: operand.Plain(a.codes), KMajor: kMajor != a.flipped, Lines: a.codes.Rows(), K: a.codes.Cols(),
-		Block: a.block.Cols, Global: a.global, Divisor: a.divisor, Range: a.extent,
+// operand resolves the orientation of an argument on the host. Its Range is zero unless it is prepared.
+func (a *argument) operand(kMajor bool) (o operand.Operand) {
+	if a.prepared != nil {
+		o = *a.prepared
+	} else {
+		o = operand.Operand{View: operand.Plain(a.codes), KMajor: true, Lines: a.rows, K: a.cols, Block: a.block.Cols, Global: a.global, Divisor: a.divisor}
+		if a.scale != 0 {
+			o.View = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols)
+		}
 	}
-	if !a.scales.IsZero() {
-		o.View = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols)
-	}
-	if !o.KMajor {
-		o.Lines, o.K, o.Block = o.K, o.Lines, a.block.Rows
+	if kMajor == a.flipped {
+		o = unpacked(o)
+		o.KMajor, o.Lines, o.K, o.Block = false, o.K, o.Lines, a.block.Rows
 	}
 	return o
+}
+
+// unpacked serves the uses that weights were not prepared for: as A, or transposed.
+func unpacked(o operand.Operand) operand.Operand {
+	if o.Panels == nil {
+		return o
+	}
+	return o.Unpacked(new([]byte))
 }

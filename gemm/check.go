@@ -37,7 +37,7 @@ func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err 
 		return args, fmt.Errorf("matrix D: %w", err)
 	}
 	if args.a, err = argumentOf(a); err == nil {
-		err = args.a.checkType(opt.Accumulate)
+		err = cmp.Or(args.a.checkType(opt.Accumulate), args.a.checkInt8Rows(opt.Accumulate))
 	}
 	if err != nil {
 		return args, fmt.Errorf("operand A: %w", err)

@@ -108,6 +108,11 @@ func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) err
 		return wrap(err)
 	}
 	p, err := newProblem(ctx, d, a, b, opt)
+	if err == nil && opt.Accumulate == Int8Rows {
+		rows := spareInt8Rows.Get().(*int8Rows)
+		defer spareInt8Rows.Put(rows)
+		p.A, err = rows.round(ctx, a, opt.TransA, p.Workers)
+	}
 	if err != nil {
 		return wrap(err)
 	}

@@ -104,8 +104,7 @@ func CheckMulGrouped(d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups Gro
 }
 
 func checkGrouped(d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups Groups, opt Options) error {
-	name, list, err := groups.list(len(b), d.Rows())
-	if err = cmp.Or(checkAccumulation(opt.Accumulate), d.Check(), err); err != nil {
+	if err := groups.check(d, len(b), opt.Accumulate); err != nil {
 		return err
 	}
 	for g := range b {
@@ -114,11 +113,20 @@ func checkGrouped(d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups Groups
 			return fmt.Errorf("group %d: %w", g, err)
 		}
 	}
-	if d.Overlaps(list) {
-		return fmt.Errorf("%w: D shares memory with the groups' %s", lowp.ErrOverlap, name)
+	for _, list := range [...]lowp.Matrix{groups.Ends, groups.Counts} {
+		if h, _ := list.Handle(); h != nil {
+			return nil
+		}
 	}
-	if h, _ := list.Handle(); h == nil {
-		_, err = groups.ranges(len(b), d.Rows())
+	_, err := groups.ranges(len(b), d.Rows())
+	return err
+}
+
+// check makes the checks that all groups share.
+func (g *Groups) check(d lowp.Matrix, count int, acc Accumulation) error {
+	name, list, err := g.list(count, d.Rows())
+	if err = cmp.Or(checkAccumulation(acc), d.Check(), err); err == nil && d.Overlaps(list) {
+		return fmt.Errorf("%w: D shares memory with the groups' %s", lowp.ErrOverlap, name)
 	}
 	return err
 }
@@ -134,24 +142,34 @@ func (o Options) ofGroup(g, count, n int) Options {
 }
 
 func mulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups Groups, opt Options) error {
-	if err := checkGrouped(d, a, b, groups, opt); err != nil {
+	if err := groups.check(d, len(b), opt.Accumulate); err != nil {
 		return err
 	}
-	ranges, err := groups.ranges(len(b), d.Rows())
-	if err != nil {
-		return err
-	}
-	// Every group is checked before any is computed. Only then are its scales read, and by the workers.
-	routes, rows, workers := make([][]matmul.Route, len(b)), 0, 0
-	for g, r := range ranges {
-		p, err := newProblem(ctx, d, a, b[g], opt.ofGroup(g, len(b), d.Cols()))
-		if err == nil {
-			routes[g], err = routesOf(ctx, p, opt.Accumulate)
+	// Every group is checked before any is computed. A problem is too large to keep for
+	// each, so the workers make them again, and only then are their scales read.
+	var whole matmul.Problem
+	routes := make([][]matmul.Route, len(b))
+	for g := range b {
+		var err error
+		if whole, err = newProblem(ctx, d, a, b[g], opt.ofGroup(g, len(b), d.Cols())); err == nil {
+			routes[g], err = routesOf(ctx, whole, opt.Accumulate)
 		}
 		if err != nil {
 			return fmt.Errorf("group %d: %w", g, err)
 		}
-		rows, workers = rows+r[1]-r[0], p.Workers
+	}
+	ranges, err := groups.ranges(len(b), d.Rows())
+	if err == nil && opt.Accumulate == Int8Rows {
+		rounded := spareInt8Rows.Get().(*int8Rows)
+		defer spareInt8Rows.Put(rounded)
+		whole.A, err = rounded.round(ctx, a, opt.TransA, whole.Workers)
+	}
+	if err != nil {
+		return err
+	}
+	rows, workers := 0, whole.Workers
+	for _, r := range ranges {
+		rows += r[1] - r[0]
 	}
 	return matmul.RunAll(ctx, workers, len(b), func(g int) (p matmul.Problem) {
 		own := matmul.Span{Start: ranges[g][0], Len: ranges[g][1] - ranges[g][0]}
@@ -159,11 +177,12 @@ func mulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Ope
 			return p
 		}
 		p, _ = newProblem(ctx, d, a, b[g], opt.ofGroup(g, len(b), d.Cols())) // it has just passed
-		p = p.Window(matmul.Tile{Rows: own, Cols: matmul.Span{Len: p.N}})
-		p.Mode.Offset += uint64(own.Start) * uint64(p.N)
-		p.Routes, p.BatchRows = routes[g], own.Len
+		if opt.Accumulate == Int8Rows {
+			p.A = whole.A
+		}
+		p = p.Rows(own)
 		// Twice its part of the workers leaves tiles small enough to even out the end.
-		p.Share = min(int(math.Ceil(2*float64(workers)*float64(own.Len)/float64(rows))), workers)
+		p.Routes, p.Share = routes[g], min(int(math.Ceil(2*float64(workers)*float64(own.Len)/float64(rows))), workers)
 		return p
 	})
 }

@@ -52,10 +52,10 @@ func checkIntegers(d lowp.Matrix, args *arguments, opt *Options) error {
 
 // checkInteger refuses an operand that is not small integers with at most one scale for each line.
 func (a *argument) checkInteger(name, cause string, kMajor bool, lineScales lowp.Matrix) error {
-	if t := a.codes.Type(); t.IsFloat() || t.Bits() > 8 {
+	if t := a.element; t.IsFloat() || t.Bits() > 8 {
 		return fmt.Errorf("%w: %s needs operands of i8, u8, i4 or u4, but %s is %v", lowp.ErrType, cause, name, t)
 	}
-	if a.scales.IsZero() {
+	if a.scale == 0 {
 		return nil
 	}
 	lines, k := a.shape(!kMajor)
@@ -64,9 +64,9 @@ func (a *argument) checkInteger(name, cause string, kMajor bool, lineScales lowp
 		across, along = along, across
 	}
 	switch {
-	case a.scales.Type() == lowp.E8M0 || along < k || across != 1 && across < lines:
+	case a.scale == lowp.E8M0 || along < k || across != 1 && across < lines:
 		return fmt.Errorf("%w: %s allows one float scale for all of %s, or for each of its lines along K, not %v scales on blocks of %v",
-			lowp.ErrType, cause, name, a.scales.Type(), a.block)
+			lowp.ErrType, cause, name, a.scale, a.block)
 	case !lineScales.IsZero():
 		return fmt.Errorf("%w: %s has scales of its own, which in an integer product take the place of RowScale or ColScale", lowp.ErrOption, name)
 	}
@@ -76,7 +76,7 @@ func (a *argument) checkInteger(name, cause string, kMajor bool, lineScales lowp
 // scalesSum reports whether an integer sum meets a float before it reaches D.
 func (args *arguments) scalesSum(opt *Options) bool {
 	return opt.Alpha != nil && *opt.Alpha != 1 || opt.Beta != 0 || opt.Bias.Type().IsFloat() ||
-		!opt.RowScale.IsZero() || !opt.ColScale.IsZero() || !args.a.scales.IsZero() || !args.b.scales.IsZero()
+		!opt.RowScale.IsZero() || !opt.ColScale.IsZero() || args.a.scale != 0 || args.b.scale != 0
 }
 
 // makeInteger turns the problem of a checked integer product into the form that its route takes.

@@ -29,7 +29,7 @@ func newProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Optio
 	}
 	workers, err := parallel.Workers(opt.Workers)
 	p := matmul.Problem{
-		M: args.m, N: args.n, K: args.k, A: args.a.operand(!opt.TransA), B: args.b.operand(opt.TransB), D: convert.GridOf(d),
+		M: args.m, N: args.n, K: args.k, A: unpacked(args.a.operand(!opt.TransA)), B: args.b.operand(opt.TransB), D: convert.GridOf(d),
 		Alpha: 1, Beta: opt.Beta, C: matmul.TermOf(opt.C), Bias: matmul.TermOf(opt.Bias),
 		RowScale: matmul.TermOf(opt.RowScale), ColScale: matmul.TermOf(opt.ColScale),
 		ZeroPoint: matmul.TermOf(opt.ZeroPoint),

@@ -71,7 +71,7 @@ exactly if D or the bias is of integers, or under --accumulate int32.`,
 	f.register(cmd)
 	f.groups.register(cmd)
 	fileFlag(cmd, &f.zeroPoint, "zero-point", "VECTOR", "add these N whole numbers, or one, to an integer D once it is rounded")
-	byDefault("fast", parsedFlag(cmd, &f.accumulate, gemm.ParseAccumulation, "accumulate", "METHOD|CHIP", "how products are summed: fast, fastest, exact, int32, or a chip such as h100"))
+	byDefault("fast", parsedFlag(cmd, &f.accumulate, gemm.ParseAccumulation, "accumulate", "METHOD|CHIP", "how products are summed: fast, fastest, exact, int32, int8-rows, or a chip such as h100"))
 	f.chip.register(cmd)
 	epilogueFlag(cmd, &f.epilogue)
 	byDefault("f32", typeFlag(cmd, &f.outType, "out-type", "the type of D"))

@@ -73,6 +73,9 @@ func (k BlockInt) PanelScales(panel []byte, blocks int) []float32 {
 
 // AddToBytes adds n, from 0 to 128, to each of a multiple of eight bytes.
 func AddToBytes(elements []byte, n int) {
+	if n == 0 {
+		return
+	}
 	const signs = 0x8080808080808080
 	words, offset := native.Slice[uint64](elements), uint64(n)*(signs>>7)
 	for i, w := range words {

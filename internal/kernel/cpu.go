@@ -33,6 +33,8 @@ type CPU struct {
 	Float32 MicroKernel[float32]
 	Float64 MicroKernel[float64]
 	Int32   []Int32Kernel // one for each type of B
+	// BandBytes is how much of A can stay in the second-level cache while prepared weights pass through it.
+	BandBytes int
 
 	// These are nil where they would be slower than the float32 micro-kernel.
 	blockInt    *blockIntKernels
@@ -49,6 +51,8 @@ var plainGo = CPU{
 	Float32: MicroKernel[float32]{MR: 6, NR: 16, KC: MaxKC, NC: 256, run: multiplyFloatsGo[float32]},
 	Float64: MicroKernel[float64]{MR: 6, NR: 8, KC: MaxKC, NC: 128, run: multiplyFloatsGo[float64]},
 	Int32:   plainInt32,
+
+	BandBytes: 384 << 10,
 }
 
 // with returns a row for processors that have more features than c's, and what change does to c.

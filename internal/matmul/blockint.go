@@ -3,8 +3,8 @@ package matmul
 import (
 	"context"
 
+	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
-	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/operand"
@@ -13,6 +13,9 @@ import (
 
 // The elements of FP4, E2M3 and INT8 are small multiples of their least value, so
 // a block's dot product can be summed exactly in integers, and scaled once.
+
+// mostIntegerScale keeps the scaled sum of a block finite.
+const mostIntegerScale = 0x1p100
 
 // intOperand is an operand whose elements are counted in its least one.
 type intOperand struct {
@@ -26,22 +29,18 @@ type intOperand struct {
 // asIntegers returns o with the longest block that it allows, if every code is an
 // int8 in units, and if its scales hold for whole blocks and multiply their sums exactly.
 func asIntegers(o *operand.Operand) (_ intOperand, ok bool) {
-	f := format.Of(o.Codes.Type)
-	if f.Bits > 8 || f.NaN != 0 || f.Inf != 0 {
+	unit, largest, ok := o.Integers()
+	if !ok {
 		return intOperand{}, false
 	}
-	least, greatest := o.ElementRange()
-	if f.Float64(f.Max)*float64(o.Unit) > 127*least || least < 0x1p-20 || least > 0x1p20 {
-		return intOperand{}, false
-	}
-	ints := intOperand{Operand: o, unit: float32(least), largest: int(greatest / least), block: 32}
+	ints := intOperand{Operand: o, unit: unit, largest: largest, block: 32}
 	if !o.IsScaled() {
 		return ints, true
 	}
 	if o.Block < o.K && o.Block%32 != 0 {
 		ints.block = 16
 	}
-	return ints, (o.Block >= o.K || o.Block%16 == 0) && o.Scales.Type.Bits() <= 8 && o.Range.Greatest <= 0x1p100
+	return ints, (o.Block >= o.K || o.Block%16 == 0) && o.Scales.Type.Bits() <= 8 && o.Range.Greatest <= mostIntegerScale
 }
 
 // blockIntProduct is a pair of such operands, with the micro-kernel that takes them.
@@ -55,7 +54,7 @@ func newBlockIntProduct(p *Problem) (_ blockIntProduct, ok bool) {
 	b, okB := asIntegers(&p.B)
 	micro, ok := kernel.NewBlockInt(a.largest, b.largest, min(a.block, b.block))
 	a.block, b.block, a.offset = micro.Block, micro.Block, micro.Offset
-	return blockIntProduct{micro, a, b}, okA && okB && ok
+	return blockIntProduct{micro, a, b}, okA && okB && ok && p.B.Panels == nil
 }
 
 func (b *blockIntProduct) panelShape() panelShape {
@@ -165,6 +164,12 @@ func (o *intOperand) pack(w *worker, dst []byte, lines, k Span) {
 			table[code] = byte(int(values.Value(byte(code))/o.unit) + o.offset)
 		}
 		kernel.ExpandNibbles(kernel.Rows{Data: dst, Pitch: pitch}, o.Codes.RowsFrom(o.First+lines.Start, k.Start), lines.Len, k.Len, &table)
+	} else if o.Codes.Type == lowp.I8 && o.KMajor {
+		for i := range lines.Len {
+			row := dst[i*pitch:][:blocks*o.block]
+			clear(row[copy(row, o.Codes.From(o.First+lines.Start+i, k.Start)[:k.Len]):])
+			kernel.AddToBytes(row, o.offset)
+		}
 	} else {
 		values := w.blockInt.values[:]
 		w.Rows(values, kc, o.Unscaled(), lines, k)

@@ -91,9 +91,12 @@ func (j *job) do(_, task int) {
 }
 
 func (j *job) release() {
-	for _, plan := range j.plans {
+	for i, plan := range j.plans {
 		if plan != nil {
 			plan.Release()
+		}
+		if memory := j.problems[i].unpacked; memory != nil {
+			unpacked.Put(memory)
 		}
 	}
 	clear(j.plans)

@@ -10,7 +10,8 @@ import (
 // A worker is one goroutine's memory on the routes that end in float32 sums.
 type worker struct {
 	macroKernel[float32]
-	blockInt blockIntMacroKernel
+	blockInt  blockIntMacroKernel
+	panelRows panelRows
 	epilogue
 }
 

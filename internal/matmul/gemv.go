@@ -23,7 +23,7 @@ const (
 )
 
 func suitsGEMV(p *Problem) bool {
-	return p.BatchRows <= gemvRows && p.B.KMajor && p.K >= 2*gemvStep && p.K <= gemvK && kernel.HasGEMV()
+	return p.BatchRows <= gemvRows && !p.B.Prepared && p.B.KMajor && p.K >= 2*gemvStep && p.K <= gemvK && kernel.HasGEMV()
 }
 
 type gemvPlan struct {

@@ -65,9 +65,8 @@ type pass[T kernel.Float] struct {
 func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T]) bool {
 	micro := kernel.FloatKernel[T]()
 	height := m.resize(t, micro.MR, micro.NR)
-	if p.K == 0 {
+	if p.K == 0 || p.B.Panels != nil { // like the kernels for panels, so that even zeros have the same sign
 		clear(m.sums)
-		return true
 	}
 	m.a = aligned(m.a, height*kernel.RowPitch)
 	m.b = aligned(m.b, min(micro.NC, m.pitch)*min(micro.KC, p.K))
@@ -91,7 +90,7 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 				how.observer.packedPanels(b[:parallel.RoundUp(cols.Len, micro.NR)*k.Len], cols, k)
 			}
 			for row := 0; row < height && !how.packOnly; row += micro.MR {
-				micro.Multiply(m.sums[row*m.pitch+col:], m.pitch, m.a[row*kernel.RowPitch:], b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
+				micro.Multiply(m.sums[row*m.pitch+col:], m.pitch, m.a[row*kernel.RowPitch:], b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0 || p.B.Panels != nil)
 			}
 		}
 	}

@@ -49,11 +49,14 @@ type Problem struct {
 	Workers, Share int
 	// BatchRows is M, unless the problem is a sample that must be summed as a larger one is.
 	BatchRows int
+
+	unpacked *[]byte // B's memory, if its panels have been undone for a route
 }
 
 // Window returns the problem of computing one tile of p.
 func (p *Problem) Window(t Tile) Problem {
 	w := *p
+	w.unpacked = nil
 	w.M, w.N, w.A, w.B = t.Rows.Len, t.Cols.Len, p.A.Window(t.Rows), p.B.Window(t.Cols)
 	w.D = p.D.Sub(t.Rows.Start, t.Cols.Start, w.M, w.N)
 	if p.C.Present() {
@@ -61,6 +64,13 @@ func (p *Problem) Window(t Tile) Problem {
 	}
 	w.Bias, w.RowScale, w.ColScale = p.Bias.from(t.Cols.Start), p.RowScale.from(t.Rows.Start), p.ColScale.from(t.Cols.Start)
 	w.SumBias, w.ZeroPoint = p.SumBias.from(t.Cols.Start), p.ZeroPoint.from(t.Cols.Start)
+	return w
+}
+
+// Rows returns the problem of computing some rows of p as a product of their own.
+func (p *Problem) Rows(rows Span) Problem {
+	w := p.Window(Tile{rows, span(0, p.N)})
+	w.Mode.Offset, w.BatchRows = p.Mode.Offset+p.index(rows.Start, 0), rows.Len
 	return w
 }
 

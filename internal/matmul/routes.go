@@ -13,6 +13,8 @@ type Route struct {
 	Suits func(*Problem) bool
 	// Plan may still return nil, if it has to read the elements to know. It writes nothing to D.
 	Plan func(context.Context, *Problem) Plan
+	// ReadsPanels says that Plan takes a B that is held in panels. For other routes it is unpacked first.
+	ReadsPanels bool
 }
 
 // A Plan is a problem cut into tasks, which are mostly tiles of D. It owns what they share.
@@ -26,21 +28,24 @@ type Plan interface {
 
 // fast has the routes of gemm.Fast.
 var fast = []Route{
-	{"float64", needsFloat64, planFloat64},
-	{"gemv", suitsGEMV, planGEMV},
-	{"block-int-shared", suitsBlockIntSlabs, sharingB(planBlockInt)},
-	{"block-int", suitsBlockInt, alone(planBlockInt)},
-	{"float32-shared", suitsFloat32Slabs, sharingB(planFloat32)},
-	{"float32", nil, alone(planFloat32)},
+	{"row-runs", needsRowRuns, planRowRuns, true},
+	{"float64", needsFloat64, planFloat64, false},
+	{"panel-int", suitsPanelInts, planPanelInts, true},
+	{"panel-float", suitsPanelFloats, planPanelFloats, true},
+	{"gemv", suitsGEMV, planGEMV, false},
+	{"block-int-shared", suitsBlockIntSlabs, sharingB(planBlockInt), false},
+	{"block-int", suitsBlockInt, alone(planBlockInt), false},
+	{"float32-shared", suitsFloat32Slabs, sharingB(planFloat32), true},
+	{"float32", nil, alone(planFloat32), true},
 }
 
 // Exact has the route of gemm.Exact.
-var Exact = []Route{{"exact", nil, planExact}}
+var Exact = []Route{{Name: "exact", Plan: planExact}}
 
 // Tables are the routes that a back end can add to.
 type Tables struct{ Fast, Integer []Route }
 
-var usual = Tables{fast, []Route{{"int32", nil, planInt32}}}
+var usual = Tables{fast, []Route{{Name: "int32", Plan: planInt32}}}
 
 type (
 	tablesKey struct{}
@@ -49,7 +54,7 @@ type (
 
 // WithMatrixUnit returns a context under which a back end's route comes before the others that sum in float32.
 func WithMatrixUnit(ctx context.Context, floats Route) context.Context {
-	return context.WithValue(ctx, tablesKey{}, Tables{slices.Concat(fast[:1], []Route{floats}, fast[1:]), usual.Integer})
+	return context.WithValue(ctx, tablesKey{}, Tables{slices.Concat(fast[:2], []Route{floats}, fast[2:]), usual.Integer})
 }
 
 // TablesOf returns the routes under a context.
@@ -71,6 +76,8 @@ func trace(ctx context.Context, route string) {
 	}
 }
 
+var unpacked pool[[]byte]
+
 // plan surveys the operands, and returns the plan of the first route that takes p, or nil if D is empty.
 func (p *Problem) plan(ctx context.Context) Plan {
 	if p.M == 0 || p.N == 0 {
@@ -80,6 +87,10 @@ func (p *Problem) plan(ctx context.Context) Plan {
 	for _, r := range p.Routes {
 		if r.Suits != nil && !r.Suits(p) {
 			continue
+		}
+		if p.B.Panels != nil && !r.ReadsPanels {
+			p.unpacked = unpacked.get()
+			p.B = p.B.Unpacked(p.unpacked)
 		}
 		if plan := r.Plan(ctx, p); plan != nil {
 			trace(ctx, r.Name)

@@ -14,7 +14,9 @@ import (
 // An infinite scale makes Greatest infinite.
 type Extent struct {
 	Least, Greatest float64
-	powers          bool // whether the scales are powers of two
+	// Measured says that the bounds come from the scales at hand, and not from their type.
+	Measured bool
+	powers   bool // whether the scales are powers of two
 }
 
 // Extent reads the scales, and no elements. Its bounds need not be tight: for
@@ -22,20 +24,21 @@ type Extent struct {
 func (v *View) Extent() Extent {
 	low, high := v.ElementRange()
 	if !v.IsScaled() {
-		return Extent{low, high, true}
+		return Extent{low, high, false, true}
 	}
 	grid := v.Scales
 	if grid.Dense() {
 		grid = grid.Flat()
 	}
-	least, greatest := 0x1p-127, 0x1p32
+	least, greatest, measured := 0x1p-127, 0x1p32, false
 	switch {
 	case grid.Type == lowp.E4M3:
 		least, greatest = 0x1p-9, 448
 	case grid.Type != lowp.E8M0 || anyHuge(&grid):
 		least, greatest = scaleRange(&grid)
+		measured = true
 	}
-	return Extent{low * least, high * greatest, grid.Type == lowp.E8M0}
+	return Extent{low * least, high * greatest, measured, grid.Type == lowp.E8M0}
 }
 
 // anyHuge reports whether an E8M0 scale is over 2^32 or NaN, looking at eight at a time.

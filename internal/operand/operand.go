@@ -3,6 +3,7 @@ package operand
 import (
 	"iter"
 
+	"github.com/lowp/lowp/internal/convert"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -35,11 +36,39 @@ type Operand struct {
 	Global, Divisor float32
 	// Range bounds the decoded values. It is zero until the operand has been surveyed.
 	Range Extent
+
+	// Prepared says that a row's bits must not depend on the other rows that it is multiplied with.
+	Prepared bool
+	// Panels, unless it is nil, holds the codes and perhaps the scales, whose grids then have only a shape.
+	Panels     *Panels
+	panelStart int // the panels' line that is stored row 0
 }
 
 // Window returns the operand that some of o's lines make. It keeps o's Range.
 func (o Operand) Window(lines Span) Operand {
 	o.First, o.Lines = o.First+lines.Start, lines.Len
+	return o
+}
+
+// Cut is Window for an operand that is stored by lines, but leaves no trace of the others.
+// The lines start where a block does or stay inside one.
+func (o Operand) Cut(lines Span) Operand {
+	first := o.First + lines.Start
+	if lines.Len == 0 || o.K == 0 {
+		o.Codes, o.Scales, o.Panels, o.Lines = convert.Grid{Type: o.Codes.Type, Rows: lines.Len, Cols: o.K}, convert.Grid{Type: o.Scales.Type}, nil, lines.Len
+		return o
+	}
+	if o.Panels == nil {
+		o.Codes = o.Codes.Sub(first, 0, lines.Len, o.K)
+	} else {
+		o.Codes.Rows, o.panelStart = lines.Len, o.panelStart+first
+	}
+	if o.ReadsScales() {
+		o.Scales = o.Scales.Sub(first/o.BlockRows, 0, parallel.Parts(lines.Len, o.BlockRows), o.Scales.Cols)
+	} else if o.IsScaled() {
+		o.Scales.Rows = lines.Len
+	}
+	o.First, o.Lines, o.BlockRows = 0, lines.Len, min(o.BlockRows, lines.Len)
 	return o
 }
 

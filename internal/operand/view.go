@@ -81,6 +81,20 @@ func (v *View) ElementRange() (least, greatest float64) {
 	}
 }
 
+// Integers reports whether every code of v's type is a multiple of the least element
+// that fits int8. If so it returns that element, and the largest magnitude in its units.
+func (v *View) Integers() (unit float32, largest int, ok bool) {
+	f := format.Of(v.Codes.Type)
+	if f.Bits > 8 || f.NaN != 0 || f.Inf != 0 {
+		return 1, 0, false
+	}
+	least, greatest := v.ElementRange()
+	if f.Float64(f.Max)*float64(v.Unit) > 127*least || least < 0x1p-20 || least > 0x1p20 {
+		return 1, 0, false
+	}
+	return float32(least), int(greatest / least), true
+}
+
 // Row fills dst, of at most MaxRun elements, with the values from (row, col) on:
 // each element times its scale, which in float64 is exact.
 func Row[T kernel.Float](v *View, dst []T, row, col int, s *Scratch) {

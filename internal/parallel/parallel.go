@@ -62,14 +62,11 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	q := queues.Get().(*queue)
 	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
 	q.users.Store(int32(helpers) + 1)
-	for range helpers {
-		go q.helper()
-	}
-	// The scheduler keeps the newest goroutine for this thread, and lets another
-	// take it only after a sleep. This one takes that place instead.
-	go func() {}()
+	q.running.Lock()
+	q.recruit(helpers)
 	q.work(0)
 	q.wait()
+	lastEnd.Store(int64(now()))
 	failure := q.failure.Load()
 	q.leave()
 	if failure != nil {
@@ -89,33 +86,44 @@ type queue struct {
 	started           atomic.Int32 // helpers, each of which takes the next worker number
 	users             atomic.Int32 // goroutines that may still read the queue
 	failure           atomic.Pointer[taskPanic]
-	done              chan struct{} // gets one value, from whoever finishes the last task
-	helper            func()        // made once, since a closure for each go statement would allocate
+	running           sync.Mutex // held until the last task has finished
+	helper            func()     // made once, since a closure for each go statement would allocate
 }
 
 var queues sync.Pool
 
 func init() {
 	queues.New = func() any {
-		q := &queue{done: make(chan struct{}, 1)}
+		q := new(queue)
 		q.helper = func() {
-			q.work(int(q.started.Add(1)))
-			q.leave()
+			if q.help() {
+				linger(now())
+			} else {
+				linger(time.Duration(lastEnd.Load()))
+			}
 		}
 		return q
 	}
 }
 
-func (q *queue) work(worker int) {
+// help reports whether it came in time for a task.
+func (q *queue) help() (inTime bool) {
+	defer q.leave()
+	return q.work(int(q.started.Add(1)))
+}
+
+func (q *queue) work(worker int) (worked bool) {
 	for i := q.claimed.Add(1) - 1; i < q.tasks; i = q.claimed.Add(1) - 1 {
 		settled := int64(1)
 		if !q.try(worker, int(i)) { // give up every task that nobody has claimed
 			settled += max(q.tasks-q.claimed.Swap(q.tasks), 0)
 		}
 		if q.finished.Add(settled) == q.tasks {
-			q.done <- struct{}{}
+			q.running.Unlock()
 		}
+		worked = true
 	}
+	return worked
 }
 
 // try runs a task, and reports whether later ones should run too.
@@ -133,21 +141,17 @@ func (q *queue) try(worker, i int) (proceed bool) {
 	return true
 }
 
-// patience is how long the caller stays awake for the last tasks: about what it
-// costs to put a thread to sleep and wake it, twice.
-const patience = 100 * time.Microsecond
-
 // wait does not yield while it spins, which would put the caller behind every runnable goroutine.
 func (q *queue) wait() {
-	for start := time.Now(); len(q.done) == 0 && time.Since(start) < patience; {
+	if !spin(now(), q.running.TryLock) {
+		q.running.Lock()
 	}
-	<-q.done
 }
 
 // leave returns the queue to the pool when its last user has gone.
 func (q *queue) leave() {
 	if q.users.Add(-1) == 0 {
-		*q = queue{done: q.done, helper: q.helper}
+		*q = queue{helper: q.helper}
 		queues.Put(q)
 	}
 }

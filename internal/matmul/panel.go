@@ -1,0 +1,161 @@
+package matmul
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/lowp/lowp/internal/format/native"
+	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/parallel"
+)
+
+// Prepared weights are read where they lie, a panel after another, and each from end to end if
+// that can be. So they come from memory as one stream, and a band of A stays in the second-level cache.
+const (
+	mostPanelBand = 96      // rows
+	leastPanelK   = 2048    // of a panel that is read at a time, to keep the stream long
+	leastStream   = 1 << 16 // weights in a task, whose start costs about as much as so many do
+)
+
+func suitsPanelInts(p *Problem) bool {
+	if p.B.Panels == nil || !p.B.Panels.MultipliesInts() {
+		return false
+	}
+	_, ok := asIntegers(&p.A)
+	return ok
+}
+
+func suitsPanelFloats(p *Problem) bool { return p.B.Panels != nil && kernel.MultipliesPanels(p.M) }
+
+type panelPlan struct {
+	Tiling
+	ints      intOperand // A, if it is multiplied as integers
+	kc, pitch int        // elements and bytes in a packed run of one row of A
+	depth     int        // along K, of the part of a band that is packed at a time
+	serial    uint64
+}
+
+var (
+	panelPlans   pool[panelPlan]
+	panelSerials atomic.Uint64
+)
+
+func planPanelInts(_ context.Context, p *Problem) Plan {
+	f := planPanels(p, kernel.BlockIntKC, kernel.ArrangedPitch)
+	f.ints, _ = asIntegers(&p.A)
+	f.ints.block = min(f.ints.block, p.B.Panels.ScaleRun)
+	return f
+}
+
+func planPanelFloats(_ context.Context, p *Problem) Plan {
+	return planPanels(p, kernel.MaxKC, 4*kernel.RowPitch)
+}
+
+func planPanels(p *Problem, kc, pitch int) *panelPlan {
+	f, room := panelPlans.get(), kernel.Current().BandBytes/pitch*kc // elements of A
+	most := min(max(room/p.K, mostPanelBand/2), mostPanelBand)
+	down := parallel.Parts(p.M, most)
+	rows := min(parallel.RoundUp(parallel.Parts(p.M, down), kernel.MostPanelRows), p.M)
+	down = parallel.Parts(p.M, rows)
+
+	// Each worker gets several tasks, so that one who starts late or runs slowly delays the end by little.
+	panels := parallel.Parts(p.N, kernel.PanelCols)
+	across := parallel.Parts(p.N, tileCols)
+	if p.Share > 1 {
+		worth := int(min(float64(p.N)*float64(p.K)*float64(1+rows/4)/leastStream, float64(panels)))
+		across = max(across, min(parallel.Parts(4*p.Share, down), worth))
+		if across > p.Share {
+			across = parallel.RoundUp(across, p.Share)
+		}
+	}
+	*f = panelPlan{
+		Tiling: Tiling{p, rows, parallel.Parts(panels, across) * kernel.PanelCols}, kc: kc, pitch: pitch, serial: panelSerials.Add(1),
+		depth: parallel.RoundUp(parallel.Parts(p.K, parallel.Parts(p.K, max(room/rows, leastPanelK))), kc),
+	}
+	return f
+}
+
+func (f *panelPlan) Release() {
+	*f = panelPlan{}
+	panelPlans.Put(f)
+}
+
+// panelRows is a worker's packed part of A: all its rows' first runs along K, then their second.
+// The next tile of the same band finds it there.
+type panelRows struct {
+	memory []float32
+	holds  panelRowsKey
+}
+
+type panelRowsKey struct {
+	plan        uint64
+	rows, depth Span
+}
+
+func (f *panelPlan) Do(ctx context.Context, task int) {
+	w, t, b := workers.get(), f.Tile(task), f.B.Panels
+	defer workers.Put(w)
+	first, skip := f.B.PanelLine(t.Cols.Start)/kernel.PanelCols, f.B.PanelLine(t.Cols.Start)%kernel.PanelCols
+	panels := parallel.Parts(skip+t.Cols.Len, kernel.PanelCols)
+	w.resize(Tile{span(0, t.Rows.Len+kernel.MostPanelRows), span(0, panels*kernel.PanelCols)}, 1, colAlignment)
+	clear(w.sums[:t.Rows.Len*w.pitch])
+	for depth := range span(0, f.K).Parts(f.depth) {
+		packed := f.pack(w, t.Rows, depth)
+		for i := range panels {
+			if i%8 == 7 && ctx.Err() != nil {
+				return
+			}
+			sums, a := w.sums[i*kernel.PanelCols:], packed
+			for k := range depth.Parts(f.kc) {
+				if part := w.Part(b, first+i, k); f.ints.Operand != nil {
+					b.MultiplyInts(sums, w.pitch, native.Bytes(a), t.Rows.Len, part, f.ints.block)
+				} else {
+					b.MultiplyFloats(sums, w.pitch, a, t.Rows.Len, part)
+				}
+				a = a[t.Rows.Len*f.pitch/4:]
+			}
+		}
+		if ctx.Err() != nil {
+			return
+		}
+	}
+	w.finish(f.Problem, t, &tileSums[float32]{w.sums[skip:], w.pitch}, float32(f.Factor()))
+}
+
+// pack returns a part of A, with each run filled up to whole steps with zeros.
+func (f *panelPlan) pack(w *worker, rows, depth Span) []float32 {
+	m, key, pitch := &w.panelRows, panelRowsKey{f.serial, rows, depth}, f.pitch/4
+	if m.holds == key {
+		return m.memory
+	}
+	m.memory, m.holds = aligned(m.memory, (parallel.Parts(depth.Len, f.kc)*rows.Len+kernel.MostPanelRows)*pitch), key
+	a := m.memory
+	for k := range depth.Parts(f.kc) {
+		if f.ints.Operand != nil {
+			f.packInts(w, native.Bytes(a), rows, k)
+		} else {
+			w.Rows(a, pitch, &f.A, rows, k)
+			for i := range rows.Len {
+				clear(a[i*pitch:][k.Len:parallel.RoundUp(k.Len, kernel.PanelStep)])
+			}
+		}
+		a = a[rows.Len*pitch:]
+	}
+	clear(a[:min(rows.Len-1, kernel.MostPanelRows)*pitch]) // a kernel may read these, and leftovers could be slow subnormals
+	return m.memory
+}
+
+func (f *panelPlan) packInts(w *worker, dst []byte, rows, k Span) {
+	lines, block := native.Bytes(w.blockInt.columns[:]), f.ints.block
+	blocks, padded := parallel.Parts(k.Len, block), parallel.RoundUp(k.Len, kernel.PanelStep)
+	for some := range rows.Parts(kernel.BlockIntNR) {
+		f.ints.pack(w, lines, some, k)
+		for i := range some.Len {
+			line, scales := lines[i*kernel.BlockIntPitch:], kernel.ArrangedScales(dst)[:padded/block]
+			clear(line[k.Len:padded])
+			f.B.Panels.ArrangeInts(dst, line[:padded], block)
+			clear(scales[copy(scales, native.Slice[float32](line[kernel.BlockIntKC:])[:blocks]):])
+			dst = dst[f.pitch:]
+		}
+	}
+}
