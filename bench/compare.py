@@ -1,11 +1,12 @@
 """Time lowp beside its CPU peers, and print the median ratio of each case to its peer.
 
-Usage: [TRIES=N] python compare.py LOWP [GROUP_PREFIX ...]
+Usage: [TRIES=N] [SMALL_PAGES=1] python compare.py LOWP [GROUP_PREFIX ...]
 
 The two sides take turns. A shared machine's speed can halve from one second to the next, so the peak of the
 multiply-add units is probed around each turn, and a turn counts only if the peak held. If it held in fewer than
-two, all count. Writes JSON to stdout.
+two, all count. Writes JSON to stdout. SMALL_PAGES denies lowp, on Linux, the huge pages that a Go program's own slices lack.
 """
+import ctypes
 import json
 import os
 import statistics
@@ -34,6 +35,7 @@ GROUPS = {
     "quantize": (None, ["quantize"], {f"quantize-{f}": ("quantize-mxfp8", "torch") for f in ("mxfp8", "mxfp4", "nvfp4")}),
     "gemm": (None, ["gemm-f32"], {
         **{f"gemm-{t}": SGEMM for t in ("mxfp8", "mxfp4", "e4m3", "bf16", "nvfp4", "scaled-e4m3")}, "h100-e4m3": SGEMM}),
+    "small": ("256x256x256", ["gemm-f32"], {f"gemm-{t}": SGEMM for t in ("mxfp8", "bf16")}),
     "exact": (None, ["gemm-f64"], {f"exact-{t}": ("gemm-f64", "OpenBLAS") for t in ("mxfp8", "mxfp4", "bf16")}),
     "gemv": (None, ["gemv-f32"], {f"gemv-{t}": ("gemv-f32", "torch") for t in ("mxint8-mxfp4", "f32-mxfp4", "f32-mxfp8")}),
     **{f"shape-{s}": (s, ["gemm-f32"], {f"transposed-{t}": SGEMM for t in ("nn", "nt", "tn", "tt")}) for s in SHAPES},
@@ -42,7 +44,9 @@ GROUPS = {
 
 def lowp(cases, shape=None):
     command = [sys.argv[1], "bench", "--json", "--case", ",".join(cases)] + (["--shape", shape] if shape else [])
-    return {c["case"]: c["rate"] for c in json.loads(subprocess.check_output(command))["cases"]}
+    set_thp_disable = 41
+    deny = (lambda: ctypes.CDLL(None).prctl(set_thp_disable, 1, 0, 0, 0)) if os.environ.get("SMALL_PAGES") else None
+    return {c["case"]: c["rate"] for c in json.loads(subprocess.check_output(command, preexec_fn=deny))["cases"]}
 
 
 def peers(cases, shape):

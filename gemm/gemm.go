@@ -111,7 +111,7 @@ func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) err
 	if err == nil && opt.Accumulate == Int8Rows {
 		rows := spareInt8Rows.Get().(*int8Rows)
 		defer spareInt8Rows.Put(rows)
-		p.A, err = rows.round(ctx, a, opt.TransA, p.Workers)
+		err = rows.round(ctx, &p, a)
 	}
 	if err != nil {
 		return wrap(err)

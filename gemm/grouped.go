@@ -162,7 +162,7 @@ func mulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Ope
 	if err == nil && opt.Accumulate == Int8Rows {
 		rounded := spareInt8Rows.Get().(*int8Rows)
 		defer spareInt8Rows.Put(rounded)
-		whole.A, err = rounded.round(ctx, a, opt.TransA, whole.Workers)
+		err = rounded.round(ctx, &whole, a)
 	}
 	if err != nil {
 		return err

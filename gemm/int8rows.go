@@ -7,6 +7,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/host"
+	"github.com/lowp/lowp/internal/matmul"
 	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/mx"
 )
@@ -19,32 +20,44 @@ func (a *argument) checkInt8Rows(acc Accumulation) error {
 	return nil
 }
 
-// int8Rows is the memory of a rounded A.
+// int8Rows is a rounded A. It is kept between products, which mostly have one shape.
 type int8Rows struct {
-	memory []byte
-	matrix mx.Matrix
+	memory  []byte
+	matrix  mx.Matrix
+	operand operand.Operand
 }
 
 var spareInt8Rows = sync.Pool{New: func() any { return new(int8Rows) }}
 
-// round returns the checked A of a product in MXINT8, which holds until r's next use.
-func (r *int8Rows) round(ctx context.Context, a lowp.Operand, transA bool, workers int) (o operand.Operand, err error) {
-	src, _ := argumentOf(a)
-	block := mx.INT8.Block()
-	if transA {
-		block.Rows, block.Cols = block.Cols, block.Rows
-	}
-	rows, cols := block.ScaleShape(src.rows, src.cols)
-	size := src.rows * src.cols
-	if len(r.memory) < size+rows*cols {
-		if r.memory, err = host.Make[byte](size + rows*cols); err != nil {
-			return o, fmt.Errorf("rounding A: %w", err)
+// round replaces the A of p, which was made from a, with one in MXINT8 that holds until r's next use.
+func (r *int8Rows) round(ctx context.Context, p *matmul.Problem, a lowp.Operand) error {
+	if o := &r.operand; !o.IsScaled() || o.Lines != p.M || o.K != p.K || o.KMajor != p.A.KMajor {
+		if err := r.reshape(&p.A); err != nil {
+			return fmt.Errorf("rounding A: %w", err)
 		}
 	}
-	r.matrix = mx.Wrap(lowp.MatrixOfBytes(lowp.I8, src.rows, src.cols, r.memory[:size]), lowp.MatrixOfBytes(lowp.E8M0, rows, cols, r.memory[size:]), block)
-	if err := mx.QuantizeIntoContext(ctx, &r.matrix, src.codes, mx.Options{Workers: workers}); err != nil {
-		return o, err
+	src, _ := argumentOf(a)
+	p.A = r.operand
+	return mx.QuantizeIntoContext(ctx, &r.matrix, src.codes, mx.Options{Workers: p.Workers})
+}
+
+func (r *int8Rows) reshape(a *operand.Operand) error {
+	block := mx.INT8.Block()
+	if !a.KMajor {
+		block.Rows, block.Cols = block.Cols, block.Rows
 	}
+	size := a.Lines * a.K
+	rows, cols := block.ScaleShape(a.Codes.Rows, a.Codes.Cols)
+	if len(r.memory) < size+rows*cols {
+		memory, err := host.Make[byte](size + rows*cols)
+		if err != nil {
+			return err
+		}
+		r.memory = memory
+	}
+	codes, scales := lowp.MatrixOfBytes(lowp.I8, a.Codes.Rows, a.Codes.Cols, r.memory[:size]), lowp.MatrixOfBytes(lowp.E8M0, rows, cols, r.memory[size:])
+	r.matrix = mx.Wrap(codes, scales, block)
 	rounded, err := scaledArgument(r.matrix)
-	return rounded.operand(!transA), err
+	r.operand = rounded.operand(a.KMajor)
+	return err
 }

@@ -30,9 +30,9 @@ func newProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Optio
 	workers, err := parallel.Workers(opt.Workers)
 	p := matmul.Problem{
 		M: args.m, N: args.n, K: args.k, A: unpacked(args.a.operand(!opt.TransA)), B: args.b.operand(opt.TransB), D: convert.GridOf(d),
-		Alpha: 1, Beta: opt.Beta, C: matmul.TermOf(opt.C), Bias: matmul.TermOf(opt.Bias),
-		RowScale: matmul.TermOf(opt.RowScale), ColScale: matmul.TermOf(opt.ColScale),
-		ZeroPoint: matmul.TermOf(opt.ZeroPoint),
+		Alpha: 1, Beta: opt.Beta, C: matmul.TermOf(&opt.C), Bias: matmul.TermOf(&opt.Bias),
+		RowScale: matmul.TermOf(&opt.RowScale), ColScale: matmul.TermOf(&opt.ColScale),
+		ZeroPoint: matmul.TermOf(&opt.ZeroPoint),
 		Order:     epilogueOrders[opt.Epilogue], Mode: opt.Mode, Workers: workers, Share: workers, BatchRows: args.m,
 	}
 	if opt.Alpha != nil {

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"testing"
 
@@ -140,47 +141,34 @@ func TestFewRowsDecodesEveryCode(t *testing.T) {
 	}
 }
 
-func TestPreparedIsACopy(t *testing.T) {
-	w, got := []float32{1, 2, 3, 4, 5, 6}, make([]float32, 3)
-	once, err := gemm.Prepare(lowp.MatrixOf(2, 3, w), false)
-	if err != nil {
-		t.Fatal(err)
-	}
-	twice, err := gemm.Prepare(once, false)
-	if clear(w); err != nil || twice.Rows() != 2 || twice.Cols() != 3 {
-		t.Fatalf("%dx%d: %v", twice.Rows(), twice.Cols(), err)
-	}
-	if multiply(t, lowp.MatrixOf(1, 3, got), lowp.MatrixOf(1, 2, []float32{1, 10}), twice, gemm.Options{}); !slices.Equal(got, []float32{41, 52, 63}) {
-		t.Errorf("got %v", got)
-	}
-	if _, err := gemm.Prepare((*gemm.Prepared)(nil), false); err == nil {
-		t.Error("a nil operand was prepared")
-	}
-}
-
-// Starting a goroutine allocates, so this shows that none is started.
-func TestSmallProductsAllocateNothing(t *testing.T) {
+func TestWarmProductsAllocateNothing(t *testing.T) {
 	if raceDetector {
 		t.Skip("the race detector empties pools at random")
 	}
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
-	for _, shape := range [][3]int{{16, 16, 16}, {128, 128, 128}, {4, 128, 128}} {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // a collection would empty them too
+	for _, shape := range [][3]int{{16, 16, 16}, {128, 128, 128}, {4, 128, 128}, {1, 1536, 576}, {768, 256, 288}} {
 		m, n, k := shape[0], shape[1], shape[2]
 		x, y, d := normals(1, m, k), normals(2, n, k), newMatrix(t, lowp.BF16, m, n)
 		a, b := quantized(t, x, mx.FP4, mx.Options{}), quantized(t, y, mx.FP4, mx.Options{})
-		opt := gemm.Options{TransB: true, Bias: normals(3, 1, n)}
-		least := uint64(math.MaxUint64)
-		for range 5 { // not testing.AllocsPerRun, which would leave only one worker
+		opt, packed := gemm.Options{TransB: true, Bias: normals(3, 1, n)}, noError(gemm.Pack(t.Context(), b, true))
+		ctx, rounding := t.Context(), opt
+		rounding.Accumulate = gemm.Int8Rows
+		allocations := uint64(1)
+		for try := 0; try < 200 && allocations > 0; try++ { // not testing.AllocsPerRun, which would leave only one worker
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
-			errs := [...]error{gemm.Mul(t.Context(), d, a, b, opt), gemm.Mul(t.Context(), d, x, b, opt), gemm.Mul(t.Context(), d, x, y, opt)}
+			errs := [...]error{
+				gemm.Mul(ctx, d, a, b, opt), gemm.Mul(ctx, d, x, b, opt), gemm.Mul(ctx, d, x, y, opt),
+				gemm.Mul(ctx, d, x, packed, opt), gemm.Mul(ctx, d, x, packed, rounding),
+			}
 			runtime.ReadMemStats(&after)
-			if least = min(least, after.Mallocs-before.Mallocs); errs != [3]error{} {
+			if allocations = after.Mallocs - before.Mallocs; errs != [len(errs)]error{} {
 				t.Fatal(errs)
 			}
 		}
-		if least != 0 {
-			t.Errorf("%v: %d allocations", shape, least)
+		if allocations != 0 {
+			t.Errorf("%v: %d allocations", shape, allocations)
 		}
 	}
 }

@@ -14,6 +14,7 @@ var (
 			{{1, panelF16x1AVX2}, {2, panelF16x2AVX2}, {4, panelF16x4AVX2}},
 			{{1, panelF32x1AVX2}, {2, panelF32x2AVX2}, {4, panelF32x4AVX2}},
 		},
+		two:        [...]twoPanelKernel{twoPanelsNibbleAVX2, twoPanelsInt8AVX2, twoPanelsFP8AVX2, twoPanelsBF16AVX2, twoPanelsF16AVX2, twoPanelsF32AVX2},
 		stagedRows: 13,
 	}
 	panelFloatsAVX512 = panelFloats{
@@ -26,9 +27,11 @@ var (
 			{{1, panelF16x1AVX512}, {2, panelF16x2AVX512}, {4, panelF16x4AVX512}, {8, panelF16x8AVX512}},
 			{{1, panelF32x1AVX512}, {2, panelF32x2AVX512}, {4, panelF32x4AVX512}, {8, panelF32x8AVX512}},
 		},
+		two:        [...]twoPanelKernel{twoPanelsNibbleAVX512, twoPanelsInt8AVX512, twoPanelsFP8AVX512, twoPanelsBF16AVX512, twoPanelsF16AVX512, twoPanelsF32AVX512},
 		stagedRows: 21,
 	}
 	panelIntsAVX2 = panelInts{
+		two:     [...]twoPanelKernel{twoPanelsNibbleIntsAVX2, twoPanelsInt8IntsAVX2},
 		arrange: [...]panelArranger{arrangeNibbleWordsAVX2, arrangeInt8PairsAVX2},
 		multiply: [...][]panelKernel{
 			{{1, panelNibbleIntsx1AVX2}, {2, panelNibbleIntsx2AVX2}, {4, panelNibbleIntsx4AVX2}},
@@ -36,6 +39,7 @@ var (
 		},
 	}
 	panelIntsAVXVNNI = panelInts{
+		two:     [...]twoPanelKernel{twoPanelsNibbleIntsAVXVNNI, twoPanelsInt8IntsAVXVNNI},
 		arrange: [...]panelArranger{arrangeNibbleVNNIAVX2, arrangeInt8VNNIAVX2},
 		multiply: [...][]panelKernel{
 			{{1, panelNibbleIntsx1AVXVNNI}, {2, panelNibbleIntsx2AVXVNNI}, {4, panelNibbleIntsx4AVXVNNI}},
@@ -43,6 +47,7 @@ var (
 		},
 	}
 	panelIntsAVX512BW = panelInts{
+		two:     [...]twoPanelKernel{twoPanelsNibbleIntsAVX512BW, twoPanelsInt8IntsAVX512BW},
 		arrange: [...]panelArranger{arrangeNibbleWordsAVX2, arrangeInt8PairsAVX2},
 		multiply: [...][]panelKernel{
 			{{1, panelNibbleIntsx1AVX512BW}, {2, panelNibbleIntsx2AVX512BW}, {4, panelNibbleIntsx4AVX512BW}, {8, panelNibbleIntsx8AVX512BW}, {12, panelNibbleIntsx12AVX512BW}},
@@ -50,6 +55,7 @@ var (
 		},
 	}
 	panelIntsAVX512 = panelInts{
+		two:     [...]twoPanelKernel{twoPanelsNibbleIntsAVX512, twoPanelsInt8IntsAVX512},
 		arrange: [...]panelArranger{arrangeNibbleVNNIAVX2, arrangeInt8VNNIAVX2},
 		multiply: [...][]panelKernel{
 			{{1, panelNibbleIntsx1AVX512}, {2, panelNibbleIntsx2AVX512}, {4, panelNibbleIntsx4AVX512}, {8, panelNibbleIntsx8AVX512}, {12, panelNibbleIntsx12AVX512}},

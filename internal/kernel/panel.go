@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"math"
+	"math/bits"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format"
@@ -56,9 +57,10 @@ type PanelFormat struct {
 	ScaleType lowp.Type
 	ScaleRun  int
 
-	element lowp.Type
-	unit    float32 // of whole numbers, and otherwise 1
-	bias    int     // makes a nibble's number unsigned
+	element  lowp.Type
+	unit     float32 // of whole numbers, and otherwise 1
+	runBytes int     // of one run's scales
+	bias     int     // makes a nibble's number unsigned
 }
 
 // panelConstants is read by the assembly, at these offsets.
@@ -75,7 +77,7 @@ type panelConstants struct {
 // NewPanelFormat describes codes of a type that suits the kind. The unit, a power of two, is
 // the value of 1 for the kinds that hold whole numbers, and number gives those of nibbles.
 func NewPanelFormat(kind WeightKind, element lowp.Type, unit float32, number func(code byte) int, scaleType lowp.Type, scaleRun int) PanelFormat {
-	f := PanelFormat{Kind: kind, ScaleType: scaleType, ScaleRun: scaleRun, element: element, unit: 1}
+	f := PanelFormat{Kind: kind, ScaleType: scaleType, ScaleRun: scaleRun, element: element, unit: 1, runBytes: PanelCols * scaleType.Bits() / 8}
 	if kind <= Int8Weights {
 		f.unit = unit
 	}
@@ -109,10 +111,7 @@ type PanelPart struct {
 
 // ScaleBytes returns the size of the scales of the first k weights of a panel.
 func (f *PanelFormat) ScaleBytes(k int) int {
-	if f.ScaleType == 0 {
-		return 0
-	}
-	return (k + f.ScaleRun - 1) / f.ScaleRun * PanelCols * f.ScaleType.Bits() / 8
+	return (k + f.ScaleRun - 1) >> bits.TrailingZeros(uint(f.ScaleRun)) * f.runBytes
 }
 
 // holding is the bounds check for the assembly.
@@ -127,12 +126,16 @@ type panelKernel struct {
 	run  func(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
 }
 
+// A twoPanelKernel is the panelKernel for one row, on two panels at once.
+type twoPanelKernel func(c, c2 []float32, a, codes, scales, codes2, scales2 []byte, k, scaleRun, block int, p *byte)
+
 type panelDecoder func(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 // panelFloats are a CPU's kernels for panels by rows of float32. Each list is in rising order of rows.
 type panelFloats struct {
 	decode   [panelKinds]panelDecoder
 	multiply [panelKinds][]panelKernel
+	two      [panelKinds]twoPanelKernel // these may be nil
 	// stagedRows is the number of rows from which it pays to decode the weights once, for the float32 micro-kernel.
 	stagedRows int
 }
@@ -185,6 +188,29 @@ func (f *PanelFormat) MultiplyFloats(c []float32, ldc int, a []float32, rows int
 	}
 }
 
+// MultiplyByTwo is MultiplyInts, or MultiplyFloats if block is zero, for one row and parts of two panels that are equally long.
+// One panel leaves too few sums to hide the latency of adding to them, and memory serves two streams faster than one.
+func (f *PanelFormat) MultiplyByTwo(c, c2, a []float32, p, p2 *PanelPart, block int) {
+	var two twoPanelKernel
+	row := native.Bytes(a)
+	if block == 0 && current.panelFloats != nil {
+		two, row = current.panelFloats.two[f.Kind], row[:4*p.K]
+	} else if block > 0 && f.MultipliesInts() {
+		two, row = current.panelInts.two[f.Kind], row[:ArrangedPitch]
+	}
+	switch {
+	case two != nil:
+		codes, scales := f.holding(*p)
+		two(c[:PanelCols], c2[:PanelCols], row, codes, scales, p2.Codes[:len(codes)], p2.Scales[:len(scales)], p.K, f.ScaleRun, block, f.constants())
+	case block == 0:
+		f.MultiplyFloats(c, PanelCols, a, 1, *p)
+		f.MultiplyFloats(c2, PanelCols, a, 1, *p2)
+	default:
+		f.MultiplyInts(c, PanelCols, row, 1, *p, block)
+		f.MultiplyInts(c2, PanelCols, row, 1, *p2, block)
+	}
+}
+
 // Decode writes the weights, with their scales, as two of the float32 micro-kernel's panels, which start pitch apart.
 // The sign of a zero and the bits of a NaN are the machine's.
 func (f *PanelFormat) Decode(dst []float32, pitch int, p PanelPart) {
@@ -207,9 +233,8 @@ func (f *PanelFormat) Decode(dst []float32, pitch int, p PanelPart) {
 
 // number returns element k of a column, in units.
 func (f *PanelFormat) number(p PanelPart, k, col int) float32 {
-	bits := f.Kind.codeBits()
-	perWord := f.Kind.WordBits() / bits
-	switch code := native.Load(p.Codes, bits, (k/perWord*PanelCols+col)*perWord+k%perWord); f.Kind {
+	perWord := f.Kind.WordBits() / f.Kind.codeBits()
+	switch code := native.Load(p.Codes, f.Kind.codeBits(), (k/perWord*PanelCols+col)*perWord+k%perWord); f.Kind {
 	case NibbleWeights:
 		return f.numbers[code]
 	case Int8Weights:

@@ -8,6 +8,9 @@ package kernel
 func panelDecodeNibbleAVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsNibbleAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -18,6 +21,9 @@ func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelDecodeInt8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
+
+//go:noescape
+func twoPanelsInt8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -32,6 +38,9 @@ func panelInt8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte
 func panelDecodeFP8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsFP8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelFP8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -42,6 +51,9 @@ func panelFP8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte,
 
 //go:noescape
 func panelDecodeBF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
+
+//go:noescape
+func twoPanelsBF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -56,6 +68,9 @@ func panelBF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte
 func panelDecodeF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -68,6 +83,9 @@ func panelF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte,
 func panelDecodeF32AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsF32AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelF32x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -78,6 +96,9 @@ func panelF32x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte,
 
 //go:noescape
 func panelDecodeNibbleAVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
+
+//go:noescape
+func twoPanelsNibbleAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelNibblex1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -95,6 +116,9 @@ func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []
 func panelDecodeInt8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsInt8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelInt8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -108,6 +132,9 @@ func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelDecodeFP8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
+
+//go:noescape
+func twoPanelsFP8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelFP8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -125,6 +152,9 @@ func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 func panelDecodeBF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsBF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelBF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -138,6 +168,9 @@ func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelDecodeF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
+
+//go:noescape
+func twoPanelsF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -155,6 +188,9 @@ func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 func panelDecodeF32AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
+func twoPanelsF32AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelF32x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -167,6 +203,9 @@ func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func twoPanelsNibbleIntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -174,6 +213,9 @@ func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales 
 
 //go:noescape
 func panelNibbleIntsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func twoPanelsInt8IntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -185,6 +227,9 @@ func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []
 func panelInt8Intsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func twoPanelsNibbleIntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -194,6 +239,9 @@ func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scal
 func panelNibbleIntsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func twoPanelsInt8IntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -201,6 +249,9 @@ func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales
 
 //go:noescape
 func panelInt8Intsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func twoPanelsNibbleIntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
@@ -218,6 +269,9 @@ func panelNibbleIntsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, sca
 func panelNibbleIntsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func twoPanelsInt8IntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -233,6 +287,9 @@ func panelInt8Intsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scale
 func panelInt8Intsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func twoPanelsNibbleIntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -246,6 +303,9 @@ func panelNibbleIntsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scale
 
 //go:noescape
 func panelNibbleIntsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func twoPanelsInt8IntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)

@@ -465,6 +465,780 @@ DATA table8<>+24(SB)/4, $0x8080800b
 DATA table8<>+28(SB)/4, $0x8080800f
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
+// func twoPanelsNibbleAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·twoPanelsNibbleAVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done8
+
+loop7:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled9
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other10
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled9
+
+other10:
+	CMPL         100(AX), $0x02
+	JNE          other11
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled9
+
+other11:
+	CMPL         100(AX), $0x03
+	JNE          other12
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled9
+
+other12:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+
+scaled9:
+	VPBROADCASTD   table4<>+0(SB), Y8
+	VBROADCASTI128 64(AX), Y9
+	VANDPS         (SI), Y8, Y10
+	VPSHUFB        Y10, Y9, Y10
+	VANDPS         32(SI), Y8, Y11
+	VPSHUFB        Y11, Y9, Y11
+	VMOVUPS        (SI), Y12
+	VPSRLW         $0x04, Y12, Y12
+	VANDPS         Y12, Y8, Y12
+	VPSHUFB        Y12, Y9, Y12
+	VMOVUPS        32(SI), Y13
+	VPSRLW         $0x04, Y13, Y13
+	VANDPS         Y13, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPSHUFB        table5<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   (BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table5<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   4(BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table6<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   8(BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table6<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   12(BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table7<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   16(BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table7<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y13
+	VFMADD231PS    (CX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y14
+	VFMADD231PS    32(CX), Y9, Y14
+	VBROADCASTSS   20(BX), Y9
+	VFMADD231PS    Y13, Y9, Y0
+	VFMADD231PS    Y14, Y9, Y1
+	VPSHUFB        table8<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y10
+	VFMADD231PS    (CX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(CX), Y11
+	VFMADD231PS    32(CX), Y9, Y11
+	VBROADCASTSS   24(BX), Y9
+	VFMADD231PS    Y10, Y9, Y0
+	VFMADD231PS    Y11, Y9, Y1
+	VPSHUFB        table8<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(CX), Y10
+	VFMADD231PS    (CX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS      Y8, Y8
+	VMOVUPS        160(CX), Y9
+	VFMADD231PS    32(CX), Y8, Y9
+	VBROADCASTSS   28(BX), Y8
+	VFMADD231PS    Y10, Y8, Y0
+	VFMADD231PS    Y9, Y8, Y1
+	VPBROADCASTD   table4<>+0(SB), Y8
+	VBROADCASTI128 64(AX), Y9
+	VANDPS         64(SI), Y8, Y10
+	VPSHUFB        Y10, Y9, Y10
+	VANDPS         96(SI), Y8, Y11
+	VPSHUFB        Y11, Y9, Y11
+	VMOVUPS        64(SI), Y12
+	VPSRLW         $0x04, Y12, Y12
+	VANDPS         Y12, Y8, Y12
+	VPSHUFB        Y12, Y9, Y12
+	VMOVUPS        96(SI), Y13
+	VPSRLW         $0x04, Y13, Y13
+	VANDPS         Y13, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPSHUFB        table5<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   (BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table5<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   4(BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table6<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   8(BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table6<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   12(BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table7<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   16(BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table7<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y13
+	VFMADD231PS    64(CX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y14
+	VFMADD231PS    96(CX), Y9, Y14
+	VBROADCASTSS   20(BX), Y9
+	VFMADD231PS    Y13, Y9, Y2
+	VFMADD231PS    Y14, Y9, Y3
+	VPSHUFB        table8<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y10
+	VFMADD231PS    64(CX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(CX), Y11
+	VFMADD231PS    96(CX), Y9, Y11
+	VBROADCASTSS   24(BX), Y9
+	VFMADD231PS    Y10, Y9, Y2
+	VFMADD231PS    Y11, Y9, Y3
+	VPSHUFB        table8<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(CX), Y10
+	VFMADD231PS    64(CX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS      Y8, Y8
+	VMOVUPS        224(CX), Y9
+	VFMADD231PS    96(CX), Y8, Y9
+	VBROADCASTSS   28(BX), Y8
+	VFMADD231PS    Y10, Y8, Y2
+	VFMADD231PS    Y9, Y8, Y3
+	PREFETCHT0     4096(R9)
+	PREFETCHT0     4160(R9)
+	SUBQ           $0x08, R11
+	JGE            scaled13
+	MOVQ           scaleRun+176(FP), R13
+	ADDQ           R13, R11
+	PREFETCHT0     512(R10)
+	CMPL           100(AX), $0x01
+	JNE            other14
+	VPBROADCASTD   table0<>+0(SB), Y8
+	VPMOVZXBD      (R10), Y9
+	VPSLLD         $0x17, Y9, Y9
+	VPMAXUD        Y8, Y9, Y8
+	VPBROADCASTD   table0<>+0(SB), Y9
+	VPMOVZXBD      8(R10), Y10
+	VPSLLD         $0x17, Y10, Y10
+	VPMAXUD        Y9, Y10, Y9
+	VPBROADCASTD   96(AX), Y10
+	VMULPS         Y10, Y8, Y8
+	VMOVUPS        Y8, (DX)
+	VPBROADCASTD   table1<>+0(SB), Y10
+	VMULPS         Y8, Y10, Y8
+	VMOVUPS        Y8, 128(DX)
+	VPBROADCASTD   96(AX), Y8
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 32(DX)
+	VPBROADCASTD   table1<>+0(SB), Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 160(DX)
+	VPBROADCASTD   table0<>+0(SB), Y8
+	VPMOVZXBD      16(R10), Y9
+	VPSLLD         $0x17, Y9, Y9
+	VPMAXUD        Y8, Y9, Y8
+	VPBROADCASTD   table0<>+0(SB), Y9
+	VPMOVZXBD      24(R10), Y10
+	VPSLLD         $0x17, Y10, Y10
+	VPMAXUD        Y9, Y10, Y9
+	VPBROADCASTD   96(AX), Y10
+	VMULPS         Y10, Y8, Y8
+	VMOVUPS        Y8, 64(DX)
+	VPBROADCASTD   table1<>+0(SB), Y10
+	VMULPS         Y8, Y10, Y8
+	VMOVUPS        Y8, 192(DX)
+	VPBROADCASTD   96(AX), Y8
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 96(DX)
+	VPBROADCASTD   table1<>+0(SB), Y9
+	VMULPS         Y8, Y9, Y8
+	VMOVUPS        Y8, 224(DX)
+	ADDQ           $0x00000020, R10
+	JMP            scaled13
+
+other14:
+	CMPL         100(AX), $0x02
+	JNE          other15
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled13
+
+other15:
+	CMPL         100(AX), $0x03
+	JNE          other16
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VMOVUPS      64(R10), Y8
+	VMOVUPS      96(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled13
+
+other16:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+
+scaled13:
+	VPBROADCASTD   table4<>+0(SB), Y8
+	VBROADCASTI128 64(AX), Y9
+	VANDPS         (R9), Y8, Y10
+	VPSHUFB        Y10, Y9, Y10
+	VANDPS         32(R9), Y8, Y11
+	VPSHUFB        Y11, Y9, Y11
+	VMOVUPS        (R9), Y12
+	VPSRLW         $0x04, Y12, Y12
+	VANDPS         Y12, Y8, Y12
+	VPSHUFB        Y12, Y9, Y12
+	VMOVUPS        32(R9), Y13
+	VPSRLW         $0x04, Y13, Y13
+	VANDPS         Y13, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPSHUFB        table5<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   (BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table5<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   4(BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table6<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   8(BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table6<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   12(BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table7<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   16(BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table7<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y13
+	VFMADD231PS    (DX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y14
+	VFMADD231PS    32(DX), Y9, Y14
+	VBROADCASTSS   20(BX), Y9
+	VFMADD231PS    Y13, Y9, Y4
+	VFMADD231PS    Y14, Y9, Y5
+	VPSHUFB        table8<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y10
+	VFMADD231PS    (DX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        160(DX), Y11
+	VFMADD231PS    32(DX), Y9, Y11
+	VBROADCASTSS   24(BX), Y9
+	VFMADD231PS    Y10, Y9, Y4
+	VFMADD231PS    Y11, Y9, Y5
+	VPSHUFB        table8<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        128(DX), Y10
+	VFMADD231PS    (DX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS      Y8, Y8
+	VMOVUPS        160(DX), Y9
+	VFMADD231PS    32(DX), Y8, Y9
+	VBROADCASTSS   28(BX), Y8
+	VFMADD231PS    Y10, Y8, Y4
+	VFMADD231PS    Y9, Y8, Y5
+	VPBROADCASTD   table4<>+0(SB), Y8
+	VBROADCASTI128 64(AX), Y9
+	VANDPS         64(R9), Y8, Y10
+	VPSHUFB        Y10, Y9, Y10
+	VANDPS         96(R9), Y8, Y11
+	VPSHUFB        Y11, Y9, Y11
+	VMOVUPS        64(R9), Y12
+	VPSRLW         $0x04, Y12, Y12
+	VANDPS         Y12, Y8, Y12
+	VPSHUFB        Y12, Y9, Y12
+	VMOVUPS        96(R9), Y13
+	VPSRLW         $0x04, Y13, Y13
+	VANDPS         Y13, Y8, Y8
+	VPSHUFB        Y8, Y9, Y8
+	VPSHUFB        table5<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   (BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table5<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table5<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   4(BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table6<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   8(BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table6<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table6<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   12(BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table7<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   16(BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table7<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y13
+	VFMADD231PS    64(DX), Y9, Y13
+	VPSHUFB        table7<>+0(SB), Y8, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y14
+	VFMADD231PS    96(DX), Y9, Y14
+	VBROADCASTSS   20(BX), Y9
+	VFMADD231PS    Y13, Y9, Y6
+	VFMADD231PS    Y14, Y9, Y7
+	VPSHUFB        table8<>+0(SB), Y10, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y10
+	VFMADD231PS    64(DX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y11, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        224(DX), Y11
+	VFMADD231PS    96(DX), Y9, Y11
+	VBROADCASTSS   24(BX), Y9
+	VFMADD231PS    Y10, Y9, Y6
+	VFMADD231PS    Y11, Y9, Y7
+	VPSHUFB        table8<>+0(SB), Y12, Y9
+	VCVTDQ2PS      Y9, Y9
+	VMOVUPS        192(DX), Y10
+	VFMADD231PS    64(DX), Y9, Y10
+	VPSHUFB        table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS      Y8, Y8
+	VMOVUPS        224(DX), Y9
+	VFMADD231PS    96(DX), Y8, Y9
+	VBROADCASTSS   28(BX), Y8
+	VFMADD231PS    Y10, Y8, Y6
+	VFMADD231PS    Y9, Y8, Y7
+	ADDQ           $0x00000020, BX
+	ADDQ           $0x00000080, SI
+	ADDQ           $0x00000080, R9
+	SUBQ           $0x00000008, R12
+	JGE            loop7
+
+done8:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
+	VZEROUPPER
+	RET
+
 // func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·panelNibblex1AVX2(SB), $320-136
@@ -481,18 +1255,18 @@ TEXT ·panelNibblex1AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done8
+	JL     done18
 
-loop7:
+loop17:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled9
+	JGE          scaled19
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other10
+	JNE          other20
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -534,11 +1308,11 @@ loop7:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled9
+	JMP          scaled19
 
-other10:
+other20:
 	CMPL         100(AX), $0x02
-	JNE          other11
+	JNE          other21
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -580,11 +1354,11 @@ other10:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled9
+	JMP          scaled19
 
-other11:
+other21:
 	CMPL         100(AX), $0x03
-	JNE          other12
+	JNE          other22
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -614,9 +1388,9 @@ other11:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled9
+	JMP          scaled19
 
-other12:
+other22:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -638,7 +1412,7 @@ other12:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled9:
+scaled19:
 	VPBROADCASTD   table4<>+0(SB), Y4
 	VBROADCASTI128 64(AX), Y5
 	VANDPS         (BX), Y4, Y6
@@ -846,12 +1620,10 @@ scaled9:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop7
+	JGE            loop17
 
-done8:
+done18:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -879,18 +1651,18 @@ TEXT ·panelNibblex2AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done14
+	JL     done24
 
-loop13:
+loop23:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled15
+	JGE          scaled25
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other16
+	JNE          other26
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -932,11 +1704,11 @@ loop13:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled15
+	JMP          scaled25
 
-other16:
+other26:
 	CMPL         100(AX), $0x02
-	JNE          other17
+	JNE          other27
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -978,11 +1750,11 @@ other16:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled15
+	JMP          scaled25
 
-other17:
+other27:
 	CMPL         100(AX), $0x03
-	JNE          other18
+	JNE          other28
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -1012,9 +1784,9 @@ other17:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled15
+	JMP          scaled25
 
-other18:
+other28:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -1036,7 +1808,7 @@ other18:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled15:
+scaled25:
 	VPBROADCASTD   table4<>+0(SB), Y4
 	VBROADCASTI128 64(AX), Y5
 	VANDPS         (BX), Y4, Y6
@@ -1166,16 +1938,16 @@ scaled15:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop13
+	JGE            loop23
 
-done14:
+done24:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -1191,16 +1963,16 @@ done14:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done20
+	JL      done30
 
-loop19:
+loop29:
 	SUBQ         $0x08, DI
-	JGE          scaled21
+	JGE          scaled31
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other22
+	JNE          other32
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -1242,11 +2014,11 @@ loop19:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled21
+	JMP          scaled31
 
-other22:
+other32:
 	CMPL         100(AX), $0x02
-	JNE          other23
+	JNE          other33
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -1288,11 +2060,11 @@ other22:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled21
+	JMP          scaled31
 
-other23:
+other33:
 	CMPL         100(AX), $0x03
-	JNE          other24
+	JNE          other34
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -1322,9 +2094,9 @@ other23:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled21
+	JMP          scaled31
 
-other24:
+other34:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -1346,7 +2118,7 @@ other24:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled21:
+scaled31:
 	VPBROADCASTD   table4<>+0(SB), Y4
 	VBROADCASTI128 64(AX), Y5
 	VANDPS         64(BX), Y4, Y6
@@ -1476,16 +2248,16 @@ scaled21:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop19
+	JGE            loop29
 
-done20:
+done30:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -1514,18 +2286,18 @@ TEXT ·panelNibblex4AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done26
+	JL     done36
 
-loop25:
+loop35:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled27
+	JGE          scaled37
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other28
+	JNE          other38
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1567,11 +2339,11 @@ loop25:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled27
+	JMP          scaled37
 
-other28:
+other38:
 	CMPL         100(AX), $0x02
-	JNE          other29
+	JNE          other39
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1613,11 +2385,11 @@ other28:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled27
+	JMP          scaled37
 
-other29:
+other39:
 	CMPL         100(AX), $0x03
-	JNE          other30
+	JNE          other40
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1647,9 +2419,9 @@ other29:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled27
+	JMP          scaled37
 
-other30:
+other40:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1671,7 +2443,7 @@ other30:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled27:
+scaled37:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         (BX), Y8, Y10
@@ -1849,16 +2621,16 @@ scaled27:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop25
+	JGE            loop35
 
-done26:
+done36:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -1888,16 +2660,16 @@ done26:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done32
+	JL      done42
 
-loop31:
+loop41:
 	SUBQ         $0x08, DI
-	JGE          scaled33
+	JGE          scaled43
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other34
+	JNE          other44
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1939,11 +2711,11 @@ loop31:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled33
+	JMP          scaled43
 
-other34:
+other44:
 	CMPL         100(AX), $0x02
-	JNE          other35
+	JNE          other45
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1985,11 +2757,11 @@ other34:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled33
+	JMP          scaled43
 
-other35:
+other45:
 	CMPL         100(AX), $0x03
-	JNE          other36
+	JNE          other46
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -2019,9 +2791,9 @@ other35:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled33
+	JMP          scaled43
 
-other36:
+other46:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -2043,7 +2815,7 @@ other36:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled33:
+scaled43:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         64(BX), Y8, Y10
@@ -2221,16 +2993,16 @@ scaled33:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop31
+	JGE            loop41
 
-done32:
+done42:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -2264,20 +3036,20 @@ TEXT ·panelDecodeInt8AVX2(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done38
+	JL     done48
 
-loop37:
+loop47:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
 	PREFETCHT0   4288(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled39
+	JGE          scaled49
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other40
+	JNE          other50
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -2319,11 +3091,11 @@ loop37:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled39
+	JMP          scaled49
 
-other40:
+other50:
 	CMPL         100(AX), $0x02
-	JNE          other41
+	JNE          other51
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -2365,11 +3137,11 @@ other40:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled39
+	JMP          scaled49
 
-other41:
+other51:
 	CMPL         100(AX), $0x03
-	JNE          other42
+	JNE          other52
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -2399,9 +3171,9 @@ other41:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled39
+	JMP          scaled49
 
-other42:
+other52:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD table1<>+0(SB), Y1
@@ -2423,7 +3195,7 @@ other42:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 
-scaled39:
+scaled49:
 	VPBROADCASTD table9<>+0(SB), Y0
 	VXORPS       (SI), Y0, Y0
 	VPBROADCASTD table9<>+0(SB), Y1
@@ -2604,9 +3376,9 @@ scaled39:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop37
+	JGE          loop47
 
-done38:
+done48:
 	VZEROUPPER
 	RET
 
@@ -2619,6 +3391,760 @@ DATA table9<>+20(SB)/4, $0x80808080
 DATA table9<>+24(SB)/4, $0x80808080
 DATA table9<>+28(SB)/4, $0x80808080
 GLOBL table9<>(SB), RODATA|NOPTR, $32
+
+// func twoPanelsInt8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·twoPanelsInt8AVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done54
+
+loop53:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled55
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other56
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled55
+
+other56:
+	CMPL         100(AX), $0x02
+	JNE          other57
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled55
+
+other57:
+	CMPL         100(AX), $0x03
+	JNE          other58
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled55
+
+other58:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 128(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 192(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(CX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(CX)
+
+scaled55:
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       (SI), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       32(SI), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      128(CX), Y10
+	VFMADD231PS  (CX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      160(CX), Y9
+	VFMADD231PS  32(CX), Y8, Y9
+	VBROADCASTSS 12(BX), Y8
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       128(SI), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       160(SI), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS 16(BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS 20(BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(CX), Y11
+	VFMADD231PS  (CX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(CX), Y12
+	VFMADD231PS  32(CX), Y10, Y12
+	VBROADCASTSS 24(BX), Y10
+	VFMADD231PS  Y11, Y10, Y0
+	VFMADD231PS  Y12, Y10, Y1
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      128(CX), Y10
+	VFMADD231PS  (CX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      160(CX), Y9
+	VFMADD231PS  32(CX), Y8, Y9
+	VBROADCASTSS 28(BX), Y8
+	VFMADD231PS  Y10, Y8, Y0
+	VFMADD231PS  Y9, Y8, Y1
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       64(SI), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       96(SI), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      192(CX), Y10
+	VFMADD231PS  64(CX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      224(CX), Y9
+	VFMADD231PS  96(CX), Y8, Y9
+	VBROADCASTSS 12(BX), Y8
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y9, Y8, Y3
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       192(SI), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       224(SI), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS 16(BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS 20(BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(CX), Y11
+	VFMADD231PS  64(CX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(CX), Y12
+	VFMADD231PS  96(CX), Y10, Y12
+	VBROADCASTSS 24(BX), Y10
+	VFMADD231PS  Y11, Y10, Y2
+	VFMADD231PS  Y12, Y10, Y3
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      192(CX), Y10
+	VFMADD231PS  64(CX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      224(CX), Y9
+	VFMADD231PS  96(CX), Y8, Y9
+	VBROADCASTSS 28(BX), Y8
+	VFMADD231PS  Y10, Y8, Y2
+	VFMADD231PS  Y9, Y8, Y3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	SUBQ         $0x08, R11
+	JGE          scaled59
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other60
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled59
+
+other60:
+	CMPL         100(AX), $0x02
+	JNE          other61
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled59
+
+other61:
+	CMPL         100(AX), $0x03
+	JNE          other62
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VMOVUPS      64(R10), Y8
+	VMOVUPS      96(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y10
+	VMULPS       Y8, Y10, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled59
+
+other62:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 128(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 160(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 192(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(DX)
+	VPBROADCASTD table1<>+0(SB), Y9
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 224(DX)
+
+scaled59:
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       (R9), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       32(R9), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      128(DX), Y10
+	VFMADD231PS  (DX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      160(DX), Y9
+	VFMADD231PS  32(DX), Y8, Y9
+	VBROADCASTSS 12(BX), Y8
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       128(R9), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       160(R9), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS 16(BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS 20(BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      128(DX), Y11
+	VFMADD231PS  (DX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      160(DX), Y12
+	VFMADD231PS  32(DX), Y10, Y12
+	VBROADCASTSS 24(BX), Y10
+	VFMADD231PS  Y11, Y10, Y4
+	VFMADD231PS  Y12, Y10, Y5
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      128(DX), Y10
+	VFMADD231PS  (DX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      160(DX), Y9
+	VFMADD231PS  32(DX), Y8, Y9
+	VBROADCASTSS 28(BX), Y8
+	VFMADD231PS  Y10, Y8, Y4
+	VFMADD231PS  Y9, Y8, Y5
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       64(R9), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       96(R9), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS (BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS 4(BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS 8(BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      192(DX), Y10
+	VFMADD231PS  64(DX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      224(DX), Y9
+	VFMADD231PS  96(DX), Y8, Y9
+	VBROADCASTSS 12(BX), Y8
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y9, Y8, Y7
+	VPBROADCASTD table9<>+0(SB), Y8
+	VXORPS       192(R9), Y8, Y8
+	VPBROADCASTD table9<>+0(SB), Y9
+	VXORPS       224(R9), Y9, Y9
+	VPSHUFB      table5<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table5<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS 16(BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table6<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table6<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS 20(BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table7<>+0(SB), Y8, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      192(DX), Y11
+	VFMADD231PS  64(DX), Y10, Y11
+	VPSHUFB      table7<>+0(SB), Y9, Y10
+	VCVTDQ2PS    Y10, Y10
+	VMOVUPS      224(DX), Y12
+	VFMADD231PS  96(DX), Y10, Y12
+	VBROADCASTSS 24(BX), Y10
+	VFMADD231PS  Y11, Y10, Y6
+	VFMADD231PS  Y12, Y10, Y7
+	VPSHUFB      table8<>+0(SB), Y8, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      192(DX), Y10
+	VFMADD231PS  64(DX), Y8, Y10
+	VPSHUFB      table8<>+0(SB), Y9, Y8
+	VCVTDQ2PS    Y8, Y8
+	VMOVUPS      224(DX), Y9
+	VFMADD231PS  96(DX), Y8, Y9
+	VBROADCASTSS 28(BX), Y8
+	VFMADD231PS  Y10, Y8, Y6
+	VFMADD231PS  Y9, Y8, Y7
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, R9
+	SUBQ         $0x00000008, R12
+	JGE          loop53
+
+done54:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
+	VZEROUPPER
+	RET
 
 // func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -2636,20 +4162,20 @@ TEXT ·panelInt8x1AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done44
+	JL     done64
 
-loop43:
+loop63:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled45
+	JGE          scaled65
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other46
+	JNE          other66
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -2691,11 +4217,11 @@ loop43:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled45
+	JMP          scaled65
 
-other46:
+other66:
 	CMPL         100(AX), $0x02
-	JNE          other47
+	JNE          other67
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -2737,11 +4263,11 @@ other46:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled45
+	JMP          scaled65
 
-other47:
+other67:
 	CMPL         100(AX), $0x03
-	JNE          other48
+	JNE          other68
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -2771,9 +4297,9 @@ other47:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled45
+	JMP          scaled65
 
-other48:
+other68:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -2795,7 +4321,7 @@ other48:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled45:
+scaled65:
 	VPBROADCASTD table9<>+0(SB), Y4
 	VXORPS       (BX), Y4, Y4
 	VPBROADCASTD table9<>+0(SB), Y5
@@ -2991,12 +4517,10 @@ scaled45:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop43
+	JGE          loop63
 
-done44:
+done64:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -3024,20 +4548,20 @@ TEXT ·panelInt8x2AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done50
+	JL     done70
 
-loop49:
+loop69:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled51
+	JGE          scaled71
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other52
+	JNE          other72
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -3079,11 +4603,11 @@ loop49:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled51
+	JMP          scaled71
 
-other52:
+other72:
 	CMPL         100(AX), $0x02
-	JNE          other53
+	JNE          other73
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -3125,11 +4649,11 @@ other52:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled51
+	JMP          scaled71
 
-other53:
+other73:
 	CMPL         100(AX), $0x03
-	JNE          other54
+	JNE          other74
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -3159,9 +4683,9 @@ other53:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled51
+	JMP          scaled71
 
-other54:
+other74:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -3183,7 +4707,7 @@ other54:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled51:
+scaled71:
 	VPBROADCASTD table9<>+0(SB), Y4
 	VXORPS       (BX), Y4, Y4
 	VPBROADCASTD table9<>+0(SB), Y5
@@ -3307,16 +4831,16 @@ scaled51:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop49
+	JGE          loop69
 
-done50:
+done70:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -3332,16 +4856,16 @@ done50:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done56
+	JL      done76
 
-loop55:
+loop75:
 	SUBQ         $0x08, DI
-	JGE          scaled57
+	JGE          scaled77
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other58
+	JNE          other78
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -3383,11 +4907,11 @@ loop55:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled57
+	JMP          scaled77
 
-other58:
+other78:
 	CMPL         100(AX), $0x02
-	JNE          other59
+	JNE          other79
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -3429,11 +4953,11 @@ other58:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled57
+	JMP          scaled77
 
-other59:
+other79:
 	CMPL         100(AX), $0x03
-	JNE          other60
+	JNE          other80
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -3463,9 +4987,9 @@ other59:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled57
+	JMP          scaled77
 
-other60:
+other80:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -3487,7 +5011,7 @@ other60:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled57:
+scaled77:
 	VPBROADCASTD table9<>+0(SB), Y4
 	VXORPS       64(BX), Y4, Y4
 	VPBROADCASTD table9<>+0(SB), Y5
@@ -3611,16 +5135,16 @@ scaled57:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop55
+	JGE          loop75
 
-done56:
+done76:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -3649,20 +5173,20 @@ TEXT ·panelInt8x4AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done62
+	JL     done82
 
-loop61:
+loop81:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled63
+	JGE          scaled83
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other64
+	JNE          other84
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3704,11 +5228,11 @@ loop61:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled63
+	JMP          scaled83
 
-other64:
+other84:
 	CMPL         100(AX), $0x02
-	JNE          other65
+	JNE          other85
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3750,11 +5274,11 @@ other64:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled63
+	JMP          scaled83
 
-other65:
+other85:
 	CMPL         100(AX), $0x03
-	JNE          other66
+	JNE          other86
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3784,9 +5308,9 @@ other65:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled63
+	JMP          scaled83
 
-other66:
+other86:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3808,7 +5332,7 @@ other66:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled63:
+scaled83:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       (BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -3980,16 +5504,16 @@ scaled63:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop61
+	JGE          loop81
 
-done62:
+done82:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -4019,16 +5543,16 @@ done62:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done68
+	JL      done88
 
-loop67:
+loop87:
 	SUBQ         $0x08, DI
-	JGE          scaled69
+	JGE          scaled89
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other70
+	JNE          other90
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -4070,11 +5594,11 @@ loop67:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled69
+	JMP          scaled89
 
-other70:
+other90:
 	CMPL         100(AX), $0x02
-	JNE          other71
+	JNE          other91
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -4116,11 +5640,11 @@ other70:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled69
+	JMP          scaled89
 
-other71:
+other91:
 	CMPL         100(AX), $0x03
-	JNE          other72
+	JNE          other92
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -4150,9 +5674,9 @@ other71:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled69
+	JMP          scaled89
 
-other72:
+other92:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -4174,7 +5698,7 @@ other72:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled69:
+scaled89:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       64(BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -4346,16 +5870,16 @@ scaled69:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop67
+	JGE          loop87
 
-done68:
+done88:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -4389,20 +5913,20 @@ TEXT ·panelDecodeFP8AVX2(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done74
+	JL     done94
 
-loop73:
+loop93:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
 	PREFETCHT0   4288(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled75
+	JGE          scaled95
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other76
+	JNE          other96
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -4432,11 +5956,11 @@ loop73:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled75
+	JMP          scaled95
 
-other76:
+other96:
 	CMPL         100(AX), $0x02
-	JNE          other77
+	JNE          other97
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -4466,11 +5990,11 @@ other76:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled75
+	JMP          scaled95
 
-other77:
+other97:
 	CMPL         100(AX), $0x03
-	JNE          other78
+	JNE          other98
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -4488,9 +6012,9 @@ other77:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled75
+	JMP          scaled95
 
-other78:
+other98:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -4500,7 +6024,7 @@ other78:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled75:
+scaled95:
 	VPBROADCASTD 104(AX), Y0
 	VPBROADCASTD 108(AX), Y1
 	VPMOVSXBW    (SI), Y2
@@ -4669,9 +6193,643 @@ scaled75:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop73
+	JGE          loop93
 
-done74:
+done94:
+	VZEROUPPER
+	RET
+
+// func twoPanelsFP8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·twoPanelsFP8AVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done100
+
+loop99:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled101
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other102
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled101
+
+other102:
+	CMPL         100(AX), $0x02
+	JNE          other103
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled101
+
+other103:
+	CMPL         100(AX), $0x03
+	JNE          other104
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled101
+
+other104:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(CX)
+
+scaled101:
+	VPBROADCASTD 104(AX), Y8
+	VPBROADCASTD 108(AX), Y9
+	VPMOVSXBW    (SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    32(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    64(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    96(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    128(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    160(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    192(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VPMOVSXBW    224(SI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VMULPS       (CX), Y8, Y8
+	VMULPS       32(CX), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VPBROADCASTD 104(AX), Y8
+	VPBROADCASTD 108(AX), Y9
+	VPMOVSXBW    16(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    48(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    80(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    112(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    144(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    176(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    208(SI), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(CX), Y10, Y10
+	VMULPS       96(CX), Y11, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VPMOVSXBW    240(SI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VMULPS       64(CX), Y8, Y8
+	VMULPS       96(CX), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	SUBQ         $0x08, R11
+	JGE          scaled105
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other106
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled105
+
+other106:
+	CMPL         100(AX), $0x02
+	JNE          other107
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled105
+
+other107:
+	CMPL         100(AX), $0x03
+	JNE          other108
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VMOVUPS      64(R10), Y8
+	VMOVUPS      96(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled105
+
+other108:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(DX)
+
+scaled105:
+	VPBROADCASTD 104(AX), Y8
+	VPBROADCASTD 108(AX), Y9
+	VPMOVSXBW    (R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    32(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    64(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    96(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    128(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    160(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    192(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (DX), Y10, Y10
+	VMULPS       32(DX), Y11, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VPMOVSXBW    224(R9), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VMULPS       (DX), Y8, Y8
+	VMULPS       32(DX), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VPBROADCASTD 104(AX), Y8
+	VPBROADCASTD 108(AX), Y9
+	VPMOVSXBW    16(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    48(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    80(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    112(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    144(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    176(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    208(R9), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       64(DX), Y10, Y10
+	VMULPS       96(DX), Y11, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    240(R9), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VMULPS       64(DX), Y8, Y8
+	VMULPS       96(DX), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000100, SI
+	ADDQ         $0x00000100, R9
+	SUBQ         $0x00000008, R12
+	JGE          loop99
+
+done100:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
 	VZEROUPPER
 	RET
 
@@ -4691,20 +6849,20 @@ TEXT ·panelFP8x1AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done80
+	JL     done110
 
-loop79:
+loop109:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled81
+	JGE          scaled111
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other82
+	JNE          other112
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -4734,11 +6892,11 @@ loop79:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled81
+	JMP          scaled111
 
-other82:
+other112:
 	CMPL         100(AX), $0x02
-	JNE          other83
+	JNE          other113
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -4768,11 +6926,11 @@ other82:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled81
+	JMP          scaled111
 
-other83:
+other113:
 	CMPL         100(AX), $0x03
-	JNE          other84
+	JNE          other114
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -4790,9 +6948,9 @@ other83:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled81
+	JMP          scaled111
 
-other84:
+other114:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -4802,7 +6960,7 @@ other84:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled81:
+scaled111:
 	VPBROADCASTD 104(AX), Y4
 	VPBROADCASTD 108(AX), Y5
 	VPMOVSXBW    (BX), Y6
@@ -4986,12 +7144,10 @@ scaled81:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop79
+	JGE          loop109
 
-done80:
+done110:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -5019,20 +7175,20 @@ TEXT ·panelFP8x2AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done86
+	JL     done116
 
-loop85:
+loop115:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled87
+	JGE          scaled117
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other88
+	JNE          other118
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -5062,11 +7218,11 @@ loop85:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled87
+	JMP          scaled117
 
-other88:
+other118:
 	CMPL         100(AX), $0x02
-	JNE          other89
+	JNE          other119
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -5096,11 +7252,11 @@ other88:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled87
+	JMP          scaled117
 
-other89:
+other119:
 	CMPL         100(AX), $0x03
-	JNE          other90
+	JNE          other120
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -5118,9 +7274,9 @@ other89:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled87
+	JMP          scaled117
 
-other90:
+other120:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -5130,7 +7286,7 @@ other90:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled87:
+scaled117:
 	VPBROADCASTD 104(AX), Y4
 	VPBROADCASTD 108(AX), Y5
 	VPMOVSXBW    (BX), Y6
@@ -5248,16 +7404,16 @@ scaled87:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop85
+	JGE          loop115
 
-done86:
+done116:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -5273,16 +7429,16 @@ done86:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done92
+	JL      done122
 
-loop91:
+loop121:
 	SUBQ         $0x08, DI
-	JGE          scaled93
+	JGE          scaled123
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other94
+	JNE          other124
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -5312,11 +7468,11 @@ loop91:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled93
+	JMP          scaled123
 
-other94:
+other124:
 	CMPL         100(AX), $0x02
-	JNE          other95
+	JNE          other125
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -5346,11 +7502,11 @@ other94:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled93
+	JMP          scaled123
 
-other95:
+other125:
 	CMPL         100(AX), $0x03
-	JNE          other96
+	JNE          other126
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -5368,9 +7524,9 @@ other95:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled93
+	JMP          scaled123
 
-other96:
+other126:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -5380,7 +7536,7 @@ other96:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled93:
+scaled123:
 	VPBROADCASTD 104(AX), Y4
 	VPBROADCASTD 108(AX), Y5
 	VPMOVSXBW    16(BX), Y6
@@ -5498,16 +7654,16 @@ scaled93:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop91
+	JGE          loop121
 
-done92:
+done122:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -5536,20 +7692,20 @@ TEXT ·panelFP8x4AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done98
+	JL     done128
 
-loop97:
+loop127:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled99
+	JGE          scaled129
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other100
+	JNE          other130
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -5579,11 +7735,11 @@ loop97:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled99
+	JMP          scaled129
 
-other100:
+other130:
 	CMPL         100(AX), $0x02
-	JNE          other101
+	JNE          other131
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -5613,11 +7769,11 @@ other100:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled99
+	JMP          scaled129
 
-other101:
+other131:
 	CMPL         100(AX), $0x03
-	JNE          other102
+	JNE          other132
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -5635,9 +7791,9 @@ other101:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled99
+	JMP          scaled129
 
-other102:
+other132:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -5647,7 +7803,7 @@ other102:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled99:
+scaled129:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -5813,16 +7969,16 @@ scaled99:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop97
+	JGE          loop127
 
-done98:
+done128:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -5852,16 +8008,16 @@ done98:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done104
+	JL      done134
 
-loop103:
+loop133:
 	SUBQ         $0x08, DI
-	JGE          scaled105
+	JGE          scaled135
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other106
+	JNE          other136
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -5891,11 +8047,11 @@ loop103:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled105
+	JMP          scaled135
 
-other106:
+other136:
 	CMPL         100(AX), $0x02
-	JNE          other107
+	JNE          other137
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -5925,11 +8081,11 @@ other106:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled105
+	JMP          scaled135
 
-other107:
+other137:
 	CMPL         100(AX), $0x03
-	JNE          other108
+	JNE          other138
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -5947,9 +8103,9 @@ other107:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled105
+	JMP          scaled135
 
-other108:
+other138:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -5959,7 +8115,7 @@ other108:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled105:
+scaled135:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    16(BX), Y10
@@ -6125,16 +8281,16 @@ scaled105:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop103
+	JGE          loop133
 
-done104:
+done134:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -6168,9 +8324,9 @@ TEXT ·panelDecodeBF16AVX2(SB), $320-104
 	XORQ   BX, BX
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done110
+	JL     done140
 
-loop109:
+loop139:
 	PREFETCHT0   4096(DX)
 	PREFETCHT0   4160(DX)
 	PREFETCHT0   4224(DX)
@@ -6265,9 +8421,9 @@ loop109:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop109
+	JGE          loop139
 
-done110:
+done140:
 	VZEROUPPER
 	RET
 
@@ -6280,6 +8436,274 @@ DATA table10<>+20(SB)/4, $0xffff0000
 DATA table10<>+24(SB)/4, $0xffff0000
 DATA table10<>+28(SB)/4, $0xffff0000
 GLOBL table10<>(SB), RODATA|NOPTR, $32
+
+// func twoPanelsBF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, FMA3, MMX+
+TEXT ·twoPanelsBF16AVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), AX
+	ANDQ   $-64, AX
+	LEAQ   383(SP), AX
+	ANDQ   $-64, AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), AX
+	MOVQ   codes_base+72(FP), CX
+	MOVQ   scales_base+96(FP), DX
+	XORQ   DX, DX
+	MOVQ   codes2_base+120(FP), DX
+	MOVQ   scales2_base+144(FP), BX
+	XORQ   BX, BX
+	MOVQ   k+168(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done142
+
+loop141:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      (CX), Y9
+	VMOVUPS      32(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (AX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(AX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
+	VMOVUPS      128(CX), Y9
+	VMOVUPS      160(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(AX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(AX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
+	VMOVUPS      256(CX), Y9
+	VMOVUPS      288(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(AX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(AX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
+	VMOVUPS      384(CX), Y9
+	VMOVUPS      416(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(AX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y9, Y10, Y0
+	VFMADD231PS  Y8, Y10, Y1
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      64(CX), Y9
+	VMOVUPS      96(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (AX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(AX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
+	VMOVUPS      192(CX), Y9
+	VMOVUPS      224(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(AX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(AX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
+	VMOVUPS      320(CX), Y9
+	VMOVUPS      352(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(AX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(AX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
+	VMOVUPS      448(CX), Y9
+	VMOVUPS      480(CX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(AX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VFMADD231PS  Y8, Y10, Y3
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	PREFETCHT0   4224(DX)
+	PREFETCHT0   4288(DX)
+	PREFETCHT0   4352(DX)
+	PREFETCHT0   4416(DX)
+	PREFETCHT0   4480(DX)
+	PREFETCHT0   4544(DX)
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      (DX), Y9
+	VMOVUPS      32(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (AX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(AX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      128(DX), Y9
+	VMOVUPS      160(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(AX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(AX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      256(DX), Y9
+	VMOVUPS      288(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(AX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(AX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      384(DX), Y9
+	VMOVUPS      416(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(AX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VFMADD231PS  Y8, Y10, Y5
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      64(DX), Y9
+	VMOVUPS      96(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (AX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(AX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      192(DX), Y9
+	VMOVUPS      224(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(AX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(AX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      320(DX), Y9
+	VMOVUPS      352(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(AX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(AX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      448(DX), Y9
+	VMOVUPS      480(DX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(AX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y9, Y10, Y6
+	VFMADD231PS  Y8, Y10, Y7
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop141
+
+done142:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
+	VZEROUPPER
+	RET
 
 // func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -6297,9 +8721,9 @@ TEXT ·panelBF16x1AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done112
+	JL     done144
 
-loop111:
+loop143:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -6409,12 +8833,10 @@ loop111:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop111
+	JGE          loop143
 
-done112:
+done144:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -6442,9 +8864,9 @@ TEXT ·panelBF16x2AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done114
+	JL     done146
 
-loop113:
+loop145:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -6529,16 +8951,16 @@ loop113:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop113
+	JGE          loop145
 
-done114:
+done146:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
 	VMOVUPS Y0, 32(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Y2, Y0
 	VMOVUPS Y0, (AX)
@@ -6554,9 +8976,9 @@ done114:
 	XORQ    DX, DX
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done116
+	JL      done148
 
-loop115:
+loop147:
 	VPBROADCASTD table10<>+0(SB), Y4
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
@@ -6633,16 +9055,16 @@ loop115:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop115
+	JGE          loop147
 
-done116:
+done148:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -6671,9 +9093,9 @@ TEXT ·panelBF16x4AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done118
+	JL     done150
 
-loop117:
+loop149:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -6806,16 +9228,16 @@ loop117:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop117
+	JGE          loop149
 
-done118:
+done150:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
 	VMOVUPS Y0, 32(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Y2, Y0
 	VMOVUPS Y0, (AX)
@@ -6845,9 +9267,9 @@ done118:
 	XORQ    DX, DX
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done120
+	JL      done152
 
-loop119:
+loop151:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
@@ -6972,16 +9394,16 @@ loop119:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop119
+	JGE          loop151
 
-done120:
+done152:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -7015,9 +9437,9 @@ TEXT ·panelDecodeF16AVX2(SB), $320-104
 	XORQ   BX, BX
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done122
+	JL     done154
 
-loop121:
+loop153:
 	PREFETCHT0 4096(DX)
 	PREFETCHT0 4160(DX)
 	PREFETCHT0 4224(DX)
@@ -7094,9 +9516,241 @@ loop121:
 	ADDQ       $0x00000200, CX
 	ADDQ       $0x00000200, DX
 	SUBQ       $0x00000008, BX
-	JGE        loop121
+	JGE        loop153
 
-done122:
+done154:
+	VZEROUPPER
+	RET
+
+// func twoPanelsF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, F16C, FMA3, MMX+
+TEXT ·twoPanelsF16AVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), AX
+	ANDQ   $-64, AX
+	LEAQ   383(SP), AX
+	ANDQ   $-64, AX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), AX
+	MOVQ   codes_base+72(FP), CX
+	MOVQ   scales_base+96(FP), DX
+	XORQ   DX, DX
+	MOVQ   codes2_base+120(FP), DX
+	MOVQ   scales2_base+144(FP), BX
+	XORQ   BX, BX
+	MOVQ   k+168(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done156
+
+loop155:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	VCVTPH2PS    (CX), Y8
+	VCVTPH2PS    16(CX), Y9
+	VBROADCASTSS (AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    64(CX), Y8
+	VCVTPH2PS    80(CX), Y9
+	VBROADCASTSS 4(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    128(CX), Y8
+	VCVTPH2PS    144(CX), Y9
+	VBROADCASTSS 8(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    192(CX), Y8
+	VCVTPH2PS    208(CX), Y9
+	VBROADCASTSS 12(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    256(CX), Y8
+	VCVTPH2PS    272(CX), Y9
+	VBROADCASTSS 16(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    320(CX), Y8
+	VCVTPH2PS    336(CX), Y9
+	VBROADCASTSS 20(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    384(CX), Y8
+	VCVTPH2PS    400(CX), Y9
+	VBROADCASTSS 24(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    448(CX), Y8
+	VCVTPH2PS    464(CX), Y9
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VCVTPH2PS    32(CX), Y8
+	VCVTPH2PS    48(CX), Y9
+	VBROADCASTSS (AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    96(CX), Y8
+	VCVTPH2PS    112(CX), Y9
+	VBROADCASTSS 4(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    160(CX), Y8
+	VCVTPH2PS    176(CX), Y9
+	VBROADCASTSS 8(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    224(CX), Y8
+	VCVTPH2PS    240(CX), Y9
+	VBROADCASTSS 12(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    288(CX), Y8
+	VCVTPH2PS    304(CX), Y9
+	VBROADCASTSS 16(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    352(CX), Y8
+	VCVTPH2PS    368(CX), Y9
+	VBROADCASTSS 20(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    416(CX), Y8
+	VCVTPH2PS    432(CX), Y9
+	VBROADCASTSS 24(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VCVTPH2PS    480(CX), Y8
+	VCVTPH2PS    496(CX), Y9
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	PREFETCHT0   4224(DX)
+	PREFETCHT0   4288(DX)
+	PREFETCHT0   4352(DX)
+	PREFETCHT0   4416(DX)
+	PREFETCHT0   4480(DX)
+	PREFETCHT0   4544(DX)
+	VCVTPH2PS    (DX), Y8
+	VCVTPH2PS    16(DX), Y9
+	VBROADCASTSS (AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    64(DX), Y8
+	VCVTPH2PS    80(DX), Y9
+	VBROADCASTSS 4(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    128(DX), Y8
+	VCVTPH2PS    144(DX), Y9
+	VBROADCASTSS 8(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    192(DX), Y8
+	VCVTPH2PS    208(DX), Y9
+	VBROADCASTSS 12(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    256(DX), Y8
+	VCVTPH2PS    272(DX), Y9
+	VBROADCASTSS 16(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    320(DX), Y8
+	VCVTPH2PS    336(DX), Y9
+	VBROADCASTSS 20(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    384(DX), Y8
+	VCVTPH2PS    400(DX), Y9
+	VBROADCASTSS 24(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    448(DX), Y8
+	VCVTPH2PS    464(DX), Y9
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    32(DX), Y8
+	VCVTPH2PS    48(DX), Y9
+	VBROADCASTSS (AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    96(DX), Y8
+	VCVTPH2PS    112(DX), Y9
+	VBROADCASTSS 4(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    160(DX), Y8
+	VCVTPH2PS    176(DX), Y9
+	VBROADCASTSS 8(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    224(DX), Y8
+	VCVTPH2PS    240(DX), Y9
+	VBROADCASTSS 12(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    288(DX), Y8
+	VCVTPH2PS    304(DX), Y9
+	VBROADCASTSS 16(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    352(DX), Y8
+	VCVTPH2PS    368(DX), Y9
+	VBROADCASTSS 20(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    416(DX), Y8
+	VCVTPH2PS    432(DX), Y9
+	VBROADCASTSS 24(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    480(DX), Y8
+	VCVTPH2PS    496(DX), Y9
+	VBROADCASTSS 28(AX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop155
+
+done156:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
 	VZEROUPPER
 	RET
 
@@ -7116,9 +9770,9 @@ TEXT ·panelF16x1AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done124
+	JL     done158
 
-loop123:
+loop157:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -7210,12 +9864,10 @@ loop123:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop123
+	JGE          loop157
 
-done124:
+done158:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -7243,9 +9895,9 @@ TEXT ·panelF16x2AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done126
+	JL     done160
 
-loop125:
+loop159:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -7321,16 +9973,16 @@ loop125:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop125
+	JGE          loop159
 
-done126:
+done160:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
 	VMOVUPS Y0, 32(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Y2, Y0
 	VMOVUPS Y0, (AX)
@@ -7346,9 +9998,9 @@ done126:
 	XORQ    DX, DX
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done128
+	JL      done162
 
-loop127:
+loop161:
 	VCVTPH2PS    32(CX), Y4
 	VCVTPH2PS    48(CX), Y5
 	VBROADCASTSS (AX), Y6
@@ -7416,16 +10068,16 @@ loop127:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop127
+	JGE          loop161
 
-done128:
+done162:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -7454,9 +10106,9 @@ TEXT ·panelF16x4AVX2(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done130
+	JL     done164
 
-loop129:
+loop163:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -7580,16 +10232,16 @@ loop129:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop129
+	JGE          loop163
 
-done130:
+done164:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
 	VMOVUPS Y0, 32(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Y2, Y0
 	VMOVUPS Y0, (AX)
@@ -7619,9 +10271,9 @@ done130:
 	XORQ    DX, DX
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done132
+	JL      done166
 
-loop131:
+loop165:
 	VCVTPH2PS    32(CX), Y8
 	VCVTPH2PS    48(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -7737,16 +10389,16 @@ loop131:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop131
+	JGE          loop165
 
-done132:
+done166:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -7780,9 +10432,9 @@ TEXT ·panelDecodeF32AVX2(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done134
+	JL     done168
 
-loop133:
+loop167:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
@@ -7800,12 +10452,12 @@ loop133:
 	PREFETCHT0   4992(SI)
 	PREFETCHT0   5056(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled135
+	JGE          scaled169
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other136
+	JNE          other170
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -7835,11 +10487,11 @@ loop133:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled135
+	JMP          scaled169
 
-other136:
+other170:
 	CMPL         100(AX), $0x02
-	JNE          other137
+	JNE          other171
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -7869,11 +10521,11 @@ other136:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled135
+	JMP          scaled169
 
-other137:
+other171:
 	CMPL         100(AX), $0x03
-	JNE          other138
+	JNE          other172
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -7891,9 +10543,9 @@ other137:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled135
+	JMP          scaled169
 
-other138:
+other172:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -7903,7 +10555,7 @@ other138:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled135:
+scaled169:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	VMULPS  (SI), Y0, Y2
@@ -7976,9 +10628,475 @@ scaled135:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop133
+	JGE     loop167
 
-done134:
+done168:
+	VZEROUPPER
+	RET
+
+// func twoPanelsF32AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·twoPanelsF32AVX2(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done174
+
+loop173:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   4992(SI)
+	PREFETCHT0   5056(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled175
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other176
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(DI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(DI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled175
+
+other176:
+	CMPL         100(AX), $0x02
+	JNE          other177
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(DI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled175
+
+other177:
+	CMPL         100(AX), $0x03
+	JNE          other178
+	VMOVUPS      (DI), Y8
+	VMOVUPS      32(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VMOVUPS      64(DI), Y8
+	VMOVUPS      96(DI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled175
+
+other178:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(CX)
+
+scaled175:
+	VMOVUPS      (CX), Y8
+	VMOVUPS      32(CX), Y9
+	VMULPS       (SI), Y8, Y10
+	VMULPS       32(SI), Y9, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       128(SI), Y8, Y10
+	VMULPS       160(SI), Y9, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       256(SI), Y8, Y10
+	VMULPS       288(SI), Y9, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       384(SI), Y8, Y10
+	VMULPS       416(SI), Y9, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       512(SI), Y8, Y10
+	VMULPS       544(SI), Y9, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       640(SI), Y8, Y10
+	VMULPS       672(SI), Y9, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       768(SI), Y8, Y10
+	VMULPS       800(SI), Y9, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VMULPS       896(SI), Y8, Y8
+	VMULPS       928(SI), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VMOVUPS      64(CX), Y8
+	VMOVUPS      96(CX), Y9
+	VMULPS       64(SI), Y8, Y10
+	VMULPS       96(SI), Y9, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       192(SI), Y8, Y10
+	VMULPS       224(SI), Y9, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       320(SI), Y8, Y10
+	VMULPS       352(SI), Y9, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       448(SI), Y8, Y10
+	VMULPS       480(SI), Y9, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       576(SI), Y8, Y10
+	VMULPS       608(SI), Y9, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       704(SI), Y8, Y10
+	VMULPS       736(SI), Y9, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       832(SI), Y8, Y10
+	VMULPS       864(SI), Y9, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VMULPS       960(SI), Y8, Y8
+	VMULPS       992(SI), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   4992(R9)
+	PREFETCHT0   5056(R9)
+	SUBQ         $0x08, R11
+	JGE          scaled179
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other180
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(R10), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(R10), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled179
+
+other180:
+	CMPL         100(AX), $0x02
+	JNE          other181
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(R10), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled179
+
+other181:
+	CMPL         100(AX), $0x03
+	JNE          other182
+	VMOVUPS      (R10), Y8
+	VMOVUPS      32(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(DX)
+	VMOVUPS      64(R10), Y8
+	VMOVUPS      96(R10), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled179
+
+other182:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(DX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(DX)
+
+scaled179:
+	VMOVUPS      (DX), Y8
+	VMOVUPS      32(DX), Y9
+	VMULPS       (R9), Y8, Y10
+	VMULPS       32(R9), Y9, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       128(R9), Y8, Y10
+	VMULPS       160(R9), Y9, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       256(R9), Y8, Y10
+	VMULPS       288(R9), Y9, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       384(R9), Y8, Y10
+	VMULPS       416(R9), Y9, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       512(R9), Y8, Y10
+	VMULPS       544(R9), Y9, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       640(R9), Y8, Y10
+	VMULPS       672(R9), Y9, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       768(R9), Y8, Y10
+	VMULPS       800(R9), Y9, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VMULPS       896(R9), Y8, Y8
+	VMULPS       928(R9), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VMOVUPS      64(DX), Y8
+	VMOVUPS      96(DX), Y9
+	VMULPS       64(R9), Y8, Y10
+	VMULPS       96(R9), Y9, Y11
+	VBROADCASTSS (BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       192(R9), Y8, Y10
+	VMULPS       224(R9), Y9, Y11
+	VBROADCASTSS 4(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       320(R9), Y8, Y10
+	VMULPS       352(R9), Y9, Y11
+	VBROADCASTSS 8(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       448(R9), Y8, Y10
+	VMULPS       480(R9), Y9, Y11
+	VBROADCASTSS 12(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       576(R9), Y8, Y10
+	VMULPS       608(R9), Y9, Y11
+	VBROADCASTSS 16(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       704(R9), Y8, Y10
+	VMULPS       736(R9), Y9, Y11
+	VBROADCASTSS 20(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       832(R9), Y8, Y10
+	VMULPS       864(R9), Y9, Y11
+	VBROADCASTSS 24(BX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VMULPS       960(R9), Y8, Y8
+	VMULPS       992(R9), Y9, Y9
+	VBROADCASTSS 28(BX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000400, SI
+	ADDQ         $0x00000400, R9
+	SUBQ         $0x00000008, R12
+	JGE          loop173
+
+done174:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Y0, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y1, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y2, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y3, Y0
+	VMOVUPS Y0, 96(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Y4, Y0
+	VMOVUPS Y0, (AX)
+	VADDPS  32(AX), Y5, Y0
+	VMOVUPS Y0, 32(AX)
+	VADDPS  64(AX), Y6, Y0
+	VMOVUPS Y0, 64(AX)
+	VADDPS  96(AX), Y7, Y0
+	VMOVUPS Y0, 96(AX)
 	VZEROUPPER
 	RET
 
@@ -7998,9 +11116,9 @@ TEXT ·panelF32x1AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done140
+	JL     done184
 
-loop139:
+loop183:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -8018,12 +11136,12 @@ loop139:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled141
+	JGE          scaled185
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other142
+	JNE          other186
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -8053,11 +11171,11 @@ loop139:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled141
+	JMP          scaled185
 
-other142:
+other186:
 	CMPL         100(AX), $0x02
-	JNE          other143
+	JNE          other187
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -8087,11 +11205,11 @@ other142:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled141
+	JMP          scaled185
 
-other143:
+other187:
 	CMPL         100(AX), $0x03
-	JNE          other144
+	JNE          other188
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -8109,9 +11227,9 @@ other143:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled141
+	JMP          scaled185
 
-other144:
+other188:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -8121,7 +11239,7 @@ other144:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled141:
+scaled185:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMULPS       (BX), Y4, Y6
@@ -8209,12 +11327,10 @@ scaled141:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop139
+	JGE          loop183
 
-done140:
+done184:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
 	VADDPS  32(AX), Y1, Y0
@@ -8242,9 +11358,9 @@ TEXT ·panelF32x2AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done146
+	JL     done190
 
-loop145:
+loop189:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -8262,12 +11378,12 @@ loop145:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled147
+	JGE          scaled191
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other148
+	JNE          other192
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -8297,11 +11413,11 @@ loop145:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled147
+	JMP          scaled191
 
-other148:
+other192:
 	CMPL         100(AX), $0x02
-	JNE          other149
+	JNE          other193
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -8331,11 +11447,11 @@ other148:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled147
+	JMP          scaled191
 
-other149:
+other193:
 	CMPL         100(AX), $0x03
-	JNE          other150
+	JNE          other194
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -8353,9 +11469,9 @@ other149:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled147
+	JMP          scaled191
 
-other150:
+other194:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -8365,7 +11481,7 @@ other150:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled147:
+scaled191:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMULPS       (BX), Y4, Y6
@@ -8435,16 +11551,16 @@ scaled147:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop145
+	JGE          loop189
 
-done146:
+done190:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -8460,16 +11576,16 @@ done146:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done152
+	JL      done196
 
-loop151:
+loop195:
 	SUBQ         $0x08, DI
-	JGE          scaled153
+	JGE          scaled197
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other154
+	JNE          other198
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -8499,11 +11615,11 @@ loop151:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled153
+	JMP          scaled197
 
-other154:
+other198:
 	CMPL         100(AX), $0x02
-	JNE          other155
+	JNE          other199
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -8533,11 +11649,11 @@ other154:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled153
+	JMP          scaled197
 
-other155:
+other199:
 	CMPL         100(AX), $0x03
-	JNE          other156
+	JNE          other200
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -8555,9 +11671,9 @@ other155:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled153
+	JMP          scaled197
 
-other156:
+other200:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -8567,7 +11683,7 @@ other156:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled153:
+scaled197:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VMULPS       64(BX), Y4, Y6
@@ -8637,16 +11753,16 @@ scaled153:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop151
+	JGE          loop195
 
-done152:
+done196:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -8675,9 +11791,9 @@ TEXT ·panelF32x4AVX2(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done158
+	JL     done202
 
-loop157:
+loop201:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -8695,12 +11811,12 @@ loop157:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled159
+	JGE          scaled203
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other160
+	JNE          other204
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -8730,11 +11846,11 @@ loop157:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled159
+	JMP          scaled203
 
-other160:
+other204:
 	CMPL         100(AX), $0x02
-	JNE          other161
+	JNE          other205
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -8764,11 +11880,11 @@ other160:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled159
+	JMP          scaled203
 
-other161:
+other205:
 	CMPL         100(AX), $0x03
-	JNE          other162
+	JNE          other206
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -8786,9 +11902,9 @@ other161:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled159
+	JMP          scaled203
 
-other162:
+other206:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -8798,7 +11914,7 @@ other162:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled159:
+scaled203:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -8916,16 +12032,16 @@ scaled159:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop157
+	JGE          loop201
 
-done158:
+done202:
 	MOVQ    c_base+0(FP), DX
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
 	VADDPS  32(DX), Y1, Y0
 	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
 	ADDQ    BX, DX
 	VADDPS  (DX), Y2, Y0
 	VMOVUPS Y0, (DX)
@@ -8955,16 +12071,16 @@ done158:
 	XORQ    DI, DI
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done164
+	JL      done208
 
-loop163:
+loop207:
 	SUBQ         $0x08, DI
-	JGE          scaled165
+	JGE          scaled209
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other166
+	JNE          other210
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -8994,11 +12110,11 @@ loop163:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled165
+	JMP          scaled209
 
-other166:
+other210:
 	CMPL         100(AX), $0x02
-	JNE          other167
+	JNE          other211
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -9028,11 +12144,11 @@ other166:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled165
+	JMP          scaled209
 
-other167:
+other211:
 	CMPL         100(AX), $0x03
-	JNE          other168
+	JNE          other212
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -9050,9 +12166,9 @@ other167:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled165
+	JMP          scaled209
 
-other168:
+other212:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -9062,7 +12178,7 @@ other168:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled165:
+scaled209:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VMULPS       64(BX), Y8, Y10
@@ -9180,16 +12296,16 @@ scaled165:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop163
+	JGE          loop207
 
-done164:
+done208:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
 	VADDPS  96(AX), Y1, Y0
 	VMOVUPS Y0, 96(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  64(AX), Y2, Y0
 	VMOVUPS Y0, 64(AX)
@@ -9223,18 +12339,18 @@ TEXT ·panelDecodeNibbleAVX512(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done170
+	JL     done214
 
-loop169:
+loop213:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled171
+	JGE          scaled215
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other172
+	JNE          other216
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -9250,11 +12366,11 @@ loop169:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled171
+	JMP          scaled215
 
-other172:
+other216:
 	CMPL          100(AX), $0x02
-	JNE           other173
+	JNE           other217
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -9270,11 +12386,11 @@ other172:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled171
+	JMP           scaled215
 
-other173:
+other217:
 	CMPL         100(AX), $0x03
-	JNE          other174
+	JNE          other218
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -9284,15 +12400,15 @@ other173:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled171
+	JMP          scaled215
 
-other174:
+other218:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled171:
+scaled215:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS (AX), Z2
@@ -9364,9 +12480,337 @@ scaled171:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000080, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop169
+	JGE     loop213
 
-done170:
+done214:
+	VZEROUPPER
+	RET
+
+// func twoPanelsNibbleAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsNibbleAVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done220
+
+loop219:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled221
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other222
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (DI), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(DI), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled221
+
+other222:
+	CMPL          100(AX), $0x02
+	JNE           other223
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (DI), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (CX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(CX)
+	ADDQ          $0x00000020, DI
+	JMP           scaled221
+
+other223:
+	CMPL         100(AX), $0x03
+	JNE          other224
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled221
+
+other224:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(CX)
+
+scaled221:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VMOVUPS      (AX), Z6
+	VMOVUPS      (SI), Z7
+	VMOVUPS      64(SI), Z8
+	VPERMPS      Z6, Z7, Z9
+	VPERMPS      Z6, Z8, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS (BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x04, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x04, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 4(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x08, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x08, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 8(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x0c, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x0c, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 12(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x10, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x10, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 16(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x14, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x14, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 20(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x18, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x18, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 24(BX), Z11
+	VFMADD231PS  Z9, Z11, Z0
+	VFMADD231PS  Z10, Z11, Z1
+	VPSRLD       $0x1c, Z7, Z7
+	VPERMPS      Z6, Z7, Z7
+	VPSRLD       $0x1c, Z8, Z8
+	VPERMPS      Z6, Z8, Z6
+	VMULPS       Z4, Z7, Z4
+	VMULPS       Z5, Z6, Z5
+	VBROADCASTSS 28(BX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	SUBQ         $0x08, R11
+	JGE          scaled225
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other226
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (R10), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(R10), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled225
+
+other226:
+	CMPL          100(AX), $0x02
+	JNE           other227
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (R10), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (DX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled225
+
+other227:
+	CMPL         100(AX), $0x03
+	JNE          other228
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled225
+
+other228:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(DX)
+
+scaled225:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VMOVUPS      (AX), Z6
+	VMOVUPS      (R9), Z7
+	VMOVUPS      64(R9), Z8
+	VPERMPS      Z6, Z7, Z9
+	VPERMPS      Z6, Z8, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS (BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x04, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x04, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 4(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x08, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x08, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 8(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x0c, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x0c, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 12(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x10, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x10, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 16(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x14, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x14, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 20(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x18, Z7, Z9
+	VPERMPS      Z6, Z9, Z9
+	VPSRLD       $0x18, Z8, Z10
+	VPERMPS      Z6, Z10, Z10
+	VMULPS       Z4, Z9, Z9
+	VMULPS       Z5, Z10, Z10
+	VBROADCASTSS 24(BX), Z11
+	VFMADD231PS  Z9, Z11, Z2
+	VFMADD231PS  Z10, Z11, Z3
+	VPSRLD       $0x1c, Z7, Z7
+	VPERMPS      Z6, Z7, Z7
+	VPSRLD       $0x1c, Z8, Z8
+	VPERMPS      Z6, Z8, Z6
+	VMULPS       Z4, Z7, Z4
+	VMULPS       Z5, Z6, Z5
+	VBROADCASTSS 28(BX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000080, SI
+	ADDQ         $0x00000080, R9
+	SUBQ         $0x00000008, R12
+	JGE          loop219
+
+done220:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -9384,18 +12828,18 @@ TEXT ·panelNibblex1AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done176
+	JL     done230
 
-loop175:
+loop229:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled177
+	JGE          scaled231
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other178
+	JNE          other232
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -9411,11 +12855,11 @@ loop175:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled177
+	JMP          scaled231
 
-other178:
+other232:
 	CMPL          100(AX), $0x02
-	JNE           other179
+	JNE           other233
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -9431,11 +12875,11 @@ other178:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled177
+	JMP           scaled231
 
-other179:
+other233:
 	CMPL         100(AX), $0x03
-	JNE          other180
+	JNE          other234
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -9445,15 +12889,15 @@ other179:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled177
+	JMP          scaled231
 
-other180:
+other234:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled177:
+scaled231:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMOVUPS      (AX), Z4
@@ -9532,12 +12976,10 @@ scaled177:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop175
+	JGE          loop229
 
-done176:
+done230:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -9561,18 +13003,18 @@ TEXT ·panelNibblex2AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done182
+	JL     done236
 
-loop181:
+loop235:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled183
+	JGE          scaled237
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other184
+	JNE          other238
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -9588,11 +13030,11 @@ loop181:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled183
+	JMP          scaled237
 
-other184:
+other238:
 	CMPL          100(AX), $0x02
-	JNE           other185
+	JNE           other239
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -9608,11 +13050,11 @@ other184:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled183
+	JMP           scaled237
 
-other185:
+other239:
 	CMPL         100(AX), $0x03
-	JNE          other186
+	JNE          other240
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -9622,15 +13064,15 @@ other185:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled183
+	JMP          scaled237
 
-other186:
+other240:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled183:
+scaled237:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -9733,16 +13175,16 @@ scaled183:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop181
+	JGE          loop235
 
-done182:
+done236:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -9771,18 +13213,18 @@ TEXT ·panelNibblex4AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done188
+	JL     done242
 
-loop187:
+loop241:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled189
+	JGE          scaled243
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other190
+	JNE          other244
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -9798,11 +13240,11 @@ loop187:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled189
+	JMP          scaled243
 
-other190:
+other244:
 	CMPL          100(AX), $0x02
-	JNE           other191
+	JNE           other245
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -9818,11 +13260,11 @@ other190:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled189
+	JMP           scaled243
 
-other191:
+other245:
 	CMPL         100(AX), $0x03
-	JNE          other192
+	JNE          other246
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -9832,15 +13274,15 @@ other191:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled189
+	JMP          scaled243
 
-other192:
+other246:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled189:
+scaled243:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMOVUPS      (AX), Z10
@@ -9991,16 +13433,16 @@ scaled189:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop187
+	JGE          loop241
 
-done188:
+done242:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -10047,18 +13489,18 @@ TEXT ·panelNibblex8AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done194
+	JL     done248
 
-loop193:
+loop247:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled195
+	JGE          scaled249
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other196
+	JNE          other250
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -10074,11 +13516,11 @@ loop193:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled195
+	JMP          scaled249
 
-other196:
+other250:
 	CMPL          100(AX), $0x02
-	JNE           other197
+	JNE           other251
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -10094,11 +13536,11 @@ other196:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled195
+	JMP           scaled249
 
-other197:
+other251:
 	CMPL         100(AX), $0x03
-	JNE          other198
+	JNE          other252
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -10108,15 +13550,15 @@ other197:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled195
+	JMP          scaled249
 
-other198:
+other252:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled195:
+scaled249:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMOVUPS      (AX), Z18
@@ -10363,16 +13805,16 @@ scaled195:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop193
+	JGE          loop247
 
-done194:
+done248:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -10426,20 +13868,20 @@ TEXT ·panelDecodeInt8AVX512(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done200
+	JL     done254
 
-loop199:
+loop253:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
 	PREFETCHT0   4288(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled201
+	JGE          scaled255
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other202
+	JNE          other256
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -10461,11 +13903,11 @@ loop199:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled201
+	JMP          scaled255
 
-other202:
+other256:
 	CMPL          100(AX), $0x02
-	JNE           other203
+	JNE           other257
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -10487,11 +13929,11 @@ other202:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 192(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled201
+	JMP           scaled255
 
-other203:
+other257:
 	CMPL         100(AX), $0x03
-	JNE          other204
+	JNE          other258
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -10507,9 +13949,9 @@ other203:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled201
+	JMP          scaled255
 
-other204:
+other258:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD table1<>+0(SB), Z1
@@ -10521,7 +13963,7 @@ other204:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 
-scaled201:
+scaled255:
 	VPBROADCASTD    table9<>+0(SB), Z0
 	VXORPS          (SI), Z0, Z0
 	VPBROADCASTD    table9<>+0(SB), Z1
@@ -10630,9 +14072,463 @@ scaled201:
 	ADDQ            $0x00000200, BX
 	ADDQ            $0x00000100, SI
 	SUBQ            $0x00000008, R9
-	JGE             loop199
+	JGE             loop253
 
-done200:
+done254:
+	VZEROUPPER
+	RET
+
+// func twoPanelsInt8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsInt8AVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done260
+
+loop259:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled261
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other262
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (DI), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(DI), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD table1<>+0(SB), Z6
+	VMULPS       Z4, Z6, Z4
+	VMOVUPS      Z4, 128(CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 192(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled261
+
+other262:
+	CMPL          100(AX), $0x02
+	JNE           other263
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (DI), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (CX)
+	VPBROADCASTD  table1<>+0(SB), Z6
+	VMULPS        Z4, Z6, Z4
+	VMOVUPS       Z4, 128(CX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(CX)
+	VPBROADCASTD  table1<>+0(SB), Z5
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 192(CX)
+	ADDQ          $0x00000020, DI
+	JMP           scaled261
+
+other263:
+	CMPL         100(AX), $0x03
+	JNE          other264
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD table1<>+0(SB), Z6
+	VMULPS       Z4, Z6, Z4
+	VMOVUPS      Z4, 128(CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 192(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled261
+
+other264:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 128(CX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(CX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 192(CX)
+
+scaled261:
+	VPBROADCASTD    table9<>+0(SB), Z4
+	VXORPS          (SI), Z4, Z4
+	VPBROADCASTD    table9<>+0(SB), Z5
+	VXORPS          64(SI), Z5, Z5
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    (BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    4(BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    8(BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table8<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         128(CX), Z6
+	VFMADD231PS     (CX), Z4, Z6
+	VBROADCASTI32X4 table8<>+0(SB), Z4
+	VPSHUFB         Z4, Z5, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         192(CX), Z5
+	VFMADD231PS     64(CX), Z4, Z5
+	VBROADCASTSS    12(BX), Z4
+	VFMADD231PS     Z6, Z4, Z0
+	VFMADD231PS     Z5, Z4, Z1
+	VPBROADCASTD    table9<>+0(SB), Z4
+	VXORPS          128(SI), Z4, Z4
+	VPBROADCASTD    table9<>+0(SB), Z5
+	VXORPS          192(SI), Z5, Z5
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    16(BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    20(BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(CX), Z7
+	VFMADD231PS     (CX), Z6, Z7
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(CX), Z8
+	VFMADD231PS     64(CX), Z6, Z8
+	VBROADCASTSS    24(BX), Z6
+	VFMADD231PS     Z7, Z6, Z0
+	VFMADD231PS     Z8, Z6, Z1
+	VBROADCASTI32X4 table8<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         128(CX), Z6
+	VFMADD231PS     (CX), Z4, Z6
+	VBROADCASTI32X4 table8<>+0(SB), Z4
+	VPSHUFB         Z4, Z5, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         192(CX), Z5
+	VFMADD231PS     64(CX), Z4, Z5
+	VBROADCASTSS    28(BX), Z4
+	VFMADD231PS     Z6, Z4, Z0
+	VFMADD231PS     Z5, Z4, Z1
+	PREFETCHT0      4096(R9)
+	PREFETCHT0      4160(R9)
+	PREFETCHT0      4224(R9)
+	PREFETCHT0      4288(R9)
+	SUBQ            $0x08, R11
+	JGE             scaled265
+	MOVQ            scaleRun+176(FP), R13
+	ADDQ            R13, R11
+	PREFETCHT0      512(R10)
+	CMPL            100(AX), $0x01
+	JNE             other266
+	VPBROADCASTD    table0<>+0(SB), Z4
+	VPMOVZXBD       (R10), Z5
+	VPSLLD          $0x17, Z5, Z5
+	VPMAXUD         Z4, Z5, Z4
+	VPBROADCASTD    table0<>+0(SB), Z5
+	VPMOVZXBD       16(R10), Z6
+	VPSLLD          $0x17, Z6, Z6
+	VPMAXUD         Z5, Z6, Z5
+	VPBROADCASTD    96(AX), Z6
+	VMULPS          Z6, Z4, Z4
+	VMOVUPS         Z4, (DX)
+	VPBROADCASTD    table1<>+0(SB), Z6
+	VMULPS          Z4, Z6, Z4
+	VMOVUPS         Z4, 128(DX)
+	VPBROADCASTD    96(AX), Z4
+	VMULPS          Z4, Z5, Z4
+	VMOVUPS         Z4, 64(DX)
+	VPBROADCASTD    table1<>+0(SB), Z5
+	VMULPS          Z4, Z5, Z4
+	VMOVUPS         Z4, 192(DX)
+	ADDQ            $0x00000020, R10
+	JMP             scaled265
+
+other266:
+	CMPL          100(AX), $0x02
+	JNE           other267
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (R10), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (DX)
+	VPBROADCASTD  table1<>+0(SB), Z6
+	VMULPS        Z4, Z6, Z4
+	VMOVUPS       Z4, 128(DX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(DX)
+	VPBROADCASTD  table1<>+0(SB), Z5
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 192(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled265
+
+other267:
+	CMPL         100(AX), $0x03
+	JNE          other268
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD table1<>+0(SB), Z6
+	VMULPS       Z4, Z6, Z4
+	VMOVUPS      Z4, 128(DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 192(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled265
+
+other268:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 128(DX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(DX)
+	VPBROADCASTD table1<>+0(SB), Z5
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 192(DX)
+
+scaled265:
+	VPBROADCASTD    table9<>+0(SB), Z4
+	VXORPS          (R9), Z4, Z4
+	VPBROADCASTD    table9<>+0(SB), Z5
+	VXORPS          64(R9), Z5, Z5
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    (BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    4(BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    8(BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table8<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         128(DX), Z6
+	VFMADD231PS     (DX), Z4, Z6
+	VBROADCASTI32X4 table8<>+0(SB), Z4
+	VPSHUFB         Z4, Z5, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         192(DX), Z5
+	VFMADD231PS     64(DX), Z4, Z5
+	VBROADCASTSS    12(BX), Z4
+	VFMADD231PS     Z6, Z4, Z2
+	VFMADD231PS     Z5, Z4, Z3
+	VPBROADCASTD    table9<>+0(SB), Z4
+	VXORPS          128(R9), Z4, Z4
+	VPBROADCASTD    table9<>+0(SB), Z5
+	VXORPS          192(R9), Z5, Z5
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table5<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    16(BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table6<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    20(BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         128(DX), Z7
+	VFMADD231PS     (DX), Z6, Z7
+	VBROADCASTI32X4 table7<>+0(SB), Z6
+	VPSHUFB         Z6, Z5, Z6
+	VCVTDQ2PS       Z6, Z6
+	VMOVUPS         192(DX), Z8
+	VFMADD231PS     64(DX), Z6, Z8
+	VBROADCASTSS    24(BX), Z6
+	VFMADD231PS     Z7, Z6, Z2
+	VFMADD231PS     Z8, Z6, Z3
+	VBROADCASTI32X4 table8<>+0(SB), Z6
+	VPSHUFB         Z6, Z4, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         128(DX), Z6
+	VFMADD231PS     (DX), Z4, Z6
+	VBROADCASTI32X4 table8<>+0(SB), Z4
+	VPSHUFB         Z4, Z5, Z4
+	VCVTDQ2PS       Z4, Z4
+	VMOVUPS         192(DX), Z5
+	VFMADD231PS     64(DX), Z4, Z5
+	VBROADCASTSS    28(BX), Z4
+	VFMADD231PS     Z6, Z4, Z2
+	VFMADD231PS     Z5, Z4, Z3
+	ADDQ            $0x00000020, BX
+	ADDQ            $0x00000100, SI
+	ADDQ            $0x00000100, R9
+	SUBQ            $0x00000008, R12
+	JGE             loop259
+
+done260:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -10650,20 +14546,20 @@ TEXT ·panelInt8x1AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done206
+	JL     done270
 
-loop205:
+loop269:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled207
+	JGE          scaled271
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other208
+	JNE          other272
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -10685,11 +14581,11 @@ loop205:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled207
+	JMP          scaled271
 
-other208:
+other272:
 	CMPL          100(AX), $0x02
-	JNE           other209
+	JNE           other273
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -10711,11 +14607,11 @@ other208:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled207
+	JMP           scaled271
 
-other209:
+other273:
 	CMPL         100(AX), $0x03
-	JNE          other210
+	JNE          other274
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -10731,9 +14627,9 @@ other209:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled207
+	JMP          scaled271
 
-other210:
+other274:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD table1<>+0(SB), Z3
@@ -10745,7 +14641,7 @@ other210:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 
-scaled207:
+scaled271:
 	VPBROADCASTD    table9<>+0(SB), Z2
 	VXORPS          (BX), Z2, Z2
 	VPBROADCASTD    table9<>+0(SB), Z3
@@ -10861,12 +14757,10 @@ scaled207:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop205
+	JGE             loop269
 
-done206:
+done270:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -10890,20 +14784,20 @@ TEXT ·panelInt8x2AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done212
+	JL     done276
 
-loop211:
+loop275:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled213
+	JGE          scaled277
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other214
+	JNE          other278
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -10925,11 +14819,11 @@ loop211:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled213
+	JMP          scaled277
 
-other214:
+other278:
 	CMPL          100(AX), $0x02
-	JNE           other215
+	JNE           other279
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -10951,11 +14845,11 @@ other214:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled213
+	JMP           scaled277
 
-other215:
+other279:
 	CMPL         100(AX), $0x03
-	JNE          other216
+	JNE          other280
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -10971,9 +14865,9 @@ other215:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled213
+	JMP          scaled277
 
-other216:
+other280:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -10985,7 +14879,7 @@ other216:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 
-scaled213:
+scaled277:
 	VPBROADCASTD    table9<>+0(SB), Z4
 	VXORPS          (BX), Z4, Z4
 	VPBROADCASTD    table9<>+0(SB), Z5
@@ -11125,16 +15019,16 @@ scaled213:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop211
+	JGE             loop275
 
-done212:
+done276:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -11163,20 +15057,20 @@ TEXT ·panelInt8x4AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done218
+	JL     done282
 
-loop217:
+loop281:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled219
+	JGE          scaled283
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other220
+	JNE          other284
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -11198,11 +15092,11 @@ loop217:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled219
+	JMP          scaled283
 
-other220:
+other284:
 	CMPL          100(AX), $0x02
-	JNE           other221
+	JNE           other285
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -11224,11 +15118,11 @@ other220:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled219
+	JMP           scaled283
 
-other221:
+other285:
 	CMPL         100(AX), $0x03
-	JNE          other222
+	JNE          other286
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -11244,9 +15138,9 @@ other221:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled219
+	JMP          scaled283
 
-other222:
+other286:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD table1<>+0(SB), Z9
@@ -11258,7 +15152,7 @@ other222:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 
-scaled219:
+scaled283:
 	VPBROADCASTD    table9<>+0(SB), Z8
 	VXORPS          (BX), Z8, Z8
 	VPBROADCASTD    table9<>+0(SB), Z9
@@ -11446,16 +15340,16 @@ scaled219:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop217
+	JGE             loop281
 
-done218:
+done282:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -11502,20 +15396,20 @@ TEXT ·panelInt8x8AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done224
+	JL     done288
 
-loop223:
+loop287:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled225
+	JGE          scaled289
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other226
+	JNE          other290
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -11537,11 +15431,11 @@ loop223:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled225
+	JMP          scaled289
 
-other226:
+other290:
 	CMPL          100(AX), $0x02
-	JNE           other227
+	JNE           other291
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -11563,11 +15457,11 @@ other226:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled225
+	JMP           scaled289
 
-other227:
+other291:
 	CMPL         100(AX), $0x03
-	JNE          other228
+	JNE          other292
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -11583,9 +15477,9 @@ other227:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled225
+	JMP          scaled289
 
-other228:
+other292:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD table1<>+0(SB), Z17
@@ -11597,7 +15491,7 @@ other228:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 
-scaled225:
+scaled289:
 	VPBROADCASTD    table9<>+0(SB), Z16
 	VXORPS          (BX), Z16, Z16
 	VPBROADCASTD    table9<>+0(SB), Z17
@@ -11881,16 +15775,16 @@ scaled225:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop223
+	JGE             loop287
 
-done224:
+done288:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -11944,20 +15838,20 @@ TEXT ·panelDecodeFP8AVX512(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done230
+	JL     done294
 
-loop229:
+loop293:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
 	PREFETCHT0   4288(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled231
+	JGE          scaled295
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other232
+	JNE          other296
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -11973,11 +15867,11 @@ loop229:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled231
+	JMP          scaled295
 
-other232:
+other296:
 	CMPL          100(AX), $0x02
-	JNE           other233
+	JNE           other297
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -11993,11 +15887,11 @@ other232:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled231
+	JMP           scaled295
 
-other233:
+other297:
 	CMPL         100(AX), $0x03
-	JNE          other234
+	JNE          other298
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -12007,15 +15901,15 @@ other233:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled231
+	JMP          scaled295
 
-other234:
+other298:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled231:
+scaled295:
 	VMOVUPS       (CX), Z0
 	VMOVUPS       64(CX), Z1
 	VPBROADCASTD  104(AX), Z2
@@ -12104,9 +15998,375 @@ scaled231:
 	ADDQ          $0x00000200, BX
 	ADDQ          $0x00000100, SI
 	SUBQ          $0x00000008, R9
-	JGE           loop229
+	JGE           loop293
 
-done230:
+done294:
+	VZEROUPPER
+	RET
+
+// func twoPanelsFP8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsFP8AVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done300
+
+loop299:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled301
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other302
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (DI), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(DI), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled301
+
+other302:
+	CMPL          100(AX), $0x02
+	JNE           other303
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (DI), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (CX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(CX)
+	ADDQ          $0x00000020, DI
+	JMP           scaled301
+
+other303:
+	CMPL         100(AX), $0x03
+	JNE          other304
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled301
+
+other304:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(CX)
+
+scaled301:
+	VMOVUPS       (CX), Z4
+	VMOVUPS       64(CX), Z5
+	VPBROADCASTD  104(AX), Z6
+	VPBROADCASTD  108(AX), Z7
+	VPMOVSXBW     (SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  (BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     32(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  4(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     64(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  8(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     96(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  12(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     128(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  16(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     160(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  20(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     192(SI), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  24(BX), Z10
+	VFMADD231PS   Z8, Z10, Z0
+	VFMADD231PS   Z9, Z10, Z1
+	VPMOVSXBW     224(SI), Z8
+	VPMULLW       Z6, Z8, Z6
+	VANDPS        Z7, Z6, Z6
+	VEXTRACTI64X4 $0x01, Z6, Y7
+	VCVTPH2PS     Y6, Z6
+	VCVTPH2PS     Y7, Z7
+	VMULPS        Z4, Z6, Z4
+	VMULPS        Z5, Z7, Z5
+	VBROADCASTSS  28(BX), Z6
+	VFMADD231PS   Z4, Z6, Z0
+	VFMADD231PS   Z5, Z6, Z1
+	PREFETCHT0    4096(R9)
+	PREFETCHT0    4160(R9)
+	PREFETCHT0    4224(R9)
+	PREFETCHT0    4288(R9)
+	SUBQ          $0x08, R11
+	JGE           scaled305
+	MOVQ          scaleRun+176(FP), R13
+	ADDQ          R13, R11
+	PREFETCHT0    512(R10)
+	CMPL          100(AX), $0x01
+	JNE           other306
+	VPBROADCASTD  table0<>+0(SB), Z4
+	VPMOVZXBD     (R10), Z5
+	VPSLLD        $0x17, Z5, Z5
+	VPMAXUD       Z4, Z5, Z4
+	VPBROADCASTD  table0<>+0(SB), Z5
+	VPMOVZXBD     16(R10), Z6
+	VPSLLD        $0x17, Z6, Z6
+	VPMAXUD       Z5, Z6, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (DX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled305
+
+other306:
+	CMPL          100(AX), $0x02
+	JNE           other307
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (R10), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (DX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled305
+
+other307:
+	CMPL         100(AX), $0x03
+	JNE          other308
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled305
+
+other308:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(DX)
+
+scaled305:
+	VMOVUPS       (DX), Z4
+	VMOVUPS       64(DX), Z5
+	VPBROADCASTD  104(AX), Z6
+	VPBROADCASTD  108(AX), Z7
+	VPMOVSXBW     (R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  (BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     32(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  4(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     64(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  8(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     96(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  12(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     128(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  16(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     160(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  20(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     192(R9), Z8
+	VPMULLW       Z6, Z8, Z8
+	VANDPS        Z7, Z8, Z8
+	VEXTRACTI64X4 $0x01, Z8, Y9
+	VCVTPH2PS     Y8, Z8
+	VCVTPH2PS     Y9, Z9
+	VMULPS        Z4, Z8, Z8
+	VMULPS        Z5, Z9, Z9
+	VBROADCASTSS  24(BX), Z10
+	VFMADD231PS   Z8, Z10, Z2
+	VFMADD231PS   Z9, Z10, Z3
+	VPMOVSXBW     224(R9), Z8
+	VPMULLW       Z6, Z8, Z6
+	VANDPS        Z7, Z6, Z6
+	VEXTRACTI64X4 $0x01, Z6, Y7
+	VCVTPH2PS     Y6, Z6
+	VCVTPH2PS     Y7, Z7
+	VMULPS        Z4, Z6, Z4
+	VMULPS        Z5, Z7, Z5
+	VBROADCASTSS  28(BX), Z6
+	VFMADD231PS   Z4, Z6, Z2
+	VFMADD231PS   Z5, Z6, Z3
+	ADDQ          $0x00000020, BX
+	ADDQ          $0x00000100, SI
+	ADDQ          $0x00000100, R9
+	SUBQ          $0x00000008, R12
+	JGE           loop299
+
+done300:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -12124,20 +16384,20 @@ TEXT ·panelFP8x1AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done236
+	JL     done310
 
-loop235:
+loop309:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled237
+	JGE          scaled311
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other238
+	JNE          other312
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -12153,11 +16413,11 @@ loop235:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled237
+	JMP          scaled311
 
-other238:
+other312:
 	CMPL          100(AX), $0x02
-	JNE           other239
+	JNE           other313
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -12173,11 +16433,11 @@ other238:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled237
+	JMP           scaled311
 
-other239:
+other313:
 	CMPL         100(AX), $0x03
-	JNE          other240
+	JNE          other314
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -12187,15 +16447,15 @@ other239:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled237
+	JMP          scaled311
 
-other240:
+other314:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled237:
+scaled311:
 	VMOVUPS       (CX), Z2
 	VMOVUPS       64(CX), Z3
 	VPBROADCASTD  104(AX), Z4
@@ -12291,12 +16551,10 @@ scaled237:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop235
+	JGE           loop309
 
-done236:
+done310:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -12320,20 +16578,20 @@ TEXT ·panelFP8x2AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done242
+	JL     done316
 
-loop241:
+loop315:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled243
+	JGE          scaled317
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other244
+	JNE          other318
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -12349,11 +16607,11 @@ loop241:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled243
+	JMP          scaled317
 
-other244:
+other318:
 	CMPL          100(AX), $0x02
-	JNE           other245
+	JNE           other319
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -12369,11 +16627,11 @@ other244:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled243
+	JMP           scaled317
 
-other245:
+other319:
 	CMPL         100(AX), $0x03
-	JNE          other246
+	JNE          other320
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -12383,15 +16641,15 @@ other245:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled243
+	JMP          scaled317
 
-other246:
+other320:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled243:
+scaled317:
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -12511,16 +16769,16 @@ scaled243:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop241
+	JGE           loop315
 
-done242:
+done316:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -12549,20 +16807,20 @@ TEXT ·panelFP8x4AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done248
+	JL     done322
 
-loop247:
+loop321:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled249
+	JGE          scaled323
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other250
+	JNE          other324
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -12578,11 +16836,11 @@ loop247:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled249
+	JMP          scaled323
 
-other250:
+other324:
 	CMPL          100(AX), $0x02
-	JNE           other251
+	JNE           other325
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -12598,11 +16856,11 @@ other250:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled249
+	JMP           scaled323
 
-other251:
+other325:
 	CMPL         100(AX), $0x03
-	JNE          other252
+	JNE          other326
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -12612,15 +16870,15 @@ other251:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled249
+	JMP          scaled323
 
-other252:
+other326:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled249:
+scaled323:
 	VMOVUPS       (CX), Z8
 	VMOVUPS       64(CX), Z9
 	VPBROADCASTD  104(AX), Z10
@@ -12788,16 +17046,16 @@ scaled249:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop247
+	JGE           loop321
 
-done248:
+done322:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -12844,20 +17102,20 @@ TEXT ·panelFP8x8AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done254
+	JL     done328
 
-loop253:
+loop327:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
 	PREFETCHT0   4288(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled255
+	JGE          scaled329
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other256
+	JNE          other330
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -12873,11 +17131,11 @@ loop253:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled255
+	JMP          scaled329
 
-other256:
+other330:
 	CMPL          100(AX), $0x02
-	JNE           other257
+	JNE           other331
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -12893,11 +17151,11 @@ other256:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled255
+	JMP           scaled329
 
-other257:
+other331:
 	CMPL         100(AX), $0x03
-	JNE          other258
+	JNE          other332
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -12907,15 +17165,15 @@ other257:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled255
+	JMP          scaled329
 
-other258:
+other332:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled255:
+scaled329:
 	VMOVUPS       (CX), Z16
 	VMOVUPS       64(CX), Z17
 	VPBROADCASTD  104(AX), Z18
@@ -13179,16 +17437,16 @@ scaled255:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop253
+	JGE           loop327
 
-done254:
+done328:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -13242,9 +17500,9 @@ TEXT ·panelDecodeBF16AVX512(SB), $320-104
 	XORQ   BX, BX
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done260
+	JL     done334
 
-loop259:
+loop333:
 	PREFETCHT0   4096(DX)
 	PREFETCHT0   4160(DX)
 	PREFETCHT0   4224(DX)
@@ -13298,9 +17556,167 @@ loop259:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop259
+	JGE          loop333
 
-done260:
+done334:
+	VZEROUPPER
+	RET
+
+// func twoPanelsBF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsBF16AVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), AX
+	ANDQ   $-64, AX
+	LEAQ   383(SP), AX
+	ANDQ   $-64, AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), AX
+	MOVQ   codes_base+72(FP), CX
+	MOVQ   scales_base+96(FP), DX
+	XORQ   DX, DX
+	MOVQ   codes2_base+120(FP), DX
+	MOVQ   scales2_base+144(FP), BX
+	XORQ   BX, BX
+	MOVQ   k+168(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done336
+
+loop335:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	VPBROADCASTD table10<>+0(SB), Z4
+	VMOVUPS      (CX), Z5
+	VMOVUPS      64(CX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS (AX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 4(AX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
+	VMOVUPS      128(CX), Z5
+	VMOVUPS      192(CX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 8(AX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 12(AX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
+	VMOVUPS      256(CX), Z5
+	VMOVUPS      320(CX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 16(AX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 20(AX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
+	VMOVUPS      384(CX), Z5
+	VMOVUPS      448(CX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 24(AX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z4
+	VBROADCASTSS 28(AX), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	PREFETCHT0   4224(DX)
+	PREFETCHT0   4288(DX)
+	PREFETCHT0   4352(DX)
+	PREFETCHT0   4416(DX)
+	PREFETCHT0   4480(DX)
+	PREFETCHT0   4544(DX)
+	VPBROADCASTD table10<>+0(SB), Z4
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS (AX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 4(AX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      128(DX), Z5
+	VMOVUPS      192(DX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 8(AX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 12(AX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      256(DX), Z5
+	VMOVUPS      320(DX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 16(AX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 20(AX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      384(DX), Z5
+	VMOVUPS      448(DX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 24(AX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z4
+	VBROADCASTSS 28(AX), Z6
+	VFMADD231PS  Z5, Z6, Z2
+	VFMADD231PS  Z4, Z6, Z3
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop335
+
+done336:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -13318,9 +17734,9 @@ TEXT ·panelBF16x1AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done262
+	JL     done338
 
-loop261:
+loop337:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -13381,12 +17797,10 @@ loop261:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop261
+	JGE          loop337
 
-done262:
+done338:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -13410,9 +17824,9 @@ TEXT ·panelBF16x2AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done264
+	JL     done340
 
-loop263:
+loop339:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -13497,16 +17911,16 @@ loop263:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop263
+	JGE          loop339
 
-done264:
+done340:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -13535,9 +17949,9 @@ TEXT ·panelBF16x4AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done266
+	JL     done342
 
-loop265:
+loop341:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -13670,16 +18084,16 @@ loop265:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop265
+	JGE          loop341
 
-done266:
+done342:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -13726,9 +18140,9 @@ TEXT ·panelBF16x8AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done268
+	JL     done344
 
-loop267:
+loop343:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -13957,16 +18371,16 @@ loop267:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop267
+	JGE          loop343
 
-done268:
+done344:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -14020,9 +18434,9 @@ TEXT ·panelDecodeF16AVX512(SB), $320-104
 	XORQ   BX, BX
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done270
+	JL     done346
 
-loop269:
+loop345:
 	PREFETCHT0 4096(DX)
 	PREFETCHT0 4160(DX)
 	PREFETCHT0 4224(DX)
@@ -14067,9 +18481,149 @@ loop269:
 	ADDQ       $0x00000200, CX
 	ADDQ       $0x00000200, DX
 	SUBQ       $0x00000008, BX
-	JGE        loop269
+	JGE        loop345
 
-done270:
+done346:
+	VZEROUPPER
+	RET
+
+// func twoPanelsF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsF16AVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), AX
+	ANDQ   $-64, AX
+	LEAQ   383(SP), AX
+	ANDQ   $-64, AX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), AX
+	MOVQ   codes_base+72(FP), CX
+	MOVQ   scales_base+96(FP), DX
+	XORQ   DX, DX
+	MOVQ   codes2_base+120(FP), DX
+	MOVQ   scales2_base+144(FP), BX
+	XORQ   BX, BX
+	MOVQ   k+168(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done348
+
+loop347:
+	PREFETCHT0   4096(CX)
+	PREFETCHT0   4160(CX)
+	PREFETCHT0   4224(CX)
+	PREFETCHT0   4288(CX)
+	PREFETCHT0   4352(CX)
+	PREFETCHT0   4416(CX)
+	PREFETCHT0   4480(CX)
+	PREFETCHT0   4544(CX)
+	VCVTPH2PS    (CX), Z4
+	VCVTPH2PS    32(CX), Z5
+	VBROADCASTSS (AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    64(CX), Z4
+	VCVTPH2PS    96(CX), Z5
+	VBROADCASTSS 4(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    128(CX), Z4
+	VCVTPH2PS    160(CX), Z5
+	VBROADCASTSS 8(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    192(CX), Z4
+	VCVTPH2PS    224(CX), Z5
+	VBROADCASTSS 12(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    256(CX), Z4
+	VCVTPH2PS    288(CX), Z5
+	VBROADCASTSS 16(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    320(CX), Z4
+	VCVTPH2PS    352(CX), Z5
+	VBROADCASTSS 20(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    384(CX), Z4
+	VCVTPH2PS    416(CX), Z5
+	VBROADCASTSS 24(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VCVTPH2PS    448(CX), Z4
+	VCVTPH2PS    480(CX), Z5
+	VBROADCASTSS 28(AX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	PREFETCHT0   4096(DX)
+	PREFETCHT0   4160(DX)
+	PREFETCHT0   4224(DX)
+	PREFETCHT0   4288(DX)
+	PREFETCHT0   4352(DX)
+	PREFETCHT0   4416(DX)
+	PREFETCHT0   4480(DX)
+	PREFETCHT0   4544(DX)
+	VCVTPH2PS    (DX), Z4
+	VCVTPH2PS    32(DX), Z5
+	VBROADCASTSS (AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    64(DX), Z4
+	VCVTPH2PS    96(DX), Z5
+	VBROADCASTSS 4(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    128(DX), Z4
+	VCVTPH2PS    160(DX), Z5
+	VBROADCASTSS 8(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    192(DX), Z4
+	VCVTPH2PS    224(DX), Z5
+	VBROADCASTSS 12(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    256(DX), Z4
+	VCVTPH2PS    288(DX), Z5
+	VBROADCASTSS 16(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    320(DX), Z4
+	VCVTPH2PS    352(DX), Z5
+	VBROADCASTSS 20(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    384(DX), Z4
+	VCVTPH2PS    416(DX), Z5
+	VBROADCASTSS 24(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    448(DX), Z4
+	VCVTPH2PS    480(DX), Z5
+	VBROADCASTSS 28(AX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop347
+
+done348:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -14087,9 +18641,9 @@ TEXT ·panelF16x1AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done272
+	JL     done350
 
-loop271:
+loop349:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -14141,12 +18695,10 @@ loop271:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop271
+	JGE          loop349
 
-done272:
+done350:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -14170,9 +18722,9 @@ TEXT ·panelF16x2AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done274
+	JL     done352
 
-loop273:
+loop351:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -14248,16 +18800,16 @@ loop273:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop273
+	JGE          loop351
 
-done274:
+done352:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -14286,9 +18838,9 @@ TEXT ·panelF16x4AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done276
+	JL     done354
 
-loop275:
+loop353:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -14412,16 +18964,16 @@ loop275:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop275
+	JGE          loop353
 
-done276:
+done354:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -14468,9 +19020,9 @@ TEXT ·panelF16x8AVX512(SB), $320-136
 	XORQ   DX, DX
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done278
+	JL     done356
 
-loop277:
+loop355:
 	PREFETCHT0   4096(CX)
 	PREFETCHT0   4160(CX)
 	PREFETCHT0   4224(CX)
@@ -14690,16 +19242,16 @@ loop277:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop277
+	JGE          loop355
 
-done278:
+done356:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -14753,9 +19305,9 @@ TEXT ·panelDecodeF32AVX512(SB), $320-104
 	XORQ   R8, R8
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done280
+	JL     done358
 
-loop279:
+loop357:
 	PREFETCHT0   4096(SI)
 	PREFETCHT0   4160(SI)
 	PREFETCHT0   4224(SI)
@@ -14773,12 +19325,12 @@ loop279:
 	PREFETCHT0   4992(SI)
 	PREFETCHT0   5056(SI)
 	SUBQ         $0x08, R8
-	JGE          scaled281
+	JGE          scaled359
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other282
+	JNE          other360
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -14794,11 +19346,11 @@ loop279:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled281
+	JMP          scaled359
 
-other282:
+other360:
 	CMPL          100(AX), $0x02
-	JNE           other283
+	JNE           other361
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -14814,11 +19366,11 @@ other282:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled281
+	JMP           scaled359
 
-other283:
+other361:
 	CMPL         100(AX), $0x03
-	JNE          other284
+	JNE          other362
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -14828,15 +19380,15 @@ other283:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled281
+	JMP          scaled359
 
-other284:
+other362:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled281:
+scaled359:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMULPS  (SI), Z0, Z2
@@ -14875,9 +19427,299 @@ scaled281:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop279
+	JGE     loop357
 
-done280:
+done358:
+	VZEROUPPER
+	RET
+
+// func twoPanelsF32AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·twoPanelsF32AVX512(SB), $640-200
+	MOVQ   p+192(FP), AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	LEAQ   383(SP), DX
+	ANDQ   $-64, DX
+	VXORPS Z0, Z0, Z0
+	VXORPS Z1, Z1, Z1
+	VXORPS Z2, Z2, Z2
+	VXORPS Z3, Z3, Z3
+	MOVQ   a_base+48(FP), BX
+	MOVQ   codes_base+72(FP), SI
+	MOVQ   scales_base+96(FP), DI
+	XORQ   R8, R8
+	MOVQ   codes2_base+120(FP), R9
+	MOVQ   scales2_base+144(FP), R10
+	XORQ   R11, R11
+	MOVQ   k+168(FP), R12
+	SUBQ   $0x00000008, R12
+	JL     done364
+
+loop363:
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   4992(SI)
+	PREFETCHT0   5056(SI)
+	SUBQ         $0x08, R8
+	JGE          scaled365
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other366
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (DI), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(DI), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled365
+
+other366:
+	CMPL          100(AX), $0x02
+	JNE           other367
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (DI), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (CX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(CX)
+	ADDQ          $0x00000020, DI
+	JMP           scaled365
+
+other367:
+	CMPL         100(AX), $0x03
+	JNE          other368
+	VMOVUPS      (DI), Z4
+	VMOVUPS      64(DI), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled365
+
+other368:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (CX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(CX)
+
+scaled365:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VMULPS       (SI), Z4, Z6
+	VMULPS       64(SI), Z5, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       128(SI), Z4, Z6
+	VMULPS       192(SI), Z5, Z7
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       256(SI), Z4, Z6
+	VMULPS       320(SI), Z5, Z7
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       384(SI), Z4, Z6
+	VMULPS       448(SI), Z5, Z7
+	VBROADCASTSS 12(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       512(SI), Z4, Z6
+	VMULPS       576(SI), Z5, Z7
+	VBROADCASTSS 16(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       640(SI), Z4, Z6
+	VMULPS       704(SI), Z5, Z7
+	VBROADCASTSS 20(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       768(SI), Z4, Z6
+	VMULPS       832(SI), Z5, Z7
+	VBROADCASTSS 24(BX), Z8
+	VFMADD231PS  Z6, Z8, Z0
+	VFMADD231PS  Z7, Z8, Z1
+	VMULPS       896(SI), Z4, Z4
+	VMULPS       960(SI), Z5, Z5
+	VBROADCASTSS 28(BX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   4992(R9)
+	PREFETCHT0   5056(R9)
+	SUBQ         $0x08, R11
+	JGE          scaled369
+	MOVQ         scaleRun+176(FP), R13
+	ADDQ         R13, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other370
+	VPBROADCASTD table0<>+0(SB), Z4
+	VPMOVZXBD    (R10), Z5
+	VPSLLD       $0x17, Z5, Z5
+	VPMAXUD      Z4, Z5, Z4
+	VPBROADCASTD table0<>+0(SB), Z5
+	VPMOVZXBD    16(R10), Z6
+	VPSLLD       $0x17, Z6, Z6
+	VPMAXUD      Z5, Z6, Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled369
+
+other370:
+	CMPL          100(AX), $0x02
+	JNE           other371
+	VPBROADCASTD  table2<>+0(SB), Z4
+	VPBROADCASTD  table3<>+0(SB), Z5
+	VPMOVSXBW     (R10), Z6
+	VPMULLW       Z4, Z6, Z4
+	VANDPS        Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VCVTPH2PS     Y5, Z5
+	VPBROADCASTD  96(AX), Z6
+	VMULPS        Z6, Z4, Z4
+	VMOVUPS       Z4, (DX)
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled369
+
+other371:
+	CMPL         100(AX), $0x03
+	JNE          other372
+	VMOVUPS      (R10), Z4
+	VMOVUPS      64(R10), Z5
+	VPBROADCASTD 96(AX), Z6
+	VMULPS       Z6, Z4, Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z5, Z4
+	VMOVUPS      Z4, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled369
+
+other372:
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, (DX)
+	VPBROADCASTD 96(AX), Z4
+	VMOVUPS      Z4, 64(DX)
+
+scaled369:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VMULPS       (R9), Z4, Z6
+	VMULPS       64(R9), Z5, Z7
+	VBROADCASTSS (BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       128(R9), Z4, Z6
+	VMULPS       192(R9), Z5, Z7
+	VBROADCASTSS 4(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       256(R9), Z4, Z6
+	VMULPS       320(R9), Z5, Z7
+	VBROADCASTSS 8(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       384(R9), Z4, Z6
+	VMULPS       448(R9), Z5, Z7
+	VBROADCASTSS 12(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       512(R9), Z4, Z6
+	VMULPS       576(R9), Z5, Z7
+	VBROADCASTSS 16(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       640(R9), Z4, Z6
+	VMULPS       704(R9), Z5, Z7
+	VBROADCASTSS 20(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       768(R9), Z4, Z6
+	VMULPS       832(R9), Z5, Z7
+	VBROADCASTSS 24(BX), Z8
+	VFMADD231PS  Z6, Z8, Z2
+	VFMADD231PS  Z7, Z8, Z3
+	VMULPS       896(R9), Z4, Z4
+	VMULPS       960(R9), Z5, Z5
+	VBROADCASTSS 28(BX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000020, BX
+	ADDQ         $0x00000400, SI
+	ADDQ         $0x00000400, R9
+	SUBQ         $0x00000008, R12
+	JGE          loop363
+
+done364:
+	MOVQ    c_base+0(FP), AX
+	VADDPS  (AX), Z0, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z1, Z0
+	VMOVUPS Z0, 64(AX)
+	MOVQ    c2_base+24(FP), AX
+	VADDPS  (AX), Z2, Z0
+	VMOVUPS Z0, (AX)
+	VADDPS  64(AX), Z3, Z0
+	VMOVUPS Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -14895,9 +19737,9 @@ TEXT ·panelF32x1AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done286
+	JL     done374
 
-loop285:
+loop373:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -14915,12 +19757,12 @@ loop285:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled287
+	JGE          scaled375
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other288
+	JNE          other376
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -14936,11 +19778,11 @@ loop285:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled287
+	JMP          scaled375
 
-other288:
+other376:
 	CMPL          100(AX), $0x02
-	JNE           other289
+	JNE           other377
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -14956,11 +19798,11 @@ other288:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled287
+	JMP           scaled375
 
-other289:
+other377:
 	CMPL         100(AX), $0x03
-	JNE          other290
+	JNE          other378
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -14970,15 +19812,15 @@ other289:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled287
+	JMP          scaled375
 
-other290:
+other378:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled287:
+scaled375:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMULPS       (BX), Z2, Z4
@@ -15024,12 +19866,10 @@ scaled287:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop285
+	JGE          loop373
 
-done286:
+done374:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
@@ -15053,9 +19893,9 @@ TEXT ·panelF32x2AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done292
+	JL     done380
 
-loop291:
+loop379:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -15073,12 +19913,12 @@ loop291:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled293
+	JGE          scaled381
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other294
+	JNE          other382
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -15094,11 +19934,11 @@ loop291:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled293
+	JMP          scaled381
 
-other294:
+other382:
 	CMPL          100(AX), $0x02
-	JNE           other295
+	JNE           other383
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -15114,11 +19954,11 @@ other294:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled293
+	JMP           scaled381
 
-other295:
+other383:
 	CMPL         100(AX), $0x03
-	JNE          other296
+	JNE          other384
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -15128,15 +19968,15 @@ other295:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled293
+	JMP          scaled381
 
-other296:
+other384:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled293:
+scaled381:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMULPS       (BX), Z4, Z6
@@ -15206,16 +20046,16 @@ scaled293:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop291
+	JGE          loop379
 
-done292:
+done380:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -15244,9 +20084,9 @@ TEXT ·panelF32x4AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done298
+	JL     done386
 
-loop297:
+loop385:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -15264,12 +20104,12 @@ loop297:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled299
+	JGE          scaled387
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other300
+	JNE          other388
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -15285,11 +20125,11 @@ loop297:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled299
+	JMP          scaled387
 
-other300:
+other388:
 	CMPL          100(AX), $0x02
-	JNE           other301
+	JNE           other389
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -15305,11 +20145,11 @@ other300:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled299
+	JMP           scaled387
 
-other301:
+other389:
 	CMPL         100(AX), $0x03
-	JNE          other302
+	JNE          other390
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -15319,15 +20159,15 @@ other301:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled299
+	JMP          scaled387
 
-other302:
+other390:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled299:
+scaled387:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMULPS       (BX), Z8, Z10
@@ -15445,16 +20285,16 @@ scaled299:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop297
+	JGE          loop385
 
-done298:
+done386:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -15501,9 +20341,9 @@ TEXT ·panelF32x8AVX512(SB), $320-136
 	XORQ   DI, DI
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done304
+	JL     done392
 
-loop303:
+loop391:
 	PREFETCHT0   4096(BX)
 	PREFETCHT0   4160(BX)
 	PREFETCHT0   4224(BX)
@@ -15521,12 +20361,12 @@ loop303:
 	PREFETCHT0   4992(BX)
 	PREFETCHT0   5056(BX)
 	SUBQ         $0x08, DI
-	JGE          scaled305
+	JGE          scaled393
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other306
+	JNE          other394
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -15542,11 +20382,11 @@ loop303:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled305
+	JMP          scaled393
 
-other306:
+other394:
 	CMPL          100(AX), $0x02
-	JNE           other307
+	JNE           other395
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -15562,11 +20402,11 @@ other306:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled305
+	JMP           scaled393
 
-other307:
+other395:
 	CMPL         100(AX), $0x03
-	JNE          other308
+	JNE          other396
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -15576,15 +20416,15 @@ other307:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled305
+	JMP          scaled393
 
-other308:
+other396:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled305:
+scaled393:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMULPS       (BX), Z16, Z18
@@ -15798,16 +20638,16 @@ scaled305:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop303
+	JGE          loop391
 
-done304:
+done392:
 	MOVQ    c_base+0(FP), AX
-	MOVQ    ldc+24(FP), CX
-	IMUL3Q  $0x00000004, CX, CX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
 	VADDPS  64(AX), Z1, Z0
 	VMOVUPS Z0, 64(AX)
+	MOVQ    ldc+24(FP), CX
+	IMUL3Q  $0x00000004, CX, CX
 	ADDQ    CX, AX
 	VADDPS  (AX), Z2, Z0
 	VMOVUPS Z0, (AX)
@@ -15846,42 +20686,52 @@ done304:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func twoPanelsNibbleIntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx1AVX2(SB), $320-136
-	MOVQ           p+128(FP), AX
+TEXT ·twoPanelsNibbleIntsAVX2(SB), $960-200
+	MOVQ           p+192(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
+	LEAQ           383(SP), DX
+	ANDQ           $-64, DX
+	LEAQ           703(SP), BX
+	ANDQ           $-64, BX
 	VXORPS         Y0, Y0, Y0
-	VMOVUPS        Y0, 128(CX)
-	VMOVUPS        Y0, 160(CX)
-	VMOVUPS        Y0, 192(CX)
-	VMOVUPS        Y0, 224(CX)
-	MOVQ           codes_base+56(FP), DX
-	MOVQ           scales_base+80(FP), BX
-	XORQ           SI, SI
-	MOVQ           a_base+32(FP), DI
-	MOVQ           a_base+32(FP), R8
-	MOVQ           block+120(FP), R9
-	MOVQ           k+104(FP), R10
-	IMUL3Q         $0x00000010, R9, R11
+	VMOVUPS        Y0, (BX)
+	VMOVUPS        Y0, 32(BX)
+	VMOVUPS        Y0, 64(BX)
+	VMOVUPS        Y0, 96(BX)
+	VMOVUPS        Y0, 128(BX)
+	VMOVUPS        Y0, 160(BX)
+	VMOVUPS        Y0, 192(BX)
+	VMOVUPS        Y0, 224(BX)
+	MOVQ           codes_base+72(FP), SI
+	MOVQ           scales_base+96(FP), DI
+	XORQ           R8, R8
+	MOVQ           codes2_base+120(FP), R9
+	MOVQ           scales2_base+144(FP), R10
+	XORQ           R11, R11
+	MOVQ           a_base+48(FP), R12
+	MOVQ           a_base+48(FP), R13
+	MOVQ           block+184(FP), R14
+	MOVQ           k+168(FP), R15
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 
-block309:
-	SUBQ         R9, SI
-	JGE          scaled310
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
+block397:
+	SUBQ         R14, R8
+	JGE          scaled398
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other311
+	JNE          other399
 	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    (BX), Y3
+	VPMOVZXBD    (DI), Y3
 	VPSLLD       $0x17, Y3, Y3
 	VPMAXUD      Y2, Y3, Y2
 	VPBROADCASTD table0<>+0(SB), Y3
-	VPMOVZXBD    8(BX), Y4
+	VPMOVZXBD    8(DI), Y4
 	VPSLLD       $0x17, Y4, Y4
 	VPMAXUD      Y3, Y4, Y3
 	VPBROADCASTD 96(AX), Y4
@@ -15891,11 +20741,11 @@ block309:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 32(CX)
 	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    16(BX), Y3
+	VPMOVZXBD    16(DI), Y3
 	VPSLLD       $0x17, Y3, Y3
 	VPMAXUD      Y2, Y3, Y2
 	VPBROADCASTD table0<>+0(SB), Y3
-	VPMOVZXBD    24(BX), Y4
+	VPMOVZXBD    24(DI), Y4
 	VPSLLD       $0x17, Y4, Y4
 	VPMAXUD      Y3, Y4, Y3
 	VPBROADCASTD 96(AX), Y4
@@ -15904,15 +20754,15 @@ block309:
 	VPBROADCASTD 96(AX), Y2
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled310
+	ADDQ         $0x00000020, DI
+	JMP          scaled398
 
-other311:
+other399:
 	CMPL         100(AX), $0x02
-	JNE          other312
+	JNE          other400
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
-	VPMOVSXBW    (BX), Y4
+	VPMOVSXBW    (DI), Y4
 	VPMULLW      Y2, Y4, Y2
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
@@ -15926,7 +20776,7 @@ other311:
 	VMOVUPS      Y2, 32(CX)
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
-	VPMOVSXBW    16(BX), Y4
+	VPMOVSXBW    16(DI), Y4
 	VPMULLW      Y2, Y4, Y2
 	VANDPS       Y3, Y2, Y2
 	VEXTRACTI128 $0x01, Y2, X3
@@ -15938,32 +20788,32 @@ other311:
 	VPBROADCASTD 96(AX), Y2
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled310
+	ADDQ         $0x00000020, DI
+	JMP          scaled398
 
-other312:
+other400:
 	CMPL         100(AX), $0x03
-	JNE          other313
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
+	JNE          other401
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
 	VPBROADCASTD 96(AX), Y4
 	VMULPS       Y4, Y2, Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      64(BX), Y2
-	VMOVUPS      96(BX), Y3
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
 	VPBROADCASTD 96(AX), Y4
 	VMULPS       Y4, Y2, Y2
 	VMOVUPS      Y2, 64(CX)
 	VPBROADCASTD 96(AX), Y2
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled310
+	ADDQ         $0x00000080, DI
+	JMP          scaled398
 
-other313:
+other401:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -15973,250 +20823,590 @@ other313:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled310:
-	VPBROADCASTD 1024(R8), Y2
-	VPBROADCASTD 1024(R8), Y3
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4224(DX)
-	VANDPS       (DX), Y0, Y4
+scaled398:
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4224(SI)
+	VANDPS       (SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       32(DX), Y0, Y5
+	VANDPS       32(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD (DI), Y6
+	VPBROADCASTD (R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      (DX), Y4
+	VMOVUPS      (SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      32(DX), Y5
+	VMOVUPS      32(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 4(DI), Y6
+	VPBROADCASTD 4(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VANDPS       128(DX), Y0, Y4
+	VANDPS       128(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       160(DX), Y0, Y5
+	VANDPS       160(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 8(DI), Y6
+	VPBROADCASTD 8(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      128(DX), Y4
+	VMOVUPS      128(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      160(DX), Y5
+	VMOVUPS      160(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 12(DI), Y6
+	VPBROADCASTD 12(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	CMPQ         R9, $0x10
-	JE           short314
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4480(DX)
-	VANDPS       256(DX), Y0, Y4
+	CMPQ         R14, $0x10
+	JE           short402
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4480(SI)
+	VANDPS       256(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       288(DX), Y0, Y5
+	VANDPS       288(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 16(DI), Y6
+	VPBROADCASTD 16(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      256(DX), Y4
+	VMOVUPS      256(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      288(DX), Y5
+	VMOVUPS      288(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 20(DI), Y6
+	VPBROADCASTD 20(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VANDPS       384(DX), Y0, Y4
+	VANDPS       384(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       416(DX), Y0, Y5
+	VANDPS       416(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 24(DI), Y6
+	VPBROADCASTD 24(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      384(DX), Y4
+	VMOVUPS      384(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      416(DX), Y5
+	VMOVUPS      416(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 28(DI), Y6
+	VPBROADCASTD 28(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short314:
+short402:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
-	VBROADCASTSS 1152(R8), Y6
+	VBROADCASTSS 1152(R13), Y6
 	VPMADDWD     table11<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  128(CX), Y6, Y2
-	VMOVUPS      Y2, 128(CX)
+	VFMADD213PS  (BX), Y6, Y2
+	VMOVUPS      Y2, (BX)
 	VPMADDWD     table11<>+0(SB), Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  160(CX), Y6, Y3
-	VMOVUPS      Y3, 160(CX)
-	VPBROADCASTD 1024(R8), Y2
-	VPBROADCASTD 1024(R8), Y3
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4288(DX)
-	VANDPS       64(DX), Y0, Y4
+	VFMADD213PS  32(BX), Y6, Y3
+	VMOVUPS      Y3, 32(BX)
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4288(SI)
+	VANDPS       64(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       96(DX), Y0, Y5
+	VANDPS       96(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD (DI), Y6
+	VPBROADCASTD (R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      64(DX), Y4
+	VMOVUPS      64(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      96(DX), Y5
+	VMOVUPS      96(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 4(DI), Y6
+	VPBROADCASTD 4(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VANDPS       192(DX), Y0, Y4
+	VANDPS       192(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       224(DX), Y0, Y5
+	VANDPS       224(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 8(DI), Y6
+	VPBROADCASTD 8(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      192(DX), Y4
+	VMOVUPS      192(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      224(DX), Y5
+	VMOVUPS      224(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 12(DI), Y6
+	VPBROADCASTD 12(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	CMPQ         R9, $0x10
-	JE           short315
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4544(DX)
-	VANDPS       320(DX), Y0, Y4
+	CMPQ         R14, $0x10
+	JE           short403
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4544(SI)
+	VANDPS       320(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       352(DX), Y0, Y5
+	VANDPS       352(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 16(DI), Y6
+	VPBROADCASTD 16(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      320(DX), Y4
+	VMOVUPS      320(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      352(DX), Y5
+	VMOVUPS      352(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 20(DI), Y6
+	VPBROADCASTD 20(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VANDPS       448(DX), Y0, Y4
+	VANDPS       448(SI), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VANDPS       480(DX), Y0, Y5
+	VANDPS       480(SI), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 24(DI), Y6
+	VPBROADCASTD 24(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
-	VMOVUPS      448(DX), Y4
+	VMOVUPS      448(SI), Y4
 	VPSRLW       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      480(DX), Y5
+	VMOVUPS      480(SI), Y5
 	VPSRLW       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 28(DI), Y6
+	VPBROADCASTD 28(R12), Y6
 	VPMADDUBSW   Y6, Y4, Y4
 	VPADDW       Y4, Y2, Y2
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short315:
+short403:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
-	VBROADCASTSS 1152(R8), Y6
+	VBROADCASTSS 1152(R13), Y6
 	VPMADDWD     table11<>+0(SB), Y2, Y2
 	VCVTDQ2PS    Y2, Y2
 	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  192(CX), Y6, Y2
-	VMOVUPS      Y2, 192(CX)
+	VFMADD213PS  64(BX), Y6, Y2
+	VMOVUPS      Y2, 64(BX)
 	VPMADDWD     table11<>+0(SB), Y3, Y3
 	VCVTDQ2PS    Y3, Y3
 	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  224(CX), Y6, Y3
-	VMOVUPS      Y3, 224(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block309
+	VFMADD213PS  96(BX), Y6, Y3
+	VMOVUPS      Y3, 96(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled404
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other405
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    (R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    8(R10), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    16(R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    24(R10), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled404
+
+other405:
+	CMPL         100(AX), $0x02
+	JNE          other406
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    (R10), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    16(R10), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled404
+
+other406:
+	CMPL         100(AX), $0x03
+	JNE          other407
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VMOVUPS      64(R10), Y2
+	VMOVUPS      96(R10), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled404
+
+other407:
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 96(DX)
+
+scaled404:
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4224(R9)
+	VANDPS       (R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       32(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      (R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      32(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       128(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       160(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      128(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      160(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	CMPQ         R14, $0x10
+	JE           short408
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4480(R9)
+	VANDPS       256(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       288(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      256(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      288(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       384(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       416(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      384(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      416(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+
+short408:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VPMADDWD     table11<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  128(BX), Y6, Y2
+	VMOVUPS      Y2, 128(BX)
+	VPMADDWD     table11<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  160(BX), Y6, Y3
+	VMOVUPS      Y3, 160(BX)
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4288(R9)
+	VANDPS       64(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       96(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      64(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      96(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       192(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       224(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      192(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      224(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	CMPQ         R14, $0x10
+	JE           short409
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4544(R9)
+	VANDPS       320(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       352(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      320(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      352(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       448(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       480(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      448(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      480(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+
+short409:
+	VMOVUPS      64(DX), Y4
+	VMOVUPS      96(DX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VPMADDWD     table11<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  192(BX), Y6, Y2
+	VMOVUPS      Y2, 192(BX)
+	VPMADDWD     table11<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  224(BX), Y6, Y3
+	VMOVUPS      Y3, 224(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block397
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Y0
+	VMOVUPS      (BX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
-	VMOVUPS      160(CX), Y0
+	VMOVUPS      32(BX), Y0
 	VADDPS       32(AX), Y0, Y0
 	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      192(CX), Y0
+	VMOVUPS      64(BX), Y0
 	VADDPS       64(AX), Y0, Y0
 	VMOVUPS      Y0, 64(AX)
-	VMOVUPS      224(CX), Y0
+	VMOVUPS      96(BX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         DX, AX
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      160(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      192(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      224(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
 	VZEROUPPER
 	RET
 
@@ -16230,9 +21420,9 @@ DATA table11<>+24(SB)/4, $0x00010001
 DATA table11<>+28(SB)/4, $0x00010001
 GLOBL table11<>(SB), RODATA|NOPTR, $32
 
-// func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx2AVX2(SB), $640-136
+TEXT ·panelNibbleIntsx1AVX2(SB), $512-136
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -16243,10 +21433,6 @@ TEXT ·panelNibbleIntsx2AVX2(SB), $640-136
 	VMOVUPS        Y0, 32(DX)
 	VMOVUPS        Y0, 64(DX)
 	VMOVUPS        Y0, 96(DX)
-	VMOVUPS        Y0, 128(DX)
-	VMOVUPS        Y0, 160(DX)
-	VMOVUPS        Y0, 192(DX)
-	VMOVUPS        Y0, 224(DX)
 	MOVQ           codes_base+56(FP), BX
 	MOVQ           scales_base+80(FP), SI
 	XORQ           DI, DI
@@ -16254,18 +21440,17 @@ TEXT ·panelNibbleIntsx2AVX2(SB), $640-136
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	MOVQ           k+104(FP), R11
-	IMUL3Q         $0x00000010, R10, R12
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 
-block316:
+block410:
 	SUBQ         R10, DI
-	JGE          scaled317
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled411
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other318
+	JNE          other412
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -16295,11 +21480,11 @@ block316:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled317
+	JMP          scaled411
 
-other318:
+other412:
 	CMPL         100(AX), $0x02
-	JNE          other319
+	JNE          other413
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -16329,11 +21514,11 @@ other318:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled317
+	JMP          scaled411
 
-other319:
+other413:
 	CMPL         100(AX), $0x03
-	JNE          other320
+	JNE          other414
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -16351,9 +21536,9 @@ other319:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled317
+	JMP          scaled411
 
-other320:
+other414:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -16363,7 +21548,384 @@ other320:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled317:
+scaled411:
+	VPBROADCASTD 1024(R9), Y2
+	VPBROADCASTD 1024(R9), Y3
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4224(BX)
+	VANDPS       (BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       32(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      (BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      32(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       128(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       160(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      128(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      160(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	CMPQ         R10, $0x10
+	JE           short415
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4480(BX)
+	VANDPS       256(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       288(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      256(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      288(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       384(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       416(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      384(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      416(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+
+short415:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VBROADCASTSS 1152(R9), Y6
+	VPMADDWD     table11<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (DX), Y6, Y2
+	VMOVUPS      Y2, (DX)
+	VPMADDWD     table11<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  32(DX), Y6, Y3
+	VMOVUPS      Y3, 32(DX)
+	VPBROADCASTD 1024(R9), Y2
+	VPBROADCASTD 1024(R9), Y3
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4288(BX)
+	VANDPS       64(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       96(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      64(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      96(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       192(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       224(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      192(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      224(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	CMPQ         R10, $0x10
+	JE           short416
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4544(BX)
+	VANDPS       320(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       352(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      320(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      352(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VANDPS       448(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       480(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+	VMOVUPS      448(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      480(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R8), Y6
+	VPMADDUBSW   Y6, Y4, Y4
+	VPADDW       Y4, Y2, Y2
+	VPMADDUBSW   Y6, Y5, Y4
+	VPADDW       Y4, Y3, Y3
+
+short416:
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VBROADCASTSS 1152(R9), Y6
+	VPMADDWD     table11<>+0(SB), Y2, Y2
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(DX), Y6, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPMADDWD     table11<>+0(SB), Y3, Y3
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  96(DX), Y6, Y3
+	VMOVUPS      Y3, 96(DX)
+	IMUL3Q       $0x00000010, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block410
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(DX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(DX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(DX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	VZEROUPPER
+	RET
+
+// func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·panelNibbleIntsx2AVX2(SB), $640-136
+	MOVQ           p+128(FP), AX
+	LEAQ           63(SP), CX
+	ANDQ           $-64, CX
+	LEAQ           383(SP), DX
+	ANDQ           $-64, DX
+	VXORPS         Y0, Y0, Y0
+	VMOVUPS        Y0, (DX)
+	VMOVUPS        Y0, 32(DX)
+	VMOVUPS        Y0, 64(DX)
+	VMOVUPS        Y0, 96(DX)
+	VMOVUPS        Y0, 128(DX)
+	VMOVUPS        Y0, 160(DX)
+	VMOVUPS        Y0, 192(DX)
+	VMOVUPS        Y0, 224(DX)
+	MOVQ           codes_base+56(FP), BX
+	MOVQ           scales_base+80(FP), SI
+	XORQ           DI, DI
+	MOVQ           a_base+32(FP), R8
+	MOVQ           a_base+32(FP), R9
+	MOVQ           block+120(FP), R10
+	MOVQ           k+104(FP), R11
+	VPBROADCASTD   table4<>+0(SB), Y0
+	VBROADCASTI128 80(AX), Y1
+
+block417:
+	SUBQ         R10, DI
+	JGE          scaled418
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other419
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    (SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    8(SI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    16(SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    24(SI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled418
+
+other419:
+	CMPL         100(AX), $0x02
+	JNE          other420
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    (SI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    16(SI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled418
+
+other420:
+	CMPL         100(AX), $0x03
+	JNE          other421
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled418
+
+other421:
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 96(CX)
+
+scaled418:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -16435,7 +21997,7 @@ scaled317:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short321
+	JE           short422
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4480(BX)
 	VANDPS       256(BX), Y0, Y6
@@ -16503,7 +22065,7 @@ scaled317:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short321:
+short422:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -16599,7 +22161,7 @@ short321:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short322
+	JE           short423
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4544(BX)
 	VANDPS       320(BX), Y0, Y6
@@ -16667,7 +22229,7 @@ short321:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short322:
+short423:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -16692,14 +22254,13 @@ short322:
 	VMULPS       Y7, Y5, Y5
 	VFMADD213PS  224(DX), Y2, Y5
 	VMOVUPS      Y5, 224(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block316
+	JG           block417
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -16712,6 +22273,8 @@ short322:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -16725,7 +22288,6 @@ short322:
 	VMOVUPS      224(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -16761,18 +22323,17 @@ TEXT ·panelNibbleIntsx4AVX2(SB), $896-136
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	MOVQ           k+104(FP), R11
-	IMUL3Q         $0x00000010, R10, R12
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 
-block323:
+block424:
 	SUBQ         R10, DI
-	JGE          scaled324
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled425
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other325
+	JNE          other426
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -16802,11 +22363,11 @@ block323:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled324
+	JMP          scaled425
 
-other325:
+other426:
 	CMPL         100(AX), $0x02
-	JNE          other326
+	JNE          other427
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -16836,11 +22397,11 @@ other325:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled324
+	JMP          scaled425
 
-other326:
+other427:
 	CMPL         100(AX), $0x03
-	JNE          other327
+	JNE          other428
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -16858,9 +22419,9 @@ other326:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled324
+	JMP          scaled425
 
-other327:
+other428:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -16870,7 +22431,7 @@ other327:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled324:
+scaled425:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -16986,7 +22547,7 @@ scaled324:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short328
+	JE           short429
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4480(BX)
 	VANDPS       256(BX), Y0, Y10
@@ -17094,7 +22655,7 @@ scaled324:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short328:
+short429:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -17256,7 +22817,7 @@ short328:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short329
+	JE           short430
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4544(BX)
 	VANDPS       320(BX), Y0, Y10
@@ -17364,7 +22925,7 @@ short328:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short329:
+short430:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -17411,14 +22972,13 @@ short329:
 	VMULPS       Y11, Y9, Y9
 	VFMADD213PS  480(DX), Y2, Y9
 	VMOVUPS      Y9, 480(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block323
+	JG           block424
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -17431,6 +22991,8 @@ short329:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -17470,533 +23032,1030 @@ short329:
 	VMOVUPS      480(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
+	VZEROUPPER
+	RET
+
+// func twoPanelsInt8IntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·twoPanelsInt8IntsAVX2(SB), $960-200
+	MOVQ    p+192(FP), AX
+	LEAQ    63(SP), CX
+	ANDQ    $-64, CX
+	LEAQ    383(SP), DX
+	ANDQ    $-64, DX
+	LEAQ    703(SP), BX
+	ANDQ    $-64, BX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (BX)
+	VMOVUPS Y0, 32(BX)
+	VMOVUPS Y0, 64(BX)
+	VMOVUPS Y0, 96(BX)
+	VMOVUPS Y0, 128(BX)
+	VMOVUPS Y0, 160(BX)
+	VMOVUPS Y0, 192(BX)
+	VMOVUPS Y0, 224(BX)
+	MOVQ    codes_base+72(FP), SI
+	MOVQ    scales_base+96(FP), DI
+	XORQ    R8, R8
+	MOVQ    codes2_base+120(FP), R9
+	MOVQ    scales2_base+144(FP), R10
+	XORQ    R11, R11
+	MOVQ    a_base+48(FP), R12
+	MOVQ    a_base+48(FP), R13
+	MOVQ    block+184(FP), R14
+	MOVQ    k+168(FP), R15
+
+block431:
+	SUBQ         R14, R8
+	JGE          scaled432
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other433
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    (DI), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    8(DI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    16(DI), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    24(DI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled432
+
+other433:
+	CMPL         100(AX), $0x02
+	JNE          other434
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    (DI), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    16(DI), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled432
+
+other434:
+	CMPL         100(AX), $0x03
+	JNE          other435
+	VMOVUPS      (DI), Y0
+	VMOVUPS      32(DI), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      64(DI), Y0
+	VMOVUPS      96(DI), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled432
+
+other435:
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 96(CX)
+
+scaled432:
+	VPBROADCASTD 1024(R13), Y0
+	VPBROADCASTD 1024(R13), Y1
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4480(SI)
+	VMOVUPS      (SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      (SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R14, $0x10
+	JE           short436
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4992(SI)
+	VMOVUPS      512(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short436:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS 1152(R13), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  (BX), Y4, Y0
+	VMOVUPS      Y0, (BX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  32(BX), Y4, Y1
+	VMOVUPS      Y1, 32(BX)
+	VPBROADCASTD 1024(R13), Y0
+	VPBROADCASTD 1024(R13), Y1
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4544(SI)
+	VMOVUPS      64(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      64(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R14, $0x10
+	JE           short437
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   5056(SI)
+	VMOVUPS      576(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      576(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(SI), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(SI), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(SI), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(SI), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short437:
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VBROADCASTSS 1152(R13), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  64(BX), Y4, Y0
+	VMOVUPS      Y0, 64(BX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  96(BX), Y4, Y1
+	VMOVUPS      Y1, 96(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled438
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other439
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    (R10), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    8(R10), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    16(R10), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    24(R10), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled438
+
+other439:
+	CMPL         100(AX), $0x02
+	JNE          other440
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    (R10), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    16(R10), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled438
+
+other440:
+	CMPL         100(AX), $0x03
+	JNE          other441
+	VMOVUPS      (R10), Y0
+	VMOVUPS      32(R10), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      64(R10), Y0
+	VMOVUPS      96(R10), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(DX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled438
+
+other441:
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, (DX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 32(DX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 64(DX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 96(DX)
+
+scaled438:
+	VPBROADCASTD 1024(R13), Y0
+	VPBROADCASTD 1024(R13), Y1
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4480(R9)
+	VMOVUPS      (R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      (R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R14, $0x10
+	JE           short442
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4992(R9)
+	VMOVUPS      512(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short442:
+	VMOVUPS      (DX), Y2
+	VMOVUPS      32(DX), Y3
+	VBROADCASTSS 1152(R13), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  128(BX), Y4, Y0
+	VMOVUPS      Y0, 128(BX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  160(BX), Y4, Y1
+	VMOVUPS      Y1, 160(BX)
+	VPBROADCASTD 1024(R13), Y0
+	VPBROADCASTD 1024(R13), Y1
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4544(R9)
+	VMOVUPS      64(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      64(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R14, $0x10
+	JE           short443
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   5056(R9)
+	VMOVUPS      576(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      576(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(R9), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(R9), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(R9), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(R9), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R12), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short443:
+	VMOVUPS      64(DX), Y2
+	VMOVUPS      96(DX), Y3
+	VBROADCASTSS 1152(R13), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  192(BX), Y4, Y0
+	VMOVUPS      Y0, 192(BX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  224(BX), Y4, Y1
+	VMOVUPS      Y1, 224(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*2), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block431
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      160(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      192(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      224(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
 	VZEROUPPER
 	RET
 
 // func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx1AVX2(SB), $320-136
-	MOVQ    p+128(FP), AX
-	LEAQ    63(SP), CX
-	ANDQ    $-64, CX
-	VXORPS  Y0, Y0, Y0
-	VMOVUPS Y0, 128(CX)
-	VMOVUPS Y0, 160(CX)
-	VMOVUPS Y0, 192(CX)
-	VMOVUPS Y0, 224(CX)
-	MOVQ    codes_base+56(FP), DX
-	MOVQ    scales_base+80(FP), BX
-	XORQ    SI, SI
-	MOVQ    a_base+32(FP), DI
-	MOVQ    a_base+32(FP), R8
-	MOVQ    block+120(FP), R9
-	MOVQ    k+104(FP), R10
-	IMUL3Q  $0x00000020, R9, R11
-
-block330:
-	SUBQ         R9, SI
-	JGE          scaled331
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
-	CMPL         100(AX), $0x01
-	JNE          other332
-	VPBROADCASTD table0<>+0(SB), Y0
-	VPMOVZXBD    (BX), Y1
-	VPSLLD       $0x17, Y1, Y1
-	VPMAXUD      Y0, Y1, Y0
-	VPBROADCASTD table0<>+0(SB), Y1
-	VPMOVZXBD    8(BX), Y2
-	VPSLLD       $0x17, Y2, Y2
-	VPMAXUD      Y1, Y2, Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 32(CX)
-	VPBROADCASTD table0<>+0(SB), Y0
-	VPMOVZXBD    16(BX), Y1
-	VPSLLD       $0x17, Y1, Y1
-	VPMAXUD      Y0, Y1, Y0
-	VPBROADCASTD table0<>+0(SB), Y1
-	VPMOVZXBD    24(BX), Y2
-	VPSLLD       $0x17, Y2, Y2
-	VPMAXUD      Y1, Y2, Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 64(CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled331
-
-other332:
-	CMPL         100(AX), $0x02
-	JNE          other333
-	VPBROADCASTD table2<>+0(SB), Y0
-	VPBROADCASTD table3<>+0(SB), Y1
-	VPMOVSXBW    (BX), Y2
-	VPMULLW      Y0, Y2, Y0
-	VANDPS       Y1, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VCVTPH2PS    X0, Y0
-	VCVTPH2PS    X1, Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 32(CX)
-	VPBROADCASTD table2<>+0(SB), Y0
-	VPBROADCASTD table3<>+0(SB), Y1
-	VPMOVSXBW    16(BX), Y2
-	VPMULLW      Y0, Y2, Y0
-	VANDPS       Y1, Y0, Y0
-	VEXTRACTI128 $0x01, Y0, X1
-	VCVTPH2PS    X0, Y0
-	VCVTPH2PS    X1, Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 64(CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled331
-
-other333:
-	CMPL         100(AX), $0x03
-	JNE          other334
-	VMOVUPS      (BX), Y0
-	VMOVUPS      32(BX), Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, (CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 32(CX)
-	VMOVUPS      64(BX), Y0
-	VMOVUPS      96(BX), Y1
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y0, Y0
-	VMOVUPS      Y0, 64(CX)
-	VPBROADCASTD 96(AX), Y0
-	VMULPS       Y0, Y1, Y0
-	VMOVUPS      Y0, 96(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled331
-
-other334:
-	VPBROADCASTD 96(AX), Y0
-	VMOVUPS      Y0, (CX)
-	VPBROADCASTD 96(AX), Y0
-	VMOVUPS      Y0, 32(CX)
-	VPBROADCASTD 96(AX), Y0
-	VMOVUPS      Y0, 64(CX)
-	VPBROADCASTD 96(AX), Y0
-	VMOVUPS      Y0, 96(CX)
-
-scaled331:
-	VPBROADCASTD 1024(R8), Y0
-	VPBROADCASTD 1024(R8), Y1
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4480(DX)
-	VMOVUPS      (DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      32(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD (DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      (DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      32(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 4(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      128(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      160(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 8(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      128(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      160(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 12(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      256(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      288(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 16(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      256(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      288(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 20(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      384(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      416(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 24(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      384(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      416(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 28(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	CMPQ         R9, $0x10
-	JE           short335
-	PREFETCHT0   4608(DX)
-	PREFETCHT0   4736(DX)
-	PREFETCHT0   4864(DX)
-	PREFETCHT0   4992(DX)
-	VMOVUPS      512(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      544(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 32(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      512(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      544(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 36(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      640(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      672(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 40(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      640(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      672(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 44(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      768(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      800(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 48(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      768(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      800(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 52(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      896(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      928(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 56(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      896(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      928(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 60(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-
-short335:
-	VMOVUPS      (CX), Y2
-	VMOVUPS      32(CX), Y3
-	VBROADCASTSS 1152(R8), Y4
-	VCVTDQ2PS    Y0, Y0
-	VMULPS       Y2, Y0, Y0
-	VFMADD213PS  128(CX), Y4, Y0
-	VMOVUPS      Y0, 128(CX)
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	VFMADD213PS  160(CX), Y4, Y1
-	VMOVUPS      Y1, 160(CX)
-	VPBROADCASTD 1024(R8), Y0
-	VPBROADCASTD 1024(R8), Y1
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4288(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4544(DX)
-	VMOVUPS      64(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      96(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD (DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      64(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      96(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 4(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      192(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      224(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 8(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      192(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      224(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 12(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      320(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      352(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 16(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      320(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      352(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 20(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      448(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      480(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 24(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      448(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      480(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 28(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	CMPQ         R9, $0x10
-	JE           short336
-	PREFETCHT0   4672(DX)
-	PREFETCHT0   4800(DX)
-	PREFETCHT0   4928(DX)
-	PREFETCHT0   5056(DX)
-	VMOVUPS      576(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      608(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 32(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      576(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      608(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 36(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      704(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      736(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 40(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      704(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      736(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 44(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      832(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      864(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 48(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      832(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      864(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 52(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      960(DX), Y2
-	VPSLLW       $0x08, Y2, Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      992(DX), Y3
-	VPSLLW       $0x08, Y3, Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 56(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-	VMOVUPS      960(DX), Y2
-	VPSRAW       $0x08, Y2, Y2
-	VMOVUPS      992(DX), Y3
-	VPSRAW       $0x08, Y3, Y3
-	VPBROADCASTD 60(DI), Y4
-	VPMADDWD     Y2, Y4, Y2
-	VPADDD       Y2, Y0, Y0
-	VPMADDWD     Y3, Y4, Y2
-	VPADDD       Y2, Y1, Y1
-
-short336:
-	VMOVUPS      64(CX), Y2
-	VMOVUPS      96(CX), Y3
-	VBROADCASTSS 1152(R8), Y4
-	VCVTDQ2PS    Y0, Y0
-	VMULPS       Y2, Y0, Y0
-	VFMADD213PS  192(CX), Y4, Y0
-	VMOVUPS      Y0, 192(CX)
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	VFMADD213PS  224(CX), Y4, Y1
-	VMOVUPS      Y1, 224(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*2), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block330
-	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Y0
-	VADDPS       (AX), Y0, Y0
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      160(CX), Y0
-	VADDPS       32(AX), Y0, Y0
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      192(CX), Y0
-	VADDPS       64(AX), Y0, Y0
-	VMOVUPS      Y0, 64(AX)
-	VMOVUPS      224(CX), Y0
-	VADDPS       96(AX), Y0, Y0
-	VMOVUPS      Y0, 96(AX)
-	ADDQ         DX, AX
-	VZEROUPPER
-	RET
-
-// func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
-// Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx2AVX2(SB), $640-136
+TEXT ·panelInt8Intsx1AVX2(SB), $512-136
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -18007,10 +24066,6 @@ TEXT ·panelInt8Intsx2AVX2(SB), $640-136
 	VMOVUPS Y0, 32(DX)
 	VMOVUPS Y0, 64(DX)
 	VMOVUPS Y0, 96(DX)
-	VMOVUPS Y0, 128(DX)
-	VMOVUPS Y0, 160(DX)
-	VMOVUPS Y0, 192(DX)
-	VMOVUPS Y0, 224(DX)
 	MOVQ    codes_base+56(FP), BX
 	MOVQ    scales_base+80(FP), SI
 	XORQ    DI, DI
@@ -18018,16 +24073,15 @@ TEXT ·panelInt8Intsx2AVX2(SB), $640-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block337:
+block444:
 	SUBQ         R10, DI
-	JGE          scaled338
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled445
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other339
+	JNE          other446
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -18057,11 +24111,11 @@ block337:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled338
+	JMP          scaled445
 
-other339:
+other446:
 	CMPL         100(AX), $0x02
-	JNE          other340
+	JNE          other447
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -18091,11 +24145,11 @@ other339:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled338
+	JMP          scaled445
 
-other340:
+other447:
 	CMPL         100(AX), $0x03
-	JNE          other341
+	JNE          other448
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -18113,9 +24167,9 @@ other340:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled338
+	JMP          scaled445
 
-other341:
+other448:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -18125,7 +24179,530 @@ other341:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled338:
+scaled445:
+	VPBROADCASTD 1024(R9), Y0
+	VPBROADCASTD 1024(R9), Y1
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4480(BX)
+	VMOVUPS      (BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      (BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      32(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      128(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      160(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      256(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      288(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      384(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      416(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R10, $0x10
+	JE           short449
+	PREFETCHT0   4608(BX)
+	PREFETCHT0   4736(BX)
+	PREFETCHT0   4864(BX)
+	PREFETCHT0   4992(BX)
+	VMOVUPS      512(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      512(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      544(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      640(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      672(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      768(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      800(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      896(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      928(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short449:
+	VMOVUPS      (CX), Y2
+	VMOVUPS      32(CX), Y3
+	VBROADCASTSS 1152(R9), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  (DX), Y4, Y0
+	VMOVUPS      Y0, (DX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  32(DX), Y4, Y1
+	VMOVUPS      Y1, 32(DX)
+	VPBROADCASTD 1024(R9), Y0
+	VPBROADCASTD 1024(R9), Y1
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4544(BX)
+	VMOVUPS      64(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD (R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      64(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      96(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 4(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 8(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      192(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      224(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 12(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 16(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      320(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      352(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 20(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 24(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      448(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      480(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 28(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	CMPQ         R10, $0x10
+	JE           short450
+	PREFETCHT0   4672(BX)
+	PREFETCHT0   4800(BX)
+	PREFETCHT0   4928(BX)
+	PREFETCHT0   5056(BX)
+	VMOVUPS      576(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 32(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      576(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      608(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 36(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 40(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      704(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      736(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 44(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 48(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      832(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      864(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 52(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(BX), Y2
+	VPSLLW       $0x08, Y2, Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(BX), Y3
+	VPSLLW       $0x08, Y3, Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 56(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+	VMOVUPS      960(BX), Y2
+	VPSRAW       $0x08, Y2, Y2
+	VMOVUPS      992(BX), Y3
+	VPSRAW       $0x08, Y3, Y3
+	VPBROADCASTD 60(R8), Y4
+	VPMADDWD     Y2, Y4, Y2
+	VPADDD       Y2, Y0, Y0
+	VPMADDWD     Y3, Y4, Y2
+	VPADDD       Y2, Y1, Y1
+
+short450:
+	VMOVUPS      64(CX), Y2
+	VMOVUPS      96(CX), Y3
+	VBROADCASTSS 1152(R9), Y4
+	VCVTDQ2PS    Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VFMADD213PS  64(DX), Y4, Y0
+	VMOVUPS      Y0, 64(DX)
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  96(DX), Y4, Y1
+	VMOVUPS      Y1, 96(DX)
+	IMUL3Q       $0x00000020, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*2), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block444
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(DX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(DX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(DX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	VZEROUPPER
+	RET
+
+// func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, F16C, FMA3, MMX+
+TEXT ·panelInt8Intsx2AVX2(SB), $640-136
+	MOVQ    p+128(FP), AX
+	LEAQ    63(SP), CX
+	ANDQ    $-64, CX
+	LEAQ    383(SP), DX
+	ANDQ    $-64, DX
+	VXORPS  Y0, Y0, Y0
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y0, 32(DX)
+	VMOVUPS Y0, 64(DX)
+	VMOVUPS Y0, 96(DX)
+	VMOVUPS Y0, 128(DX)
+	VMOVUPS Y0, 160(DX)
+	VMOVUPS Y0, 192(DX)
+	VMOVUPS Y0, 224(DX)
+	MOVQ    codes_base+56(FP), BX
+	MOVQ    scales_base+80(FP), SI
+	XORQ    DI, DI
+	MOVQ    a_base+32(FP), R8
+	MOVQ    a_base+32(FP), R9
+	MOVQ    block+120(FP), R10
+	MOVQ    k+104(FP), R11
+
+block451:
+	SUBQ         R10, DI
+	JGE          scaled452
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other453
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    (SI), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    8(SI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y0
+	VPMOVZXBD    16(SI), Y1
+	VPSLLD       $0x17, Y1, Y1
+	VPMAXUD      Y0, Y1, Y0
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    24(SI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled452
+
+other453:
+	CMPL         100(AX), $0x02
+	JNE          other454
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    (SI), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y0
+	VPBROADCASTD table3<>+0(SB), Y1
+	VPMOVSXBW    16(SI), Y2
+	VPMULLW      Y0, Y2, Y0
+	VANDPS       Y1, Y0, Y0
+	VEXTRACTI128 $0x01, Y0, X1
+	VCVTPH2PS    X0, Y0
+	VCVTPH2PS    X1, Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled452
+
+other454:
+	CMPL         100(AX), $0x03
+	JNE          other455
+	VMOVUPS      (SI), Y0
+	VMOVUPS      32(SI), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 32(CX)
+	VMOVUPS      64(SI), Y0
+	VMOVUPS      96(SI), Y1
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y0, Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMULPS       Y0, Y1, Y0
+	VMOVUPS      Y0, 96(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled452
+
+other455:
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, (CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 32(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 64(CX)
+	VPBROADCASTD 96(AX), Y0
+	VMOVUPS      Y0, 96(CX)
+
+scaled452:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
@@ -18255,7 +24832,7 @@ scaled338:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short342
+	JE           short456
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4736(BX)
 	PREFETCHT0   4864(BX)
@@ -18381,7 +24958,7 @@ scaled338:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short342:
+short456:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -18531,7 +25108,7 @@ short342:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short343
+	JE           short457
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4800(BX)
 	PREFETCHT0   4928(BX)
@@ -18657,7 +25234,7 @@ short342:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short343:
+short457:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -18678,14 +25255,13 @@ short343:
 	VMULPS       Y5, Y3, Y3
 	VFMADD213PS  224(DX), Y0, Y3
 	VMOVUPS      Y3, 224(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block337
+	JG           block451
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -18698,6 +25274,8 @@ short343:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -18711,7 +25289,6 @@ short343:
 	VMOVUPS      224(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -18747,16 +25324,15 @@ TEXT ·panelInt8Intsx4AVX2(SB), $896-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block344:
+block458:
 	SUBQ         R10, DI
-	JGE          scaled345
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled459
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other346
+	JNE          other460
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -18786,11 +25362,11 @@ block344:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled345
+	JMP          scaled459
 
-other346:
+other460:
 	CMPL         100(AX), $0x02
-	JNE          other347
+	JNE          other461
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -18820,11 +25396,11 @@ other346:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled345
+	JMP          scaled459
 
-other347:
+other461:
 	CMPL         100(AX), $0x03
-	JNE          other348
+	JNE          other462
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -18842,9 +25418,9 @@ other347:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled345
+	JMP          scaled459
 
-other348:
+other462:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -18854,7 +25430,7 @@ other348:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled345:
+scaled459:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
@@ -19068,7 +25644,7 @@ scaled345:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short349
+	JE           short463
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4736(BX)
 	PREFETCHT0   4864(BX)
@@ -19274,7 +25850,7 @@ scaled345:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short349:
+short463:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -19526,7 +26102,7 @@ short349:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short350
+	JE           short464
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4800(BX)
 	PREFETCHT0   4928(BX)
@@ -19732,7 +26308,7 @@ short349:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short350:
+short464:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -19771,14 +26347,13 @@ short350:
 	VMULPS       Y9, Y7, Y7
 	VFMADD213PS  480(DX), Y0, Y7
 	VMOVUPS      Y7, 480(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block344
+	JG           block458
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -19791,6 +26366,8 @@ short350:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -19830,351 +26407,664 @@ short350:
 	VMOVUPS      480(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
+	VZEROUPPER
+	RET
+
+// func twoPanelsNibbleIntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
+TEXT ·twoPanelsNibbleIntsAVXVNNI(SB), $960-200
+	MOVQ           p+192(FP), AX
+	LEAQ           63(SP), CX
+	ANDQ           $-64, CX
+	LEAQ           383(SP), DX
+	ANDQ           $-64, DX
+	LEAQ           703(SP), BX
+	ANDQ           $-64, BX
+	VXORPS         Y0, Y0, Y0
+	VMOVUPS        Y0, (BX)
+	VMOVUPS        Y0, 32(BX)
+	VMOVUPS        Y0, 64(BX)
+	VMOVUPS        Y0, 96(BX)
+	VMOVUPS        Y0, 128(BX)
+	VMOVUPS        Y0, 160(BX)
+	VMOVUPS        Y0, 192(BX)
+	VMOVUPS        Y0, 224(BX)
+	MOVQ           codes_base+72(FP), SI
+	MOVQ           scales_base+96(FP), DI
+	XORQ           R8, R8
+	MOVQ           codes2_base+120(FP), R9
+	MOVQ           scales2_base+144(FP), R10
+	XORQ           R11, R11
+	MOVQ           a_base+48(FP), R12
+	MOVQ           a_base+48(FP), R13
+	MOVQ           block+184(FP), R14
+	MOVQ           k+168(FP), R15
+	VPBROADCASTD   table4<>+0(SB), Y0
+	VBROADCASTI128 80(AX), Y1
+
+block465:
+	SUBQ         R14, R8
+	JGE          scaled466
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other467
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    (DI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    8(DI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    16(DI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    24(DI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled466
+
+other467:
+	CMPL         100(AX), $0x02
+	JNE          other468
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    (DI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    16(DI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled466
+
+other468:
+	CMPL         100(AX), $0x03
+	JNE          other469
+	VMOVUPS      (DI), Y2
+	VMOVUPS      32(DI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      64(DI), Y2
+	VMOVUPS      96(DI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled466
+
+other469:
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 96(CX)
+
+scaled466:
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4224(SI)
+	VANDPS       (SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       32(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      (SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      32(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       128(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       160(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      128(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      160(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R14, $0x10
+	JE           short470
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4480(SI)
+	VANDPS       256(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       288(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      256(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      288(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       384(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       416(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      384(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      416(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short470:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (BX), Y6, Y2
+	VMOVUPS      Y2, (BX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  32(BX), Y6, Y3
+	VMOVUPS      Y3, 32(BX)
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4288(SI)
+	VANDPS       64(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       96(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      64(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      96(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       192(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       224(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      192(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      224(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R14, $0x10
+	JE           short471
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4544(SI)
+	VANDPS       320(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       352(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      320(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      352(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       448(SI), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       480(SI), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      448(SI), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      480(SI), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short471:
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(BX), Y6, Y2
+	VMOVUPS      Y2, 64(BX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  96(BX), Y6, Y3
+	VMOVUPS      Y3, 96(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled472
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other473
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    (R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    8(R10), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    16(R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    24(R10), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled472
+
+other473:
+	CMPL         100(AX), $0x02
+	JNE          other474
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    (R10), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    16(R10), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled472
+
+other474:
+	CMPL         100(AX), $0x03
+	JNE          other475
+	VMOVUPS      (R10), Y2
+	VMOVUPS      32(R10), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(DX)
+	VMOVUPS      64(R10), Y2
+	VMOVUPS      96(R10), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled472
+
+other475:
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, (DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 64(DX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 96(DX)
+
+scaled472:
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4224(R9)
+	VANDPS       (R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       32(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      (R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      32(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       128(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       160(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      128(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      160(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R14, $0x10
+	JE           short476
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4480(R9)
+	VANDPS       256(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       288(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      256(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      288(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       384(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       416(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      384(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      416(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short476:
+	VMOVUPS      (DX), Y4
+	VMOVUPS      32(DX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  128(BX), Y6, Y2
+	VMOVUPS      Y2, 128(BX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  160(BX), Y6, Y3
+	VMOVUPS      Y3, 160(BX)
+	VPBROADCASTD 1024(R13), Y2
+	VPBROADCASTD 1024(R13), Y3
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4288(R9)
+	VANDPS       64(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       96(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      64(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      96(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       192(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       224(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      192(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      224(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R14, $0x10
+	JE           short477
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4544(R9)
+	VANDPS       320(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       352(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      320(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      352(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       448(R9), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       480(R9), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      448(R9), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      480(R9), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R12), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short477:
+	VMOVUPS      64(DX), Y4
+	VMOVUPS      96(DX), Y5
+	VBROADCASTSS 1152(R13), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  192(BX), Y6, Y2
+	VMOVUPS      Y2, 192(BX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  224(BX), Y6, Y3
+	VMOVUPS      Y3, 224(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block465
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      160(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      192(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      224(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
 	VZEROUPPER
 	RET
 
 // func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx1AVXVNNI(SB), $320-136
-	MOVQ           p+128(FP), AX
-	LEAQ           63(SP), CX
-	ANDQ           $-64, CX
-	VXORPS         Y0, Y0, Y0
-	VMOVUPS        Y0, 128(CX)
-	VMOVUPS        Y0, 160(CX)
-	VMOVUPS        Y0, 192(CX)
-	VMOVUPS        Y0, 224(CX)
-	MOVQ           codes_base+56(FP), DX
-	MOVQ           scales_base+80(FP), BX
-	XORQ           SI, SI
-	MOVQ           a_base+32(FP), DI
-	MOVQ           a_base+32(FP), R8
-	MOVQ           block+120(FP), R9
-	MOVQ           k+104(FP), R10
-	IMUL3Q         $0x00000010, R9, R11
-	VPBROADCASTD   table4<>+0(SB), Y0
-	VBROADCASTI128 80(AX), Y1
-
-block351:
-	SUBQ         R9, SI
-	JGE          scaled352
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
-	CMPL         100(AX), $0x01
-	JNE          other353
-	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    (BX), Y3
-	VPSLLD       $0x17, Y3, Y3
-	VPMAXUD      Y2, Y3, Y2
-	VPBROADCASTD table0<>+0(SB), Y3
-	VPMOVZXBD    8(BX), Y4
-	VPSLLD       $0x17, Y4, Y4
-	VPMAXUD      Y3, Y4, Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 32(CX)
-	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    16(BX), Y3
-	VPSLLD       $0x17, Y3, Y3
-	VPMAXUD      Y2, Y3, Y2
-	VPBROADCASTD table0<>+0(SB), Y3
-	VPMOVZXBD    24(BX), Y4
-	VPSLLD       $0x17, Y4, Y4
-	VPMAXUD      Y3, Y4, Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled352
-
-other353:
-	CMPL         100(AX), $0x02
-	JNE          other354
-	VPBROADCASTD table2<>+0(SB), Y2
-	VPBROADCASTD table3<>+0(SB), Y3
-	VPMOVSXBW    (BX), Y4
-	VPMULLW      Y2, Y4, Y2
-	VANDPS       Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTPH2PS    X2, Y2
-	VCVTPH2PS    X3, Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 32(CX)
-	VPBROADCASTD table2<>+0(SB), Y2
-	VPBROADCASTD table3<>+0(SB), Y3
-	VPMOVSXBW    16(BX), Y4
-	VPMULLW      Y2, Y4, Y2
-	VANDPS       Y3, Y2, Y2
-	VEXTRACTI128 $0x01, Y2, X3
-	VCVTPH2PS    X2, Y2
-	VCVTPH2PS    X3, Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled352
-
-other354:
-	CMPL         100(AX), $0x03
-	JNE          other355
-	VMOVUPS      (BX), Y2
-	VMOVUPS      32(BX), Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, (CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 32(CX)
-	VMOVUPS      64(BX), Y2
-	VMOVUPS      96(BX), Y3
-	VPBROADCASTD 96(AX), Y4
-	VMULPS       Y4, Y2, Y2
-	VMOVUPS      Y2, 64(CX)
-	VPBROADCASTD 96(AX), Y2
-	VMULPS       Y2, Y3, Y2
-	VMOVUPS      Y2, 96(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled352
-
-other355:
-	VPBROADCASTD 96(AX), Y2
-	VMOVUPS      Y2, (CX)
-	VPBROADCASTD 96(AX), Y2
-	VMOVUPS      Y2, 32(CX)
-	VPBROADCASTD 96(AX), Y2
-	VMOVUPS      Y2, 64(CX)
-	VPBROADCASTD 96(AX), Y2
-	VMOVUPS      Y2, 96(CX)
-
-scaled352:
-	VPBROADCASTD 1024(R8), Y2
-	VPBROADCASTD 1024(R8), Y3
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4224(DX)
-	VANDPS       (DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       32(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD (DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      (DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      32(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 4(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VANDPS       128(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       160(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 8(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      128(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      160(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 12(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	CMPQ         R9, $0x10
-	JE           short356
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4480(DX)
-	VANDPS       256(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       288(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 16(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      256(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      288(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 20(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VANDPS       384(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       416(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 24(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      384(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      416(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 28(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-
-short356:
-	VMOVUPS      (CX), Y4
-	VMOVUPS      32(CX), Y5
-	VBROADCASTSS 1152(R8), Y6
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  128(CX), Y6, Y2
-	VMOVUPS      Y2, 128(CX)
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  160(CX), Y6, Y3
-	VMOVUPS      Y3, 160(CX)
-	VPBROADCASTD 1024(R8), Y2
-	VPBROADCASTD 1024(R8), Y3
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4288(DX)
-	VANDPS       64(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       96(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD (DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      64(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      96(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 4(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VANDPS       192(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       224(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 8(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      192(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      224(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 12(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	CMPQ         R9, $0x10
-	JE           short357
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4544(DX)
-	VANDPS       320(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       352(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 16(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      320(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      352(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 20(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VANDPS       448(DX), Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VANDPS       480(DX), Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 24(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-	VMOVUPS      448(DX), Y4
-	VPSRLW       $0x04, Y4, Y4
-	VANDPS       Y4, Y0, Y4
-	VPSHUFB      Y4, Y1, Y4
-	VMOVUPS      480(DX), Y5
-	VPSRLW       $0x04, Y5, Y5
-	VANDPS       Y5, Y0, Y5
-	VPSHUFB      Y5, Y1, Y5
-	VPBROADCASTD 28(DI), Y6
-	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
-	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
-
-short357:
-	VMOVUPS      64(CX), Y4
-	VMOVUPS      96(CX), Y5
-	VBROADCASTSS 1152(R8), Y6
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  192(CX), Y6, Y2
-	VMOVUPS      Y2, 192(CX)
-	VCVTDQ2PS    Y3, Y3
-	VMULPS       Y5, Y3, Y3
-	VFMADD213PS  224(CX), Y6, Y3
-	VMOVUPS      Y3, 224(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block351
-	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Y0
-	VADDPS       (AX), Y0, Y0
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      160(CX), Y0
-	VADDPS       32(AX), Y0, Y0
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      192(CX), Y0
-	VADDPS       64(AX), Y0, Y0
-	VMOVUPS      Y0, 64(AX)
-	VMOVUPS      224(CX), Y0
-	VADDPS       96(AX), Y0, Y0
-	VMOVUPS      Y0, 96(AX)
-	ADDQ         DX, AX
-	VZEROUPPER
-	RET
-
-// func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx2AVXVNNI(SB), $640-136
+TEXT ·panelNibbleIntsx1AVXVNNI(SB), $512-136
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -20185,10 +27075,6 @@ TEXT ·panelNibbleIntsx2AVXVNNI(SB), $640-136
 	VMOVUPS        Y0, 32(DX)
 	VMOVUPS        Y0, 64(DX)
 	VMOVUPS        Y0, 96(DX)
-	VMOVUPS        Y0, 128(DX)
-	VMOVUPS        Y0, 160(DX)
-	VMOVUPS        Y0, 192(DX)
-	VMOVUPS        Y0, 224(DX)
 	MOVQ           codes_base+56(FP), BX
 	MOVQ           scales_base+80(FP), SI
 	XORQ           DI, DI
@@ -20196,18 +27082,17 @@ TEXT ·panelNibbleIntsx2AVXVNNI(SB), $640-136
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	MOVQ           k+104(FP), R11
-	IMUL3Q         $0x00000010, R10, R12
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 
-block358:
+block478:
 	SUBQ         R10, DI
-	JGE          scaled359
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled479
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other360
+	JNE          other480
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -20237,11 +27122,11 @@ block358:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled359
+	JMP          scaled479
 
-other360:
+other480:
 	CMPL         100(AX), $0x02
-	JNE          other361
+	JNE          other481
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -20271,11 +27156,11 @@ other360:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled359
+	JMP          scaled479
 
-other361:
+other481:
 	CMPL         100(AX), $0x03
-	JNE          other362
+	JNE          other482
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -20293,9 +27178,9 @@ other361:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled359
+	JMP          scaled479
 
-other362:
+other482:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -20305,7 +27190,348 @@ other362:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled359:
+scaled479:
+	VPBROADCASTD 1024(R9), Y2
+	VPBROADCASTD 1024(R9), Y3
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4224(BX)
+	VANDPS       (BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       32(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      (BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      32(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       128(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       160(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      128(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      160(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R10, $0x10
+	JE           short483
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4480(BX)
+	VANDPS       256(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       288(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      256(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      288(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       384(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       416(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      384(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      416(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short483:
+	VMOVUPS      (CX), Y4
+	VMOVUPS      32(CX), Y5
+	VBROADCASTSS 1152(R9), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  (DX), Y6, Y2
+	VMOVUPS      Y2, (DX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  32(DX), Y6, Y3
+	VMOVUPS      Y3, 32(DX)
+	VPBROADCASTD 1024(R9), Y2
+	VPBROADCASTD 1024(R9), Y3
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4288(BX)
+	VANDPS       64(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       96(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD (R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      64(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      96(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 4(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       192(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       224(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 8(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      192(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      224(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 12(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	CMPQ         R10, $0x10
+	JE           short484
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4544(BX)
+	VANDPS       320(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       352(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 16(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      320(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      352(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 20(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VANDPS       448(BX), Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VANDPS       480(BX), Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 24(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+	VMOVUPS      448(BX), Y4
+	VPSRLW       $0x04, Y4, Y4
+	VANDPS       Y4, Y0, Y4
+	VPSHUFB      Y4, Y1, Y4
+	VMOVUPS      480(BX), Y5
+	VPSRLW       $0x04, Y5, Y5
+	VANDPS       Y5, Y0, Y5
+	VPSHUFB      Y5, Y1, Y5
+	VPBROADCASTD 28(R8), Y6
+	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
+	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
+
+short484:
+	VMOVUPS      64(CX), Y4
+	VMOVUPS      96(CX), Y5
+	VBROADCASTSS 1152(R9), Y6
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  64(DX), Y6, Y2
+	VMOVUPS      Y2, 64(DX)
+	VCVTDQ2PS    Y3, Y3
+	VMULPS       Y5, Y3, Y3
+	VFMADD213PS  96(DX), Y6, Y3
+	VMOVUPS      Y3, 96(DX)
+	IMUL3Q       $0x00000010, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block478
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(DX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(DX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(DX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	VZEROUPPER
+	RET
+
+// func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
+TEXT ·panelNibbleIntsx2AVXVNNI(SB), $640-136
+	MOVQ           p+128(FP), AX
+	LEAQ           63(SP), CX
+	ANDQ           $-64, CX
+	LEAQ           383(SP), DX
+	ANDQ           $-64, DX
+	VXORPS         Y0, Y0, Y0
+	VMOVUPS        Y0, (DX)
+	VMOVUPS        Y0, 32(DX)
+	VMOVUPS        Y0, 64(DX)
+	VMOVUPS        Y0, 96(DX)
+	VMOVUPS        Y0, 128(DX)
+	VMOVUPS        Y0, 160(DX)
+	VMOVUPS        Y0, 192(DX)
+	VMOVUPS        Y0, 224(DX)
+	MOVQ           codes_base+56(FP), BX
+	MOVQ           scales_base+80(FP), SI
+	XORQ           DI, DI
+	MOVQ           a_base+32(FP), R8
+	MOVQ           a_base+32(FP), R9
+	MOVQ           block+120(FP), R10
+	MOVQ           k+104(FP), R11
+	VPBROADCASTD   table4<>+0(SB), Y0
+	VBROADCASTI128 80(AX), Y1
+
+block485:
+	SUBQ         R10, DI
+	JGE          scaled486
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other487
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    (SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    8(SI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    16(SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD table0<>+0(SB), Y3
+	VPMOVZXBD    24(SI), Y4
+	VPSLLD       $0x17, Y4, Y4
+	VPMAXUD      Y3, Y4, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled486
+
+other487:
+	CMPL         100(AX), $0x02
+	JNE          other488
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    (SI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y2
+	VPBROADCASTD table3<>+0(SB), Y3
+	VPMOVSXBW    16(SI), Y4
+	VPMULLW      Y2, Y4, Y2
+	VANDPS       Y3, Y2, Y2
+	VEXTRACTI128 $0x01, Y2, X3
+	VCVTPH2PS    X2, Y2
+	VCVTPH2PS    X3, Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled486
+
+other488:
+	CMPL         100(AX), $0x03
+	JNE          other489
+	VMOVUPS      (SI), Y2
+	VMOVUPS      32(SI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 32(CX)
+	VMOVUPS      64(SI), Y2
+	VMOVUPS      96(SI), Y3
+	VPBROADCASTD 96(AX), Y4
+	VMULPS       Y4, Y2, Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMULPS       Y2, Y3, Y2
+	VMOVUPS      Y2, 96(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled486
+
+other489:
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, (CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 32(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 64(CX)
+	VPBROADCASTD 96(AX), Y2
+	VMOVUPS      Y2, 96(CX)
+
+scaled486:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -20361,7 +27587,7 @@ scaled359:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short363
+	JE           short490
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4480(BX)
 	VANDPS       256(BX), Y0, Y6
@@ -20413,7 +27639,7 @@ scaled359:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short363:
+short490:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -20489,7 +27715,7 @@ short363:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short364
+	JE           short491
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4544(BX)
 	VANDPS       320(BX), Y0, Y6
@@ -20541,7 +27767,7 @@ short363:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short364:
+short491:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -20562,14 +27788,13 @@ short364:
 	VMULPS       Y7, Y5, Y5
 	VFMADD213PS  224(DX), Y2, Y5
 	VMOVUPS      Y5, 224(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block358
+	JG           block485
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -20582,6 +27807,8 @@ short364:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -20595,7 +27822,6 @@ short364:
 	VMOVUPS      224(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -20631,18 +27857,17 @@ TEXT ·panelNibbleIntsx4AVXVNNI(SB), $896-136
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	MOVQ           k+104(FP), R11
-	IMUL3Q         $0x00000010, R10, R12
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 
-block365:
+block492:
 	SUBQ         R10, DI
-	JGE          scaled366
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled493
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other367
+	JNE          other494
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -20672,11 +27897,11 @@ block365:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled366
+	JMP          scaled493
 
-other367:
+other494:
 	CMPL         100(AX), $0x02
-	JNE          other368
+	JNE          other495
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -20706,11 +27931,11 @@ other367:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled366
+	JMP          scaled493
 
-other368:
+other495:
 	CMPL         100(AX), $0x03
-	JNE          other369
+	JNE          other496
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -20728,9 +27953,9 @@ other368:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled366
+	JMP          scaled493
 
-other369:
+other496:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -20740,7 +27965,7 @@ other369:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled366:
+scaled493:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -20824,7 +28049,7 @@ scaled366:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short370
+	JE           short497
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4480(BX)
 	VANDPS       256(BX), Y0, Y10
@@ -20900,7 +28125,7 @@ scaled366:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short370:
+short497:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -21022,7 +28247,7 @@ short370:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short371
+	JE           short498
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4544(BX)
 	VANDPS       320(BX), Y0, Y10
@@ -21098,7 +28323,7 @@ short370:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short371:
+short498:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -21137,14 +28362,13 @@ short371:
 	VMULPS       Y11, Y9, Y9
 	VFMADD213PS  480(DX), Y2, Y9
 	VMOVUPS      Y9, 480(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block365
+	JG           block492
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -21157,6 +28381,8 @@ short371:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -21196,294 +28422,551 @@ short371:
 	VMOVUPS      480(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
+	VZEROUPPER
+	RET
+
+// func twoPanelsInt8IntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
+TEXT ·twoPanelsInt8IntsAVXVNNI(SB), $960-200
+	MOVQ         p+192(FP), AX
+	LEAQ         63(SP), CX
+	ANDQ         $-64, CX
+	LEAQ         383(SP), DX
+	ANDQ         $-64, DX
+	LEAQ         703(SP), BX
+	ANDQ         $-64, BX
+	VXORPS       Y0, Y0, Y0
+	VMOVUPS      Y0, (BX)
+	VMOVUPS      Y0, 32(BX)
+	VMOVUPS      Y0, 64(BX)
+	VMOVUPS      Y0, 96(BX)
+	VMOVUPS      Y0, 128(BX)
+	VMOVUPS      Y0, 160(BX)
+	VMOVUPS      Y0, 192(BX)
+	VMOVUPS      Y0, 224(BX)
+	MOVQ         codes_base+72(FP), SI
+	MOVQ         scales_base+96(FP), DI
+	XORQ         R8, R8
+	MOVQ         codes2_base+120(FP), R9
+	MOVQ         scales2_base+144(FP), R10
+	XORQ         R11, R11
+	MOVQ         a_base+48(FP), R12
+	MOVQ         a_base+48(FP), R13
+	MOVQ         block+184(FP), R14
+	MOVQ         k+168(FP), R15
+	VPBROADCASTD table9<>+0(SB), Y0
+
+block499:
+	SUBQ         R14, R8
+	JGE          scaled500
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
+	CMPL         100(AX), $0x01
+	JNE          other501
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    (DI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    8(DI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    16(DI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    24(DI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled500
+
+other501:
+	CMPL         100(AX), $0x02
+	JNE          other502
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    (DI), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    16(DI), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000020, DI
+	JMP          scaled500
+
+other502:
+	CMPL         100(AX), $0x03
+	JNE          other503
+	VMOVUPS      (DI), Y1
+	VMOVUPS      32(DI), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      64(DI), Y1
+	VMOVUPS      96(DI), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000080, DI
+	JMP          scaled500
+
+other503:
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 96(CX)
+
+scaled500:
+	VPBROADCASTD 1024(R13), Y1
+	VPBROADCASTD 1024(R13), Y2
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4480(SI)
+	VXORPS       (SI), Y0, Y3
+	VXORPS       32(SI), Y0, Y4
+	VPBROADCASTD (R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       128(SI), Y0, Y3
+	VXORPS       160(SI), Y0, Y4
+	VPBROADCASTD 4(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       256(SI), Y0, Y3
+	VXORPS       288(SI), Y0, Y4
+	VPBROADCASTD 8(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       384(SI), Y0, Y3
+	VXORPS       416(SI), Y0, Y4
+	VPBROADCASTD 12(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R14, $0x10
+	JE           short504
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4992(SI)
+	VXORPS       512(SI), Y0, Y3
+	VXORPS       544(SI), Y0, Y4
+	VPBROADCASTD 16(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       640(SI), Y0, Y3
+	VXORPS       672(SI), Y0, Y4
+	VPBROADCASTD 20(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       768(SI), Y0, Y3
+	VXORPS       800(SI), Y0, Y4
+	VPBROADCASTD 24(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       896(SI), Y0, Y3
+	VXORPS       928(SI), Y0, Y4
+	VPBROADCASTD 28(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short504:
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VBROADCASTSS 1152(R13), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  (BX), Y5, Y1
+	VMOVUPS      Y1, (BX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  32(BX), Y5, Y2
+	VMOVUPS      Y2, 32(BX)
+	VPBROADCASTD 1024(R13), Y1
+	VPBROADCASTD 1024(R13), Y2
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4544(SI)
+	VXORPS       64(SI), Y0, Y3
+	VXORPS       96(SI), Y0, Y4
+	VPBROADCASTD (R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       192(SI), Y0, Y3
+	VXORPS       224(SI), Y0, Y4
+	VPBROADCASTD 4(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       320(SI), Y0, Y3
+	VXORPS       352(SI), Y0, Y4
+	VPBROADCASTD 8(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       448(SI), Y0, Y3
+	VXORPS       480(SI), Y0, Y4
+	VPBROADCASTD 12(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R14, $0x10
+	JE           short505
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   5056(SI)
+	VXORPS       576(SI), Y0, Y3
+	VXORPS       608(SI), Y0, Y4
+	VPBROADCASTD 16(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       704(SI), Y0, Y3
+	VXORPS       736(SI), Y0, Y4
+	VPBROADCASTD 20(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       832(SI), Y0, Y3
+	VXORPS       864(SI), Y0, Y4
+	VPBROADCASTD 24(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       960(SI), Y0, Y3
+	VXORPS       992(SI), Y0, Y4
+	VPBROADCASTD 28(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short505:
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS 1152(R13), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  64(BX), Y5, Y1
+	VMOVUPS      Y1, 64(BX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  96(BX), Y5, Y2
+	VMOVUPS      Y2, 96(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled506
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other507
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    (R10), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    8(R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(DX)
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    16(R10), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    24(R10), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled506
+
+other507:
+	CMPL         100(AX), $0x02
+	JNE          other508
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    (R10), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(DX)
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    16(R10), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled506
+
+other508:
+	CMPL         100(AX), $0x03
+	JNE          other509
+	VMOVUPS      (R10), Y1
+	VMOVUPS      32(R10), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(DX)
+	VMOVUPS      64(R10), Y1
+	VMOVUPS      96(R10), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(DX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled506
+
+other509:
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, (DX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 32(DX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 64(DX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 96(DX)
+
+scaled506:
+	VPBROADCASTD 1024(R13), Y1
+	VPBROADCASTD 1024(R13), Y2
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4480(R9)
+	VXORPS       (R9), Y0, Y3
+	VXORPS       32(R9), Y0, Y4
+	VPBROADCASTD (R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       128(R9), Y0, Y3
+	VXORPS       160(R9), Y0, Y4
+	VPBROADCASTD 4(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       256(R9), Y0, Y3
+	VXORPS       288(R9), Y0, Y4
+	VPBROADCASTD 8(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       384(R9), Y0, Y3
+	VXORPS       416(R9), Y0, Y4
+	VPBROADCASTD 12(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R14, $0x10
+	JE           short510
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4992(R9)
+	VXORPS       512(R9), Y0, Y3
+	VXORPS       544(R9), Y0, Y4
+	VPBROADCASTD 16(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       640(R9), Y0, Y3
+	VXORPS       672(R9), Y0, Y4
+	VPBROADCASTD 20(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       768(R9), Y0, Y3
+	VXORPS       800(R9), Y0, Y4
+	VPBROADCASTD 24(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       896(R9), Y0, Y3
+	VXORPS       928(R9), Y0, Y4
+	VPBROADCASTD 28(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short510:
+	VMOVUPS      (DX), Y3
+	VMOVUPS      32(DX), Y4
+	VBROADCASTSS 1152(R13), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  128(BX), Y5, Y1
+	VMOVUPS      Y1, 128(BX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  160(BX), Y5, Y2
+	VMOVUPS      Y2, 160(BX)
+	VPBROADCASTD 1024(R13), Y1
+	VPBROADCASTD 1024(R13), Y2
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4544(R9)
+	VXORPS       64(R9), Y0, Y3
+	VXORPS       96(R9), Y0, Y4
+	VPBROADCASTD (R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       192(R9), Y0, Y3
+	VXORPS       224(R9), Y0, Y4
+	VPBROADCASTD 4(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       320(R9), Y0, Y3
+	VXORPS       352(R9), Y0, Y4
+	VPBROADCASTD 8(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       448(R9), Y0, Y3
+	VXORPS       480(R9), Y0, Y4
+	VPBROADCASTD 12(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R14, $0x10
+	JE           short511
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   5056(R9)
+	VXORPS       576(R9), Y0, Y3
+	VXORPS       608(R9), Y0, Y4
+	VPBROADCASTD 16(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       704(R9), Y0, Y3
+	VXORPS       736(R9), Y0, Y4
+	VPBROADCASTD 20(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       832(R9), Y0, Y3
+	VXORPS       864(R9), Y0, Y4
+	VPBROADCASTD 24(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       960(R9), Y0, Y3
+	VXORPS       992(R9), Y0, Y4
+	VPBROADCASTD 28(R12), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short511:
+	VMOVUPS      64(DX), Y3
+	VMOVUPS      96(DX), Y4
+	VBROADCASTSS 1152(R13), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  192(BX), Y5, Y1
+	VMOVUPS      Y1, 192(BX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  224(BX), Y5, Y2
+	VMOVUPS      Y2, 224(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block499
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      160(BX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      192(BX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      224(BX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
 	VZEROUPPER
 	RET
 
 // func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx1AVXVNNI(SB), $320-136
-	MOVQ         p+128(FP), AX
-	LEAQ         63(SP), CX
-	ANDQ         $-64, CX
-	VXORPS       Y0, Y0, Y0
-	VMOVUPS      Y0, 128(CX)
-	VMOVUPS      Y0, 160(CX)
-	VMOVUPS      Y0, 192(CX)
-	VMOVUPS      Y0, 224(CX)
-	MOVQ         codes_base+56(FP), DX
-	MOVQ         scales_base+80(FP), BX
-	XORQ         SI, SI
-	MOVQ         a_base+32(FP), DI
-	MOVQ         a_base+32(FP), R8
-	MOVQ         block+120(FP), R9
-	MOVQ         k+104(FP), R10
-	IMUL3Q       $0x00000020, R9, R11
-	VPBROADCASTD table9<>+0(SB), Y0
-
-block372:
-	SUBQ         R9, SI
-	JGE          scaled373
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
-	CMPL         100(AX), $0x01
-	JNE          other374
-	VPBROADCASTD table0<>+0(SB), Y1
-	VPMOVZXBD    (BX), Y2
-	VPSLLD       $0x17, Y2, Y2
-	VPMAXUD      Y1, Y2, Y1
-	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    8(BX), Y3
-	VPSLLD       $0x17, Y3, Y3
-	VPMAXUD      Y2, Y3, Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, (CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 32(CX)
-	VPBROADCASTD table0<>+0(SB), Y1
-	VPMOVZXBD    16(BX), Y2
-	VPSLLD       $0x17, Y2, Y2
-	VPMAXUD      Y1, Y2, Y1
-	VPBROADCASTD table0<>+0(SB), Y2
-	VPMOVZXBD    24(BX), Y3
-	VPSLLD       $0x17, Y3, Y3
-	VPMAXUD      Y2, Y3, Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, 64(CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled373
-
-other374:
-	CMPL         100(AX), $0x02
-	JNE          other375
-	VPBROADCASTD table2<>+0(SB), Y1
-	VPBROADCASTD table3<>+0(SB), Y2
-	VPMOVSXBW    (BX), Y3
-	VPMULLW      Y1, Y3, Y1
-	VANDPS       Y2, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VCVTPH2PS    X1, Y1
-	VCVTPH2PS    X2, Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, (CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 32(CX)
-	VPBROADCASTD table2<>+0(SB), Y1
-	VPBROADCASTD table3<>+0(SB), Y2
-	VPMOVSXBW    16(BX), Y3
-	VPMULLW      Y1, Y3, Y1
-	VANDPS       Y2, Y1, Y1
-	VEXTRACTI128 $0x01, Y1, X2
-	VCVTPH2PS    X1, Y1
-	VCVTPH2PS    X2, Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, 64(CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled373
-
-other375:
-	CMPL         100(AX), $0x03
-	JNE          other376
-	VMOVUPS      (BX), Y1
-	VMOVUPS      32(BX), Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, (CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 32(CX)
-	VMOVUPS      64(BX), Y1
-	VMOVUPS      96(BX), Y2
-	VPBROADCASTD 96(AX), Y3
-	VMULPS       Y3, Y1, Y1
-	VMOVUPS      Y1, 64(CX)
-	VPBROADCASTD 96(AX), Y1
-	VMULPS       Y1, Y2, Y1
-	VMOVUPS      Y1, 96(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled373
-
-other376:
-	VPBROADCASTD 96(AX), Y1
-	VMOVUPS      Y1, (CX)
-	VPBROADCASTD 96(AX), Y1
-	VMOVUPS      Y1, 32(CX)
-	VPBROADCASTD 96(AX), Y1
-	VMOVUPS      Y1, 64(CX)
-	VPBROADCASTD 96(AX), Y1
-	VMOVUPS      Y1, 96(CX)
-
-scaled373:
-	VPBROADCASTD 1024(R8), Y1
-	VPBROADCASTD 1024(R8), Y2
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4480(DX)
-	VXORPS       (DX), Y0, Y3
-	VXORPS       32(DX), Y0, Y4
-	VPBROADCASTD (DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       128(DX), Y0, Y3
-	VXORPS       160(DX), Y0, Y4
-	VPBROADCASTD 4(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       256(DX), Y0, Y3
-	VXORPS       288(DX), Y0, Y4
-	VPBROADCASTD 8(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       384(DX), Y0, Y3
-	VXORPS       416(DX), Y0, Y4
-	VPBROADCASTD 12(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	CMPQ         R9, $0x10
-	JE           short377
-	PREFETCHT0   4608(DX)
-	PREFETCHT0   4736(DX)
-	PREFETCHT0   4864(DX)
-	PREFETCHT0   4992(DX)
-	VXORPS       512(DX), Y0, Y3
-	VXORPS       544(DX), Y0, Y4
-	VPBROADCASTD 16(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       640(DX), Y0, Y3
-	VXORPS       672(DX), Y0, Y4
-	VPBROADCASTD 20(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       768(DX), Y0, Y3
-	VXORPS       800(DX), Y0, Y4
-	VPBROADCASTD 24(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       896(DX), Y0, Y3
-	VXORPS       928(DX), Y0, Y4
-	VPBROADCASTD 28(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-
-short377:
-	VMOVUPS      (CX), Y3
-	VMOVUPS      32(CX), Y4
-	VBROADCASTSS 1152(R8), Y5
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	VFMADD213PS  128(CX), Y5, Y1
-	VMOVUPS      Y1, 128(CX)
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  160(CX), Y5, Y2
-	VMOVUPS      Y2, 160(CX)
-	VPBROADCASTD 1024(R8), Y1
-	VPBROADCASTD 1024(R8), Y2
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4288(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4544(DX)
-	VXORPS       64(DX), Y0, Y3
-	VXORPS       96(DX), Y0, Y4
-	VPBROADCASTD (DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       192(DX), Y0, Y3
-	VXORPS       224(DX), Y0, Y4
-	VPBROADCASTD 4(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       320(DX), Y0, Y3
-	VXORPS       352(DX), Y0, Y4
-	VPBROADCASTD 8(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       448(DX), Y0, Y3
-	VXORPS       480(DX), Y0, Y4
-	VPBROADCASTD 12(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	CMPQ         R9, $0x10
-	JE           short378
-	PREFETCHT0   4672(DX)
-	PREFETCHT0   4800(DX)
-	PREFETCHT0   4928(DX)
-	PREFETCHT0   5056(DX)
-	VXORPS       576(DX), Y0, Y3
-	VXORPS       608(DX), Y0, Y4
-	VPBROADCASTD 16(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       704(DX), Y0, Y3
-	VXORPS       736(DX), Y0, Y4
-	VPBROADCASTD 20(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       832(DX), Y0, Y3
-	VXORPS       864(DX), Y0, Y4
-	VPBROADCASTD 24(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-	VXORPS       960(DX), Y0, Y3
-	VXORPS       992(DX), Y0, Y4
-	VPBROADCASTD 28(DI), Y5
-	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
-	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
-
-short378:
-	VMOVUPS      64(CX), Y3
-	VMOVUPS      96(CX), Y4
-	VBROADCASTSS 1152(R8), Y5
-	VCVTDQ2PS    Y1, Y1
-	VMULPS       Y3, Y1, Y1
-	VFMADD213PS  192(CX), Y5, Y1
-	VMOVUPS      Y1, 192(CX)
-	VCVTDQ2PS    Y2, Y2
-	VMULPS       Y4, Y2, Y2
-	VFMADD213PS  224(CX), Y5, Y2
-	VMOVUPS      Y2, 224(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block372
-	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Y0
-	VADDPS       (AX), Y0, Y0
-	VMOVUPS      Y0, (AX)
-	VMOVUPS      160(CX), Y0
-	VADDPS       32(AX), Y0, Y0
-	VMOVUPS      Y0, 32(AX)
-	VMOVUPS      192(CX), Y0
-	VADDPS       64(AX), Y0, Y0
-	VMOVUPS      Y0, 64(AX)
-	VMOVUPS      224(CX), Y0
-	VADDPS       96(AX), Y0, Y0
-	VMOVUPS      Y0, 96(AX)
-	ADDQ         DX, AX
-	VZEROUPPER
-	RET
-
-// func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
-// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx2AVXVNNI(SB), $640-136
+TEXT ·panelInt8Intsx1AVXVNNI(SB), $512-136
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -21494,10 +28977,6 @@ TEXT ·panelInt8Intsx2AVXVNNI(SB), $640-136
 	VMOVUPS      Y0, 32(DX)
 	VMOVUPS      Y0, 64(DX)
 	VMOVUPS      Y0, 96(DX)
-	VMOVUPS      Y0, 128(DX)
-	VMOVUPS      Y0, 160(DX)
-	VMOVUPS      Y0, 192(DX)
-	VMOVUPS      Y0, 224(DX)
 	MOVQ         codes_base+56(FP), BX
 	MOVQ         scales_base+80(FP), SI
 	XORQ         DI, DI
@@ -21505,17 +28984,16 @@ TEXT ·panelInt8Intsx2AVXVNNI(SB), $640-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Y0
 
-block379:
+block512:
 	SUBQ         R10, DI
-	JGE          scaled380
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled513
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other381
+	JNE          other514
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -21545,11 +29023,11 @@ block379:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled380
+	JMP          scaled513
 
-other381:
+other514:
 	CMPL         100(AX), $0x02
-	JNE          other382
+	JNE          other515
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -21579,11 +29057,11 @@ other381:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled380
+	JMP          scaled513
 
-other382:
+other515:
 	CMPL         100(AX), $0x03
-	JNE          other383
+	JNE          other516
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -21601,9 +29079,9 @@ other382:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled380
+	JMP          scaled513
 
-other383:
+other516:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -21613,7 +29091,291 @@ other383:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled380:
+scaled513:
+	VPBROADCASTD 1024(R9), Y1
+	VPBROADCASTD 1024(R9), Y2
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4480(BX)
+	VXORPS       (BX), Y0, Y3
+	VXORPS       32(BX), Y0, Y4
+	VPBROADCASTD (R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       128(BX), Y0, Y3
+	VXORPS       160(BX), Y0, Y4
+	VPBROADCASTD 4(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       256(BX), Y0, Y3
+	VXORPS       288(BX), Y0, Y4
+	VPBROADCASTD 8(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       384(BX), Y0, Y3
+	VXORPS       416(BX), Y0, Y4
+	VPBROADCASTD 12(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R10, $0x10
+	JE           short517
+	PREFETCHT0   4608(BX)
+	PREFETCHT0   4736(BX)
+	PREFETCHT0   4864(BX)
+	PREFETCHT0   4992(BX)
+	VXORPS       512(BX), Y0, Y3
+	VXORPS       544(BX), Y0, Y4
+	VPBROADCASTD 16(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       640(BX), Y0, Y3
+	VXORPS       672(BX), Y0, Y4
+	VPBROADCASTD 20(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       768(BX), Y0, Y3
+	VXORPS       800(BX), Y0, Y4
+	VPBROADCASTD 24(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       896(BX), Y0, Y3
+	VXORPS       928(BX), Y0, Y4
+	VPBROADCASTD 28(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short517:
+	VMOVUPS      (CX), Y3
+	VMOVUPS      32(CX), Y4
+	VBROADCASTSS 1152(R9), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  (DX), Y5, Y1
+	VMOVUPS      Y1, (DX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  32(DX), Y5, Y2
+	VMOVUPS      Y2, 32(DX)
+	VPBROADCASTD 1024(R9), Y1
+	VPBROADCASTD 1024(R9), Y2
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4544(BX)
+	VXORPS       64(BX), Y0, Y3
+	VXORPS       96(BX), Y0, Y4
+	VPBROADCASTD (R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       192(BX), Y0, Y3
+	VXORPS       224(BX), Y0, Y4
+	VPBROADCASTD 4(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       320(BX), Y0, Y3
+	VXORPS       352(BX), Y0, Y4
+	VPBROADCASTD 8(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       448(BX), Y0, Y3
+	VXORPS       480(BX), Y0, Y4
+	VPBROADCASTD 12(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	CMPQ         R10, $0x10
+	JE           short518
+	PREFETCHT0   4672(BX)
+	PREFETCHT0   4800(BX)
+	PREFETCHT0   4928(BX)
+	PREFETCHT0   5056(BX)
+	VXORPS       576(BX), Y0, Y3
+	VXORPS       608(BX), Y0, Y4
+	VPBROADCASTD 16(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       704(BX), Y0, Y3
+	VXORPS       736(BX), Y0, Y4
+	VPBROADCASTD 20(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       832(BX), Y0, Y3
+	VXORPS       864(BX), Y0, Y4
+	VPBROADCASTD 24(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+	VXORPS       960(BX), Y0, Y3
+	VXORPS       992(BX), Y0, Y4
+	VPBROADCASTD 28(R8), Y5
+	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
+	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
+
+short518:
+	VMOVUPS      64(CX), Y3
+	VMOVUPS      96(CX), Y4
+	VBROADCASTSS 1152(R9), Y5
+	VCVTDQ2PS    Y1, Y1
+	VMULPS       Y3, Y1, Y1
+	VFMADD213PS  64(DX), Y5, Y1
+	VMOVUPS      Y1, 64(DX)
+	VCVTDQ2PS    Y2, Y2
+	VMULPS       Y4, Y2, Y2
+	VFMADD213PS  96(DX), Y5, Y2
+	VMOVUPS      Y2, 96(DX)
+	IMUL3Q       $0x00000020, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block512
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Y0
+	VADDPS       (AX), Y0, Y0
+	VMOVUPS      Y0, (AX)
+	VMOVUPS      32(DX), Y0
+	VADDPS       32(AX), Y0, Y0
+	VMOVUPS      Y0, 32(AX)
+	VMOVUPS      64(DX), Y0
+	VADDPS       64(AX), Y0, Y0
+	VMOVUPS      Y0, 64(AX)
+	VMOVUPS      96(DX), Y0
+	VADDPS       96(AX), Y0, Y0
+	VMOVUPS      Y0, 96(AX)
+	VZEROUPPER
+	RET
+
+// func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
+TEXT ·panelInt8Intsx2AVXVNNI(SB), $640-136
+	MOVQ         p+128(FP), AX
+	LEAQ         63(SP), CX
+	ANDQ         $-64, CX
+	LEAQ         383(SP), DX
+	ANDQ         $-64, DX
+	VXORPS       Y0, Y0, Y0
+	VMOVUPS      Y0, (DX)
+	VMOVUPS      Y0, 32(DX)
+	VMOVUPS      Y0, 64(DX)
+	VMOVUPS      Y0, 96(DX)
+	VMOVUPS      Y0, 128(DX)
+	VMOVUPS      Y0, 160(DX)
+	VMOVUPS      Y0, 192(DX)
+	VMOVUPS      Y0, 224(DX)
+	MOVQ         codes_base+56(FP), BX
+	MOVQ         scales_base+80(FP), SI
+	XORQ         DI, DI
+	MOVQ         a_base+32(FP), R8
+	MOVQ         a_base+32(FP), R9
+	MOVQ         block+120(FP), R10
+	MOVQ         k+104(FP), R11
+	VPBROADCASTD table9<>+0(SB), Y0
+
+block519:
+	SUBQ         R10, DI
+	JGE          scaled520
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other521
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    (SI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    8(SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y1
+	VPMOVZXBD    16(SI), Y2
+	VPSLLD       $0x17, Y2, Y2
+	VPMAXUD      Y1, Y2, Y1
+	VPBROADCASTD table0<>+0(SB), Y2
+	VPMOVZXBD    24(SI), Y3
+	VPSLLD       $0x17, Y3, Y3
+	VPMAXUD      Y2, Y3, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled520
+
+other521:
+	CMPL         100(AX), $0x02
+	JNE          other522
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    (SI), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y1
+	VPBROADCASTD table3<>+0(SB), Y2
+	VPMOVSXBW    16(SI), Y3
+	VPMULLW      Y1, Y3, Y1
+	VANDPS       Y2, Y1, Y1
+	VEXTRACTI128 $0x01, Y1, X2
+	VCVTPH2PS    X1, Y1
+	VCVTPH2PS    X2, Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled520
+
+other522:
+	CMPL         100(AX), $0x03
+	JNE          other523
+	VMOVUPS      (SI), Y1
+	VMOVUPS      32(SI), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 32(CX)
+	VMOVUPS      64(SI), Y1
+	VMOVUPS      96(SI), Y2
+	VPBROADCASTD 96(AX), Y3
+	VMULPS       Y3, Y1, Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMULPS       Y1, Y2, Y1
+	VMOVUPS      Y1, 96(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled520
+
+other523:
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, (CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 32(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 64(CX)
+	VPBROADCASTD 96(AX), Y1
+	VMOVUPS      Y1, 96(CX)
+
+scaled520:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
@@ -21655,7 +29417,7 @@ scaled380:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short384
+	JE           short524
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4736(BX)
 	PREFETCHT0   4864(BX)
@@ -21693,7 +29455,7 @@ scaled380:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short384:
+short524:
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -21755,7 +29517,7 @@ short384:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short385
+	JE           short525
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4800(BX)
 	PREFETCHT0   4928(BX)
@@ -21793,7 +29555,7 @@ short384:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short385:
+short525:
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -21814,14 +29576,13 @@ short385:
 	VMULPS       Y6, Y4, Y4
 	VFMADD213PS  224(DX), Y1, Y4
 	VMOVUPS      Y4, 224(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block379
+	JG           block519
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -21834,6 +29595,8 @@ short385:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -21847,7 +29610,6 @@ short385:
 	VMOVUPS      224(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -21883,17 +29645,16 @@ TEXT ·panelInt8Intsx4AVXVNNI(SB), $896-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Y0
 
-block386:
+block526:
 	SUBQ         R10, DI
-	JGE          scaled387
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled527
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other388
+	JNE          other528
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -21923,11 +29684,11 @@ block386:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled387
+	JMP          scaled527
 
-other388:
+other528:
 	CMPL         100(AX), $0x02
-	JNE          other389
+	JNE          other529
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -21957,11 +29718,11 @@ other388:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled387
+	JMP          scaled527
 
-other389:
+other529:
 	CMPL         100(AX), $0x03
-	JNE          other390
+	JNE          other530
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -21979,9 +29740,9 @@ other389:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled387
+	JMP          scaled527
 
-other390:
+other530:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -21991,7 +29752,7 @@ other390:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled387:
+scaled527:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
@@ -22061,7 +29822,7 @@ scaled387:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short391
+	JE           short531
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4736(BX)
 	PREFETCHT0   4864(BX)
@@ -22123,7 +29884,7 @@ scaled387:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short391:
+short531:
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -22231,7 +29992,7 @@ short391:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short392
+	JE           short532
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4800(BX)
 	PREFETCHT0   4928(BX)
@@ -22293,7 +30054,7 @@ short391:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short392:
+short532:
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -22332,14 +30093,13 @@ short392:
 	VMULPS       Y10, Y8, Y8
 	VFMADD213PS  480(DX), Y1, Y8
 	VMOVUPS      Y8, 480(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block386
+	JG           block526
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
 	VMOVUPS      Y0, (AX)
@@ -22352,6 +30112,8 @@ short392:
 	VMOVUPS      96(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -22391,44 +30153,51 @@ short392:
 	VMOVUPS      480(DX), Y0
 	VADDPS       96(AX), Y0, Y0
 	VMOVUPS      Y0, 96(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func twoPanelsNibbleIntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx1AVX512BW(SB), $320-136
-	MOVQ            p+128(FP), AX
+TEXT ·twoPanelsNibbleIntsAVX512BW(SB), $960-200
+	MOVQ            p+192(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
+	LEAQ            383(SP), DX
+	ANDQ            $-64, DX
+	LEAQ            703(SP), BX
+	ANDQ            $-64, BX
 	VXORPS          Z0, Z0, Z0
-	VMOVUPS         Z0, 128(CX)
-	VMOVUPS         Z0, 192(CX)
-	MOVQ            codes_base+56(FP), DX
-	MOVQ            scales_base+80(FP), BX
-	XORQ            SI, SI
-	MOVQ            a_base+32(FP), DI
-	MOVQ            a_base+32(FP), R8
-	MOVQ            block+120(FP), R9
-	MOVQ            k+104(FP), R10
-	IMUL3Q          $0x00000010, R9, R11
+	VMOVUPS         Z0, (BX)
+	VMOVUPS         Z0, 64(BX)
+	VMOVUPS         Z0, 128(BX)
+	VMOVUPS         Z0, 192(BX)
+	MOVQ            codes_base+72(FP), SI
+	MOVQ            scales_base+96(FP), DI
+	XORQ            R8, R8
+	MOVQ            codes2_base+120(FP), R9
+	MOVQ            scales2_base+144(FP), R10
+	XORQ            R11, R11
+	MOVQ            a_base+48(FP), R12
+	MOVQ            a_base+48(FP), R13
+	MOVQ            block+184(FP), R14
+	MOVQ            k+168(FP), R15
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block393:
-	SUBQ         R9, SI
-	JGE          scaled394
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
+block533:
+	SUBQ         R14, R8
+	JGE          scaled534
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other395
+	JNE          other535
 	VPBROADCASTD table0<>+0(SB), Z2
-	VPMOVZXBD    (BX), Z3
+	VPMOVZXBD    (DI), Z3
 	VPSLLD       $0x17, Z3, Z3
 	VPMAXUD      Z2, Z3, Z2
 	VPBROADCASTD table0<>+0(SB), Z3
-	VPMOVZXBD    16(BX), Z4
+	VPMOVZXBD    16(DI), Z4
 	VPSLLD       $0x17, Z4, Z4
 	VPMAXUD      Z3, Z4, Z3
 	VPBROADCASTD 96(AX), Z4
@@ -22437,15 +30206,15 @@ block393:
 	VPBROADCASTD 96(AX), Z2
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled394
+	ADDQ         $0x00000020, DI
+	JMP          scaled534
 
-other395:
+other535:
 	CMPL          100(AX), $0x02
-	JNE           other396
+	JNE           other536
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
-	VPMOVSXBW     (BX), Z4
+	VPMOVSXBW     (DI), Z4
 	VPMULLW       Z2, Z4, Z2
 	VANDPS        Z3, Z2, Z2
 	VEXTRACTI64X4 $0x01, Z2, Y3
@@ -22457,154 +30226,547 @@ other395:
 	VPBROADCASTD  96(AX), Z2
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
-	ADDQ          $0x00000020, BX
-	JMP           scaled394
+	ADDQ          $0x00000020, DI
+	JMP           scaled534
 
-other396:
+other536:
 	CMPL         100(AX), $0x03
-	JNE          other397
-	VMOVUPS      (BX), Z2
-	VMOVUPS      64(BX), Z3
+	JNE          other537
+	VMOVUPS      (DI), Z2
+	VMOVUPS      64(DI), Z3
 	VPBROADCASTD 96(AX), Z4
 	VMULPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled394
+	ADDQ         $0x00000080, DI
+	JMP          scaled534
 
-other397:
+other537:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled394:
-	VPBROADCASTD 1024(R8), Z2
-	VPBROADCASTD 1024(R8), Z3
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4288(DX)
-	VANDPS       (DX), Z0, Z4
+scaled534:
+	VPBROADCASTD 1024(R13), Z2
+	VPBROADCASTD 1024(R13), Z3
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	VANDPS       (SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       64(DX), Z0, Z5
+	VANDPS       64(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD (DI), Z6
+	VPBROADCASTD (R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VPSRLW       $0x04, (DX), Z4
+	VPSRLW       $0x04, (SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 64(DX), Z5
+	VPSRLW       $0x04, 64(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 4(DI), Z6
+	VPBROADCASTD 4(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VANDPS       128(DX), Z0, Z4
+	VANDPS       128(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       192(DX), Z0, Z5
+	VANDPS       192(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 8(DI), Z6
+	VPBROADCASTD 8(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VPSRLW       $0x04, 128(DX), Z4
+	VPSRLW       $0x04, 128(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 192(DX), Z5
+	VPSRLW       $0x04, 192(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 12(DI), Z6
+	VPBROADCASTD 12(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	CMPQ         R9, $0x10
-	JE           short398
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4480(DX)
-	PREFETCHT0   4544(DX)
-	VANDPS       256(DX), Z0, Z4
+	CMPQ         R14, $0x10
+	JE           short538
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	VANDPS       256(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       320(DX), Z0, Z5
+	VANDPS       320(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 16(DI), Z6
+	VPBROADCASTD 16(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VPSRLW       $0x04, 256(DX), Z4
+	VPSRLW       $0x04, 256(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 320(DX), Z5
+	VPSRLW       $0x04, 320(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 20(DI), Z6
+	VPBROADCASTD 20(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VANDPS       384(DX), Z0, Z4
+	VANDPS       384(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       448(DX), Z0, Z5
+	VANDPS       448(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 24(DI), Z6
+	VPBROADCASTD 24(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
-	VPSRLW       $0x04, 384(DX), Z4
+	VPSRLW       $0x04, 384(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 448(DX), Z5
+	VPSRLW       $0x04, 448(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 28(DI), Z6
+	VPBROADCASTD 28(R12), Z6
 	VPMADDUBSW   Z6, Z4, Z4
 	VPADDW       Z4, Z2, Z2
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short398:
+short538:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
-	VBROADCASTSS 1152(R8), Z6
+	VBROADCASTSS 1152(R13), Z6
 	VPBROADCASTD table11<>+0(SB), Z7
 	VPMADDWD     Z7, Z2, Z2
 	VCVTDQ2PS    Z2, Z2
 	VMULPS       Z4, Z2, Z2
-	VFMADD213PS  128(CX), Z6, Z2
-	VMOVUPS      Z2, 128(CX)
+	VFMADD213PS  (BX), Z6, Z2
+	VMOVUPS      Z2, (BX)
 	VPBROADCASTD table11<>+0(SB), Z2
 	VPMADDWD     Z2, Z3, Z3
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z5, Z3, Z3
-	VFMADD213PS  192(CX), Z6, Z3
-	VMOVUPS      Z3, 192(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block393
+	VFMADD213PS  64(BX), Z6, Z3
+	VMOVUPS      Z3, 64(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled539
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other540
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    (R10), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD table0<>+0(SB), Z3
+	VPMOVZXBD    16(R10), Z4
+	VPSLLD       $0x17, Z4, Z4
+	VPMAXUD      Z3, Z4, Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled539
+
+other540:
+	CMPL          100(AX), $0x02
+	JNE           other541
+	VPBROADCASTD  table2<>+0(SB), Z2
+	VPBROADCASTD  table3<>+0(SB), Z3
+	VPMOVSXBW     (R10), Z4
+	VPMULLW       Z2, Z4, Z2
+	VANDPS        Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z2, Z2
+	VMOVUPS       Z2, (DX)
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z3, Z2
+	VMOVUPS       Z2, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled539
+
+other541:
+	CMPL         100(AX), $0x03
+	JNE          other542
+	VMOVUPS      (R10), Z2
+	VMOVUPS      64(R10), Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled539
+
+other542:
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, 64(DX)
+
+scaled539:
+	VPBROADCASTD 1024(R13), Z2
+	VPBROADCASTD 1024(R13), Z3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	VANDPS       (R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       64(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD (R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, (R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 64(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 4(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VANDPS       128(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       192(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 8(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 128(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 192(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 12(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	CMPQ         R14, $0x10
+	JE           short543
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	VANDPS       256(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       320(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 16(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 256(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 320(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 20(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VANDPS       384(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       448(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 24(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 384(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 448(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 28(R12), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+
+short543:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS 1152(R13), Z6
+	VPBROADCASTD table11<>+0(SB), Z7
+	VPMADDWD     Z7, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  128(BX), Z6, Z2
+	VMOVUPS      Z2, 128(BX)
+	VPBROADCASTD table11<>+0(SB), Z2
+	VPMADDWD     Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  192(BX), Z6, Z3
+	VMOVUPS      Z3, 192(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block533
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Z0
+	VMOVUPS      (BX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
-	VMOVUPS      192(CX), Z0
+	VMOVUPS      64(BX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         DX, AX
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      192(BX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
+	VZEROUPPER
+	RET
+
+// func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·panelNibbleIntsx1AVX512BW(SB), $512-136
+	MOVQ            p+128(FP), AX
+	LEAQ            63(SP), CX
+	ANDQ            $-64, CX
+	LEAQ            383(SP), DX
+	ANDQ            $-64, DX
+	VXORPS          Z0, Z0, Z0
+	VMOVUPS         Z0, (DX)
+	VMOVUPS         Z0, 64(DX)
+	MOVQ            codes_base+56(FP), BX
+	MOVQ            scales_base+80(FP), SI
+	XORQ            DI, DI
+	MOVQ            a_base+32(FP), R8
+	MOVQ            a_base+32(FP), R9
+	MOVQ            block+120(FP), R10
+	MOVQ            k+104(FP), R11
+	VPBROADCASTD    table4<>+0(SB), Z0
+	VBROADCASTI32X4 80(AX), Z1
+
+block544:
+	SUBQ         R10, DI
+	JGE          scaled545
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other546
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    (SI), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD table0<>+0(SB), Z3
+	VPMOVZXBD    16(SI), Z4
+	VPSLLD       $0x17, Z4, Z4
+	VPMAXUD      Z3, Z4, Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled545
+
+other546:
+	CMPL          100(AX), $0x02
+	JNE           other547
+	VPBROADCASTD  table2<>+0(SB), Z2
+	VPBROADCASTD  table3<>+0(SB), Z3
+	VPMOVSXBW     (SI), Z4
+	VPMULLW       Z2, Z4, Z2
+	VANDPS        Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z2, Z2
+	VMOVUPS       Z2, (CX)
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z3, Z2
+	VMOVUPS       Z2, 64(CX)
+	ADDQ          $0x00000020, SI
+	JMP           scaled545
+
+other547:
+	CMPL         100(AX), $0x03
+	JNE          other548
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled545
+
+other548:
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, 64(CX)
+
+scaled545:
+	VPBROADCASTD 1024(R9), Z2
+	VPBROADCASTD 1024(R9), Z3
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	VANDPS       (BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       64(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD (R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, (BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 64(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 4(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VANDPS       128(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       192(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 8(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 128(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 192(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 12(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	CMPQ         R10, $0x10
+	JE           short549
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
+	PREFETCHT0   4544(BX)
+	VANDPS       256(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       320(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 16(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 256(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 320(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 20(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VANDPS       384(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       448(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 24(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+	VPSRLW       $0x04, 384(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 448(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 28(R8), Z6
+	VPMADDUBSW   Z6, Z4, Z4
+	VPADDW       Z4, Z2, Z2
+	VPMADDUBSW   Z6, Z5, Z4
+	VPADDW       Z4, Z3, Z3
+
+short549:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VBROADCASTSS 1152(R9), Z6
+	VPBROADCASTD table11<>+0(SB), Z7
+	VPMADDWD     Z7, Z2, Z2
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  (DX), Z6, Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD table11<>+0(SB), Z2
+	VPMADDWD     Z2, Z3, Z3
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  64(DX), Z6, Z3
+	VMOVUPS      Z3, 64(DX)
+	IMUL3Q       $0x00000010, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block544
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      64(DX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -22628,18 +30790,17 @@ TEXT ·panelNibbleIntsx2AVX512BW(SB), $640-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block399:
+block550:
 	SUBQ         R10, DI
-	JGE          scaled400
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled551
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other401
+	JNE          other552
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -22655,11 +30816,11 @@ block399:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled400
+	JMP          scaled551
 
-other401:
+other552:
 	CMPL          100(AX), $0x02
-	JNE           other402
+	JNE           other553
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -22675,11 +30836,11 @@ other401:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled400
+	JMP           scaled551
 
-other402:
+other553:
 	CMPL         100(AX), $0x03
-	JNE          other403
+	JNE          other554
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -22689,15 +30850,15 @@ other402:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled400
+	JMP          scaled551
 
-other403:
+other554:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled400:
+scaled551:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -22767,7 +30928,7 @@ scaled400:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 	CMPQ         R10, $0x10
-	JE           short404
+	JE           short555
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -22833,7 +30994,7 @@ scaled400:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 
-short404:
+short555:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -22862,20 +31023,21 @@ short404:
 	VMULPS       Z7, Z5, Z5
 	VFMADD213PS  192(DX), Z2, Z5
 	VMOVUPS      Z5, 192(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block399
+	JG           block550
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -22883,7 +31045,6 @@ short404:
 	VMOVUPS      192(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -22911,18 +31072,17 @@ TEXT ·panelNibbleIntsx4AVX512BW(SB), $896-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block405:
+block556:
 	SUBQ         R10, DI
-	JGE          scaled406
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled557
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other407
+	JNE          other558
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -22938,11 +31098,11 @@ block405:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled406
+	JMP          scaled557
 
-other407:
+other558:
 	CMPL          100(AX), $0x02
-	JNE           other408
+	JNE           other559
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -22958,11 +31118,11 @@ other407:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled406
+	JMP           scaled557
 
-other408:
+other559:
 	CMPL         100(AX), $0x03
-	JNE          other409
+	JNE          other560
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -22972,15 +31132,15 @@ other408:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled406
+	JMP          scaled557
 
-other409:
+other560:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled406:
+scaled557:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -23094,7 +31254,7 @@ scaled406:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 	CMPQ         R10, $0x10
-	JE           short410
+	JE           short561
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -23200,7 +31360,7 @@ scaled406:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 
-short410:
+short561:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -23255,20 +31415,21 @@ short410:
 	VMULPS       Z11, Z9, Z9
 	VFMADD213PS  448(DX), Z2, Z9
 	VMOVUPS      Z9, 448(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block405
+	JG           block556
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -23290,7 +31451,6 @@ short410:
 	VMOVUPS      448(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -23326,18 +31486,17 @@ TEXT ·panelNibbleIntsx8AVX512BW(SB), $1408-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block411:
+block562:
 	SUBQ         R10, DI
-	JGE          scaled412
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled563
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other413
+	JNE          other564
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -23353,11 +31512,11 @@ block411:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled412
+	JMP          scaled563
 
-other413:
+other564:
 	CMPL          100(AX), $0x02
-	JNE           other414
+	JNE           other565
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -23373,11 +31532,11 @@ other413:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled412
+	JMP           scaled563
 
-other414:
+other565:
 	CMPL         100(AX), $0x03
-	JNE          other415
+	JNE          other566
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -23387,15 +31546,15 @@ other414:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled412
+	JMP          scaled563
 
-other415:
+other566:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled412:
+scaled563:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -23597,7 +31756,7 @@ scaled412:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 	CMPQ         R10, $0x10
-	JE           short416
+	JE           short567
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -23783,7 +31942,7 @@ scaled412:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 
-short416:
+short567:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -23890,20 +32049,21 @@ short416:
 	VMULPS       Z19, Z17, Z17
 	VFMADD213PS  960(DX), Z2, Z17
 	VMOVUPS      Z17, 960(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block411
+	JG           block562
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -23953,7 +32113,6 @@ short416:
 	VMOVUPS      960(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -23997,18 +32156,17 @@ TEXT ·panelNibbleIntsx12AVX512BW(SB), $1920-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block417:
+block568:
 	SUBQ         R10, DI
-	JGE          scaled418
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled569
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other419
+	JNE          other570
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -24024,11 +32182,11 @@ block417:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled418
+	JMP          scaled569
 
-other419:
+other570:
 	CMPL          100(AX), $0x02
-	JNE           other420
+	JNE           other571
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -24044,11 +32202,11 @@ other419:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled418
+	JMP           scaled569
 
-other420:
+other571:
 	CMPL         100(AX), $0x03
-	JNE          other421
+	JNE          other572
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -24058,15 +32216,15 @@ other420:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled418
+	JMP          scaled569
 
-other421:
+other572:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled418:
+scaled569:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -24356,7 +32514,7 @@ scaled418:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 	CMPQ         R10, $0x10
-	JE           short422
+	JE           short573
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -24622,7 +32780,7 @@ scaled418:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 
-short422:
+short573:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -24781,20 +32939,21 @@ short422:
 	VMULPS       Z27, Z25, Z25
 	VFMADD213PS  1472(DX), Z2, Z25
 	VMOVUPS      Z25, 1472(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block417
+	JG           block568
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -24872,42 +33031,49 @@ short422:
 	VMOVUPS      1472(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func twoPanelsInt8IntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx1AVX512BW(SB), $320-136
-	MOVQ    p+128(FP), AX
+TEXT ·twoPanelsInt8IntsAVX512BW(SB), $960-200
+	MOVQ    p+192(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
+	LEAQ    383(SP), DX
+	ANDQ    $-64, DX
+	LEAQ    703(SP), BX
+	ANDQ    $-64, BX
 	VXORPS  Z0, Z0, Z0
-	VMOVUPS Z0, 128(CX)
-	VMOVUPS Z0, 192(CX)
-	MOVQ    codes_base+56(FP), DX
-	MOVQ    scales_base+80(FP), BX
-	XORQ    SI, SI
-	MOVQ    a_base+32(FP), DI
-	MOVQ    a_base+32(FP), R8
-	MOVQ    block+120(FP), R9
-	MOVQ    k+104(FP), R10
-	IMUL3Q  $0x00000020, R9, R11
+	VMOVUPS Z0, (BX)
+	VMOVUPS Z0, 64(BX)
+	VMOVUPS Z0, 128(BX)
+	VMOVUPS Z0, 192(BX)
+	MOVQ    codes_base+72(FP), SI
+	MOVQ    scales_base+96(FP), DI
+	XORQ    R8, R8
+	MOVQ    codes2_base+120(FP), R9
+	MOVQ    scales2_base+144(FP), R10
+	XORQ    R11, R11
+	MOVQ    a_base+48(FP), R12
+	MOVQ    a_base+48(FP), R13
+	MOVQ    block+184(FP), R14
+	MOVQ    k+168(FP), R15
 
-block423:
-	SUBQ         R9, SI
-	JGE          scaled424
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
+block574:
+	SUBQ         R14, R8
+	JGE          scaled575
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other425
+	JNE          other576
 	VPBROADCASTD table0<>+0(SB), Z0
-	VPMOVZXBD    (BX), Z1
+	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
 	VPMAXUD      Z0, Z1, Z0
 	VPBROADCASTD table0<>+0(SB), Z1
-	VPMOVZXBD    16(BX), Z2
+	VPMOVZXBD    16(DI), Z2
 	VPSLLD       $0x17, Z2, Z2
 	VPMAXUD      Z1, Z2, Z1
 	VPBROADCASTD 96(AX), Z2
@@ -24916,15 +33082,15 @@ block423:
 	VPBROADCASTD 96(AX), Z0
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled424
+	ADDQ         $0x00000020, DI
+	JMP          scaled575
 
-other425:
+other576:
 	CMPL          100(AX), $0x02
-	JNE           other426
+	JNE           other577
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
-	VPMOVSXBW     (BX), Z2
+	VPMOVSXBW     (DI), Z2
 	VPMULLW       Z0, Z2, Z0
 	VANDPS        Z1, Z0, Z0
 	VEXTRACTI64X4 $0x01, Z0, Y1
@@ -24936,238 +33102,797 @@ other425:
 	VPBROADCASTD  96(AX), Z0
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
-	ADDQ          $0x00000020, BX
-	JMP           scaled424
+	ADDQ          $0x00000020, DI
+	JMP           scaled575
 
-other426:
+other577:
 	CMPL         100(AX), $0x03
-	JNE          other427
-	VMOVUPS      (BX), Z0
-	VMOVUPS      64(BX), Z1
+	JNE          other578
+	VMOVUPS      (DI), Z0
+	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
 	VMULPS       Z2, Z0, Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled424
+	ADDQ         $0x00000080, DI
+	JMP          scaled575
 
-other427:
+other578:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled424:
-	VPBROADCASTD 1024(R8), Z0
-	VPBROADCASTD 1024(R8), Z1
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4288(DX)
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4480(DX)
-	PREFETCHT0   4544(DX)
-	VMOVUPS      (DX), Z2
+scaled575:
+	VPBROADCASTD 1024(R13), Z0
+	VPBROADCASTD 1024(R13), Z1
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	VMOVUPS      (SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      64(DX), Z3
+	VMOVUPS      64(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD (DI), Z4
+	VPBROADCASTD (R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      (DX), Z2
+	VMOVUPS      (SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      64(DX), Z3
+	VMOVUPS      64(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 4(DI), Z4
+	VPBROADCASTD 4(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      128(DX), Z2
+	VMOVUPS      128(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      192(DX), Z3
+	VMOVUPS      192(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 8(DI), Z4
+	VPBROADCASTD 8(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      128(DX), Z2
+	VMOVUPS      128(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      192(DX), Z3
+	VMOVUPS      192(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 12(DI), Z4
+	VPBROADCASTD 12(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      256(DX), Z2
+	VMOVUPS      256(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      320(DX), Z3
+	VMOVUPS      320(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 16(DI), Z4
+	VPBROADCASTD 16(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      256(DX), Z2
+	VMOVUPS      256(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      320(DX), Z3
+	VMOVUPS      320(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 20(DI), Z4
+	VPBROADCASTD 20(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      384(DX), Z2
+	VMOVUPS      384(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      448(DX), Z3
+	VMOVUPS      448(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 24(DI), Z4
+	VPBROADCASTD 24(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      384(DX), Z2
+	VMOVUPS      384(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      448(DX), Z3
+	VMOVUPS      448(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 28(DI), Z4
+	VPBROADCASTD 28(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	CMPQ         R9, $0x10
-	JE           short428
-	PREFETCHT0   4608(DX)
-	PREFETCHT0   4672(DX)
-	PREFETCHT0   4736(DX)
-	PREFETCHT0   4800(DX)
-	PREFETCHT0   4864(DX)
-	PREFETCHT0   4928(DX)
-	PREFETCHT0   4992(DX)
-	PREFETCHT0   5056(DX)
-	VMOVUPS      512(DX), Z2
+	CMPQ         R14, $0x10
+	JE           short579
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   4992(SI)
+	PREFETCHT0   5056(SI)
+	VMOVUPS      512(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      576(DX), Z3
+	VMOVUPS      576(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 32(DI), Z4
+	VPBROADCASTD 32(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      512(DX), Z2
+	VMOVUPS      512(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      576(DX), Z3
+	VMOVUPS      576(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 36(DI), Z4
+	VPBROADCASTD 36(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      640(DX), Z2
+	VMOVUPS      640(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      704(DX), Z3
+	VMOVUPS      704(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 40(DI), Z4
+	VPBROADCASTD 40(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      640(DX), Z2
+	VMOVUPS      640(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      704(DX), Z3
+	VMOVUPS      704(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 44(DI), Z4
+	VPBROADCASTD 44(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      768(DX), Z2
+	VMOVUPS      768(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      832(DX), Z3
+	VMOVUPS      832(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 48(DI), Z4
+	VPBROADCASTD 48(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      768(DX), Z2
+	VMOVUPS      768(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      832(DX), Z3
+	VMOVUPS      832(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 52(DI), Z4
+	VPBROADCASTD 52(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      896(DX), Z2
+	VMOVUPS      896(SI), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      960(DX), Z3
+	VMOVUPS      960(SI), Z3
 	VPSLLW       $0x08, Z3, Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 56(DI), Z4
+	VPBROADCASTD 56(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
-	VMOVUPS      896(DX), Z2
+	VMOVUPS      896(SI), Z2
 	VPSRAW       $0x08, Z2, Z2
-	VMOVUPS      960(DX), Z3
+	VMOVUPS      960(SI), Z3
 	VPSRAW       $0x08, Z3, Z3
-	VPBROADCASTD 60(DI), Z4
+	VPBROADCASTD 60(R12), Z4
 	VPMADDWD     Z2, Z4, Z2
 	VPADDD       Z2, Z0, Z0
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short428:
+short579:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
-	VBROADCASTSS 1152(R8), Z4
+	VBROADCASTSS 1152(R13), Z4
 	VCVTDQ2PS    Z0, Z0
 	VMULPS       Z2, Z0, Z0
-	VFMADD213PS  128(CX), Z4, Z0
-	VMOVUPS      Z0, 128(CX)
+	VFMADD213PS  (BX), Z4, Z0
+	VMOVUPS      Z0, (BX)
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z3, Z1, Z1
-	VFMADD213PS  192(CX), Z4, Z1
-	VMOVUPS      Z1, 192(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*2), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block423
+	VFMADD213PS  64(BX), Z4, Z1
+	VMOVUPS      Z1, 64(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled580
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other581
+	VPBROADCASTD table0<>+0(SB), Z0
+	VPMOVZXBD    (R10), Z1
+	VPSLLD       $0x17, Z1, Z1
+	VPMAXUD      Z0, Z1, Z0
+	VPBROADCASTD table0<>+0(SB), Z1
+	VPMOVZXBD    16(R10), Z2
+	VPSLLD       $0x17, Z2, Z2
+	VPMAXUD      Z1, Z2, Z1
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VPBROADCASTD 96(AX), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled580
+
+other581:
+	CMPL          100(AX), $0x02
+	JNE           other582
+	VPBROADCASTD  table2<>+0(SB), Z0
+	VPBROADCASTD  table3<>+0(SB), Z1
+	VPMOVSXBW     (R10), Z2
+	VPMULLW       Z0, Z2, Z0
+	VANDPS        Z1, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VCVTPH2PS     Y0, Z0
+	VCVTPH2PS     Y1, Z1
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z0, Z0
+	VMOVUPS       Z0, (DX)
+	VPBROADCASTD  96(AX), Z0
+	VMULPS        Z0, Z1, Z0
+	VMOVUPS       Z0, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled580
+
+other582:
+	CMPL         100(AX), $0x03
+	JNE          other583
+	VMOVUPS      (R10), Z0
+	VMOVUPS      64(R10), Z1
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VPBROADCASTD 96(AX), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled580
+
+other583:
+	VPBROADCASTD 96(AX), Z0
+	VMOVUPS      Z0, (DX)
+	VPBROADCASTD 96(AX), Z0
+	VMOVUPS      Z0, 64(DX)
+
+scaled580:
+	VPBROADCASTD 1024(R13), Z0
+	VPBROADCASTD 1024(R13), Z1
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	VMOVUPS      (R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      64(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD (R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      (R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      64(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 4(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      128(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      192(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 8(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      128(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      192(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 12(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      256(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      320(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 16(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      256(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      320(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 20(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      384(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      448(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 24(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      384(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      448(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 28(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	CMPQ         R14, $0x10
+	JE           short584
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   4992(R9)
+	PREFETCHT0   5056(R9)
+	VMOVUPS      512(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      576(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 32(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      512(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      576(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 36(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      640(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      704(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 40(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      640(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      704(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 44(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      768(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      832(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 48(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      768(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      832(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 52(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      896(R9), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      960(R9), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 56(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      896(R9), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      960(R9), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 60(R12), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+
+short584:
+	VMOVUPS      (DX), Z2
+	VMOVUPS      64(DX), Z3
+	VBROADCASTSS 1152(R13), Z4
+	VCVTDQ2PS    Z0, Z0
+	VMULPS       Z2, Z0, Z0
+	VFMADD213PS  128(BX), Z4, Z0
+	VMOVUPS      Z0, 128(BX)
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z3, Z1, Z1
+	VFMADD213PS  192(BX), Z4, Z1
+	VMOVUPS      Z1, 192(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*2), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block574
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Z0
+	VMOVUPS      (BX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
-	VMOVUPS      192(CX), Z0
+	VMOVUPS      64(BX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         DX, AX
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      192(BX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
+	VZEROUPPER
+	RET
+
+// func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·panelInt8Intsx1AVX512BW(SB), $512-136
+	MOVQ    p+128(FP), AX
+	LEAQ    63(SP), CX
+	ANDQ    $-64, CX
+	LEAQ    383(SP), DX
+	ANDQ    $-64, DX
+	VXORPS  Z0, Z0, Z0
+	VMOVUPS Z0, (DX)
+	VMOVUPS Z0, 64(DX)
+	MOVQ    codes_base+56(FP), BX
+	MOVQ    scales_base+80(FP), SI
+	XORQ    DI, DI
+	MOVQ    a_base+32(FP), R8
+	MOVQ    a_base+32(FP), R9
+	MOVQ    block+120(FP), R10
+	MOVQ    k+104(FP), R11
+
+block585:
+	SUBQ         R10, DI
+	JGE          scaled586
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other587
+	VPBROADCASTD table0<>+0(SB), Z0
+	VPMOVZXBD    (SI), Z1
+	VPSLLD       $0x17, Z1, Z1
+	VPMAXUD      Z0, Z1, Z0
+	VPBROADCASTD table0<>+0(SB), Z1
+	VPMOVZXBD    16(SI), Z2
+	VPSLLD       $0x17, Z2, Z2
+	VPMAXUD      Z1, Z2, Z1
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	VPBROADCASTD 96(AX), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, 64(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled586
+
+other587:
+	CMPL          100(AX), $0x02
+	JNE           other588
+	VPBROADCASTD  table2<>+0(SB), Z0
+	VPBROADCASTD  table3<>+0(SB), Z1
+	VPMOVSXBW     (SI), Z2
+	VPMULLW       Z0, Z2, Z0
+	VANDPS        Z1, Z0, Z0
+	VEXTRACTI64X4 $0x01, Z0, Y1
+	VCVTPH2PS     Y0, Z0
+	VCVTPH2PS     Y1, Z1
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z0, Z0
+	VMOVUPS       Z0, (CX)
+	VPBROADCASTD  96(AX), Z0
+	VMULPS        Z0, Z1, Z0
+	VMOVUPS       Z0, 64(CX)
+	ADDQ          $0x00000020, SI
+	JMP           scaled586
+
+other588:
+	CMPL         100(AX), $0x03
+	JNE          other589
+	VMOVUPS      (SI), Z0
+	VMOVUPS      64(SI), Z1
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z0, Z0
+	VMOVUPS      Z0, (CX)
+	VPBROADCASTD 96(AX), Z0
+	VMULPS       Z0, Z1, Z0
+	VMOVUPS      Z0, 64(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled586
+
+other589:
+	VPBROADCASTD 96(AX), Z0
+	VMOVUPS      Z0, (CX)
+	VPBROADCASTD 96(AX), Z0
+	VMOVUPS      Z0, 64(CX)
+
+scaled586:
+	VPBROADCASTD 1024(R9), Z0
+	VPBROADCASTD 1024(R9), Z1
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
+	PREFETCHT0   4544(BX)
+	VMOVUPS      (BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      64(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD (R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      (BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      64(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 4(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      128(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      192(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 8(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      128(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      192(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 12(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      256(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      320(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 16(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      256(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      320(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 20(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      384(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      448(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 24(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      384(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      448(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 28(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	CMPQ         R10, $0x10
+	JE           short590
+	PREFETCHT0   4608(BX)
+	PREFETCHT0   4672(BX)
+	PREFETCHT0   4736(BX)
+	PREFETCHT0   4800(BX)
+	PREFETCHT0   4864(BX)
+	PREFETCHT0   4928(BX)
+	PREFETCHT0   4992(BX)
+	PREFETCHT0   5056(BX)
+	VMOVUPS      512(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      576(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 32(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      512(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      576(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 36(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      640(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      704(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 40(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      640(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      704(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 44(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      768(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      832(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 48(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      768(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      832(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 52(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      896(BX), Z2
+	VPSLLW       $0x08, Z2, Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      960(BX), Z3
+	VPSLLW       $0x08, Z3, Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 56(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+	VMOVUPS      896(BX), Z2
+	VPSRAW       $0x08, Z2, Z2
+	VMOVUPS      960(BX), Z3
+	VPSRAW       $0x08, Z3, Z3
+	VPBROADCASTD 60(R8), Z4
+	VPMADDWD     Z2, Z4, Z2
+	VPADDD       Z2, Z0, Z0
+	VPMADDWD     Z3, Z4, Z2
+	VPADDD       Z2, Z1, Z1
+
+short590:
+	VMOVUPS      (CX), Z2
+	VMOVUPS      64(CX), Z3
+	VBROADCASTSS 1152(R9), Z4
+	VCVTDQ2PS    Z0, Z0
+	VMULPS       Z2, Z0, Z0
+	VFMADD213PS  (DX), Z4, Z0
+	VMOVUPS      Z0, (DX)
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z3, Z1, Z1
+	VFMADD213PS  64(DX), Z4, Z1
+	VMOVUPS      Z1, 64(DX)
+	IMUL3Q       $0x00000020, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*2), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block585
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      64(DX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -25191,16 +33916,15 @@ TEXT ·panelInt8Intsx2AVX512BW(SB), $640-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block429:
+block591:
 	SUBQ         R10, DI
-	JGE          scaled430
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled592
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other431
+	JNE          other593
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -25216,11 +33940,11 @@ block429:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled430
+	JMP          scaled592
 
-other431:
+other593:
 	CMPL          100(AX), $0x02
-	JNE           other432
+	JNE           other594
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -25236,11 +33960,11 @@ other431:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled430
+	JMP           scaled592
 
-other432:
+other594:
 	CMPL         100(AX), $0x03
-	JNE          other433
+	JNE          other595
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -25250,15 +33974,15 @@ other432:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled430
+	JMP          scaled592
 
-other433:
+other595:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled430:
+scaled592:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -25392,7 +34116,7 @@ scaled430:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         R10, $0x10
-	JE           short434
+	JE           short596
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -25522,7 +34246,7 @@ scaled430:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 
-short434:
+short596:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -25543,20 +34267,21 @@ short434:
 	VMULPS       Z5, Z3, Z3
 	VFMADD213PS  192(DX), Z0, Z3
 	VMOVUPS      Z3, 192(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block429
+	JG           block591
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -25564,7 +34289,6 @@ short434:
 	VMOVUPS      192(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -25592,16 +34316,15 @@ TEXT ·panelInt8Intsx4AVX512BW(SB), $896-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block435:
+block597:
 	SUBQ         R10, DI
-	JGE          scaled436
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled598
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other437
+	JNE          other599
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -25617,11 +34340,11 @@ block435:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled436
+	JMP          scaled598
 
-other437:
+other599:
 	CMPL          100(AX), $0x02
-	JNE           other438
+	JNE           other600
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -25637,11 +34360,11 @@ other437:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled436
+	JMP           scaled598
 
-other438:
+other600:
 	CMPL         100(AX), $0x03
-	JNE          other439
+	JNE          other601
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -25651,15 +34374,15 @@ other438:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled436
+	JMP          scaled598
 
-other439:
+other601:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled436:
+scaled598:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -25877,7 +34600,7 @@ scaled436:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 	CMPQ         R10, $0x10
-	JE           short440
+	JE           short602
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -26087,7 +34810,7 @@ scaled436:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 
-short440:
+short602:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VBROADCASTSS 1152(R9), Z10
@@ -26126,20 +34849,21 @@ short440:
 	VMULPS       Z9, Z7, Z7
 	VFMADD213PS  448(DX), Z0, Z7
 	VMOVUPS      Z7, 448(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block435
+	JG           block597
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -26161,7 +34885,6 @@ short440:
 	VMOVUPS      448(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -26197,16 +34920,15 @@ TEXT ·panelInt8Intsx8AVX512BW(SB), $1408-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block441:
+block603:
 	SUBQ         R10, DI
-	JGE          scaled442
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled604
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other443
+	JNE          other605
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -26222,11 +34944,11 @@ block441:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled442
+	JMP          scaled604
 
-other443:
+other605:
 	CMPL          100(AX), $0x02
-	JNE           other444
+	JNE           other606
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -26242,11 +34964,11 @@ other443:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled442
+	JMP           scaled604
 
-other444:
+other606:
 	CMPL         100(AX), $0x03
-	JNE          other445
+	JNE          other607
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -26256,15 +34978,15 @@ other444:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled442
+	JMP          scaled604
 
-other445:
+other607:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled442:
+scaled604:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -26650,7 +35372,7 @@ scaled442:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 	CMPQ         R10, $0x10
-	JE           short446
+	JE           short608
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -27020,7 +35742,7 @@ scaled442:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 
-short446:
+short608:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VBROADCASTSS 1152(R9), Z18
@@ -27095,20 +35817,21 @@ short446:
 	VMULPS       Z17, Z15, Z15
 	VFMADD213PS  960(DX), Z0, Z15
 	VMOVUPS      Z15, 960(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block441
+	JG           block603
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -27158,7 +35881,6 @@ short446:
 	VMOVUPS      960(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -27202,16 +35924,15 @@ TEXT ·panelInt8Intsx12AVX512BW(SB), $1920-136
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	IMUL3Q  $0x00000020, R10, R12
 
-block447:
+block609:
 	SUBQ         R10, DI
-	JGE          scaled448
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled610
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other449
+	JNE          other611
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -27227,11 +35948,11 @@ block447:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled448
+	JMP          scaled610
 
-other449:
+other611:
 	CMPL          100(AX), $0x02
-	JNE           other450
+	JNE           other612
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -27247,11 +35968,11 @@ other449:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled448
+	JMP           scaled610
 
-other450:
+other612:
 	CMPL         100(AX), $0x03
-	JNE          other451
+	JNE          other613
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -27261,15 +35982,15 @@ other450:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled448
+	JMP          scaled610
 
-other451:
+other613:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled448:
+scaled610:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -27823,7 +36544,7 @@ scaled448:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 	CMPQ         R10, $0x10
-	JE           short452
+	JE           short614
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -28353,7 +37074,7 @@ scaled448:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 
-short452:
+short614:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VBROADCASTSS 1152(R9), Z26
@@ -28464,20 +37185,21 @@ short452:
 	VMULPS       Z25, Z23, Z23
 	VFMADD213PS  1472(DX), Z0, Z23
 	VMOVUPS      Z23, 1472(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block447
+	JG           block609
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -28555,44 +37277,51 @@ short452:
 	VMOVUPS      1472(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func twoPanelsNibbleIntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx1AVX512(SB), $320-136
-	MOVQ            p+128(FP), AX
+TEXT ·twoPanelsNibbleIntsAVX512(SB), $960-200
+	MOVQ            p+192(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
+	LEAQ            383(SP), DX
+	ANDQ            $-64, DX
+	LEAQ            703(SP), BX
+	ANDQ            $-64, BX
 	VXORPS          Z0, Z0, Z0
-	VMOVUPS         Z0, 128(CX)
-	VMOVUPS         Z0, 192(CX)
-	MOVQ            codes_base+56(FP), DX
-	MOVQ            scales_base+80(FP), BX
-	XORQ            SI, SI
-	MOVQ            a_base+32(FP), DI
-	MOVQ            a_base+32(FP), R8
-	MOVQ            block+120(FP), R9
-	MOVQ            k+104(FP), R10
-	IMUL3Q          $0x00000010, R9, R11
+	VMOVUPS         Z0, (BX)
+	VMOVUPS         Z0, 64(BX)
+	VMOVUPS         Z0, 128(BX)
+	VMOVUPS         Z0, 192(BX)
+	MOVQ            codes_base+72(FP), SI
+	MOVQ            scales_base+96(FP), DI
+	XORQ            R8, R8
+	MOVQ            codes2_base+120(FP), R9
+	MOVQ            scales2_base+144(FP), R10
+	XORQ            R11, R11
+	MOVQ            a_base+48(FP), R12
+	MOVQ            a_base+48(FP), R13
+	MOVQ            block+184(FP), R14
+	MOVQ            k+168(FP), R15
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block453:
-	SUBQ         R9, SI
-	JGE          scaled454
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
+block615:
+	SUBQ         R14, R8
+	JGE          scaled616
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other455
+	JNE          other617
 	VPBROADCASTD table0<>+0(SB), Z2
-	VPMOVZXBD    (BX), Z3
+	VPMOVZXBD    (DI), Z3
 	VPSLLD       $0x17, Z3, Z3
 	VPMAXUD      Z2, Z3, Z2
 	VPBROADCASTD table0<>+0(SB), Z3
-	VPMOVZXBD    16(BX), Z4
+	VPMOVZXBD    16(DI), Z4
 	VPSLLD       $0x17, Z4, Z4
 	VPMAXUD      Z3, Z4, Z3
 	VPBROADCASTD 96(AX), Z4
@@ -28601,15 +37330,15 @@ block453:
 	VPBROADCASTD 96(AX), Z2
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled454
+	ADDQ         $0x00000020, DI
+	JMP          scaled616
 
-other455:
+other617:
 	CMPL          100(AX), $0x02
-	JNE           other456
+	JNE           other618
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
-	VPMOVSXBW     (BX), Z4
+	VPMOVSXBW     (DI), Z4
 	VPMULLW       Z2, Z4, Z2
 	VANDPS        Z3, Z2, Z2
 	VEXTRACTI64X4 $0x01, Z2, Y3
@@ -28621,134 +37350,487 @@ other455:
 	VPBROADCASTD  96(AX), Z2
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
-	ADDQ          $0x00000020, BX
-	JMP           scaled454
+	ADDQ          $0x00000020, DI
+	JMP           scaled616
 
-other456:
+other618:
 	CMPL         100(AX), $0x03
-	JNE          other457
-	VMOVUPS      (BX), Z2
-	VMOVUPS      64(BX), Z3
+	JNE          other619
+	VMOVUPS      (DI), Z2
+	VMOVUPS      64(DI), Z3
 	VPBROADCASTD 96(AX), Z4
 	VMULPS       Z4, Z2, Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled454
+	ADDQ         $0x00000080, DI
+	JMP          scaled616
 
-other457:
+other619:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled454:
-	VPBROADCASTD 1024(R8), Z2
-	VPBROADCASTD 1024(R8), Z3
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4288(DX)
-	VANDPS       (DX), Z0, Z4
+scaled616:
+	VPBROADCASTD 1024(R13), Z2
+	VPBROADCASTD 1024(R13), Z3
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	VANDPS       (SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       64(DX), Z0, Z5
+	VANDPS       64(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD (DI), Z6
+	VPBROADCASTD (R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VPSRLW       $0x04, (DX), Z4
+	VPSRLW       $0x04, (SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 64(DX), Z5
+	VPSRLW       $0x04, 64(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 4(DI), Z6
+	VPBROADCASTD 4(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VANDPS       128(DX), Z0, Z4
+	VANDPS       128(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       192(DX), Z0, Z5
+	VANDPS       192(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 8(DI), Z6
+	VPBROADCASTD 8(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VPSRLW       $0x04, 128(DX), Z4
+	VPSRLW       $0x04, 128(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 192(DX), Z5
+	VPSRLW       $0x04, 192(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 12(DI), Z6
+	VPBROADCASTD 12(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	CMPQ         R9, $0x10
-	JE           short458
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4480(DX)
-	PREFETCHT0   4544(DX)
-	VANDPS       256(DX), Z0, Z4
+	CMPQ         R14, $0x10
+	JE           short620
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	VANDPS       256(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       320(DX), Z0, Z5
+	VANDPS       320(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 16(DI), Z6
+	VPBROADCASTD 16(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VPSRLW       $0x04, 256(DX), Z4
+	VPSRLW       $0x04, 256(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 320(DX), Z5
+	VPSRLW       $0x04, 320(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 20(DI), Z6
+	VPBROADCASTD 20(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VANDPS       384(DX), Z0, Z4
+	VANDPS       384(SI), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VANDPS       448(DX), Z0, Z5
+	VANDPS       448(SI), Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 24(DI), Z6
+	VPBROADCASTD 24(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
-	VPSRLW       $0x04, 384(DX), Z4
+	VPSRLW       $0x04, 384(SI), Z4
 	VANDPS       Z4, Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
-	VPSRLW       $0x04, 448(DX), Z5
+	VPSRLW       $0x04, 448(SI), Z5
 	VANDPS       Z5, Z0, Z5
 	VPSHUFB      Z5, Z1, Z5
-	VPBROADCASTD 28(DI), Z6
+	VPBROADCASTD 28(R12), Z6
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short458:
+short620:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
-	VBROADCASTSS 1152(R8), Z6
+	VBROADCASTSS 1152(R13), Z6
 	VCVTDQ2PS    Z2, Z2
 	VMULPS       Z4, Z2, Z2
-	VFMADD213PS  128(CX), Z6, Z2
-	VMOVUPS      Z2, 128(CX)
+	VFMADD213PS  (BX), Z6, Z2
+	VMOVUPS      Z2, (BX)
 	VCVTDQ2PS    Z3, Z3
 	VMULPS       Z5, Z3, Z3
-	VFMADD213PS  192(CX), Z6, Z3
-	VMOVUPS      Z3, 192(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block453
+	VFMADD213PS  64(BX), Z6, Z3
+	VMOVUPS      Z3, 64(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled621
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other622
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    (R10), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD table0<>+0(SB), Z3
+	VPMOVZXBD    16(R10), Z4
+	VPSLLD       $0x17, Z4, Z4
+	VPMAXUD      Z3, Z4, Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled621
+
+other622:
+	CMPL          100(AX), $0x02
+	JNE           other623
+	VPBROADCASTD  table2<>+0(SB), Z2
+	VPBROADCASTD  table3<>+0(SB), Z3
+	VPMOVSXBW     (R10), Z4
+	VPMULLW       Z2, Z4, Z2
+	VANDPS        Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z2, Z2
+	VMOVUPS       Z2, (DX)
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z3, Z2
+	VMOVUPS       Z2, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled621
+
+other623:
+	CMPL         100(AX), $0x03
+	JNE          other624
+	VMOVUPS      (R10), Z2
+	VMOVUPS      64(R10), Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled621
+
+other624:
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, (DX)
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, 64(DX)
+
+scaled621:
+	VPBROADCASTD 1024(R13), Z2
+	VPBROADCASTD 1024(R13), Z3
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	VANDPS       (R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       64(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD (R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, (R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 64(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 4(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VANDPS       128(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       192(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 8(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 128(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 192(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 12(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	CMPQ         R14, $0x10
+	JE           short625
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	VANDPS       256(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       320(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 16(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 256(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 320(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 20(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VANDPS       384(R9), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       448(R9), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 24(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 384(R9), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 448(R9), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 28(R12), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+
+short625:
+	VMOVUPS      (DX), Z4
+	VMOVUPS      64(DX), Z5
+	VBROADCASTSS 1152(R13), Z6
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  128(BX), Z6, Z2
+	VMOVUPS      Z2, 128(BX)
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  192(BX), Z6, Z3
+	VMOVUPS      Z3, 192(BX)
+	IMUL3Q       $0x00000010, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block615
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Z0
+	VMOVUPS      (BX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
-	VMOVUPS      192(CX), Z0
+	VMOVUPS      64(BX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         DX, AX
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      192(BX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
+	VZEROUPPER
+	RET
+
+// func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·panelNibbleIntsx1AVX512(SB), $512-136
+	MOVQ            p+128(FP), AX
+	LEAQ            63(SP), CX
+	ANDQ            $-64, CX
+	LEAQ            383(SP), DX
+	ANDQ            $-64, DX
+	VXORPS          Z0, Z0, Z0
+	VMOVUPS         Z0, (DX)
+	VMOVUPS         Z0, 64(DX)
+	MOVQ            codes_base+56(FP), BX
+	MOVQ            scales_base+80(FP), SI
+	XORQ            DI, DI
+	MOVQ            a_base+32(FP), R8
+	MOVQ            a_base+32(FP), R9
+	MOVQ            block+120(FP), R10
+	MOVQ            k+104(FP), R11
+	VPBROADCASTD    table4<>+0(SB), Z0
+	VBROADCASTI32X4 80(AX), Z1
+
+block626:
+	SUBQ         R10, DI
+	JGE          scaled627
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other628
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    (SI), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD table0<>+0(SB), Z3
+	VPMOVZXBD    16(SI), Z4
+	VPSLLD       $0x17, Z4, Z4
+	VPMAXUD      Z3, Z4, Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled627
+
+other628:
+	CMPL          100(AX), $0x02
+	JNE           other629
+	VPBROADCASTD  table2<>+0(SB), Z2
+	VPBROADCASTD  table3<>+0(SB), Z3
+	VPMOVSXBW     (SI), Z4
+	VPMULLW       Z2, Z4, Z2
+	VANDPS        Z3, Z2, Z2
+	VEXTRACTI64X4 $0x01, Z2, Y3
+	VCVTPH2PS     Y2, Z2
+	VCVTPH2PS     Y3, Z3
+	VPBROADCASTD  96(AX), Z4
+	VMULPS        Z4, Z2, Z2
+	VMOVUPS       Z2, (CX)
+	VPBROADCASTD  96(AX), Z2
+	VMULPS        Z2, Z3, Z2
+	VMOVUPS       Z2, 64(CX)
+	ADDQ          $0x00000020, SI
+	JMP           scaled627
+
+other629:
+	CMPL         100(AX), $0x03
+	JNE          other630
+	VMOVUPS      (SI), Z2
+	VMOVUPS      64(SI), Z3
+	VPBROADCASTD 96(AX), Z4
+	VMULPS       Z4, Z2, Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMULPS       Z2, Z3, Z2
+	VMOVUPS      Z2, 64(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled627
+
+other630:
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, (CX)
+	VPBROADCASTD 96(AX), Z2
+	VMOVUPS      Z2, 64(CX)
+
+scaled627:
+	VPBROADCASTD 1024(R9), Z2
+	VPBROADCASTD 1024(R9), Z3
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	VANDPS       (BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       64(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD (R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, (BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 64(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 4(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VANDPS       128(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       192(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 8(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 128(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 192(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 12(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	CMPQ         R10, $0x10
+	JE           short631
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
+	PREFETCHT0   4544(BX)
+	VANDPS       256(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       320(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 16(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 256(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 320(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 20(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VANDPS       384(BX), Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VANDPS       448(BX), Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 24(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+	VPSRLW       $0x04, 384(BX), Z4
+	VANDPS       Z4, Z0, Z4
+	VPSHUFB      Z4, Z1, Z4
+	VPSRLW       $0x04, 448(BX), Z5
+	VANDPS       Z5, Z0, Z5
+	VPSHUFB      Z5, Z1, Z5
+	VPBROADCASTD 28(R8), Z6
+	VPDPBUSD     Z6, Z4, Z2
+	VPDPBUSD     Z6, Z5, Z3
+
+short631:
+	VMOVUPS      (CX), Z4
+	VMOVUPS      64(CX), Z5
+	VBROADCASTSS 1152(R9), Z6
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  (DX), Z6, Z2
+	VMOVUPS      Z2, (DX)
+	VCVTDQ2PS    Z3, Z3
+	VMULPS       Z5, Z3, Z3
+	VFMADD213PS  64(DX), Z6, Z3
+	VMOVUPS      Z3, 64(DX)
+	IMUL3Q       $0x00000010, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block626
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      64(DX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -28772,18 +37854,17 @@ TEXT ·panelNibbleIntsx2AVX512(SB), $640-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block459:
+block632:
 	SUBQ         R10, DI
-	JGE          scaled460
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled633
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other461
+	JNE          other634
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -28799,11 +37880,11 @@ block459:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled460
+	JMP          scaled633
 
-other461:
+other634:
 	CMPL          100(AX), $0x02
-	JNE           other462
+	JNE           other635
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -28819,11 +37900,11 @@ other461:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled460
+	JMP           scaled633
 
-other462:
+other635:
 	CMPL         100(AX), $0x03
-	JNE          other463
+	JNE          other636
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -28833,15 +37914,15 @@ other462:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled460
+	JMP          scaled633
 
-other463:
+other636:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled460:
+scaled633:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -28895,7 +37976,7 @@ scaled460:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 	CMPQ         R10, $0x10
-	JE           short464
+	JE           short637
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -28945,7 +38026,7 @@ scaled460:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 
-short464:
+short637:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -28966,20 +38047,21 @@ short464:
 	VMULPS       Z7, Z5, Z5
 	VFMADD213PS  192(DX), Z2, Z5
 	VMOVUPS      Z5, 192(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block459
+	JG           block632
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -28987,7 +38069,6 @@ short464:
 	VMOVUPS      192(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -29015,18 +38096,17 @@ TEXT ·panelNibbleIntsx4AVX512(SB), $896-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block465:
+block638:
 	SUBQ         R10, DI
-	JGE          scaled466
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled639
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other467
+	JNE          other640
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -29042,11 +38122,11 @@ block465:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled466
+	JMP          scaled639
 
-other467:
+other640:
 	CMPL          100(AX), $0x02
-	JNE           other468
+	JNE           other641
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -29062,11 +38142,11 @@ other467:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled466
+	JMP           scaled639
 
-other468:
+other641:
 	CMPL         100(AX), $0x03
-	JNE          other469
+	JNE          other642
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -29076,15 +38156,15 @@ other468:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled466
+	JMP          scaled639
 
-other469:
+other642:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled466:
+scaled639:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -29166,7 +38246,7 @@ scaled466:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 	CMPQ         R10, $0x10
-	JE           short470
+	JE           short643
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -29240,7 +38320,7 @@ scaled466:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 
-short470:
+short643:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -29279,20 +38359,21 @@ short470:
 	VMULPS       Z11, Z9, Z9
 	VFMADD213PS  448(DX), Z2, Z9
 	VMOVUPS      Z9, 448(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block465
+	JG           block638
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -29314,7 +38395,6 @@ short470:
 	VMOVUPS      448(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -29350,18 +38430,17 @@ TEXT ·panelNibbleIntsx8AVX512(SB), $1408-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block471:
+block644:
 	SUBQ         R10, DI
-	JGE          scaled472
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled645
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other473
+	JNE          other646
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -29377,11 +38456,11 @@ block471:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled472
+	JMP          scaled645
 
-other473:
+other646:
 	CMPL          100(AX), $0x02
-	JNE           other474
+	JNE           other647
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -29397,11 +38476,11 @@ other473:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled472
+	JMP           scaled645
 
-other474:
+other647:
 	CMPL         100(AX), $0x03
-	JNE          other475
+	JNE          other648
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -29411,15 +38490,15 @@ other474:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled472
+	JMP          scaled645
 
-other475:
+other648:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled472:
+scaled645:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -29557,7 +38636,7 @@ scaled472:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 	CMPQ         R10, $0x10
-	JE           short476
+	JE           short649
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -29679,7 +38758,7 @@ scaled472:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 
-short476:
+short649:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -29754,20 +38833,21 @@ short476:
 	VMULPS       Z19, Z17, Z17
 	VFMADD213PS  960(DX), Z2, Z17
 	VMOVUPS      Z17, 960(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block471
+	JG           block644
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -29817,7 +38897,6 @@ short476:
 	VMOVUPS      960(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -29861,18 +38940,17 @@ TEXT ·panelNibbleIntsx12AVX512(SB), $1920-136
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	MOVQ            k+104(FP), R11
-	IMUL3Q          $0x00000010, R10, R12
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 
-block477:
+block650:
 	SUBQ         R10, DI
-	JGE          scaled478
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled651
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other479
+	JNE          other652
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -29888,11 +38966,11 @@ block477:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled478
+	JMP          scaled651
 
-other479:
+other652:
 	CMPL          100(AX), $0x02
-	JNE           other480
+	JNE           other653
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -29908,11 +38986,11 @@ other479:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled478
+	JMP           scaled651
 
-other480:
+other653:
 	CMPL         100(AX), $0x03
-	JNE          other481
+	JNE          other654
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -29922,15 +39000,15 @@ other480:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled478
+	JMP          scaled651
 
-other481:
+other654:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled478:
+scaled651:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -30124,7 +39202,7 @@ scaled478:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 	CMPQ         R10, $0x10
-	JE           short482
+	JE           short655
 	PREFETCHT0   4352(BX)
 	PREFETCHT0   4416(BX)
 	PREFETCHT0   4480(BX)
@@ -30294,7 +39372,7 @@ scaled478:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 
-short482:
+short655:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -30405,20 +39483,21 @@ short482:
 	VMULPS       Z27, Z25, Z25
 	VFMADD213PS  1472(DX), Z2, Z25
 	VMOVUPS      Z25, 1472(DX)
+	IMUL3Q       $0x00000010, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block477
+	JG           block650
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -30496,43 +39575,50 @@ short482:
 	VMOVUPS      1472(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func twoPanelsInt8IntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx1AVX512(SB), $320-136
-	MOVQ         p+128(FP), AX
+TEXT ·twoPanelsInt8IntsAVX512(SB), $960-200
+	MOVQ         p+192(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
+	LEAQ         383(SP), DX
+	ANDQ         $-64, DX
+	LEAQ         703(SP), BX
+	ANDQ         $-64, BX
 	VXORPS       Z0, Z0, Z0
-	VMOVUPS      Z0, 128(CX)
-	VMOVUPS      Z0, 192(CX)
-	MOVQ         codes_base+56(FP), DX
-	MOVQ         scales_base+80(FP), BX
-	XORQ         SI, SI
-	MOVQ         a_base+32(FP), DI
-	MOVQ         a_base+32(FP), R8
-	MOVQ         block+120(FP), R9
-	MOVQ         k+104(FP), R10
-	IMUL3Q       $0x00000020, R9, R11
+	VMOVUPS      Z0, (BX)
+	VMOVUPS      Z0, 64(BX)
+	VMOVUPS      Z0, 128(BX)
+	VMOVUPS      Z0, 192(BX)
+	MOVQ         codes_base+72(FP), SI
+	MOVQ         scales_base+96(FP), DI
+	XORQ         R8, R8
+	MOVQ         codes2_base+120(FP), R9
+	MOVQ         scales2_base+144(FP), R10
+	XORQ         R11, R11
+	MOVQ         a_base+48(FP), R12
+	MOVQ         a_base+48(FP), R13
+	MOVQ         block+184(FP), R14
+	MOVQ         k+168(FP), R15
 	VPBROADCASTD table9<>+0(SB), Z0
 
-block483:
-	SUBQ         R9, SI
-	JGE          scaled484
-	MOVQ         scaleRun+112(FP), R12
-	ADDQ         R12, SI
-	PREFETCHT0   512(BX)
+block656:
+	SUBQ         R14, R8
+	JGE          scaled657
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R8
+	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other485
+	JNE          other658
 	VPBROADCASTD table0<>+0(SB), Z1
-	VPMOVZXBD    (BX), Z2
+	VPMOVZXBD    (DI), Z2
 	VPSLLD       $0x17, Z2, Z2
 	VPMAXUD      Z1, Z2, Z1
 	VPBROADCASTD table0<>+0(SB), Z2
-	VPMOVZXBD    16(BX), Z3
+	VPMOVZXBD    16(DI), Z3
 	VPSLLD       $0x17, Z3, Z3
 	VPMAXUD      Z2, Z3, Z2
 	VPBROADCASTD 96(AX), Z3
@@ -30541,15 +39627,15 @@ block483:
 	VPBROADCASTD 96(AX), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
-	ADDQ         $0x00000020, BX
-	JMP          scaled484
+	ADDQ         $0x00000020, DI
+	JMP          scaled657
 
-other485:
+other658:
 	CMPL          100(AX), $0x02
-	JNE           other486
+	JNE           other659
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
-	VPMOVSXBW     (BX), Z3
+	VPMOVSXBW     (DI), Z3
 	VPMULLW       Z1, Z3, Z1
 	VANDPS        Z2, Z1, Z1
 	VEXTRACTI64X4 $0x01, Z1, Y2
@@ -30561,118 +39647,438 @@ other485:
 	VPBROADCASTD  96(AX), Z1
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
-	ADDQ          $0x00000020, BX
-	JMP           scaled484
+	ADDQ          $0x00000020, DI
+	JMP           scaled657
 
-other486:
+other659:
 	CMPL         100(AX), $0x03
-	JNE          other487
-	VMOVUPS      (BX), Z1
-	VMOVUPS      64(BX), Z2
+	JNE          other660
+	VMOVUPS      (DI), Z1
+	VMOVUPS      64(DI), Z2
 	VPBROADCASTD 96(AX), Z3
 	VMULPS       Z3, Z1, Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
-	ADDQ         $0x00000080, BX
-	JMP          scaled484
+	ADDQ         $0x00000080, DI
+	JMP          scaled657
 
-other487:
+other660:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled484:
-	VPBROADCASTD 1024(R8), Z1
-	VPBROADCASTD 1024(R8), Z2
-	PREFETCHT0   4096(DX)
-	PREFETCHT0   4160(DX)
-	PREFETCHT0   4224(DX)
-	PREFETCHT0   4288(DX)
-	PREFETCHT0   4352(DX)
-	PREFETCHT0   4416(DX)
-	PREFETCHT0   4480(DX)
-	PREFETCHT0   4544(DX)
-	VXORPS       (DX), Z0, Z3
-	VXORPS       64(DX), Z0, Z4
-	VPBROADCASTD (DI), Z5
+scaled657:
+	VPBROADCASTD 1024(R13), Z1
+	VPBROADCASTD 1024(R13), Z2
+	PREFETCHT0   4096(SI)
+	PREFETCHT0   4160(SI)
+	PREFETCHT0   4224(SI)
+	PREFETCHT0   4288(SI)
+	PREFETCHT0   4352(SI)
+	PREFETCHT0   4416(SI)
+	PREFETCHT0   4480(SI)
+	PREFETCHT0   4544(SI)
+	VXORPS       (SI), Z0, Z3
+	VXORPS       64(SI), Z0, Z4
+	VPBROADCASTD (R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       128(DX), Z0, Z3
-	VXORPS       192(DX), Z0, Z4
-	VPBROADCASTD 4(DI), Z5
+	VXORPS       128(SI), Z0, Z3
+	VXORPS       192(SI), Z0, Z4
+	VPBROADCASTD 4(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       256(DX), Z0, Z3
-	VXORPS       320(DX), Z0, Z4
-	VPBROADCASTD 8(DI), Z5
+	VXORPS       256(SI), Z0, Z3
+	VXORPS       320(SI), Z0, Z4
+	VPBROADCASTD 8(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       384(DX), Z0, Z3
-	VXORPS       448(DX), Z0, Z4
-	VPBROADCASTD 12(DI), Z5
+	VXORPS       384(SI), Z0, Z3
+	VXORPS       448(SI), Z0, Z4
+	VPBROADCASTD 12(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	CMPQ         R9, $0x10
-	JE           short488
-	PREFETCHT0   4608(DX)
-	PREFETCHT0   4672(DX)
-	PREFETCHT0   4736(DX)
-	PREFETCHT0   4800(DX)
-	PREFETCHT0   4864(DX)
-	PREFETCHT0   4928(DX)
-	PREFETCHT0   4992(DX)
-	PREFETCHT0   5056(DX)
-	VXORPS       512(DX), Z0, Z3
-	VXORPS       576(DX), Z0, Z4
-	VPBROADCASTD 16(DI), Z5
+	CMPQ         R14, $0x10
+	JE           short661
+	PREFETCHT0   4608(SI)
+	PREFETCHT0   4672(SI)
+	PREFETCHT0   4736(SI)
+	PREFETCHT0   4800(SI)
+	PREFETCHT0   4864(SI)
+	PREFETCHT0   4928(SI)
+	PREFETCHT0   4992(SI)
+	PREFETCHT0   5056(SI)
+	VXORPS       512(SI), Z0, Z3
+	VXORPS       576(SI), Z0, Z4
+	VPBROADCASTD 16(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       640(DX), Z0, Z3
-	VXORPS       704(DX), Z0, Z4
-	VPBROADCASTD 20(DI), Z5
+	VXORPS       640(SI), Z0, Z3
+	VXORPS       704(SI), Z0, Z4
+	VPBROADCASTD 20(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       768(DX), Z0, Z3
-	VXORPS       832(DX), Z0, Z4
-	VPBROADCASTD 24(DI), Z5
+	VXORPS       768(SI), Z0, Z3
+	VXORPS       832(SI), Z0, Z4
+	VPBROADCASTD 24(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
-	VXORPS       896(DX), Z0, Z3
-	VXORPS       960(DX), Z0, Z4
-	VPBROADCASTD 28(DI), Z5
+	VXORPS       896(SI), Z0, Z3
+	VXORPS       960(SI), Z0, Z4
+	VPBROADCASTD 28(R12), Z5
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short488:
+short661:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
-	VBROADCASTSS 1152(R8), Z5
+	VBROADCASTSS 1152(R13), Z5
 	VCVTDQ2PS    Z1, Z1
 	VMULPS       Z3, Z1, Z1
-	VFMADD213PS  128(CX), Z5, Z1
-	VMOVUPS      Z1, 128(CX)
+	VFMADD213PS  (BX), Z5, Z1
+	VMOVUPS      Z1, (BX)
 	VCVTDQ2PS    Z2, Z2
 	VMULPS       Z4, Z2, Z2
-	VFMADD213PS  192(CX), Z5, Z2
-	VMOVUPS      Z2, 192(CX)
-	ADDQ         R11, DX
-	LEAQ         (DI)(R9*1), DI
-	ADDQ         $0x04, R8
-	SUBQ         R9, R10
-	JG           block483
+	VFMADD213PS  64(BX), Z5, Z2
+	VMOVUPS      Z2, 64(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, SI
+	SUBQ         R14, R11
+	JGE          scaled662
+	MOVQ         scaleRun+176(FP), BP
+	ADDQ         BP, R11
+	PREFETCHT0   512(R10)
+	CMPL         100(AX), $0x01
+	JNE          other663
+	VPBROADCASTD table0<>+0(SB), Z1
+	VPMOVZXBD    (R10), Z2
+	VPSLLD       $0x17, Z2, Z2
+	VPMAXUD      Z1, Z2, Z1
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    16(R10), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD 96(AX), Z3
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z1, (DX)
+	VPBROADCASTD 96(AX), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(DX)
+	ADDQ         $0x00000020, R10
+	JMP          scaled662
+
+other663:
+	CMPL          100(AX), $0x02
+	JNE           other664
+	VPBROADCASTD  table2<>+0(SB), Z1
+	VPBROADCASTD  table3<>+0(SB), Z2
+	VPMOVSXBW     (R10), Z3
+	VPMULLW       Z1, Z3, Z1
+	VANDPS        Z2, Z1, Z1
+	VEXTRACTI64X4 $0x01, Z1, Y2
+	VCVTPH2PS     Y1, Z1
+	VCVTPH2PS     Y2, Z2
+	VPBROADCASTD  96(AX), Z3
+	VMULPS        Z3, Z1, Z1
+	VMOVUPS       Z1, (DX)
+	VPBROADCASTD  96(AX), Z1
+	VMULPS        Z1, Z2, Z1
+	VMOVUPS       Z1, 64(DX)
+	ADDQ          $0x00000020, R10
+	JMP           scaled662
+
+other664:
+	CMPL         100(AX), $0x03
+	JNE          other665
+	VMOVUPS      (R10), Z1
+	VMOVUPS      64(R10), Z2
+	VPBROADCASTD 96(AX), Z3
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z1, (DX)
+	VPBROADCASTD 96(AX), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(DX)
+	ADDQ         $0x00000080, R10
+	JMP          scaled662
+
+other665:
+	VPBROADCASTD 96(AX), Z1
+	VMOVUPS      Z1, (DX)
+	VPBROADCASTD 96(AX), Z1
+	VMOVUPS      Z1, 64(DX)
+
+scaled662:
+	VPBROADCASTD 1024(R13), Z1
+	VPBROADCASTD 1024(R13), Z2
+	PREFETCHT0   4096(R9)
+	PREFETCHT0   4160(R9)
+	PREFETCHT0   4224(R9)
+	PREFETCHT0   4288(R9)
+	PREFETCHT0   4352(R9)
+	PREFETCHT0   4416(R9)
+	PREFETCHT0   4480(R9)
+	PREFETCHT0   4544(R9)
+	VXORPS       (R9), Z0, Z3
+	VXORPS       64(R9), Z0, Z4
+	VPBROADCASTD (R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       128(R9), Z0, Z3
+	VXORPS       192(R9), Z0, Z4
+	VPBROADCASTD 4(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       256(R9), Z0, Z3
+	VXORPS       320(R9), Z0, Z4
+	VPBROADCASTD 8(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       384(R9), Z0, Z3
+	VXORPS       448(R9), Z0, Z4
+	VPBROADCASTD 12(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	CMPQ         R14, $0x10
+	JE           short666
+	PREFETCHT0   4608(R9)
+	PREFETCHT0   4672(R9)
+	PREFETCHT0   4736(R9)
+	PREFETCHT0   4800(R9)
+	PREFETCHT0   4864(R9)
+	PREFETCHT0   4928(R9)
+	PREFETCHT0   4992(R9)
+	PREFETCHT0   5056(R9)
+	VXORPS       512(R9), Z0, Z3
+	VXORPS       576(R9), Z0, Z4
+	VPBROADCASTD 16(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       640(R9), Z0, Z3
+	VXORPS       704(R9), Z0, Z4
+	VPBROADCASTD 20(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       768(R9), Z0, Z3
+	VXORPS       832(R9), Z0, Z4
+	VPBROADCASTD 24(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       896(R9), Z0, Z3
+	VXORPS       960(R9), Z0, Z4
+	VPBROADCASTD 28(R12), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+
+short666:
+	VMOVUPS      (DX), Z3
+	VMOVUPS      64(DX), Z4
+	VBROADCASTSS 1152(R13), Z5
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z3, Z1, Z1
+	VFMADD213PS  128(BX), Z5, Z1
+	VMOVUPS      Z1, 128(BX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  192(BX), Z5, Z2
+	VMOVUPS      Z2, 192(BX)
+	IMUL3Q       $0x00000020, R14, BP
+	ADDQ         BP, R9
+	LEAQ         (R12)(R14*1), R12
+	ADDQ         $0x04, R13
+	SUBQ         R14, R15
+	JG           block656
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), DX
-	IMUL3Q       $0x00000004, DX, DX
-	VMOVUPS      128(CX), Z0
+	VMOVUPS      (BX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
-	VMOVUPS      192(CX), Z0
+	VMOVUPS      64(BX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         DX, AX
+	MOVQ         c2_base+24(FP), AX
+	VMOVUPS      128(BX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      192(BX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
+	VZEROUPPER
+	RET
+
+// func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
+TEXT ·panelInt8Intsx1AVX512(SB), $512-136
+	MOVQ         p+128(FP), AX
+	LEAQ         63(SP), CX
+	ANDQ         $-64, CX
+	LEAQ         383(SP), DX
+	ANDQ         $-64, DX
+	VXORPS       Z0, Z0, Z0
+	VMOVUPS      Z0, (DX)
+	VMOVUPS      Z0, 64(DX)
+	MOVQ         codes_base+56(FP), BX
+	MOVQ         scales_base+80(FP), SI
+	XORQ         DI, DI
+	MOVQ         a_base+32(FP), R8
+	MOVQ         a_base+32(FP), R9
+	MOVQ         block+120(FP), R10
+	MOVQ         k+104(FP), R11
+	VPBROADCASTD table9<>+0(SB), Z0
+
+block667:
+	SUBQ         R10, DI
+	JGE          scaled668
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other669
+	VPBROADCASTD table0<>+0(SB), Z1
+	VPMOVZXBD    (SI), Z2
+	VPSLLD       $0x17, Z2, Z2
+	VPMAXUD      Z1, Z2, Z1
+	VPBROADCASTD table0<>+0(SB), Z2
+	VPMOVZXBD    16(SI), Z3
+	VPSLLD       $0x17, Z3, Z3
+	VPMAXUD      Z2, Z3, Z2
+	VPBROADCASTD 96(AX), Z3
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z1, (CX)
+	VPBROADCASTD 96(AX), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled668
+
+other669:
+	CMPL          100(AX), $0x02
+	JNE           other670
+	VPBROADCASTD  table2<>+0(SB), Z1
+	VPBROADCASTD  table3<>+0(SB), Z2
+	VPMOVSXBW     (SI), Z3
+	VPMULLW       Z1, Z3, Z1
+	VANDPS        Z2, Z1, Z1
+	VEXTRACTI64X4 $0x01, Z1, Y2
+	VCVTPH2PS     Y1, Z1
+	VCVTPH2PS     Y2, Z2
+	VPBROADCASTD  96(AX), Z3
+	VMULPS        Z3, Z1, Z1
+	VMOVUPS       Z1, (CX)
+	VPBROADCASTD  96(AX), Z1
+	VMULPS        Z1, Z2, Z1
+	VMOVUPS       Z1, 64(CX)
+	ADDQ          $0x00000020, SI
+	JMP           scaled668
+
+other670:
+	CMPL         100(AX), $0x03
+	JNE          other671
+	VMOVUPS      (SI), Z1
+	VMOVUPS      64(SI), Z2
+	VPBROADCASTD 96(AX), Z3
+	VMULPS       Z3, Z1, Z1
+	VMOVUPS      Z1, (CX)
+	VPBROADCASTD 96(AX), Z1
+	VMULPS       Z1, Z2, Z1
+	VMOVUPS      Z1, 64(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled668
+
+other671:
+	VPBROADCASTD 96(AX), Z1
+	VMOVUPS      Z1, (CX)
+	VPBROADCASTD 96(AX), Z1
+	VMOVUPS      Z1, 64(CX)
+
+scaled668:
+	VPBROADCASTD 1024(R9), Z1
+	VPBROADCASTD 1024(R9), Z2
+	PREFETCHT0   4096(BX)
+	PREFETCHT0   4160(BX)
+	PREFETCHT0   4224(BX)
+	PREFETCHT0   4288(BX)
+	PREFETCHT0   4352(BX)
+	PREFETCHT0   4416(BX)
+	PREFETCHT0   4480(BX)
+	PREFETCHT0   4544(BX)
+	VXORPS       (BX), Z0, Z3
+	VXORPS       64(BX), Z0, Z4
+	VPBROADCASTD (R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       128(BX), Z0, Z3
+	VXORPS       192(BX), Z0, Z4
+	VPBROADCASTD 4(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       256(BX), Z0, Z3
+	VXORPS       320(BX), Z0, Z4
+	VPBROADCASTD 8(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       384(BX), Z0, Z3
+	VXORPS       448(BX), Z0, Z4
+	VPBROADCASTD 12(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	CMPQ         R10, $0x10
+	JE           short672
+	PREFETCHT0   4608(BX)
+	PREFETCHT0   4672(BX)
+	PREFETCHT0   4736(BX)
+	PREFETCHT0   4800(BX)
+	PREFETCHT0   4864(BX)
+	PREFETCHT0   4928(BX)
+	PREFETCHT0   4992(BX)
+	PREFETCHT0   5056(BX)
+	VXORPS       512(BX), Z0, Z3
+	VXORPS       576(BX), Z0, Z4
+	VPBROADCASTD 16(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       640(BX), Z0, Z3
+	VXORPS       704(BX), Z0, Z4
+	VPBROADCASTD 20(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       768(BX), Z0, Z3
+	VXORPS       832(BX), Z0, Z4
+	VPBROADCASTD 24(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+	VXORPS       896(BX), Z0, Z3
+	VXORPS       960(BX), Z0, Z4
+	VPBROADCASTD 28(R8), Z5
+	VPDPBUSD     Z5, Z3, Z1
+	VPDPBUSD     Z5, Z4, Z2
+
+short672:
+	VMOVUPS      (CX), Z3
+	VMOVUPS      64(CX), Z4
+	VBROADCASTSS 1152(R9), Z5
+	VCVTDQ2PS    Z1, Z1
+	VMULPS       Z3, Z1, Z1
+	VFMADD213PS  (DX), Z5, Z1
+	VMOVUPS      Z1, (DX)
+	VCVTDQ2PS    Z2, Z2
+	VMULPS       Z4, Z2, Z2
+	VFMADD213PS  64(DX), Z5, Z2
+	VMOVUPS      Z2, 64(DX)
+	IMUL3Q       $0x00000020, R10, R12
+	ADDQ         R12, BX
+	LEAQ         (R8)(R10*1), R8
+	ADDQ         $0x04, R9
+	SUBQ         R10, R11
+	JG           block667
+	MOVQ         c_base+0(FP), AX
+	VMOVUPS      (DX), Z0
+	VADDPS       (AX), Z0, Z0
+	VMOVUPS      Z0, (AX)
+	VMOVUPS      64(DX), Z0
+	VADDPS       64(AX), Z0, Z0
+	VMOVUPS      Z0, 64(AX)
 	VZEROUPPER
 	RET
 
@@ -30696,17 +40102,16 @@ TEXT ·panelInt8Intsx2AVX512(SB), $640-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Z0
 
-block489:
+block673:
 	SUBQ         R10, DI
-	JGE          scaled490
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled674
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other491
+	JNE          other675
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -30722,11 +40127,11 @@ block489:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled490
+	JMP          scaled674
 
-other491:
+other675:
 	CMPL          100(AX), $0x02
-	JNE           other492
+	JNE           other676
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -30742,11 +40147,11 @@ other491:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled490
+	JMP           scaled674
 
-other492:
+other676:
 	CMPL         100(AX), $0x03
-	JNE          other493
+	JNE          other677
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -30756,15 +40161,15 @@ other492:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled490
+	JMP          scaled674
 
-other493:
+other677:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled490:
+scaled674:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -30810,7 +40215,7 @@ scaled490:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	CMPQ         R10, $0x10
-	JE           short494
+	JE           short678
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -30852,7 +40257,7 @@ scaled490:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 
-short494:
+short678:
 	VMOVUPS      (CX), Z5
 	VMOVUPS      64(CX), Z6
 	VBROADCASTSS 1152(R9), Z7
@@ -30873,20 +40278,21 @@ short494:
 	VMULPS       Z6, Z4, Z4
 	VFMADD213PS  192(DX), Z1, Z4
 	VMOVUPS      Z4, 192(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block489
+	JG           block673
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -30894,7 +40300,6 @@ short494:
 	VMOVUPS      192(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -30922,17 +40327,16 @@ TEXT ·panelInt8Intsx4AVX512(SB), $896-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Z0
 
-block495:
+block679:
 	SUBQ         R10, DI
-	JGE          scaled496
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled680
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other497
+	JNE          other681
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -30948,11 +40352,11 @@ block495:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled496
+	JMP          scaled680
 
-other497:
+other681:
 	CMPL          100(AX), $0x02
-	JNE           other498
+	JNE           other682
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -30968,11 +40372,11 @@ other497:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled496
+	JMP           scaled680
 
-other498:
+other682:
 	CMPL         100(AX), $0x03
-	JNE          other499
+	JNE          other683
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -30982,15 +40386,15 @@ other498:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled496
+	JMP          scaled680
 
-other499:
+other683:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled496:
+scaled680:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -31064,7 +40468,7 @@ scaled496:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	CMPQ         R10, $0x10
-	JE           short500
+	JE           short684
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -31130,7 +40534,7 @@ scaled496:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 
-short500:
+short684:
 	VMOVUPS      (CX), Z9
 	VMOVUPS      64(CX), Z10
 	VBROADCASTSS 1152(R9), Z11
@@ -31169,20 +40573,21 @@ short500:
 	VMULPS       Z10, Z8, Z8
 	VFMADD213PS  448(DX), Z1, Z8
 	VMOVUPS      Z8, 448(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block495
+	JG           block679
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -31204,7 +40609,6 @@ short500:
 	VMOVUPS      448(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -31240,17 +40644,16 @@ TEXT ·panelInt8Intsx8AVX512(SB), $1408-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Z0
 
-block501:
+block685:
 	SUBQ         R10, DI
-	JGE          scaled502
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled686
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other503
+	JNE          other687
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -31266,11 +40669,11 @@ block501:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled502
+	JMP          scaled686
 
-other503:
+other687:
 	CMPL          100(AX), $0x02
-	JNE           other504
+	JNE           other688
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -31286,11 +40689,11 @@ other503:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled502
+	JMP           scaled686
 
-other504:
+other688:
 	CMPL         100(AX), $0x03
-	JNE          other505
+	JNE          other689
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -31300,15 +40703,15 @@ other504:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled502
+	JMP          scaled686
 
-other505:
+other689:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled502:
+scaled686:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -31438,7 +40841,7 @@ scaled502:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	CMPQ         R10, $0x10
-	JE           short506
+	JE           short690
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -31552,7 +40955,7 @@ scaled502:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 
-short506:
+short690:
 	VMOVUPS      (CX), Z17
 	VMOVUPS      64(CX), Z18
 	VBROADCASTSS 1152(R9), Z19
@@ -31627,20 +41030,21 @@ short506:
 	VMULPS       Z18, Z16, Z16
 	VFMADD213PS  960(DX), Z1, Z16
 	VMOVUPS      Z16, 960(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block501
+	JG           block685
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -31690,7 +41094,6 @@ short506:
 	VMOVUPS      960(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -31734,17 +41137,16 @@ TEXT ·panelInt8Intsx12AVX512(SB), $1920-136
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	MOVQ         k+104(FP), R11
-	IMUL3Q       $0x00000020, R10, R12
 	VPBROADCASTD table9<>+0(SB), Z0
 
-block507:
+block691:
 	SUBQ         R10, DI
-	JGE          scaled508
-	MOVQ         scaleRun+112(FP), R13
-	ADDQ         R13, DI
+	JGE          scaled692
+	MOVQ         scaleRun+112(FP), R12
+	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other509
+	JNE          other693
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -31760,11 +41162,11 @@ block507:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled508
+	JMP          scaled692
 
-other509:
+other693:
 	CMPL          100(AX), $0x02
-	JNE           other510
+	JNE           other694
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -31780,11 +41182,11 @@ other509:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled508
+	JMP           scaled692
 
-other510:
+other694:
 	CMPL         100(AX), $0x03
-	JNE          other511
+	JNE          other695
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -31794,15 +41196,15 @@ other510:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled508
+	JMP          scaled692
 
-other511:
+other695:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled508:
+scaled692:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -31988,7 +41390,7 @@ scaled508:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 	CMPQ         R10, $0x10
-	JE           short512
+	JE           short696
 	PREFETCHT0   4608(BX)
 	PREFETCHT0   4672(BX)
 	PREFETCHT0   4736(BX)
@@ -32150,7 +41552,7 @@ scaled508:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 
-short512:
+short696:
 	VMOVUPS      (CX), Z25
 	VMOVUPS      64(CX), Z26
 	VBROADCASTSS 1152(R9), Z27
@@ -32261,20 +41663,21 @@ short512:
 	VMULPS       Z26, Z24, Z24
 	VFMADD213PS  1472(DX), Z1, Z24
 	VMOVUPS      Z24, 1472(DX)
+	IMUL3Q       $0x00000020, R10, R12
 	ADDQ         R12, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, R11
-	JG           block507
+	JG           block691
 	MOVQ         c_base+0(FP), AX
-	MOVQ         ldc+24(FP), CX
-	IMUL3Q       $0x00000004, CX, CX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
 	VMOVUPS      Z0, (AX)
 	VMOVUPS      64(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
+	MOVQ         ldc+24(FP), CX
+	IMUL3Q       $0x00000004, CX, CX
 	ADDQ         CX, AX
 	VMOVUPS      128(DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -32352,7 +41755,6 @@ short512:
 	VMOVUPS      1472(DX), Z0
 	VADDPS       64(AX), Z0, Z0
 	VMOVUPS      Z0, 64(AX)
-	ADDQ         CX, AX
 	VZEROUPPER
 	RET
 
@@ -32371,9 +41773,9 @@ TEXT ·arrangeNibbleWordsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done514
+	JL           done698
 
-loop513:
+loop697:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -32384,25 +41786,25 @@ loop513:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long515
+	JNE          long699
 	VPMULLW      X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done516
+	JMP          done700
 
-long515:
+long699:
 	VPADDW X4, X3, X3
 
-done516:
+done700:
 	VPMULLW X0, X3, X3
 	VMOVD   X3, 1024(DX)
 	ADDQ    $0x04, DX
 	ADDQ    $0x00000020, AX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000020, SI
-	JGE     loop513
+	JGE     loop697
 
-done514:
+done698:
 	VZEROUPPER
 	RET
 
@@ -32441,9 +41843,9 @@ TEXT ·arrangeNibbleVNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done518
+	JL           done702
 
-loop517:
+loop701:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -32454,25 +41856,25 @@ loop517:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long519
+	JNE          long703
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done520
+	JMP          done704
 
-long519:
+long703:
 	VPADDW X4, X3, X3
 
-done520:
+done704:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop517
+	JGE      loop701
 
-done518:
+done702:
 	VZEROUPPER
 	RET
 
@@ -32492,9 +41894,9 @@ TEXT ·arrangeInt8VNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done522
+	JL           done706
 
-loop521:
+loop705:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -32505,25 +41907,25 @@ loop521:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long523
+	JNE          long707
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done524
+	JMP          done708
 
-long523:
+long707:
 	VPADDW X4, X3, X3
 
-done524:
+done708:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop521
+	JGE      loop705
 
-done522:
+done706:
 	VZEROUPPER
 	RET
 
@@ -32553,9 +41955,9 @@ TEXT ·arrangeInt8PairsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done526
+	JL           done710
 
-loop525:
+loop709:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
@@ -32570,25 +41972,25 @@ loop525:
 	VPADDW       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	CMPQ         BX, $0x10
-	JNE          long527
+	JNE          long711
 	VPMADDWD     X0, X3, X3
 	VMOVD        X3, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done528
+	JMP          done712
 
-long527:
+long711:
 	VPADDW X3, X4, X4
 
-done528:
+done712:
 	VPMADDWD X0, X4, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000040, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop525
+	JGE      loop709
 
-done526:
+done710:
 	VZEROUPPER
 	RET
 

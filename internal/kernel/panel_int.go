@@ -19,6 +19,7 @@ type panelArranger func(dst, src []byte, k, block, bias int)
 type panelInts struct {
 	arrange  [Int8Weights + 1]panelArranger
 	multiply [Int8Weights + 1][]panelKernel
+	two      [Int8Weights + 1]twoPanelKernel // these may be nil
 }
 
 // MultipliesInts reports whether this CPU has vector kernels for [PanelFormat.MultiplyInts]. Its twin is only for tests.

@@ -37,9 +37,9 @@ func panelKernels(c *trial, n int) {
 	}
 }
 
-// anyPart returns up to so many weights. Their bits are few enough that products with powers of two are exact.
-func anyPart(c *trial, f *PanelFormat, most int) PanelPart {
-	p := PanelPart{K: (1 + c.rng.IntN(most/PanelStep)) * PanelStep}
+// anyPart returns so many weights. Their bits are few enough that products with powers of two are exact.
+func anyPart(c *trial, f *PanelFormat, k int) PanelPart {
+	p := PanelPart{K: k}
 	p.Codes, p.Scales = anyBits[byte](c, f.element.RowBytes(p.K)*PanelCols), anyBits[byte](c, f.ScaleBytes(p.K))
 	fill := func(codes []byte, t lowp.Type, value func() float64) {
 		var choices [64]uint64
@@ -74,10 +74,12 @@ func panelSums(c *trial, rows int) (sums []float32, ldc int, settle func()) {
 }
 
 func multiplyPanelByFloats(c *trial, f *PanelFormat, rows int) {
-	p := anyPart(c, f, MaxKC)
+	p := anyPart(c, f, (1+c.rng.IntN(MaxKC/PanelStep))*PanelStep)
 	sums, ldc, settle := panelSums(c, rows)
-	f.MultiplyFloats(sums, ldc, powersOfTwo(c, anyBits[float32](c, (rows+MostPanelRows)*RowPitch)), rows, p)
+	a := powersOfTwo(c, anyBits[float32](c, (rows+MostPanelRows)*RowPitch))
+	f.MultiplyFloats(sums, ldc, a, rows, p)
 	settle()
+	f.MultiplyByTwo(numbers[float32](c, PanelCols), numbers[float32](c, PanelCols), a, &p, new(anyPart(c, f, p.K)), 0)
 	decoded := anyBits[float32](c, p.K*PanelCols+16)
 	f.Decode(decoded, p.K*PanelCols/2+16, p)
 	Add(decoded, make([]float32, len(decoded))) // which makes every zero positive
@@ -85,7 +87,7 @@ func multiplyPanelByFloats(c *trial, f *PanelFormat, rows int) {
 }
 
 func multiplyPanelByInts(c *trial, f *PanelFormat, rows, block int, atTheLimit bool) {
-	p := anyPart(c, f, BlockIntKC)
+	p := anyPart(c, f, (1+c.rng.IntN(BlockIntKC/PanelStep))*PanelStep)
 	a := fence.Slice[byte](c.T, (rows+MostPanelRows)*ArrangedPitch, c.atEnd) // whose order is each CPU's own
 	for i := range rows {
 		elements := anyBits[byte](c, p.K)
@@ -101,4 +103,5 @@ func multiplyPanelByInts(c *trial, f *PanelFormat, rows, block int, atTheLimit b
 	sums, ldc, settle := panelSums(c, rows)
 	f.MultiplyInts(sums, ldc, a, rows, p, block)
 	settle()
+	f.MultiplyByTwo(numbers[float32](c, PanelCols), numbers[float32](c, PanelCols), native.Slice[float32](a), &p, new(anyPart(c, f, p.K)), block)
 }

@@ -31,6 +31,12 @@ func (e *epilogue) finish(p *Problem, t Tile, sums *tileSums[float32], factor fl
 	}
 }
 
+// sumsAreResults reports whether the epilogue would only copy float32 sums, and fix their NaNs.
+func (p *Problem) sumsAreResults() bool {
+	terms := p.C.Present() || p.Bias.Present() || p.RowScale.Present() || p.ColScale.Present()
+	return p.D.Type == lowp.F32 && p.Mode == lowp.Mode{} && !terms && float32(p.Factor()) == 1
+}
+
 // begin prepares for the rows of a tile.
 func (e *epilogue) begin(p *Problem, cols Span) {
 	e.rounding = convert.NewPlan(p.D.Type, lowp.F32, p.Mode)

@@ -35,8 +35,13 @@ func (f *float32Plan) Do(ctx context.Context, task int) { f.multiply(ctx, f.Tile
 func (f *float32Plan) multiply(ctx context.Context, t Tile, packedB *slab) {
 	w := workers.get()
 	defer workers.Put(w)
-	if w.sum(ctx, f.Problem, t, pass[float32]{packedB: packedB}) {
-		w.finish(f.Problem, t, &w.tileSums, float32(f.Factor()))
+	direct := 0
+	if micro := &kernel.Current().Float32; f.sumsAreResults() && t.Cols.Len%micro.NR == 0 && f.K > 0 {
+		direct = t.Rows.Len - t.Rows.Len%micro.MR
+	}
+	if w.sum(ctx, f.Problem, t, pass[float32]{packedB: packedB, directRows: direct}) {
+		t.Rows = t.Rows.Part(direct, t.Rows.Len)
+		w.finish(f.Problem, t, &tileSums[float32]{w.sums[direct*w.pitch:], w.pitch}, float32(f.Factor()))
 	}
 }
 
@@ -56,9 +61,18 @@ func suitsFloat32Slabs(p *Problem) bool { return p.slabCols(float32Panels()) > 0
 // float64Plan is float32Plan for scales that could leave float32's range.
 type float64Plan struct{ Tiling }
 
-var float64Kernels pool[macroKernel[float64]]
+var (
+	float64Plans   pool[float64Plan]
+	float64Kernels pool[macroKernel[float64]]
+)
 
-func planFloat64(_ context.Context, p *Problem) Plan { return &float64Plan{p.tiling(8)} }
+func planFloat64(_ context.Context, p *Problem) Plan {
+	f := float64Plans.get()
+	f.Tiling = p.tiling(8)
+	return f
+}
+
+func (f *float64Plan) Release() { float64Plans.Put(f) }
 
 func (f *float64Plan) Do(ctx context.Context, task int) {
 	m, t, factor := float64Kernels.get(), f.Tile(task), f.Factor()

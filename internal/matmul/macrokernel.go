@@ -57,6 +57,8 @@ type pass[T kernel.Float] struct {
 	packedB  *slab // the tile's part of B, if that is packed already
 	observer observer[T]
 	packOnly bool
+	// directRows is how many of the tile's rows, in whole micro-tiles, are summed in D itself and need no epilogue.
+	directRows int
 }
 
 // sum computes op(A)·op(B) for a tile, without the global scales, and reports whether it finished.
@@ -65,8 +67,9 @@ type pass[T kernel.Float] struct {
 func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T]) bool {
 	micro := kernel.FloatKernel[T]()
 	height := m.resize(t, micro.MR, micro.NR)
-	if p.K == 0 || p.B.Panels != nil { // like the kernels for panels, so that even zeros have the same sign
+	if p.K == 0 {
 		clear(m.sums)
+		return true
 	}
 	m.a = aligned(m.a, height*kernel.RowPitch)
 	m.b = aligned(m.b, min(micro.NC, m.pitch)*min(micro.KC, p.K))
@@ -89,8 +92,21 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 			if how.observer != nil {
 				how.observer.packedPanels(b[:parallel.RoundUp(cols.Len, micro.NR)*k.Len], cols, k)
 			}
+			panels := parallel.Parts(cols.Len, micro.NR)
 			for row := 0; row < height && !how.packOnly; row += micro.MR {
-				micro.Multiply(m.sums[row*m.pitch+col:], m.pitch, m.a[row*kernel.RowPitch:], b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0 || p.B.Panels != nil)
+				c, direct := tileSums[T]{m.sums[row*m.pitch+col:], m.pitch}, row < how.directRows
+				if direct {
+					d := p.D.RowsFrom(t.Rows.Start+row, cols.Start)
+					c = tileSums[T]{native.Slice[T](d.Data), d.Pitch / native.Size[T]()}
+				}
+				// The kernels for panels add to zeros, which shows in the sign of a zero sum.
+				for i := 0; i < micro.MR && k.Start == 0 && p.B.Panels != nil; i++ {
+					clear(c.sums[i*c.pitch:][:panels*micro.NR])
+				}
+				micro.Multiply(c.sums, c.pitch, m.a[row*kernel.RowPitch:], b, k.Len, panels, k.Start > 0 || p.B.Panels != nil)
+				for i := 0; i < micro.MR && direct && k.Start+k.Len == p.K; i++ {
+					kernel.FixNaNs(native.Slice[float32](native.Bytes(c.sums[i*c.pitch:][:cols.Len])))
+				}
 			}
 		}
 	}

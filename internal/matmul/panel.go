@@ -29,7 +29,7 @@ func suitsPanelFloats(p *Problem) bool { return p.B.Panels != nil && kernel.Mult
 
 type panelPlan struct {
 	Tiling
-	ints      intOperand // A, if it is multiplied as integers
+	ints      intOperand // A, or zero if it is multiplied as floats
 	kc, pitch int        // elements and bytes in a packed run of one row of A
 	depth     int        // along K, of the part of a band that is packed at a time
 	serial    uint64
@@ -100,19 +100,18 @@ func (f *panelPlan) Do(ctx context.Context, task int) {
 	w.resize(Tile{span(0, t.Rows.Len+kernel.MostPanelRows), span(0, panels*kernel.PanelCols)}, 1, colAlignment)
 	clear(w.sums[:t.Rows.Len*w.pitch])
 	for depth := range span(0, f.K).Parts(f.depth) {
-		packed := f.pack(w, t.Rows, depth)
-		for i := range panels {
+		a, paired := f.pack(w, t.Rows, depth), 0
+		if t.Rows.Len == 1 && !b.IsStaged() {
+			paired = panels / 2 // each of the first half goes with one of the second, so that both streams run on
+		}
+		for i := paired; i < panels; i++ {
 			if i%8 == 7 && ctx.Err() != nil {
 				return
 			}
-			sums, a := w.sums[i*kernel.PanelCols:], packed
-			for k := range depth.Parts(f.kc) {
-				if part := w.Part(b, first+i, k); f.ints.Operand != nil {
-					b.MultiplyInts(sums, w.pitch, native.Bytes(a), t.Rows.Len, part, f.ints.block)
-				} else {
-					b.MultiplyFloats(sums, w.pitch, a, t.Rows.Len, part)
-				}
-				a = a[t.Rows.Len*f.pitch/4:]
+			if i < 2*paired {
+				f.multiplyTwo(w, a, first, i-paired, i, depth)
+			} else {
+				f.multiply(w, a, t.Rows.Len, first, i, depth)
 			}
 		}
 		if ctx.Err() != nil {
@@ -120,6 +119,29 @@ func (f *panelPlan) Do(ctx context.Context, task int) {
 		}
 	}
 	w.finish(f.Problem, t, &tileSums[float32]{w.sums[skip:], w.pitch}, float32(f.Factor()))
+}
+
+// multiply adds the products of a packed part of A and panel i of a tile that starts with the given one.
+func (f *panelPlan) multiply(w *worker, a []float32, rows, first, i int, depth Span) {
+	b, sums := f.B.Panels, w.sums[i*kernel.PanelCols:]
+	for k := range depth.Parts(f.kc) {
+		if part := w.Part(b, first+i, k); f.ints.block > 0 {
+			b.MultiplyInts(sums, w.pitch, native.Bytes(a), rows, part, f.ints.block)
+		} else {
+			b.MultiplyFloats(sums, w.pitch, a, rows, part)
+		}
+		a = a[rows*f.pitch/4:]
+	}
+}
+
+// multiplyTwo is multiply for one row and two panels.
+func (f *panelPlan) multiplyTwo(w *worker, a []float32, first, i, j int, depth Span) {
+	b := f.B.Panels
+	for k := range depth.Parts(f.kc) {
+		p, q := w.Part(b, first+i, k), w.Part(b, first+j, k)
+		b.MultiplyByTwo(w.sums[i*kernel.PanelCols:], w.sums[j*kernel.PanelCols:], a, &p, &q, f.ints.block)
+		a = a[f.pitch/4:]
+	}
 }
 
 // pack returns a part of A, with each run filled up to whole steps with zeros.
@@ -131,7 +153,7 @@ func (f *panelPlan) pack(w *worker, rows, depth Span) []float32 {
 	m.memory, m.holds = aligned(m.memory, (parallel.Parts(depth.Len, f.kc)*rows.Len+kernel.MostPanelRows)*pitch), key
 	a := m.memory
 	for k := range depth.Parts(f.kc) {
-		if f.ints.Operand != nil {
+		if f.ints.block > 0 {
 			f.packInts(w, native.Bytes(a), rows, k)
 		} else {
 			w.Rows(a, pitch, &f.A, rows, k)
@@ -152,7 +174,6 @@ func (f *panelPlan) packInts(w *worker, dst []byte, rows, k Span) {
 		f.ints.pack(w, lines, some, k)
 		for i := range some.Len {
 			line, scales := lines[i*kernel.BlockIntPitch:], kernel.ArrangedScales(dst)[:padded/block]
-			clear(line[k.Len:padded])
 			f.B.Panels.ArrangeInts(dst, line[:padded], block)
 			clear(scales[copy(scales, native.Slice[float32](line[kernel.BlockIntKC:])[:blocks]):])
 			dst = dst[f.pitch:]

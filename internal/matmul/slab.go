@@ -2,6 +2,8 @@ package matmul
 
 import (
 	"context"
+	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"github.com/lowp/lowp/internal/format/native"
@@ -65,21 +67,14 @@ func (s *slab) run(k Span) []byte { return s.memory[k.Start/s.kc*s.runBytes:][:s
 
 // A latch opens when some tasks have ended. Unlike a sync.WaitGroup it can be
 // waited for until a context ends, after which those tasks may never start.
-type latch struct {
-	left atomic.Int32
-	open chan struct{}
-}
+type latch struct{ left atomic.Int32 }
 
-func (l *latch) countDown() {
-	if l.left.Add(-1) == 0 {
-		close(l.open)
-	}
-}
+func (l *latch) countDown() { l.left.Add(-1) }
 
+// wait polls, since the tasks have started already and a channel would have to be allocated.
 func (l *latch) wait(ctx context.Context) (opened bool) {
-	select {
-	case <-l.open:
-	case <-ctx.Done():
+	for l.left.Load() > 0 && ctx.Err() == nil {
+		runtime.Gosched()
 	}
 	return ctx.Err() == nil
 }
@@ -87,6 +82,7 @@ func (l *latch) wait(ctx context.Context) (opened bool) {
 // slabPlan lists its tasks in an order in which each waits only for earlier ones.
 type slabPlan struct {
 	packingPlan
+	slabs  []slab
 	tasks  []slabTask
 	memory []float32
 }
@@ -102,13 +98,13 @@ var slabPlans pool[slabPlan]
 func planSlabs(p *Problem, inner packingPlan) Plan {
 	s, panel := slabPlans.get(), inner.panelShape()
 	cols := p.slabCols(panel)
-	slabs, runBytes := make([]slab, parallel.Parts(p.N, cols)), cols/colAlignment*panel.bytes
+	s.slabs = slices.Grow(s.slabs, parallel.Parts(p.N, cols))[:parallel.Parts(p.N, cols)]
+	slabs, runBytes := s.slabs, cols/colAlignment*panel.bytes
 	size := parallel.Parts(p.K, panel.kc) * runBytes
 	s.packingPlan, s.memory = inner, aligned(s.memory, min(len(slabs), 2)*size/4)
 	pack := func(i int) {
 		b := &slabs[i]
 		b.cols, b.memory, b.kc, b.runBytes = span(0, p.N).Part(i*cols, cols), native.Bytes(s.memory)[i%2*size:][:size], panel.kc, runBytes
-		b.packed.open, b.summed.open = make(chan struct{}), make(chan struct{})
 		if i >= 2 {
 			b.previous = &slabs[i-2]
 		}
@@ -157,6 +153,7 @@ func (s *slabPlan) Do(ctx context.Context, task int) {
 
 func (s *slabPlan) Release() {
 	s.packingPlan.Release()
-	*s = slabPlan{memory: s.memory}
+	clear(s.slabs)
+	*s = slabPlan{slabs: s.slabs[:0], tasks: s.tasks[:0], memory: s.memory}
 	slabPlans.Put(s)
 }

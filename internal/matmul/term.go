@@ -15,7 +15,12 @@ type Term struct {
 }
 
 // TermOf takes a checked matrix, or the zero one.
-func TermOf(m lowp.Matrix) Term { return Term{Grid: convert.GridOf(m)} }
+func TermOf(m *lowp.Matrix) (t Term) {
+	if m.Type() != 0 {
+		t.Grid = convert.GridOf(*m)
+	}
+	return t
+}
 
 // Present reports whether the input was given.
 func (t *Term) Present() bool { return t.Type != 0 }

@@ -65,8 +65,11 @@ func (w *Packer[T]) staging() *panelStage {
 	return w.stage
 }
 
+// IsStaged reports whether no kernel reads the codes' type, so that [Packer.Part] converts them.
+func (p *Panels) IsStaged() bool { return p.staged }
+
 // Part returns a part of panel i, which starts on a multiple of kernel.MaxKC and is filled up to whole steps.
-// It is no longer than that, or than kernel.BlockIntKC for whole numbers, and holds until w's next use.
+// It is no longer than that, or than kernel.BlockIntKC for whole numbers. If it is converted, it holds until w's next use.
 func (w *Packer[T]) Part(p *Panels, i int, k Span) kernel.PanelPart {
 	part := kernel.PanelPart{
 		Codes: p.codes[i*p.codeBytes+k.Start*p.codeBits*kernel.PanelCols/8:], Scales: p.scales[i*p.scaleBytes+p.ScaleBytes(k.Start):],

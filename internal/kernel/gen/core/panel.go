@@ -16,6 +16,7 @@ const (
 	factorAt, scaleTypeAt, shiftAt, maskAt = 96, 100, 104, 108
 
 	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte"
+	twoParameters   = "c, c2 []float32, a, codes, scales, codes2, scales2 []byte, k, scaleRun, block int, p *byte"
 )
 
 // panelAhead is how far ahead of the codes a kernel asks for memory.
@@ -51,8 +52,9 @@ func panelKernels() {
 		for _, kind := range weightKinds {
 			function("panelDecode"+kind.name+set.suffix, "dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte",
 				func() { newPanel(set.width, kind).decodeKernel() })
+			function("twoPanels"+kind.name+set.suffix, twoParameters, func() { floatKernel(newPanel(set.width, kind).andAnother(), 1) })
 			for _, rows := range set.rows {
-				function(fmt.Sprint("panel", kind.name, "x", rows, set.suffix), panelParameters, func() { newPanel(set.width, kind).floatKernel(rows) })
+				function(fmt.Sprint("panel", kind.name, "x", rows, set.suffix), panelParameters, func() { floatKernel([]*panel{newPanel(set.width, kind)}, rows) })
 			}
 		}
 	}
@@ -64,6 +66,7 @@ func panelKernels() {
 type panel struct {
 	width
 	weightKind
+	suffix        string // of the names of its parameters
 	constants     Mem
 	codes, scales cursor
 	untilScales   Op  // weights left in this run
@@ -74,6 +77,13 @@ func newPanel(w width, kind weightKind) *panel {
 	return &panel{width: w, weightKind: kind, constants: pointer("p"), decoded: alignedFrame(8*panelCols, cacheLine)}
 }
 
+// andAnother returns p and a second panel of the same format.
+func (p *panel) andAnother() []*panel {
+	second := *p
+	second.suffix, second.decoded = "2", alignedFrame(8*panelCols, cacheLine)
+	return []*panel{p, &second}
+}
+
 func (p *panel) lanes() int { return p.bytes / 4 }
 func (p *panel) pairs() int { return panelCols / p.lanes() / 2 }
 
@@ -81,7 +91,7 @@ func (p *panel) wide() bool { return p.bytes == cacheLine }
 
 // rewind goes to the start of K.
 func (p *panel) rewind() {
-	p.codes, p.scales, p.untilScales = walk("codes", p.bits*panelCols), walk("scales", 0), GP64()
+	p.codes, p.scales, p.untilScales = walk("codes"+p.suffix, p.bits*panelCols), walk("scales"+p.suffix, 0), GP64()
 	XORQ(p.untilScales, p.untilScales)
 }
 
@@ -270,24 +280,33 @@ func decodeNibbles(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
 	}
 }
 
-// eachStep emits a loop over K that decodes some pairs, and moves other cursors along.
-func (p *panel) eachStep(pairs []int, use func(pair, k int, weights [2]Op), others ...cursor) {
-	p.rewind()
+// eachStep emits a loop over K that decodes some pairs of each panel, and moves other cursors along.
+func eachStep(panels []*panel, pairs []int, use func(panel, pair, k int, weights [2]Op), others ...cursor) {
+	for _, p := range panels {
+		p.rewind()
+		others = append(others, p.codes)
+	}
 	loop(integer("k"), floatStep, func() {
-		if pairs[0] == 0 {
-			p.prefetch(floatStep)
+		for i, p := range panels {
+			p.step(pairs, func(pair, k int, weights [2]Op) { use(i, pair, k, weights) })
 		}
-		if p.scaled {
-			p.nextScales(U8(floatStep), p.name == "Int8" || p.name == "Nibble" && !p.wide())
+	}, others...)
+}
+
+func (p *panel) step(pairs []int, use func(pair, k int, weights [2]Op)) {
+	if pairs[0] == 0 {
+		p.prefetch(floatStep)
+	}
+	if p.scaled {
+		p.nextScales(U8(floatStep), p.name == "Int8" || p.name == "Nibble" && !p.wide())
+	}
+	for _, pair := range pairs {
+		words, scales := p.line(p.codes.Mem, 0, 2*pair), pairOf(func(v int) Op { return p.scale(2*pair + v) })
+		if p.name == "F32" || p.wide() && p.scaled && p.name != "Int8" {
+			scales = pairOf(func(v int) Op { return p.op(VMOVUPS, scales[v]) })
 		}
-		for _, pair := range pairs {
-			words, scales := p.line(p.codes.Mem, 0, 2*pair), pairOf(func(v int) Op { return p.scale(2*pair + v) })
-			if p.name == "F32" || p.wide() && p.scaled && p.name != "Int8" {
-				scales = pairOf(func(v int) Op { return p.op(VMOVUPS, scales[v]) })
-			}
-			p.decode(p, words, scales, func(k int, weights [2]Op) { use(pair, k, weights) })
-		}
-	}, append(others, p.codes)...)
+		p.decode(p, words, scales, func(k int, weights [2]Op) { use(pair, k, weights) })
+	}
 }
 
 func (p *panel) allPairs() []int { return []int{0, 1}[:p.pairs()] }
@@ -297,7 +316,7 @@ func (p *panel) decodeKernel() {
 	left := walk("dst", 8*halfBytes)
 	right := cursor{Mem{Base: stride("pitch", 4)}, left.bits}
 	ADDQ(left.Base, right.Base)
-	p.eachStep(p.allPairs(), func(pair, k int, weights [2]Op) {
+	eachStep([]*panel{p}, p.allPairs(), func(_, pair, k int, weights [2]Op) {
 		for v, x := range weights {
 			at := (2*pair + v) * p.bytes
 			VMOVUPS(x, []cursor{left, right}[at/halfBytes].Offset(k*halfBytes+at%halfBytes))
@@ -306,38 +325,49 @@ func (p *panel) decodeKernel() {
 }
 
 // floatKernel keeps its sums in registers. If AVX2 has too few for them all, it takes half the columns at a time.
-func (p *panel) floatKernel(rows int) {
+// It takes several rows of one panel, or one row of several.
+func floatKernel(panels []*panel, rows int) {
+	p := panels[0]
 	passes := [][]int{p.allPairs()}
 	if !p.wide() && rows > 1 {
 		passes = [][]int{{0}, {1}}
 	}
 	for _, pairs := range passes {
-		sums := make([][4]Op, rows)
-		each := func(f func(row, v int)) {
-			for row := range rows {
-				for v := 2 * pairs[0]; v < 2*(pairs[0]+len(pairs)); v++ {
-					f(row, v)
-				}
+		sums, first := make([][]Op, rows*len(panels)), 2*pairs[0]
+		for i := range sums {
+			for range 2 * len(pairs) {
+				sums[i] = append(sums[i], p.zeros())
 			}
 		}
-		each(func(row, v int) { sums[row][v] = p.zeros() })
 		a := walk("a", 32)
-		p.eachStep(pairs, func(pair, k int, weights [2]Op) {
+		eachStep(panels, pairs, func(panel, pair, k int, weights [2]Op) {
 			for row := range rows {
 				x := p.op(VBROADCASTSS, a.Offset(4*(row*rowPitch+k)))
 				for v, weight := range weights {
-					VFMADD231PS(weight, x, sums[row][2*pair+v])
+					VFMADD231PS(weight, x, sums[panel+row][2*pair+v-first])
 				}
 			}
 		}, a)
-		c, ldc, at := walk("c", 0), stride("ldc", 4), 0
-		each(func(row, v int) {
-			if row > at {
-				ADDQ(ldc, c.Base)
-				at = row
+		eachOutputRow(panels, rows, func(i int, c Mem) {
+			for v, sum := range sums[i] {
+				p.addTo(c.Offset((first+v)*p.bytes), sum)
 			}
-			p.addTo(c.Offset(v*p.bytes), sums[row][v])
 		})
+	}
+}
+
+// eachOutputRow passes the place of the sums of each row of one panel, or of each panel's only row.
+func eachOutputRow(panels []*panel, rows int, use func(i int, c Mem)) {
+	for i, p := range panels {
+		c := walk("c"+p.suffix, 0)
+		use(i, c.Mem)
+		if rows > 1 {
+			ldc := stride("ldc", 4)
+			for row := 1; row < rows; row++ {
+				ADDQ(ldc, c.Base)
+				use(row, c.Mem)
+			}
+		}
 	}
 }
 

@@ -59,8 +59,10 @@ func panelIntKernels() {
 		rows  []int
 	}{{wordUnit, pairProduct, narrow}, {narrowVNNIUnit, byteProduct, narrow}, {wideWordUnit, pairProduct, wide}, {vnniUnit, byteProduct, wide}} {
 		for _, product := range []panelProduct{nibbleProduct, set.bytes} {
+			one := func() *panel { return newPanel(set.width, product.weightKind) }
+			function("twoPanels"+product.name+"Ints"+set.suffix, twoParameters, func() { product.kernel(set.blockIntUnit, one().andAnother(), 1) })
 			for _, rows := range set.rows {
-				function(fmt.Sprint("panel", product.name, "Intsx", rows, set.suffix), panelParameters, func() { product.kernel(set.blockIntUnit, rows) })
+				function(fmt.Sprint("panel", product.name, "Intsx", rows, set.suffix), panelParameters, func() { product.kernel(set.blockIntUnit, []*panel{one()}, rows) })
 			}
 		}
 	}
@@ -73,23 +75,39 @@ func panelIntKernels() {
 }
 
 // kernel keeps a block's integer sums in registers, and the float32 totals in the frame.
-func (m panelProduct) kernel(u blockIntUnit, rows int) {
-	p := newPanel(u.width, m.weightKind)
-	totals := p.decoded.Offset(4 * panelCols)
-	if rows > 1 {
-		totals = alignedFrame(4*panelCols*rows, cacheLine)
+// It takes several rows of one panel, or one row of several.
+func (m panelProduct) kernel(u blockIntUnit, panels []*panel, rows int) {
+	p := panels[0]
+	totals, nothing := alignedFrame(4*panelCols*rows*len(panels), cacheLine), p.zeros()
+	for i := range len(panels) * rows * 2 * p.pairs() {
+		VMOVUPS(nothing, totals.Offset(i*p.bytes))
 	}
-	total := func(row, v int) Mem { return totals.Offset(4*panelCols*row + v*p.bytes) }
-	nothing := p.zeros()
-	for i := range rows * 2 * p.pairs() {
-		VMOVUPS(nothing, total(0, i))
+	for _, p := range panels {
+		p.rewind()
 	}
-	p.rewind()
-	a, side, block, left := walk("a", 0), walk("a", 0), integer("block"), integer("k")
-	codeBytes, operand := times(block, panelCols*m.bits/8), m.operands(p)
+	a, side, block, left, operand := walk("a", 0), walk("a", 0), integer("block"), integer("k"), m.operands(p)
 	top := newLabel("block")
 	Label(top)
-	p.nextScales(block, false)
+	for i, p := range panels {
+		p.nextScales(block, false)
+		m.block(u, p, rows, a.Mem, side.Mem, block, operand, totals.Offset(4*panelCols*i))
+		ADDQ(times(block, panelCols*m.bits/8), p.codes.Base)
+	}
+	LEAQ(a.Idx(block, uint8(4/m.perWord)), a.Base)
+	ADDQ(U8(4), side.Base)
+	SUBQ(block, left)
+	JG(LabelRef(top))
+
+	eachOutputRow(panels, rows, func(i int, c Mem) {
+		for v := range 2 * p.pairs() {
+			p.addTo(c.Offset(v*p.bytes), p.op(VMOVUPS, totals.Offset(4*panelCols*i+v*p.bytes)))
+		}
+	})
+}
+
+// block adds one block's scaled sums to the totals. A's elements for it are at a, and its start and scale are found from side.
+func (m panelProduct) block(u blockIntUnit, p *panel, rows int, a, side Mem, block Op, operand func(words Mem, i, v int) Op, totals Mem) {
+	total := func(row, v int) Mem { return totals.Offset(4*panelCols*row + v*p.bytes) }
 	for pair := range p.pairs() {
 		sums := make([][2]Op, rows)
 		for row := range sums {
@@ -133,19 +151,6 @@ func (m panelProduct) kernel(u blockIntUnit, rows int) {
 				VMOVUPS(sum, total(row, 2*pair+v))
 			}
 		}
-	}
-	ADDQ(codeBytes, p.codes.Base)
-	LEAQ(a.Idx(block, uint8(4/m.perWord)), a.Base)
-	ADDQ(U8(4), side.Base)
-	SUBQ(block, left)
-	JG(LabelRef(top))
-
-	c, ldc := walk("c", 0), stride("ldc", 4)
-	for row := range rows {
-		for v := range 2 * p.pairs() {
-			p.addTo(c.Offset(v*p.bytes), p.op(VMOVUPS, total(row, v)))
-		}
-		ADDQ(ldc, c.Base)
 	}
 }
 
