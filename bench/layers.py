@@ -1,11 +1,12 @@
 """Time prepared weights beside ggml on the layers of real models, and print lowp's rate over ggml's.
 
-Usage: [TURNS=N] python layers.py LAYERS GGML THREADS [WEIGHTS ...]
+Usage: [TURNS=N] python layers.py LAYERS GGML READ_RATE THREADS [WEIGHTS ...]
 
-LAYERS is ./layers, built, and GGML is ggml_matmul.c, linked to a ggml made for this CPU. The two take turns,
-and each cell is the best time of either. The last column is lowp's rate on one row over the memory's read rate.
+The first three are ./layers, ggml_matmul.c and read_rate.c, built for this CPU. They take turns, and each cell is
+the best time of either side. Beneath the ratios are lowp's times, and its rates over the memory's read rate.
 """
 
+import math
 import os
 import subprocess
 import sys
@@ -22,24 +23,23 @@ PAIRS = {
 
 
 def microseconds(program: str, threads: str, weights: str, shape: tuple[int, int]) -> list[float]:
-    out = subprocess.check_output([program, threads, weights, *map(str, shape + ROWS)], text=True)
+    out = subprocess.check_output([program, threads, weights, *map(str, shape + ROWS)], text=True, stderr=subprocess.DEVNULL)
     return [float(line.split("\t")[-1]) for line in out.splitlines()]
 
 
-def main(layers: str, ggml: str, threads: str, *names: str) -> None:
-    print("weights", "N×K", *ROWS, "of read", sep="\t")
+def main(layers: str, ggml: str, read_rate: str, threads: str, *names: str) -> None:
+    print("weights", "N×K", *ROWS, sep="\t")
     for name in names or PAIRS:
         ours, theirs, size = PAIRS[name]
-        for shape in SHAPES:
-            runs = ((layers, ours), (ggml, theirs), (layers, "read"))
-            turns = [
-                [microseconds(program, threads, weights, shape) for program, weights in runs]
-                for _ in range(int(os.environ.get("TURNS", "3")))
-            ]
-            lowp, peer, read = ([min(cell) for cell in zip(*side, strict=True)] for side in zip(*turns, strict=True))
-            ratios = [b / a for a, b in zip(lowp, peer, strict=True)] + [read[0] * size / lowp[0]]
-            print(name, "×".join(map(str, shape)), *(f"{r:.2f}" for r in ratios), sep="\t", flush=True)
-            print("  lowp, µs", "", *lowp, sep="\t", flush=True)
+        for n, k in SHAPES:
+            lowp, peer, read = [math.inf] * len(ROWS), [math.inf] * len(ROWS), 0.0
+            for _ in range(int(os.environ.get("TURNS", "3"))):
+                lowp = list(map(min, lowp, microseconds(layers, threads, ours, (n, k))))
+                read = max(read, float(subprocess.check_output([read_rate, threads])))
+                peer = list(map(min, peer, microseconds(ggml, threads, theirs, (n, k))))
+            print(name, f"{n}×{k}", *(f"{b / a:.2f}" for a, b in zip(lowp, peer, strict=True)), sep="\t")
+            print("", "µs", *lowp, sep="\t")
+            print("", f"of {read} GB/s", *(f"{n * k * size / 1e3 / a / read:.2f}" for a in lowp), sep="\t", flush=True)
 
 
 if __name__ == "__main__":

@@ -141,6 +141,28 @@ func TestFewRowsDecodesEveryCode(t *testing.T) {
 	}
 }
 
+// A float32 D of whole micro-tiles is written by the micro-kernel, and the rest of it by the epilogue.
+func TestSumsInDHaveOneNaNAndStayInside(t *testing.T) {
+	const m, n, k = 14, 32, 300
+	x, y := slices.Repeat([]float32{1}, m*k), slices.Repeat([]float32{1}, k*n)
+	for i := range m {
+		x[i*k], x[i*k+k-1] = float32(math.Inf(1)), float32(math.Inf(-1))
+	}
+	kernel.Each(func(cpu *kernel.CPU) {
+		d := make([]float32, (m+6)*(n+3))
+		multiply(t, lowp.MatrixOf(m+6, n+3, d).Sub(0, 1, m, n), lowp.MatrixOf(m, k, x), lowp.MatrixOf(k, n, y), gemm.Options{})
+		for i, got := range d {
+			want := uint32(0)
+			if col := i%(n+3) - 1; i/(n+3) < m && col >= 0 && col < n {
+				want = 0x7FC00000
+			}
+			if math.Float32bits(got) != want {
+				t.Fatalf("%v: element %d is %#x", cpu, i, math.Float32bits(got))
+			}
+		}
+	})
+}
+
 func TestWarmProductsAllocateNothing(t *testing.T) {
 	if raceDetector {
 		t.Skip("the race detector empties pools at random")

@@ -3,12 +3,10 @@
 // Usage: layers WORKERS WEIGHTS[/METHOD] N K M...
 //
 // It prints the weights' format, M, N, K and the best microseconds for one product. It cycles
-// through 256 MiB of weights, so that they come from memory, as a model's do. With "read" for
-// WEIGHTS it prints instead the time that the workers take to read N×K bytes from memory.
+// through 256 MiB of weights, so that they come from memory, as a model's do.
 package main
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"log"
@@ -17,7 +15,6 @@ import (
 	"os"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/lowp/lowp"
@@ -64,18 +61,6 @@ func best(run func()) float64 {
 	return least
 }
 
-// read returns the microseconds that a byte from memory takes.
-func read(workers int) float64 {
-	memory := bytes.Repeat([]byte{1}, cycled)
-	return best(func() {
-		var group sync.WaitGroup
-		for i := range workers {
-			group.Go(func() { bytes.IndexByte(memory[cycled/workers*i:][:cycled/workers], 0) })
-		}
-		group.Wait()
-	}) / cycled
-}
-
 func main() {
 	if len(os.Args) < 6 {
 		log.Fatal("usage: layers WORKERS WEIGHTS[/METHOD] N K M...")
@@ -85,10 +70,6 @@ func main() {
 	name, method, hasMethod := strings.Cut(os.Args[2], "/")
 	if hasMethod {
 		opt.Accumulate = must(gemm.ParseMethod(method))
-	}
-	if name == "read" {
-		fmt.Printf("read\t1\t%d\t%d\t%.1f\n", n, k, read(opt.Workers)*float64(n*k))
-		return
 	}
 	w, size := weights(name, n, k)
 	copies := make([]*gemm.Prepared, cycled/size+1)

@@ -19,7 +19,7 @@ type Layer struct {
 
 // NewLayer reads weights of shape [outputs, inputs]. It quantises plain ones to
 // the given format, and takes quantised ones as they are. The zero Matrix is no bias.
-func NewLayer(weights tensorio.Tensor, bias lowp.Matrix, format mx.Format) (*Layer, error) {
+func NewLayer(ctx context.Context, weights tensorio.Tensor, bias lowp.Matrix, format mx.Format) (*Layer, error) {
 	if len(weights.Shape()) != 2 {
 		return nil, fmt.Errorf("%v has shape %v, not [outputs inputs]", weights, weights.Shape())
 	}
@@ -27,7 +27,7 @@ func NewLayer(weights tensorio.Tensor, bias lowp.Matrix, format mx.Format) (*Lay
 	if err != nil {
 		return nil, err
 	}
-	prepared, err := gemm.Prepare(w, true)
+	prepared, err := gemm.Pack(ctx, w, true)
 	if err != nil {
 		return nil, err
 	}
@@ -47,5 +47,5 @@ func readQuantized(t tensorio.Tensor, format mx.Format) (mx.Matrix, error) {
 
 // Forward fills y with a row of outputs for each row of x. Goroutines may call it at once.
 func (l *Layer) Forward(ctx context.Context, y, x lowp.Matrix) error {
-	return gemm.Mul(ctx, y, x, l.weights, gemm.Options{Bias: l.bias})
+	return gemm.Mul(ctx, y, x, l.weights, gemm.Options{TransB: true, Bias: l.bias})
 }

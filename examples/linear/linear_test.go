@@ -31,7 +31,7 @@ func TestForward(t *testing.T) {
 	check(t, tensorio.Save("w.npy", "", lowp.MatrixOf(2, 3, []float32{1, 2, 3, -4, 0.5, 6}), nil))
 	file, err := tensorio.Open("w.npy")
 	check(t, err)
-	layer, err := NewLayer(file.Tensors()[0], lowp.MatrixOf(1, 2, []float32{100, 200}), mx.FP4)
+	layer, err := NewLayer(t.Context(), file.Tensors()[0], lowp.MatrixOf(1, 2, []float32{100, 200}), mx.FP4)
 	check(t, err)
 	check(t, file.Close())
 	y := make([]float32, 2)

@@ -60,7 +60,7 @@ func run(ctx context.Context, c config) (_ mx.Format, relative float64, err erro
 	if err != nil {
 		return 0, 0, err
 	}
-	layer, err := NewLayer(weights, bias, c.format)
+	layer, err := NewLayer(ctx, weights, bias, c.format)
 	if err != nil {
 		return 0, 0, err
 	}

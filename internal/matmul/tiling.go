@@ -40,8 +40,8 @@ func (t *Tiling) Tile(task int) Tile {
 // Release implements [Plan], for one that is left to the garbage collector.
 func (t *Tiling) Release() {}
 
-// colStep returns what a tile's width should be a multiple of.
-func (p *Problem) colStep() int {
+// colMultiple returns what a tile's width should be a multiple of.
+func (p *Problem) colMultiple() int {
 	if p.B.Panels != nil {
 		return kernel.PanelCols
 	}
@@ -51,17 +51,17 @@ func (p *Problem) colStep() int {
 // tiling cuts D into tiles whose sums have the given size, such that the workers get about equal shares.
 func (p *Problem) tiling(sumSize int) Tiling {
 	side := min(max(int(math.Sqrt(float64(tileBudget/p.Workers/sumSize))), leastTile), tileCols)
-	side -= side % p.colStep()
+	side -= side % p.colMultiple()
 	down, across := parallel.Parts(p.M, side), parallel.Parts(p.N, side)
 	for {
-		rows, cols := parallel.Parts(p.M, down), parallel.RoundUp(parallel.Parts(p.N, across), p.colStep())
+		rows, cols := parallel.Parts(p.M, down), parallel.RoundUp(parallel.Parts(p.N, across), p.colMultiple())
 		if rows%kernel.PackStep != 0 { // a transposed A decodes fastest in whole steps
 			rows = parallel.RoundUp(rows, kernel.Current().Float32.MR)
 		}
 		t := Tiling{p, rows, cols}
 		balanced := t.Tasks()%p.Share == 0 || t.Tasks() >= 8*p.Share
 		switch {
-		case balanced, float64(min(rows, p.M))*float64(min(cols, p.N))*float64(p.K) <= leastWork, max(rows, cols) <= p.colStep():
+		case balanced, float64(min(rows, p.M))*float64(min(cols, p.N))*float64(p.K) <= leastWork, max(rows, cols) <= p.colMultiple():
 			return t
 		case min(rows, p.M) >= cols: // a tie goes to bands, since neighbours across contend for D's cache lines
 			down++

@@ -64,13 +64,16 @@ func (o *Operand) ReadsScales() bool {
 // newPanels returns room for the panels of an operand, or nil if they cannot hold it. They hold
 // no 4-bit type but small integers, no blocks that are not multiples of 16 along K, and no scale over 2^100.
 func newPanels(o *Operand) (*Panels, error) {
+	if o.Lines == 0 || o.K == 0 {
+		return nil, nil
+	}
 	p := &Panels{element: o.Codes.Type, codeBits: o.Codes.Type.StorageBits()}
 	run := kernel.MaxKC
 	for o.IsScaled() && o.Block < o.K && o.Block%run != 0 {
 		run /= 2
 	}
 	kind, ok := p.chooseKind(o)
-	if _, greatest := o.ElementRange(); !ok || run < 16 || !(o.Range.Greatest <= 0x1p100*greatest) || o.Lines == 0 || o.K == 0 {
+	if _, greatest := o.ElementRange(); !ok || run < 16 || !(o.Range.Greatest <= 0x1p100*greatest) {
 		return nil, nil
 	}
 	scaleType := o.Scales.Type

@@ -127,7 +127,7 @@ func (d *draw) chip(model gemm.ChipModel) gemm.Chip {
 }
 
 func (d *draw) accumulation() gemm.Accumulation {
-	return pick[gemm.Accumulation](d, gemm.Fast, gemm.Exact, d.chip(pick(d, gemm.ChipModels()...)), gemm.Fastest)
+	return pick[gemm.Accumulation](d, gemm.Fast, gemm.Exact, d.chip(pick(d, gemm.ChipModels()...)), gemm.Fastest, gemm.Int8Rows)
 }
 
 func usual[T any](d *draw) (x T) {
