@@ -30,7 +30,7 @@ var rows = [][]string{
 	{"accel", "accel/cuda", "accel/amx"},
 	{"golden", "golden/ascend"},
 	{"checkpoint", "lowptest", "accel/acceltest"},
-	{"bench/layers", "cmd/lowp"},
+	{"bench/layers", "cmd/lowp", "c"},
 }
 
 func rowOf(dir string) int {
