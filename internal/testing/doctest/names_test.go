@@ -8,7 +8,7 @@ import (
 )
 
 // foreignWords look like lowp's names, but belong to others or are put together at run time.
-var foreignWords = regexp.MustCompile(`^(ARGUMENT|PATH|TMPDIR|Into|X_\w+|ACL_|case_\d|nvjet_\w+|to_blocked|CopyUbNZ2NZForScale)$`)
+var foreignWords = regexp.MustCompile(`^(ARGUMENT|PATH|TMPDIR|Into|X_\w+|ACL_|case_\d|nvjet_\w+|to_blocked|find_package|EXPECT_TRUE|SIGURG|SA_ONSTACK|(Value|Type|NotImplemented|Runtime)Error|CopyUbNZ2NZForScale)$`)
 
 var (
 	qualifiedName = regexp.MustCompile(`(?:^|[^\w./-])((\w+)(?:\.[A-Z]\w*)+)`)

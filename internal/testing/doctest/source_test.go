@@ -64,6 +64,9 @@ func readSource() (*source, error) {
 			if path.Ext(name) == ".go" && path.Dir(name) != "internal/testing/doctest" {
 				return s.addGo(name, read(name))
 			}
+			if path.Dir(name) == "api/bindings/current" || name == ".ci/lib.sh" {
+				s.addWords(read(name))
+			}
 		}
 		return nil
 	})
@@ -73,6 +76,16 @@ func readSource() (*source, error) {
 func isForeign(dir string) bool {
 	hidden := dir != "." && dir != ".ci" && strings.HasPrefix(path.Base(dir), ".")
 	return hidden || dir == "vendor" || exists(dir+"/conda-meta") || exists(dir+"/pyvenv.cfg")
+}
+
+// addWords takes the names of the C library, of the Python package or of a script.
+func (s *source) addWords(text string) {
+	for _, word := range wordPattern.FindAllString(text, -1) {
+		s.words[word], s.switches[word] = true, true
+	}
+	for _, m := range qualifiedName.FindAllStringSubmatch(text, -1) {
+		s.declared[m[1]] = true
+	}
 }
 
 func (s *source) addGo(name, text string) error {
