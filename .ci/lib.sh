@@ -27,16 +27,20 @@ wants_all() {
 }
 
 # require_vectors finds other implementations' results, by default beside the checkout, and lets no test skip them.
+# A machine that cannot have them says so with LOWP_NO_VECTORS=1.
 require_vectors() {
+	[ "${LOWP_NO_VECTORS:-}" != 1 ] || return 0
 	export LOWP_VECTORS=${LOWP_VECTORS:-$PWD/../shared/vectors} LOWP_REQUIRE_VECTORS=1
 	[ -d "$LOWP_VECTORS" ] || fail "no vectors in $LOWP_VECTORS; set LOWP_VECTORS"
 }
 
-# need COMMAND PACKAGE installs a Debian package unless its command is there.
+# need COMMAND PACKAGE installs a Debian package unless its command, or a file of that path, is there.
 need() {
-	command -v "$1" >/dev/null && return
-	apt-get update -qq
-	apt-get install -y -qq "$2"
+	if command -v "$1" >/dev/null || [[ $1 == /* && -e $1 ]]; then return; fi
+	local as_root=()
+	[ "$(id -u)" = 0 ] || as_root=(sudo)
+	"${as_root[@]}" apt-get update -qq
+	"${as_root[@]}" apt-get install -y -qq "$2"
 }
 
 # scratch sets $work to a folder that goes when the script ends. A module cache is read-only.
