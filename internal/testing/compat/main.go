@@ -1,7 +1,7 @@
 // Command compat keeps one small file of each format that lowp writes, so that its tests can
 // show that every later lowp still reads them.
 //
-//	go run ./internal/testing/compat internal/testing/compat/testdata/v2
+//	go run ./internal/testing/compat internal/testing/compat/testdata/v3
 //
 // adds a version, for when a format has changed. A version is never written again or removed.
 package main
@@ -29,7 +29,7 @@ func writeVersion(ctx context.Context, dir string) error {
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		return err
 	}
-	err := errors.Join(writePlain(dir), writeScaled(dir), writeCheckpoint(ctx, dir), writeNeighbours(dir), writeCopy(ctx, dir), writeGGUF(dir), writeGoldens(ctx, dir))
+	err := errors.Join(writePlain(dir), writeScaled(dir), writeCheckpoints(ctx, dir), writeNeighbours(dir), writeCopy(ctx, dir), writeGGUF(dir), writeGoldens(ctx, dir))
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}

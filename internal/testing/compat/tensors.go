@@ -162,8 +162,14 @@ func writeScaled(dir string) (err error) {
 	return err
 }
 
+func writeCheckpoints(ctx context.Context, dir string) error {
+	return errors.Join(
+		writeCheckpoint(ctx, filepath.Join(dir, "checkpoint"), `{"hidden_size": 64}`, tensorio.CompressedTensors),
+		writeCheckpoint(ctx, filepath.Join(dir, "native-model"), `{"model_type": "llama"}`, tensorio.Native))
+}
+
 // writeCheckpoint quantises a model of two shards, whose weights MXFP4 holds exactly.
-func writeCheckpoint(ctx context.Context, dir string) (err error) {
+func writeCheckpoint(ctx context.Context, out, config string, convention tensorio.Convention) (err error) {
 	model, err := os.MkdirTemp("", "model")
 	if err != nil {
 		return err
@@ -176,7 +182,7 @@ func writeCheckpoint(ctx context.Context, dir string) (err error) {
 		tensorio.Save(filepath.Join(model, first), "up.weight", weight, nil),
 		tensorio.Save(filepath.Join(model, second), "up.bias", plain(lowp.BF16, 1, 6), []int{6}),
 		os.WriteFile(filepath.Join(model, "model.safetensors.index.json"), index, 0o666),
-		os.WriteFile(filepath.Join(model, "config.json"), []byte(`{"hidden_size": 64}`), 0o666),
+		os.WriteFile(filepath.Join(model, "config.json"), []byte(config), 0o666),
 	); err != nil {
 		return err
 	}
@@ -184,20 +190,20 @@ func writeCheckpoint(ctx context.Context, dir string) (err error) {
 	if err != nil {
 		return err
 	}
-	to := checkpoint.Target{Format: mx.FP4, Convention: tensorio.CompressedTensors}
-	_, err = checkpoint.Quantize(ctx, src, filepath.Join(dir, "checkpoint"), to, checkpoint.Options{})
+	_, err = checkpoint.Quantize(ctx, src, out, checkpoint.Target{Format: mx.FP4, Convention: convention}, checkpoint.Options{})
 	return errors.Join(err, src.Close())
 }
 
 // writeNeighbours writes plain FP8 weights beside arrays that no convention accounts for. The
 // order of the arrays shows that lowp wrote one file, and the other needs lowp's key for that.
+// A third file has one array alone, under a name that a convention uses.
 func writeNeighbours(dir string) (err error) {
 	for file, sibling := range map[string]string{"neighbours.safetensors": "up.weight_gain", "marked.safetensors": "up.gain"} {
 		err = errors.Join(err, write(filepath.Join(dir, file), tensorio.Contents{Entries: []tensorio.Entry{
 			{Name: "up.weight", Shape: []int{2, 3}, Type: lowp.E4M3}, {Name: sibling, Shape: []int{2, 3}, Type: lowp.F32},
 		}}))
 	}
-	return err
+	return errors.Join(err, tensorio.Save(filepath.Join(dir, "lone.safetensors"), "up.qweight", plain(lowp.U8, 2, 3), nil))
 }
 
 // writeCopy copies a weight of Mistral's away from the configuration that gives its tiles.

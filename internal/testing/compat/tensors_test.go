@@ -105,6 +105,8 @@ var tensorSamples = map[string]sample{
 	"neighbours.safetensors": neighbours("up.weight_gain"),
 	"marked.safetensors":     neighbours("up.gain"),
 	"checkpoint":             shardedCheckpoint,
+	"native-model":           tensors("native", map[string]content{"up.weight": mxfp4, "up.bias": {"bf16", []int{6}, floats}}),
+	"lone.safetensors":       tensors("native", map[string]content{"up.qweight": {"u8", []int{2, 3}, integers}}),
 }
 
 // retiredSamples are folders that the first release's command wrote, and that lowp no longer
