@@ -92,4 +92,3 @@ func (p *Plan) fromFloat32(dst []byte, src []float32) {
 		castFloat32s(dst, p.to, src)
 	}
 }
-

@@ -205,7 +205,11 @@ func (w width) largestWords(leaf func(i int) Op) reg.VecVirtual {
 }
 
 // The slot of an MX kernel has a dword for each block, and for floats each step's two vectors of keys and one of signs.
-const slotKeys, keptBits = cacheLine, 3 * 8
+const (
+	slotKeys  = cacheLine
+	blockBits = 1     // those dwords' bits, for each element
+	keptBits  = 3 * 8 // and the vectors'
+)
 
 // powerScales returns the scale phase of an MX kernel.
 func (q *quantizer) powerScales(keepKeys bool) func(src cursor, scales, slot Mem, stop LabelRef) {
@@ -242,7 +246,7 @@ func (q *quantizer) powerScales(keepKeys bool) func(src cursor, scales, slot Mem
 
 func (q *quantizer) mxFloats() {
 	q.pipeline(32, slotKeys+8*32*keptBits/8, q.powerScales(true), func(n Op, slot Mem) {
-		bases, kept := cursor{slot, 0}.fork(32/32), cursor{slot, 0}.fork(keptBits)
+		bases, kept := cursor{slot, 0}.fork(blockBits), cursor{slot, 0}.fork(keptBits)
 		round, arrange := q.byMultipliers, q.arranger(q.from.name != "BF16")
 		if q.codes.bits == 4 {
 			round = q.byCells
@@ -262,7 +266,7 @@ func (q *quantizer) mxFloats() {
 // mxIntegers adds a number whose last place is the block's step, and takes its bits away again.
 func (q *quantizer) mxIntegers() {
 	q.pipeline(32, slotKeys, q.powerScales(false), func(n Op, slot Mem) {
-		addends, order := cursor{slot, 0}.fork(32/32), q.order(4)
+		addends, order := cursor{slot, 0}.fork(blockBits), q.order(4)
 		q.encodeLoop(n, func() {
 			var v [4]Op
 			for i := range v {
