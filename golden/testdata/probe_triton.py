@@ -1,4 +1,4 @@
-"""The Triton kernel of probe_kernels.py."""
+"""The Triton kernel of probe_kernels.py, and of gemm/testdata/kernels.py."""
 
 import triton
 import triton.language as tl
