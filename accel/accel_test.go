@@ -176,3 +176,39 @@ func TestFallbackKeepsGroupedProducts(t *testing.T) {
 		t.Errorf("got %v after %d refusals: %v", got, refusals, err)
 	}
 }
+
+// opaque is an operand in a back end's own order.
+type opaque struct {
+	lowp.Matrix
+	releases int
+}
+
+func (o *opaque) Encoding() accel.Encoding { return accel.Encoding{Type: lowp.E4M3} }
+
+func (o *opaque) Release() error { o.releases++; return nil }
+
+// preparer makes opaque operands, and refuses to multiply.
+type preparer struct{ storage }
+
+func (p *preparer) Prepare(_ context.Context, w lowp.Operand, _ gemm.Options) (lowp.Operand, error) {
+	return &opaque{Matrix: w.(lowp.Matrix)}, nil
+}
+
+func (p *preparer) Mul(context.Context, lowp.Matrix, lowp.Operand, lowp.Operand, gemm.Options) error {
+	return p.refuse(accel.OpMul, nil)
+}
+
+func TestPreparedStaysWithItsBackend(t *testing.T) {
+	b, x := &preparer{storage{Backend: accel.CPU()}}, lowp.MatrixOf(1, 1, []float32{3})
+	w, err := accel.Prepare(t.Context(), b, x, gemm.Options{})
+	if err != nil || accel.EncodingOf(w).Type != lowp.E4M3 {
+		t.Fatalf("got %+v, %v", accel.EncodingOf(w), err)
+	}
+	err = accel.WithFallback(b, nil).Mul(t.Context(), lowp.MatrixOf(1, 1, []float32{0}), x, w, gemm.Options{})
+	if refusal, ok := errors.AsType[*accel.UnsupportedError](err); !ok || refusal.Backend != "storage" {
+		t.Errorf("a product that cannot fall back gives %v, not the back end's refusal", err)
+	}
+	if err := accel.Release(b, w); err != nil || w.(*opaque).releases != 1 {
+		t.Errorf("released %d times: %v", w.(*opaque).releases, err)
+	}
+}

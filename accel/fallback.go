@@ -141,10 +141,10 @@ func (f fallback) Mul(ctx context.Context, dst lowp.Matrix, a, b lowp.Operand, o
 }
 
 func (f fallback) MulGrouped(ctx context.Context, dst lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups gemm.Groups, opt gemm.Options) error {
-	err := gemm.CheckMulGrouped(dst, a, b, groups, opt)
+	var err error
 	if grouper, ok := f.Backend.(Grouper); ok {
 		err = grouper.MulGrouped(ctx, dst, a, b, groups, opt)
-	} else if err == nil {
+	} else if err = gemm.CheckMulGrouped(dst, a, b, groups, opt); err == nil {
 		request := Request{Op: OpMul, Dst: EncodingOf(dst), A: EncodingOf(a), B: EncodingOf(b[0]), Mode: opt.Mode, Accumulate: opt.Accumulate, Epilogue: opt.Epilogue}
 		err = &UnsupportedError{Backend: f.Name(), Request: request, Reason: "it has no grouped product"}
 	}

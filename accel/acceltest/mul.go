@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/mx"
 )
@@ -166,11 +165,7 @@ func (st *stage) checkMul(s suite, p product) {
 		d = opt.C
 	}
 	what := fmt.Sprintf("%v = (%v)·(%v), data %d, prepared %v, %s, %+v", want, p.a, p.b, p.data, p.prepare, st.name, p.opt)
-	request := accel.Request{
-		Op: accel.OpMul, Dst: accel.EncodingOf(d), A: accel.EncodingOf(a), B: accel.EncodingOf(b),
-		Mode: opt.Mode, Accumulate: opt.Accumulate, Epilogue: opt.Epilogue,
-	}
-	if !s.served(t, what, request, s.Mul(t.Context(), d, a, b, opt)) {
+	if !s.served(t, what, mulRequest(d, a, b, opt), s.Mul(t.Context(), d, a, b, opt)) {
 		return
 	}
 	got := st.get(d)
@@ -262,8 +257,7 @@ func (s suite) mulOperands(t *testing.T) {
 			for _, pair := range [][2]lowp.Operand{{&a, b}, {a, &b}, {a, prepared}} {
 				d := st.blank(must(lowp.NewMatrix(p.d, p.m, p.n))(t))
 				what := fmt.Sprintf("a %T times a %T, %s", pair[0], pair[1], st.name)
-				request := accel.Request{Op: accel.OpMul, Dst: accel.EncodingOf(d), A: accel.EncodingOf(pair[0]), B: accel.EncodingOf(pair[1])}
-				if s.served(t, what, request, s.Mul(t.Context(), d, pair[0], pair[1], p.opt)) {
+				if s.served(t, what, mulRequest(d, pair[0], pair[1], p.opt), s.Mul(t.Context(), d, pair[0], pair[1], p.opt)) {
 					st.checkBound(s, what, st.get(d), p)
 				}
 			}
