@@ -26,7 +26,7 @@ func TestGemmOnEachBackend(t *testing.T) {
 }
 
 func TestBenchOnADeviceTakesOnlyCases(t *testing.T) {
-	mustFail(t, "takes only --case", "bench", "--backend", "cuda", "--shape", "4x4x4")
+	mustFail(t, "takes only --case", "bench", "--backend", "cuda", "--workers", "4")
 	mustFail(t, "takes only --case", "bench", "--backend", "cuda", "a.npy", "b.npy")
 }
 

@@ -38,7 +38,7 @@ values and the product is A·Bᵀ.
 
 --backend amx times the standard products that it can speed up, unless --case picks others.
 --backend cuda has cases of its own, whose times are medians. --case layer,moe picks
-the layers of language models; without --case, all the others run.`,
+the layers of language models; without --case, all the others run. --shape times one layer.`,
 		Example: `  lowp bench
   lowp bench x.npy model.safetensors:lm_head.weight --trans-b --to mxfp4,nvfp4
   lowp bench --case encode,gemm-mxfp8
@@ -77,7 +77,7 @@ func (f *benchFlags) run(cmd *cobra.Command, args []string) error {
 	case f.backend == amxBackend && (files || cmd.Flags().Changed("to")):
 		return usageError(cmd, errors.New("--backend amx times the standard cases, and takes neither files nor --to"))
 	case f.backend != cpuBackend && f.backend != amxBackend:
-		return benchDevice(cmd, f.backend, f.cases, files)
+		return benchDevice(cmd, f, files)
 	case files && (f.cases != nil || cmd.Flags().Changed("shape")):
 		return usageError(cmd, errors.New("--case and --shape use seeded values, and take no files"))
 	case !files && f.product.transA:

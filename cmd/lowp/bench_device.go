@@ -19,12 +19,17 @@ type deviceBenchReport struct {
 }
 
 // benchDevice is lowp bench for a back end with a device of its own.
-func benchDevice(cmd *cobra.Command, name string, prefixes []string, files bool) error {
-	if files || slices.ContainsFunc([]string{"to", "shape", "trans-a", "trans-b", "workers"}, cmd.Flags().Changed) {
-		return usageError(cmd, fmt.Errorf("--backend %s times cases of its own, and takes only --case", name))
+func benchDevice(cmd *cobra.Command, f *benchFlags, files bool) error {
+	if files || slices.ContainsFunc([]string{"to", "trans-a", "trans-b", "workers"}, cmd.Flags().Changed) {
+		return usageError(cmd, fmt.Errorf("--backend %s times cases of its own, and takes only --case and --shape", f.backend))
 	}
-	return withBackend(name, func(b accel.Backend) error {
-		results, err := bench.RunDevice(cmd.Context(), b, prefixes)
+	return withBackend(f.backend, func(b accel.Backend) (err error) {
+		var results []bench.DeviceResult
+		if cmd.Flags().Changed("shape") {
+			results, err = bench.RunLayer(cmd.Context(), b, f.suite.M, f.suite.N, f.suite.K, f.cases)
+		} else {
+			results, err = bench.RunDevice(cmd.Context(), b, f.cases)
+		}
 		if err != nil {
 			return err
 		}

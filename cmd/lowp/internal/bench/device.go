@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
+	"github.com/lowp/lowp/internal/host"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -51,7 +53,21 @@ func RunDevice(ctx context.Context, b accel.Backend, prefixes []string) ([]Devic
 	if len(prefixes) == 0 {
 		return runDevice(ctx, b, all, []string{"all"})
 	}
-	return runDevice(ctx, b, append(all, layerCases(modelShapes, layerRows, expertShape)...), prefixes)
+	return runDevice(ctx, b, slices.Concat(all, denseCases(modelShapes, layerRows), mixtureCases(expertShape)), prefixes)
+}
+
+// RunLayer times a dense layer of one shape, in the formats whose cases the prefixes pick, or in all of them.
+func RunLayer(ctx context.Context, b accel.Backend, m, n, k int, prefixes []string) ([]DeviceResult, error) {
+	const bytesPerValue = 8 // as float32, as BF16 and encoded
+	for _, rows := range []int{m, n} {
+		if err := cmp.Or(host.CheckMemory(k, bytesPerValue), host.CheckMemory(rows, bytesPerValue*k)); err != nil {
+			return nil, err
+		}
+	}
+	if len(prefixes) == 0 {
+		prefixes = []string{"all"}
+	}
+	return runDevice(ctx, b, denseCases([][2]int{{n, k}}, []int{m}), prefixes)
 }
 
 func runDevice(ctx context.Context, b accel.Backend, all []measurer, prefixes []string) (results []DeviceResult, err error) {
@@ -83,14 +99,14 @@ func (c deviceCase) caseName() string { return c.name }
 
 func (c deviceCase) measure(ctx context.Context, d device) (r DeviceResult, err error) {
 	b := d.Backend
-	host, err := c.matrices()
+	onHost, err := c.matrices()
 	if err != nil {
 		return r, err
 	}
-	resident := make([]lowp.Operand, len(host))
+	resident := make([]lowp.Operand, len(onHost))
 	defer func() { err = errors.Join(err, accel.Release(b, resident...)) }()
-	for i := range host {
-		if resident[i], err = accel.Upload(ctx, b, host[i]); err != nil {
+	for i := range onHost {
+		if resident[i], err = accel.Upload(ctx, b, onHost[i]); err != nil {
 			return r, err
 		}
 	}
@@ -102,7 +118,7 @@ func (c deviceCase) measure(ctx context.Context, d device) (r DeviceResult, err 
 	}
 	r = DeviceResult{Case: c.name, Unit: c.unit, Resident: median(d.Time, b, resident)}
 	r.Rate = c.work / r.Resident / 1e6
-	r.Call, r.Transfers, r.CPU = median(wallClock, b, resident), median(wallClock, b, host), median(wallClock, accel.CPU(), host)
+	r.Call, r.Transfers, r.CPU = median(wallClock, b, resident), median(wallClock, b, onHost), median(wallClock, accel.CPU(), onHost)
 	return r, err
 }
 

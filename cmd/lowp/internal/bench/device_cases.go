@@ -58,6 +58,7 @@ func (e encoding) of(x lowp.Matrix) (lowp.Operand, error) {
 
 func deviceCases() []deviceCase {
 	const side = 1 << 14 // 2^28 elements, as the peers convert
+	whole := mx.Block{Rows: mx.Whole, Cols: mx.Whole}
 	all := []deviceCase{
 		elementwise("copy", f32, f32, side),
 		elementwise("encode-e4m3", e4m3, f32, side),
@@ -72,6 +73,8 @@ func deviceCases() []deviceCase {
 		elementwise("quantize-fp8-1x128", runFP8, bf16, side),
 		elementwise("quantize-fp8-128x128", tileFP8, bf16, side),
 		elementwise("quantize-fp8-rows", rowFP8, bf16, side),
+		elementwise("quantize-fp8-tensor", encoding{scaled: mx.ScaledE4M3, block: whole}, bf16, side),
+		elementwise("quantize-fp8-tensor-given-amax", encoding{scaled: mx.ScaledE4M3, block: whole, amax: 8}, bf16, side),
 		elementwise("dequantize-fp8-128x128", bf16, tileFP8, side),
 	}
 	spread := encoding{scaled: mx.FP4, spread: true} // too much so for a GPU's int8 units

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 	"time"
 
@@ -54,8 +55,18 @@ func (idle) Mul(context.Context, lowp.Matrix, lowp.Operand, lowp.Operand, gemm.O
 	return nil
 }
 
+func TestOneLayer(t *testing.T) {
+	results, err := RunLayer(t.Context(), newFixedClock(), 3, 7, 5, []string{"layer-f16"})
+	if err != nil || len(results) != 1 || results[0].Case != "layer-f16-mxfp4 3x7x5" {
+		t.Errorf("got %+v, %v", results, err)
+	}
+	if _, err := RunLayer(t.Context(), newFixedClock(), 1, math.MaxInt32, math.MaxInt32, nil); err == nil {
+		t.Error("a layer larger than memory gives no error")
+	}
+}
+
 func TestLayers(t *testing.T) {
-	all := layerCases([][2]int{{8, 160}}, []int{3}, [2]int{8, 32})
+	all := append(denseCases([][2]int{{8, 160}}, []int{3}), mixtureCases([2]int{8, 32})...)
 	results, err := runDevice(t.Context(), newFixedClock(), all, []string{"layer-dsfp8", "layer-bf16-nvfp4", "moe-bf16-mxfp4 0x"})
 	if err != nil || len(results) != 3 {
 		t.Fatalf("got %+v, %v", results, err)

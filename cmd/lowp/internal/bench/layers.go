@@ -40,6 +40,7 @@ var layerKinds = []layerKind{
 	{"bf16-mxfp4", bf16, mxfp4, gemm.Fast, true},
 	{"bf16-nvfp4", bf16, nvfp4, gemm.Fast, true},
 	{"bf16-mxfp8", bf16, mxfp8, gemm.Fast, true},
+	{"f16-mxfp4", encoding{plain: lowp.F16}, mxfp4, gemm.Fast, false},
 	{"mxfp4-mxfp4", mxfp4, mxfp4, gemm.Fast, false},
 	{"nvfp4-nvfp4", nvfp4, nvfp4, gemm.Fast, false},
 	{"mxfp8-mxfp8", mxfp8, mxfp8, gemm.Fast, false},
@@ -55,8 +56,8 @@ type layerCase struct {
 	mixture bool
 }
 
-func layerCases(shapes [][2]int, rows []int, expert [2]int) (cases []measurer) {
-	data := &layerData{rows: max(slices.Max(rows), experts*mostTokens)}
+func denseCases(shapes [][2]int, rows []int) (cases []measurer) {
+	data := &layerData{rows: slices.Max(rows)}
 	for _, s := range shapes {
 		for _, kind := range layerKinds {
 			for _, m := range rows {
@@ -64,6 +65,11 @@ func layerCases(shapes [][2]int, rows []int, expert [2]int) (cases []measurer) {
 			}
 		}
 	}
+	return cases
+}
+
+func mixtureCases(expert [2]int) (cases []measurer) {
+	data := &layerData{rows: experts * mostTokens}
 	for _, kind := range layerKinds {
 		for _, m := range []int{4, 16, mostTokens, 0} {
 			if kind.mixed {
@@ -100,7 +106,7 @@ func (d *layerData) load(c layerCase) error {
 		if err != nil {
 			return err
 		}
-		for _, col := range rand.New(rand.NewPCG(7, 7)).Perm(c.k)[:outliers] {
+		for _, col := range rand.New(rand.NewPCG(7, 7)).Perm(c.k)[:min(outliers, c.k)] {
 			for row := range d.rows {
 				values[row*c.k+col] *= gain
 			}
