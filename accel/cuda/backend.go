@@ -37,6 +37,7 @@ type card struct {
 	buffers map[*buffer]bool // from Alloc
 	home    *lane            // that of the back end itself
 	lanes   map[*lane]bool
+	idle    []signals      // of queues that have been closed
 	tables  driver.Address // the values of the narrow types' codes
 	stages  [2]stage
 	watch   stopwatch

@@ -65,6 +65,7 @@ type QueueOptions struct {
 	// Stream is the caller's CUstream or cudaStream_t, in the card's primary context, which
 	// is the one that PyTorch uses. Zero is CUDA's default stream. Nil is the back end's
 	// own, so that calls on the two run in the order in which they are made.
+	// cudaStreamPerThread is refused.
 	Stream *uintptr
 }
 

@@ -3,6 +3,7 @@ package cuda_test
 import (
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"testing"
@@ -73,15 +74,16 @@ func TestSupports(t *testing.T) {
 	supported := map[accel.Request]bool{
 		toF64(lowp.Mode{Saturate: true}): true, toF64(lowp.Mode{Rounding: lowp.Up}): false, toF64(lowp.Mode{Quirks: lowp.Integral}): false,
 		{Op: accel.OpConvert}: true, {Op: accel.OpDequantize}: true, mul(nil): true, {Op: accel.OpMul}: false, {}: false,
-		mul(gemm.Fastest): true,
-		mul(gemm.Exact):   false,
+		mul(gemm.Fastest):                                                             true,
+		mul(gemm.Exact):                                                               false,
+		mul(gemm.Int8Rows):                                                            false,
 		mul(must(gemm.ParseAccumulation("h100"))):                                     false,
 		quantize(mx.FP8, mx.Block{Rows: 128, Cols: 128}):                              true,
 		quantize(mx.FP8, mx.Block{Rows: 1, Cols: mx.Whole}):                           true,
 		{Op: accel.OpConvert, Dst: accel.Encoding{Type: lowp.E3M4}}:                   false,
 		{Op: accel.OpDequantize, A: accel.Encoding{Type: lowp.I4x2, Scale: lowp.F32}}: false,
 		{Op: accel.OpConvert, Mode: lowp.Mode{Quirks: lowp.NaNTopBit}}:                false,
-		mul(gemm.Int32): false,
+		mul(gemm.Int32):                                                               false,
 		{Op: accel.OpMul, A: accel.Encoding{Type: lowp.F32}, B: accel.Encoding{Type: lowp.F32}, Epilogue: gemm.ColumnFirst}: false,
 		{Op: accel.OpQuantize, Dst: accel.Encoding{Type: lowp.I8, Scale: lowp.F32}}:                                         false,
 	}
@@ -144,6 +146,47 @@ func TestChain(t *testing.T) {
 	must(0, errors.Join(q.Close(), q.Close(), accel.Release(b, w)))
 	if closed, freed := q.Wait(ctx), b.Mul(ctx, to, from, w, opt); !errors.Is(closed, accel.ErrUnavailable) || !errors.Is(freed, accel.ErrReleased) {
 		t.Errorf("a closed queue gives %v, and released weights %v", closed, freed)
+	}
+}
+
+// TestQueueStreams makes and closes many queues, as a caller with many streams does.
+func TestQueueStreams(t *testing.T) {
+	ctx, b := t.Context(), open(t, cuda.Options{})
+	if _, err := cuda.NewQueue(b, cuda.QueueOptions{Stream: new(uintptr(2))}); !errors.Is(err, lowp.ErrOption) {
+		t.Errorf("cudaStreamPerThread gives %v", err)
+	}
+	dst := must(accel.Upload(ctx, b, must(mx.Quantize(lowp.MatrixOf(1, 2, []float32{0, 0}), mx.ScaledE4M3, mx.Options{Block: mx.Block{Rows: mx.Whole, Cols: mx.Whole}}))))
+	for i, x := range []float64{448, math.NaN(), 896, math.Inf(1), 0} {
+		q := must(cuda.NewQueue(b, cuda.QueueOptions{Stream: new(uintptr)}))
+		must(0, q.Quantize(ctx, &dst, lowp.MatrixOf(1, 2, []float32{0, float32(x)}), mx.Options{}))
+		err := q.Close()
+		scale := must(must(accel.Download(ctx, b, dst)).Scales().At(0, 0))
+		if bad := i%2 == 1; bad != errors.Is(err, lowp.ErrValue) || !bad && (err != nil || scale != max(x/448, 1)) {
+			t.Errorf("%v gives the scale %v and %v", x, scale, err)
+		}
+	}
+}
+
+// TestManyTablesOfExperts goes twice through more lists of weights than the back end remembers, so
+// that their tensor maps come to lie where others were.
+func TestManyTablesOfExperts(t *testing.T) {
+	const tables, n, k = 600, 8, 32
+	ctx, b := t.Context(), open(t, cuda.Options{})
+	q, values := must(cuda.NewQueue(b, cuda.QueueOptions{})), make([]float32, tables*n*k)
+	for i := range values {
+		values[i] = float32(i / (n * k))
+	}
+	w, x, d := must(b.Alloc(lowp.F16, tables*n, k)), must(b.Alloc(lowp.F16, 1, k)), must(b.Alloc(lowp.F32, 2*tables, n))
+	must(0, q.Convert(ctx, w, lowp.MatrixOf(tables*n, k, values), lowp.Mode{}, cvt.Options{}))
+	must(0, q.Copy(ctx, x, w.Sub(n, 0, 1, k))) // ones
+	for i := range 2 * tables {
+		own := []lowp.Operand{w.Sub(i%tables*n, 0, n, k)}
+		must(0, q.(accel.Grouper).MulGrouped(ctx, d.Sub(i, 0, 1, n), x, own, gemm.Groups{}, gemm.Options{TransB: true}))
+	}
+	for i, got := range must(lowp.Elements[float32](must(accel.Download(ctx, q, d)))) {
+		if want := float32(i / n % tables * k); got != want {
+			t.Fatalf("product %d gives %v, want %v", i/n, got, want)
+		}
 	}
 }
 
@@ -212,5 +255,13 @@ func TestPingPong(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// TestAddress needs no card.
+func TestAddress(t *testing.T) {
+	m := lowp.MatrixOn(cuda.Memory(1<<20, 4*8*2), lowp.BF16, 4, 8)
+	if view, host := cuda.Address(m.Sub(2, 3, 1, 1)), cuda.Address(lowp.MatrixOf(1, 1, []float32{0})); view != 1<<20+2*(2*8+3) || host != 0 {
+		t.Errorf("a view is at %#x, and a host matrix at %#x", view, host)
 	}
 }

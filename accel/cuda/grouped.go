@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/lowp/lowp"
+	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/parallel"
 )
@@ -36,7 +37,10 @@ func (b *backend) MulGrouped(ctx context.Context, d lowp.Matrix, x lowp.Operand,
 	if err := gemm.CheckMulGrouped(d, x, standIns, groups, opt); err != nil {
 		return err
 	}
-	for _, y := range ys {
+	for g, y := range ys {
+		if g > 0 && accel.EncodingOf(y) == accel.EncodingOf(ys[g-1]) { // all have the same shape
+			continue
+		}
 		if err := b.admitProduct(d, x, y, opt); err != nil {
 			return err
 		}

@@ -56,15 +56,6 @@ func (m matrix) band(lo, hi int) matrix {
 	return m
 }
 
-// scratch returns a matrix with aligned rows that lasts until the call ends.
-func (c *call) scratch(t lowp.Type, rows, cols int) matrix {
-	pitch := parallel.RoundUp(t.RowBytes(cols), alignment)
-	return matrix{Rows: driver.Rows{At: c.borrow(rows * pitch), Pitch: pitch}, typ: t, rows: rows, cols: cols}
-}
-
-// zero clears scratch.
-func (c *call) zero(m matrix) { c.do(func() error { return c.device.Zero(m.At, m.rows*m.Pitch) }) }
-
 // operand is a plain or block-scaled matrix on the card.
 type operand struct {
 	matrix
@@ -84,15 +75,18 @@ func (x operand) streams() bool {
 		(x.scales.absent() || x.scales.typ == lowp.E8M0 && x.blockRows == 1 && x.blockCols == mxBlock)
 }
 
-// steady reports whether x's scales stay the same along K.
+// steady reports whether the part of x's scales that multiplies sums stays the same along K. Scales of one byte have no
+// such part: they join the elements.
 func (x operand) steady() bool {
 	switch {
 	case !x.natural():
 		return x.packed.steady
+	case x.scales.typ.Bits() <= 8:
+		return true
 	case x.transposed:
-		return x.scales.absent() || x.blockRows >= x.rows
+		return x.blockRows >= x.rows
 	}
-	return x.scales.absent() || x.blockCols >= x.cols
+	return x.blockCols >= x.cols
 }
 
 func (c *call) operandParams(x operand) C.Operand {

@@ -30,7 +30,7 @@ func (c *call) alloc(size int) *buffer {
 			return fmt.Errorf("allocating %d bytes: %w", size, err)
 		}
 		c.buffers[buf] = true
-		return c.device.Zero(buf.at, padded)
+		return c.device.Fill(buf.at, padded, 0)
 	})
 	return buf
 }

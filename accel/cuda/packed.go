@@ -6,15 +6,10 @@ package cuda
 import "C"
 
 import (
-	"context"
-	"fmt"
-
 	"github.com/lowp/lowp"
-	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/accel/cuda/internal/driver"
-	"github.com/lowp/lowp/gemm"
+	"github.com/lowp/lowp/internal/format"
 	"github.com/lowp/lowp/internal/parallel"
-	"github.com/lowp/lowp/mx"
 )
 
 // A packing is a kind of weights that the narrow kernels read; see kernels/packed.cuh.
@@ -28,15 +23,19 @@ type packing struct {
 	// A decoded code is its value over 2^unbias. Scales are stored times 2^bias, for a bias from minBias to maxBias.
 	unbias, minBias, maxBias int
 	least                    int // the exponent of the element's least value
+	minScale, maxScale       int // those of the least and the largest scale
 }
 
-const planeBytes, wordBytes = C.PLANE_BYTES, 4 * C.SLAB_ROWS
+const (
+	planeBytes, wordBytes = C.PLANE_BYTES, 4 * C.SLAB_ROWS
+	e4m3Unbias            = 120
+)
 
 var packings = []*packing{
-	{C.PACKED_MXFP4, "mxfp4", lowp.E2M1, []lowp.Type{0, lowp.E8M0}, 32, planeBytes + wordBytes, 126, 0, 126, -1},
-	{C.PACKED_NVFP4, "nvfp4", lowp.E2M1, []lowp.Type{lowp.E4M3}, 16, planeBytes + 2*wordBytes, 126, 119, 119, -1},
-	{C.PACKED_MXFP8, "mxfp8", lowp.E4M3, []lowp.Type{0, lowp.E8M0}, 32, 2*planeBytes + wordBytes, 120, 0, 120, -9},
-	{C.PACKED_FP8, "fp8", lowp.E4M3, []lowp.Type{lowp.F32, lowp.BF16, lowp.F16}, C.STEP, 2*planeBytes + 2*wordBytes, 120, 0, 120, -9},
+	{C.PACKED_MXFP4, "mxfp4", lowp.E2M1, []lowp.Type{0, lowp.E8M0}, 32, planeBytes + wordBytes, 126, 0, 126, -1, -127, 127},
+	{C.PACKED_NVFP4, "nvfp4", lowp.E2M1, []lowp.Type{lowp.E4M3}, 16, planeBytes + 2*wordBytes, 126, 119, 119, -1, -9, 8},
+	{C.PACKED_MXFP8, "mxfp8", lowp.E4M3, []lowp.Type{0, lowp.E8M0}, 32, 2*planeBytes + wordBytes, e4m3Unbias, 0, e4m3Unbias, -9, -127, 127},
+	{C.PACKED_FP8, "fp8", lowp.E4M3, []lowp.Type{lowp.F32, lowp.BF16, lowp.F16}, C.STEP, 2*planeBytes + 2*wordBytes, e4m3Unbias, 0, e4m3Unbias, -9, -127, 127},
 }
 
 // packingOf returns the packing that holds x as the B of a product, or nil.
@@ -66,6 +65,7 @@ type packed struct {
 	*packing
 	at                driver.Address
 	bias, boost, fold int
+	low, high         int  // bounds of the exponents of the scales
 	steady            bool // see [operand.steady]
 }
 
@@ -77,7 +77,7 @@ func (p *packing) slabs(n, k int) int {
 
 // anyRange returns the powers of two that suit all scales. They cost a second multiplication of every weight.
 func (p *packing) anyRange(at driver.Address) packed {
-	return packed{packing: p, at: at, bias: p.minBias, boost: p.unbias - p.minBias}
+	return packed{packing: p, at: at, bias: p.minBias, boost: p.unbias - p.minBias, low: p.minScale, high: p.maxScale}
 }
 
 // maxFold leaves room for alpha in a float32.
@@ -93,10 +93,27 @@ func (p *packing) forRange(at driver.Address, low, high int) packed {
 	if p.id == C.PACKED_NVFP4 {
 		last -= 3 // a scale has bits of fraction
 	}
+	w := p.anyRange(at)
 	if fold := p.unbias - bias; fold == 0 || fold <= maxFold && last-fold >= 133-149 {
-		return packed{packing: p, at: at, bias: bias, fold: fold}
+		w = packed{packing: p, at: at, bias: bias, fold: fold}
 	}
-	return p.anyRange(at)
+	w.low, w.high = low, high
+	return w
+}
+
+// forHalves returns p with the powers of two of the kernels for halves, which put the largest weight just under 2^16.
+// It fails unless every weight is then exact, and normal if its element is.
+func (p packed) forHalves() (_ packed, ok bool) {
+	element, half, bf16 := format.Of(p.element), format.Of(lowp.F16), format.Of(lowp.BF16)
+	top := p.high + element.Emax
+	if p.id == C.PACKED_NVFP4 {
+		top++ // a scale has bits of fraction
+	}
+	short := p.unbias - p.bias // a code times its stored scale is too small by this power
+	p.fold = top - half.Emax
+	p.boost = short - p.fold + bf16.Emin - half.Emin
+	normal := func(exponent int) bool { return exponent >= bf16.Emin && exponent <= bf16.Emax }
+	return p, p.low+element.Emin-p.fold >= half.Emin && normal(p.low+p.least-short) && normal(p.boost) && normal(p.fold)
 }
 
 func (p packed) operand(n, k int) C.Operand {
@@ -108,91 +125,4 @@ func (c *call) repack(dst packed, x operand, n, k int, survey driver.Address) {
 	launch(c, hopper, driver.Launch{Kernel: "repack_" + dst.name, Blocks: dst.slabs(n, k), Threads: 4 * C.SLAB_ROWS}, C.RepackParams{
 		src: c.operandParams(x), dst: dst.operand(n, k), survey: C.uint64_t(survey), gate: c.gate.params(), transposed: flag[C.int32_t](x.transposed),
 	})
-}
-
-// prepared is packed weights that stay on the card.
-type prepared struct {
-	operand    // N×K; it is transposed if the original was K×N
-	owner      *backend
-	memory     *buffer
-	encoding   accel.Encoding
-	rows, cols int // of the original
-	global     float32
-	divides    bool
-}
-
-func (p *prepared) Rows() int { return p.rows }
-
-func (p *prepared) Cols() int { return p.cols }
-
-func (p *prepared) Check() error { return nil }
-
-func (p *prepared) Encoding() accel.Encoding { return p.encoding }
-
-func (p *prepared) String() string { return fmt.Sprintf("%dx%d %v, prepared", p.rows, p.cols, p.typ) }
-
-func (p *prepared) Release() error {
-	return p.owner.do(context.Background(), func(c *call) { c.checkHeld(p); c.free(p.memory) })
-}
-
-func (c *call) checkHeld(p *prepared) {
-	if !c.buffers[p.memory] {
-		c.fail(fmt.Errorf("%s: %v: %w", name, p, accel.ErrReleased))
-	}
-}
-
-// standIn returns an operand that package gemm can check in x's place.
-func standIn(x lowp.Operand) lowp.Operand {
-	if p, ok := x.(*prepared); ok {
-		return lowp.MatrixOn(endless{}, p.typ, p.rows, p.cols)
-	}
-	return x
-}
-
-// Prepare implements [accel.Preparer].
-func (b *backend) Prepare(ctx context.Context, w lowp.Operand, opt gemm.Options) (lowp.Operand, error) {
-	encoding := accel.EncodingOf(w)
-	if _, again := w.(*prepared); again || encoding.Type == 0 || w.Check() != nil || min(w.Rows(), w.Cols()) == 0 ||
-		max(w.Rows(), w.Cols()) > maxLayerDepth || !b.hopper {
-		return accel.Upload(ctx, b, w)
-	}
-	p := &prepared{owner: &backend{card: b.card, lane: b.home}, encoding: encoding, rows: w.Rows(), cols: w.Cols(), global: 1}
-	if m, scaled := w.(mx.Matrix); scaled {
-		p.global, p.divides = m.Global()
-	}
-	err := b.do(ctx, func(c *call) {
-		x := c.factor(w, !opt.TransB, new(float64))
-		if asItLies := opt.Accumulate == gemm.Fastest && x.directFP8(true); !asItLies && packingOf(x) != nil {
-			c.prepare(p, x)
-		}
-	})
-	switch {
-	case err != nil:
-		return nil, err
-	case p.memory == nil:
-		return accel.Upload(ctx, b, w)
-	}
-	return p, nil
-}
-
-// prepare packs x twice: first to survey its scales, and then to suit them. It gives p no memory if a weight does not fit BF16.
-func (c *call) prepare(p *prepared, x operand) {
-	kind, n, k := packingOf(x), x.rows, x.cols
-	if x.transposed {
-		n, k = k, n
-	}
-	memory, survey, fields := c.alloc(kind.slabs(n, k)*kind.bytes), c.scratch(lowp.U32, 1, 2), make([]uint32, 2)
-	c.zero(survey)
-	c.gate.open()
-	c.repack(kind.anyRange(memory.at), x, n, k, survey.At)
-	c.download(lowp.MatrixOf(1, 2, fields), survey.Rows)
-	best := kind.forRange(memory.at, 255-int(fields[1])-127, int(fields[0])-127)
-	best.steady = x.steady()
-	c.repack(best, x, n, k, 0)
-	if c.wait(); c.err == nil && !c.gate.closed() {
-		p.memory, p.operand = memory, operand{matrix: matrix{typ: x.typ, rows: n, cols: k}, scales: matrix{typ: x.scales.typ}, transposed: x.transposed, packed: best}
-	} else if c.buffers[memory] {
-		delete(c.buffers, memory)
-		c.fail(c.device.Free(memory.at))
-	}
 }

@@ -131,6 +131,7 @@ typedef struct {
   Operand source;  // the values
   DEVICE(const uint8_t) slabs;
   // The kernel multiplies decoded codes by 2^boost and then by their stored scales, and its sums by 2^fold.
+  // A kernel for halves applies the boost after the scales.
   int32_t boost, fold;
   int32_t transposed;  // the source is K x N
   float alpha;         // with the global scales
@@ -155,7 +156,9 @@ typedef struct {
   int32_t repacked;  // the weights may not have been written yet
   int32_t halves;  // 1 if each row of A has become two rows, whose sums are to be added
   int32_t patches;    // of a warp: one, or one for every 64 columns of a tile
-  int32_t tile_rows;  // of A that are loaded, which are fewer than the kernel's if A is short
+  // TMA is slow to fill a tile past the end of A. So a tile with at most tail_rows rows left is loaded through a map of
+  // that height, and its other rows keep what the stage held. Their sums are never stored.
+  int32_t tail_rows;
   int32_t shifts[2][2];  // for A and B, the logarithms of the rows and the steps in a block
   int32_t steady[2];     // and whether a block covers K
   Groups groups;
@@ -164,7 +167,7 @@ typedef struct {
   DEVICE(float) partials;
   DEVICE(uint32_t) flags;  // zero between kernels
   DEVICE(const float) one;
-  Weights weights;  // of a plain product
+  Weights weights;  // of a plain product, or of the first group
   Epilogue out;
   Operand a;
   View rests;  // see WidenJob
@@ -274,6 +277,8 @@ typedef struct {
 // Ratio picks a float32 or an E4M3 scale, which is the largest magnitude over that of an element.
 typedef struct {
   DEVICE(uint32_t) fault;  // is set by a NaN or an infinity
+  // May be null. What the largest kernel has found, which replaces fixed, or global if fixed is zero.
+  DEVICE(const float) found;
   float largest;           // element
   float global;            // of E4M3 scales
   float fixed;             // unless it is zero, the scale of every block
@@ -296,9 +301,13 @@ typedef struct {
 
 typedef struct {
   View src;
-  DEVICE(uint32_t) largest;  // the bits of a float32
+  DEVICE(uint32_t) quotient;  // the bits of a float32
   int64_t rows, cols;
+  float divisor;
 } LargestParams;
+
+// So many blocks of that kernel fit a multiprocessor. A grid of no more goes through a matrix in step, and leaves its end in L2.
+enum { LARGEST_BLOCKS = 6 };
 
 typedef struct {
   Sink sink;

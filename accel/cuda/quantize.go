@@ -40,26 +40,44 @@ func (b *backend) Quantize(ctx context.Context, dst *mx.Matrix, src lowp.Matrix,
 			c.convert(singles, from, first)
 			from = singles
 		}
+		to := c.scaled(*dst, c.output)
 		ratio, global := c.ratio(*dst, from, opt)
-		c.do(func() error { return dst.BeginWrite(global, false) })
-		c.quantize(c.scaled(*dst, c.output), from, opt.Rule, ratio)
+		if ratio.found == 0 || ratio.fixed != 0 {
+			c.do(func() error { return dst.BeginWrite(global, false) })
+			c.quantize(to, from, opt.Rule, ratio)
+			return
+		}
+		// Only the card knows the global scale, and the host waits for it once all the work is queued.
+		// No view gets here, so BeginWrite cannot refuse what has been written.
+		c.quantize(to, from, opt.Rule, ratio)
+		found := []float32{0}
+		c.download(lowp.MatrixOf(1, 1, found), driver.Rows{At: driver.Address(ratio.found), Pitch: 4})
+		c.fail(c.takeFault())
+		c.do(func() error { return dst.BeginWrite(cmp.Or(found[0], 1), false) })
 	})
 }
 
-// ratio says how to choose scales that are not E8M0, and returns the global scale. If a
-// scale is for the whole tensor and opt does not give it, this waits for a pass over src.
+// largestE4M3 is the largest scale of an NVFP4 block.
+const largestE4M3 = 448
+
+// ratio says how to choose scales that are not E8M0, and returns the global scale. If a scale is
+// for the whole tensor and opt does not give it, this queues a pass over src that finds it.
 func (c *call) ratio(dst mx.Matrix, src matrix, opt mx.Options) (_ C.Ratio, global float32) {
-	if dst.Scales().Type() == lowp.E8M0 {
+	if dst.Scales().Type() == lowp.E8M0 || src.empty() && opt.Amax == 0 && opt.GlobalScale == 0 {
 		return C.Ratio{}, 1
 	}
 	f := format.Of(dst.Codes().Type())
 	r := C.Ratio{fault: c.faultAt(badValue), largest: C.float(f.Float64(f.Max)), global: 1}
 	perTensor := dst.Scales().Type() == lowp.F32 && dst.Block() == mx.Block{Rows: mx.Whole, Cols: mx.Whole}
-	if !perTensor && dst.Format() != mx.NVFP4 {
+	switch given := opt.Amax != 0 || opt.GlobalScale != 0; {
+	case !perTensor && dst.Scales().Type() == lowp.F32:
 		return r, 1
-	}
-	if opt.Amax == 0 && opt.GlobalScale == 0 {
-		opt.Amax = c.largest(src)
+	case !given && perTensor:
+		r.found, r.fixed = c.largestOver(src, r.largest), 1
+		return r, 1
+	case !given:
+		r.found = c.largestOver(src, r.largest*largestE4M3)
+		return r, 1
 	}
 	// Package mx works the scale out, for one element that stands for the tensor.
 	opt.Block = dst.Block()
@@ -71,23 +89,17 @@ func (c *call) ratio(dst mx.Matrix, src matrix, opt mx.Options) (_ C.Ratio, glob
 	return r, global
 }
 
-// largest returns the largest magnitude of a wide matrix, and fails if that is not finite.
-func (c *call) largest(m matrix) float32 {
-	if m.empty() {
-		return 0
-	}
+// largestOver queues a pass over a wide matrix, and returns the address of its largest magnitude over the divisor.
+func (c *call) largestOver(m matrix, divisor C.float) C.uint64_t {
 	if m.dense() {
 		m = m.flat()
 	}
-	card, host := c.scratch(lowp.F32, 1, 1), []float32{0}
-	c.zero(card)
-	blocks := min(parallel.Parts(m.rows*parallel.Parts(m.cols, 16), C.ELEMENT_THREADS), blocksPerMultiprocessor*c.device.Multiprocessors)
+	quotient := c.scratch(lowp.F32, 1, 1)
+	c.zero(quotient)
+	blocks := min(parallel.Parts(m.rows*parallel.Parts(m.cols, 16), C.ELEMENT_THREADS), C.LARGEST_BLOCKS*c.device.Multiprocessors)
 	launch(c, portable, driver.Launch{Kernel: "largest_" + storageNames[storage(m.typ)], Blocks: blocks, Threads: C.ELEMENT_THREADS},
-		C.LargestParams{src: c.view(m), largest: C.uint64_t(card.At), rows: C.int64_t(m.rows), cols: C.int64_t(m.cols)})
-	if c.download(lowp.MatrixOf(1, 1, host), card.Rows); !(host[0] <= math.MaxFloat32) {
-		c.fail(faults[badValue])
-	}
-	return host[0]
+		C.LargestParams{src: c.view(m), quotient: C.uint64_t(quotient.At), rows: C.int64_t(m.rows), cols: C.int64_t(m.cols), divisor: divisor})
+	return C.uint64_t(quotient.At)
 }
 
 // scaled brings m's codes and scales to the card, as inputs or as outputs.

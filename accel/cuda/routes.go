@@ -106,7 +106,11 @@ func (c *call) outputParams(out output) C.Output {
 const maxSkinnyRows = 4 * C.SKINNY_M
 
 func suitsSkinny(c *call, s *product) bool {
-	if c.hopper && (c.queues || s.m > maxSkinnyRows/2 || !s.fuses()) { // repacking for the narrow kernels is then better
+	most := 2 * C.SKINNY_M
+	if s.b.typ == lowp.E4M3 { // which the narrow kernels need not repack
+		most = C.SKINNY_M
+	}
+	if c.hopper && (c.queues || s.m > most || !s.fuses()) { // those are then better
 		return false
 	}
 	return s.m <= maxSkinnyRows && s.n >= C.SKINNY_N && s.a.ready(lowp.BF16) && s.b.is(lowp.E4M3, lowp.E2M1x2)
@@ -142,7 +146,7 @@ func suitsBLAS(c *call, s *product) bool {
 	fp8 := func(x operand) bool { return x.ready(lowp.E4M3) || x.ready(lowp.E5M2) }
 	sixteen := s.a.typ == s.b.typ && (s.a.typ == lowp.BF16 || s.a.typ == lowp.F16)
 	simple := s.bias.absent() && s.alpha != 0 // a BLAS skips the sum, NaNs and all, when alpha is zero
-	if !s.fuses() {
+	if !s.fuses() || s.ragged() {
 		simple = !suitsDirect(c, s)
 	}
 	return plain(s.a) && plain(s.b) && (sixteen || s.fastest && fp8(s.a) && fp8(s.b)) && simple && c.blas() != nil
@@ -201,11 +205,18 @@ func (c *call) decoding(s sum, out output) matrix {
 func (x operand) fits16() bool { return x.typ.Bits() <= 16 && x.scales.typ.Bits() <= 8 }
 
 func suitsF16(c *call, s *product) bool {
-	const manyRows = 256 // the narrow kernels take a row of halves as two, which matters once the arithmetic does
-	if suitsNarrow(c, s) && (c.queues || s.m <= manyRows || !s.b.is(lowp.E4M3, lowp.E2M1x2)) {
+	if s.a.typ != lowp.F16 && s.b.typ != lowp.F16 || !s.a.fits16() || !s.b.fits16() {
 		return false
 	}
-	return (s.a.typ == lowp.F16 || s.b.typ == lowp.F16) && s.a.fits16() && s.b.fits16()
+	// The narrow kernels take a row of halves as two if they do not know the weights' range.
+	return !suitsNarrow(c, s) || !c.queues && s.b.is(lowp.E4M3, lowp.E2M1x2) && c.f16Time(s.sum) < c.narrowTiling(s).time
+}
+
+// f16Time estimates the time of that route on Hopper, as [problem.cost] does.
+func (c *call) f16Time(s sum) float64 {
+	const stepTime = 1.37 // µs for a tile to go 128 elements along K
+	waves := parallel.Parts(2*parallel.Parts(s.m, 2*C.TILE_M)*parallel.Parts(s.n, C.TILE_N), c.device.Multiprocessors)
+	return launchTime + float64(s.n)*float64(s.b.width()+2*s.k)/memoryRate + float64(waves*parallel.Parts(s.k, C.STEP))*stepTime
 }
 
 func (c *call) f16(s sum, out output) matrix {
@@ -230,7 +241,7 @@ func (c *call) bf16(s sum, out output) matrix {
 			*x = c.pack(*x, lowp.BF16)
 			continue
 		}
-		job, dst, _ := c.widenJob(*x)
+		job, dst, _ := c.widenJob(*x, lowp.BF16)
 		jobs, *x = append(jobs, job), operand{matrix: dst}
 	}
 	c.widen(false, jobs...)

@@ -61,9 +61,10 @@ func TestRoutes(t *testing.T) {
 		m      int
 		method gemm.Method
 	}{
-		{"skinny", plain(lowp.BF16), fp8(-120), 32, gemm.Fast},
-		{"narrow", plain(lowp.BF16), fp8(-127), 32, gemm.Fast},
-		{"skinny", plain(lowp.BF16), fp4(-126), 3, gemm.Fast},
+		{"skinny", plain(lowp.BF16), fp8(-120), 16, gemm.Fast},
+		{"narrow", plain(lowp.BF16), fp8(-120), 17, gemm.Fast},
+		{"narrow", plain(lowp.BF16), fp8(-127), 16, gemm.Fast},
+		{"skinny", plain(lowp.BF16), fp4(-126), 32, gemm.Fast},
 		{"skinny", plain(lowp.BF16), fp8(7), 16, gemm.Fast},
 		{"narrow", plain(lowp.BF16), fp8(8), 16, gemm.Fast},
 		{"skinny-large", plain(lowp.BF16), fp4(2), 16, gemm.Fast},
@@ -81,6 +82,7 @@ func TestRoutes(t *testing.T) {
 		{"narrow", plain(lowp.F16), fp8(-20), tall, gemm.Fast},
 		{"bf16", fp8(0), plain(lowp.BF16), 100, gemm.Fast},
 		{"f16", plain(lowp.F16), fp8(-14), tall, gemm.Fast},
+		{"narrow", plain(lowp.F16), fp8(0), 100, gemm.Fast},
 		{"f64", plain(lowp.F32), fp8(0), 100, gemm.Fast},
 	} {
 		x, w := c.a.draw(t, r, c.m, k), c.b.draw(t, r, n, k)

@@ -32,7 +32,7 @@ func (w *stopwatch) mark() error {
 func (b *backend) Time(f func() error) (elapsed time.Duration, err error) {
 	err = b.do(context.Background(), func(c *call) {
 		flush := c.borrow(flushBytes)
-		c.do(func() error { return c.device.Zero(flush, flushBytes) })
+		c.do(func() error { return c.device.Fill(flush, flushBytes, 0) })
 		c.do(c.watch.start.Record)
 		c.watch.running, c.watch.queued = true, true // nothing else goes between the event and f's work
 		c.detached = true                            // f queues its work while the flush runs

@@ -3,7 +3,9 @@
 package cuda
 
 import (
+	"context"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -16,7 +18,9 @@ import (
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/gemm"
 	"github.com/lowp/lowp/internal/parallel"
+	"github.com/lowp/lowp/internal/testing/prop"
 	"github.com/lowp/lowp/mx"
+	"pgregory.net/rapid"
 )
 
 func must[T any](x T, err error) T {
@@ -69,12 +73,25 @@ func quantized(f mx.Format, rows, cols int) encoder {
 	}
 }
 
-// pairs has operands for each family of kernels.
-var pairs = []struct {
+// pair is the operands of a product, and the family of kernels that takes them.
+type pair struct {
 	name, family string
 	a, b         encoder
 	method       gemm.Method
-}{
+}
+
+// label is the pair's name as that of a subtest.
+func (p pair) label() string { return strings.NewReplacer("/", "-", "*", "-").Replace(p.name) }
+
+// weights puts B on the card. It is prepared, but for the kernels that read it as it lies.
+func (p pair) weights(ctx context.Context, b *backend, w lowp.Operand) lowp.Operand {
+	if families[p.family].narrow() && families[p.family].natural {
+		return must(accel.Upload(ctx, b, w))
+	}
+	return must(accel.Prepare(ctx, b, w, gemm.Options{TransB: true, Accumulate: p.method}))
+}
+
+var pairs = []pair{
 	{"bf16*mxfp4", "mxfp4", plain(lowp.BF16), quantized(mx.FP4, 1, 32), gemm.Fast},
 	{"bf16*nvfp4", "nvfp4", plain(lowp.BF16), quantized(mx.NVFP4, 1, 16), gemm.Fast},
 	{"bf16*mxfp8", "mxfp8", plain(lowp.BF16), quantized(mx.FP8, 1, 32), gemm.Fast},
@@ -83,6 +100,17 @@ var pairs = []struct {
 	{"mxfp8*mxfp8", "mxfp8", quantized(mx.FP8, 1, 32), quantized(mx.FP8, 1, 32), gemm.Fast},
 	{"dsfp8*dsfp8/fast", "fp8", quantized(mx.ScaledE4M3, 1, 128), quantized(mx.ScaledE4M3, 128, 128), gemm.Fast},
 	{"rowfp8*rowfp8/fast", "fp8", quantized(mx.ScaledE4M3, 1, mx.Whole), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fast},
+	{"f16*mxfp4", "half-mxfp4", plain(lowp.F16), quantized(mx.FP4, 1, 32), gemm.Fast},
+	{"f16*nvfp4", "half-nvfp4", plain(lowp.F16), quantized(mx.NVFP4, 1, 16), gemm.Fast},
+	{"f16*mxfp8", "half-mxfp8", plain(lowp.F16), quantized(mx.FP8, 1, 32), gemm.Fast},
+	{"f16*dsfp8", "half-fp8", plain(lowp.F16), quantized(mx.ScaledE4M3, 128, 128), gemm.Fast},
+	{"f16*rowfp8", "half-fp8", plain(lowp.F16), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fast},
+	{"f16*mxfp4/split", "mxfp4", plain(lowp.F16), quantized(mx.FP4, 1, 32), gemm.Fast},
+	{"dsfp8*dsfp8/unprepared", "half-natural", quantized(mx.ScaledE4M3, 1, 128), quantized(mx.ScaledE4M3, 128, 128), gemm.Fast},
+	{"rowfp8*rowfp8/unprepared", "half-natural", quantized(mx.ScaledE4M3, 1, mx.Whole), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fast},
+	{"f16*runfp8/unprepared", "half-natural", plain(lowp.F16), quantized(mx.ScaledE4M3, 1, 256), gemm.Fast},
+	{"bf16*runfp8/unprepared", "natural", plain(lowp.BF16), quantized(mx.ScaledE4M3, 1, 256), gemm.Fast},
+	{"bf16*mxfp8/unprepared", "natural", plain(lowp.BF16), quantized(mx.FP8, 1, 32), gemm.Fast},
 	{"dsfp8*dsfp8", "e4m3-scaled", quantized(mx.ScaledE4M3, 1, 128), quantized(mx.ScaledE4M3, 128, 128), gemm.Fastest},
 	{"rowfp8*rowfp8", "e4m3", quantized(mx.ScaledE4M3, 1, mx.Whole), quantized(mx.ScaledE4M3, 1, mx.Whole), gemm.Fastest},
 	{"bf16*bf16", "bf16", plain(lowp.BF16), plain(lowp.BF16), gemm.Fast},
@@ -113,6 +141,23 @@ func TestKernelsExist(t *testing.T) {
 	}
 }
 
+// TestTilingsCanRun needs no card. Blocks wait for each other, so all must be on the card at once.
+func TestTilingsCanRun(t *testing.T) {
+	names := slices.Sorted(maps.Keys(families))
+	prop.Check(t, func(t *rapid.T) {
+		q := problem{
+			family: families[rapid.SampledFrom(names).Draw(t, "family")], groups: rapid.SampledFrom([]int{0, 0, 1, maxGroups}).Draw(t, "groups"),
+			rows: rapid.IntRange(1, 5000).Draw(t, "rows"), n: rapid.IntRange(1, 50000).Draw(t, "n"), steps: rapid.IntRange(1, 200).Draw(t, "steps"),
+		}
+		multiprocessors := rapid.SampledFrom([]int{4, 114, 132}).Draw(t, "multiprocessors")
+		for x := range q.tilings(multiprocessors) {
+			if cost := q.cost(x); x.blocks < 1 || x.blocks > multiprocessors || x.blocks%x.cluster != 0 || x.stages < 2 || !(cost > 0) || math.IsInf(cost, 0) {
+				t.Fatalf("%v costs %v", x, cost)
+			}
+		}
+	})
+}
+
 // withExtremeScale gives x's first block, if it has blocks, a scale that the kernels must sum again.
 func withExtremeScale(x lowp.Operand) lowp.Operand {
 	if m, scaled := x.(mx.Matrix); scaled && m.Scales().Type() == lowp.F32 {
@@ -129,13 +174,13 @@ func TestTilings(t *testing.T) {
 	const m, n, k = 300, 840, 1440
 	x, w := heavy(m, k, 1, 1), heavy(n, k, 0.02, 2)
 	for _, pair := range pairs {
-		t.Run(strings.ReplaceAll(pair.name, "/", "-"), func(t *testing.T) {
+		t.Run(pair.label(), func(t *testing.T) {
 			b, ctx := openHopper(t, Options{NoCuBLAS: true}), t.Context()
 			hostA, hostB := pair.a(x), pair.b(w)
 			bare := gemm.Options{TransB: true, Accumulate: pair.method}
 			whole := bare
 			whole.Beta, whole.C, whole.Bias, whole.RowScale, whole.ColScale = 0.5, heavy(m, n, 1, 3), heavy(1, n, 1, 4), heavy(m, 1, 1, 5), heavy(1, n, 1, 6)
-			weights, extreme := must(accel.Prepare(ctx, b, hostB, bare)), withExtremeScale(pair.a(x))
+			weights, extreme := pair.weights(ctx, b, hostB), withExtremeScale(pair.a(x))
 			q := problem{family: families[pair.family], rows: m, n: n, steps: stepsOf(pair.family, k)}
 			all := slices.Concat(slices.Collect(q.tilings(b.device.Multiprocessors)), slices.Collect(q.tilings(4)))
 			for i, forced := range all {
@@ -151,7 +196,7 @@ func TestTilings(t *testing.T) {
 				d := must(lowp.NewMatrix(typ, m, n))
 				must(0, b.Mul(ctx, d, a, weights, opt))
 				report := must(gemm.CompareBound(ctx, d, a, hostB, opt, b.Accumulator(pair.method)))
-				if report.Outside > 0 || b.route != map[bool]string{true: "narrow", false: "direct"}[q.narrow] {
+				if report.Outside > 0 || b.route != map[bool]string{true: "narrow", false: "direct"}[q.narrow()] {
 					t.Errorf("%v into %v took %s: %+v", forced, typ, b.route, report)
 				}
 			}

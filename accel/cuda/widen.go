@@ -45,10 +45,11 @@ func (x operand) widens() bool {
 	return false
 }
 
-// widenJob returns the job that turns x into dst and, if its scales are float32, into rests.
-func (c *call) widenJob(x operand) (job C.WidenJob, dst, rests matrix) {
+// widenJob returns the job that turns x into dst and, if its scales are float32, into rests. The type of dst is BF16 or,
+// for E4M3 with such scales or none, F16.
+func (c *call) widenJob(x operand, to lowp.Type) (job C.WidenJob, dst, rests matrix) {
 	f, bf16 := format.Of(x.typ), format.Of(lowp.BF16)
-	if dst = c.scratch(lowp.BF16, x.rows, x.cols); x.scales.typ == lowp.F32 {
+	if dst = c.scratch(to, x.rows, x.cols); x.scales.typ == lowp.F32 {
 		rests = c.scratch(lowp.F32, parallel.Parts(x.cols, C.STEP), x.rows)
 	}
 	job = C.WidenJob{

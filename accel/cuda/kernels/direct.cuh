@@ -37,41 +37,31 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
   };
 
   static INLINE int rank(const LayerParams &p) { return blockIdx.x & (p.cluster - 1); }
-  static INLINE View scales_of_b(const Schedule &s) { return s.p.table ? s.p.table[s.group].source.scales : s.p.weights.source.scales; }
 
   // A scale that does not change along K multiplies the totals: B's in any case, and A's if B's does. Otherwise B's
   // blocks have at least 128 rows.
   static INLINE bool by_column(const LayerParams &p) { return SCALED && p.steady[1]; }
   static INLINE bool by_step(const LayerParams &p) { return SCALED && !(p.steady[0] && p.steady[1]); }
 
-  // The scales of one step, or a single 1 if there are none.
-  struct Scales {
-    const uint8_t *at;
-    uint32_t stride, shift;
-
-    INLINE Scales(const LayerParams &p, const View &v, int side, int step)
-        : at(v.data ? v.data + 4 * (step >> p.shifts[side][1]) : (const uint8_t *)p.one), stride(v.stride), shift(p.shifts[side][0]) {}
-    INLINE const float *of(uint32_t row) const { return (const float *)(at + (uint64_t)(row >> shift) * stride); }
-  };
-
   // The range in which a factor keeps every sum a normal float32. Zero and NaN do no harm.
   static INLINE bool extreme_factor(float x, float y) { return (fabsf(x * y) > 0x1p80f) | ((fabsf(x * y) < 0x1p-100f) & (x != 0) & (y != 0)); }
 
-  static INLINE void load_tiles(Ring ring, Schedule s, const TensorMap &a, const TensorMap &b) {
+  static INLINE void load_tiles(Ring ring, Schedule s, const TensorMap &a, const TensorMap &tail, const TensorMap &b) {
     const LayerParams &p = s.p;
     const uint64_t policy = cache_policy(p.once);
     constexpr int DEPTH = SCALED ? STEP_BYTES : STEP_BYTES / 2;
     while (s.next()) {
-      const TensorMap &weights = p.table ? ((const TensorMap *)p.maps)[s.group] : b;
+      const int row = s.row + rank(p) * ROWS, rows = row >= p.m ? 0 : p.m - row <= p.tail_rows ? p.tail_rows : ROWS;
+      const TensorMap &weights = s.map_of_b(b), &of_rows = rows == p.tail_rows ? tail : a;
 #pragma unroll 1
       for (int step = s.first; step < s.last; step++, ring.advance()) {
         const uint32_t at = ring.base + ring.stage * STAGE, half = rank(p) * (COLS / 2);
         barrier_wait(ring.empty(), ring.parity ^ 1);
         if (!elected()) continue;
-        barrier_expect(ring.full(), (p.tile_rows + COLS) * STEP_BYTES);
+        barrier_expect(ring.full(), (rows + COLS) * STEP_BYTES);
         if (p.cluster > 1) tile_load_both(at + A_BYTES + half * STEP_BYTES, weights, step * DEPTH, s.col + half, ring.full(), policy);
         else tile_load(at + A_BYTES, weights, step * DEPTH, s.col, ring.full(), policy);
-        tile_load(at, a, step * DEPTH, s.row + rank(p) * ROWS, ring.full());
+        if (rows > 0) tile_load(at, of_rows, step * DEPTH, row, ring.full());
       }
     }
   }
@@ -81,7 +71,7 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
     const LayerParams &p = s.p;
     const int lane = threadIdx.x % 32;
     while (s.next()) {
-      const View b = by_column(p) ? View{} : scales_of_b(s);
+      const View b = by_column(p) ? View{} : s.scales_of_b();
 #pragma unroll 1
       for (int first = s.first; first < s.last; first += FACTOR_STEPS, sheets.advance()) {
         if (sheets.index != own) continue;
@@ -233,7 +223,7 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
     while (s.next()) {
       // The scales for the totals are fetched into the cache now, and into registers only when those are free.
       const int row = s.row + rank(p) * ROWS + warp * 16;
-      auto scale_of_col = [&](int i) { return Scales(p, scales_of_b(s), 1, 0).of(min(s.col + 32 * i + lane, p.n - 1)); };
+      auto scale_of_col = [&](int i) { return Scales(p, s.scales_of_b(), 1, 0).of(min(s.col + 32 * i + lane, p.n - 1)); };
       auto scale_of_row = [&](int h) { return Scales(p, p.a.scales, 0, 0).of(min(row + lane / 4 + 8 * h, s.end - 1)); };
       if (by_column(p)) {
         if (warp * 32 < COLS) prefetch_line(scale_of_col(warp));
@@ -269,10 +259,10 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
     if (lane == 0) stores_wait<0>();
   }
 
-  static INLINE void run(const TensorMap &a, const TensorMap &b, const TensorMap &d, const LayerParams &p) {
+  static INLINE void run(const TensorMap &a, const TensorMap &tail, const TensorMap &b, const TensorMap &d, const LayerParams &p) {
     constexpr bool MANY = WARPS == 8 && COLS > 64;
     const int warp = uniform(threadIdx.x / 32), rows = ROWS * p.cluster;
-    if (threadIdx.x == WARPS * 32) prefetch(a), prefetch(b), prefetch(d);
+    if (threadIdx.x == WARPS * 32) prefetch(a), prefetch(tail), prefetch(b), prefetch(d);
     const Ring ring = make_ring(p, STAGE, WARPS * p.patches * PATCH_BYTES + FACTOR_WARPS * SHEET);
     const Sheets sheets{patch(p, ring, WARPS)};
     if (threadIdx.x < FACTOR_WARPS) {
@@ -282,7 +272,7 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
     set_up(p, ring, 1, WARPS, rows);
     if (warp >= WARPS) {
       become_producer<MANY>();
-      if (warp == WARPS) load_tiles(ring, Schedule(p, ring, rows, COLS), a, b);
+      if (warp == WARPS) load_tiles(ring, Schedule(p, ring, rows, COLS), a, tail, b);
       else if (by_step(p)) make_factors(sheets, Schedule(p, ring, rows, COLS), warp - WARPS - 1);
       __syncwarp();
     } else {
@@ -293,9 +283,10 @@ template <int STORAGE, int ROWS, int COLS> struct DirectKernel {
   }
 };
 
-#define DIRECT_KERNEL(name, storage, rows, cols)                                                                \
-  KERNEL __launch_bounds__(rows * 2 + 128, 1)                                                                   \
-      direct_##name##_##rows##x##cols(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b, \
-                                      const __grid_constant__ TensorMap d, const __grid_constant__ LayerParams p) { \
-    DirectKernel<storage, rows, cols>::run(a, b, d, p);                                                         \
+#define DIRECT_KERNEL(name, storage, rows, cols)                                                                   \
+  KERNEL __launch_bounds__(rows * 2 + 128, 1)                                                                      \
+      direct_##name##_##rows##x##cols(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap tail, \
+                                      const __grid_constant__ TensorMap b, const __grid_constant__ TensorMap d,    \
+                                      const __grid_constant__ LayerParams p) {                                     \
+    DirectKernel<storage, rows, cols>::run(a, tail, b, d, p);                                                      \
   }

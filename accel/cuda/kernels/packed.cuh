@@ -21,10 +21,14 @@ constexpr uint32_t ONE_BITS = 0x3F800000;
 INLINE float power_of(float scale) { return __uint_as_float(__float_as_uint(scale) & 0x7F800000); }
 INLINE float rest_of(float scale) { return __uint_as_float(__float_as_uint(scale) & 0x807FFFFF | ONE_BITS); }
 
+// Halves have no room for that power, so a whole scale is then the rest. Two that are not extreme keep every sum a normal float32.
+INLINE bool extreme_rest(float scale) { return (fabsf(scale) > 0x1p40f) | ((fabsf(scale) < 0x1p-50f) & (scale != 0)); }
+
 INLINE uint32_t rotate_right(uint32_t x, int n) { return __funnelshift_r(x, x, n); }
 
 struct E2M1Codes {
   static constexpr int UNBIAS = 126, PAIRS = 4;
+  static constexpr uint32_t MIN_FIELD = 2, MAX_FIELD = 252;  // of a scale's exponent, under which every element is a normal BF16
   static constexpr uint32_t MASK = 0x81C081C0;
 
   static INLINE uint32_t pair(uint32_t word, int i) {
@@ -39,6 +43,7 @@ struct E2M1Codes {
 
 struct E4M3Codes {
   static constexpr int UNBIAS = 120, PAIRS = 2;
+  static constexpr uint32_t MIN_FIELD = 10, MAX_FIELD = 246;
   static constexpr uint32_t MASK = 0x87F087F0;
 
   static INLINE uint32_t pair(uint32_t word, int i) { return i == 0 ? word & MASK : (word << 4 & 0x80F080F0) | (word >> 4 & 0x07000700); }

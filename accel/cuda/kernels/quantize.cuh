@@ -68,15 +68,16 @@ KERNEL __launch_bounds__(ELEMENT_THREADS) find_scales(const __grid_constant__ Qu
     }
     if (lanes > 1) u = __reduce_max_sync(ALL_LANES, u);
     if (lane > 0) continue;
-    if (p.ratio.fault) choose_scale(p.ratio, __uint_as_float(u), p.scales, block / across, block % across, true);
+    if (p.ratio.fault) choose_scale(settled(p.ratio), __uint_as_float(u), p.scales, block / across, block % across, true);
     else row_of<uint8_t>(p.scales, block / across)[block % across] = scale_code(u, p.rule);
   }
 }
 
 KERNEL __launch_bounds__(ELEMENT_THREADS) quantize(const __grid_constant__ QuantizeParams p) {
+  const float global = settled(p.ratio).global;
   fill(p.sink, [&](uint32_t row, uint32_t col) {
     if (p.ratio.fault) {
-      const float x = element(p.src, row, col), quotient = x / __fmul_rn(element(p.scales, row / p.block_rows, col / p.block_cols), p.ratio.global);
+      const float x = element(p.src, row, col), quotient = x / __fmul_rn(element(p.scales, row / p.block_rows, col / p.block_cols), global);
       if (!isfinite(x)) *p.ratio.fault = 1;
       return from_result((x == 0 || quotient == 0) && p.scales.storage == BYTE ? 0 : quotient);
     }

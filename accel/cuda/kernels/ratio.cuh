@@ -4,6 +4,15 @@
 
 #include "vector.cuh"
 
+// Returns r with the scale of the whole tensor, if a kernel ahead has found that.
+INLINE Ratio settled(Ratio r) {
+  if (!r.found) return r;
+  const float found = __ldg(r.found), scale = found == 0 ? 1 : found;
+  if (r.fixed != 0) r.fixed = scale;
+  else r.global = scale;
+  return r;
+}
+
 // Returns the number that a block's elements are divided by, given their largest magnitude, and may store its scale.
 INLINE float choose_scale(const Ratio &r, float amax, const View &scales, int64_t row, int64_t col, bool store) {
   if (!isfinite(amax)) *r.fault = 1;
@@ -23,13 +32,17 @@ INLINE float choose_scale(const Ratio &r, float amax, const View &scales, int64_
 
 // Divides and rounds 16 elements. Where nothing can overflow or lose bits, a product with the rounded reciprocal and one
 // correction give the rounded quotient. NVFP4 writes a quotient of exactly -0 as +0.
-template <int DST> INLINE Packet<DST, 16> encode_quotients(float (&x)[16], float amax, float by, const Narrow &narrow) {
+template <int SRC, int DST> INLINE Packet<DST, 16> encode_quotients(float (&x)[16], float amax, float by, const Narrow &narrow) {
   if (by >= 0x1p-60f && by <= 0x1p60f && amax <= 0x1p60f) {
-    const float reciprocal = __frcp_rn(by), least = by * 0x1p-50f;
+    if (DST == NIBBLE && by > (SRC == F32 ? 1 : 4096)) {  // under a smaller divisor no quotient underflows to zero
+#pragma unroll
+      for (float &v : x) v = fabsf(v) * 0x1p100f <= by * 0x1p-50f ? 0 : v;
+    }
+    const float reciprocal = __frcp_rn(by);
 #pragma unroll
     for (float &v : x) {
-      const float q = __fmul_rn(v, reciprocal);
-      v = DST == NIBBLE && fabsf(v) * 0x1p100f <= least ? 0 : fmaf(-fmaf(by, q, -v), reciprocal, q);
+      const float q = fmaf(v, reciprocal, DST == NIBBLE ? 0.0f : -0.0f);
+      v = fmaf(-fmaf(by, q, -v), reciprocal, q);
     }
   } else {
 #pragma unroll
@@ -45,11 +58,13 @@ template <int SRC> INLINE float unpack(float (&x)[16], const Packet<SRC, 16> &in
 }
 
 // Blocks of 16 to 512 elements along aligned rows, which neighbouring threads share, or one fixed scale for all.
-template <int SRC, int DST> INLINE void ratio_span(const VectorParams &p, const Ratio &ratio) {
-  const Span<16> span(p);
+// It starts from the end of the source, which is what the largest kernel has left in L2.
+template <int SRC, int DST> INLINE void ratio_span(const VectorParams &p, const Ratio &given) {
+  const Span<16> span(p, gridDim.x - 1 - blockIdx.x);
   if (span.row >= p.rows) return;
   Packet<SRC, 16> in[span.BATCH];
   span.load(in, p.src);
+  const Ratio ratio = settled(given);
   const int sharers = ratio.fixed != 0 ? 1 : 1 << (p.col_shift - 4);
 #pragma unroll
   for (int i = 0; i < span.BATCH; i++) {
@@ -58,7 +73,7 @@ template <int SRC, int DST> INLINE void ratio_span(const VectorParams &p, const 
     for (int d = 1; d < sharers; d *= 2) amax = max(amax, __shfl_xor_sync(ALL_LANES, amax, d));
     const bool first = ratio.fixed != 0 ? span.row == 0 && span.at(i) == 0 : span.has(i) && threadIdx.x % sharers == 0;
     const float by = choose_scale(ratio, __uint_as_float(amax), p.scales, span.row, span.at(i) >> (p.col_shift - 4), first);
-    const Packet<DST, 16> codes = encode_quotients<DST>(x, __uint_as_float(amax), by, p.narrow);
+    const Packet<DST, 16> codes = encode_quotients<SRC, DST>(x, __uint_as_float(amax), by, p.narrow);
     if (span.has(i)) row_of<Packet<DST, 16>>(p.dst, span.row)[span.at(i)] = codes;
   }
 }
@@ -94,11 +109,11 @@ template <int SRC> INLINE void ratio_region(const VectorParams &p, const Ratio &
     unpack(x, turn < HELD ? held[0] : load(i));
 #pragma unroll
     for (int j = 1; j < HELD; j++) held[j - 1] = held[j];
-    row_of<Packet<BYTE, 16>>(p.dst, row0 + i / width)[first + i % width] = encode_quotients<BYTE>(x, top, by, p.narrow);
+    row_of<Packet<BYTE, 16>>(p.dst, row0 + i / width)[first + i % width] = encode_quotients<SRC, BYTE>(x, top, by, p.narrow);
   }
 }
 
-// Raises *p.largest to the largest magnitude of a matrix. It takes aligned rows 16 elements at a time.
+// Raises *p.quotient to the largest magnitude of a matrix over p.divisor. It takes aligned rows 16 elements at a time.
 template <int SRC> INLINE void find_largest(const LargestParams &p) {
   const int64_t across = (p.cols + 15) / 16, step = (int64_t)gridDim.x * ELEMENT_THREADS;
   const bool aligned = ((uint64_t)p.src.data | p.src.stride) % 16 == 0;
@@ -112,7 +127,7 @@ template <int SRC> INLINE void find_largest(const LargestParams &p) {
 #pragma unroll 1
     for (int64_t j = col; j < min(col + 16, p.cols); j++) amax = max(amax, __float_as_uint(element(p.src, row, j)) & 0x7FFFFFFF);
   }
-  if (amax = block_max(amax); threadIdx.x == 0) atomicMax(p.largest, amax);
+  if (amax = block_max(amax); threadIdx.x == 0) atomicMax(p.quotient, __float_as_uint(__uint_as_float(amax) / p.divisor));
 }
 
 #define RATIO_KERNELS(name, source)                                                                           \
@@ -123,7 +138,7 @@ template <int SRC> INLINE void find_largest(const LargestParams &p) {
   KERNEL __launch_bounds__(ELEMENT_THREADS, 3) region_##name(const __grid_constant__ VectorQuantizeParams p) { \
     ratio_region<source>(p.vector, p.ratio);                                                                  \
   }                                                                                                           \
-  KERNEL __launch_bounds__(ELEMENT_THREADS) largest_##name(const __grid_constant__ LargestParams p) { find_largest<source>(p); }
+  KERNEL __launch_bounds__(ELEMENT_THREADS, LARGEST_BLOCKS) largest_##name(const __grid_constant__ LargestParams p) { find_largest<source>(p); }
 RATIO_KERNELS(f16, F16)
 RATIO_KERNELS(bf16, BF16)
 RATIO_KERNELS(f32, F32)

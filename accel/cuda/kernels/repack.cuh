@@ -37,7 +37,6 @@ INLINE float scale_at(const RepackParams &p, uint32_t row, uint32_t k) {
 template <int PACKING> INLINE void repack(const RepackParams &p) {
   constexpr int PLANES = SLAB_PLANES(PACKING), WORDS = 4 * PLANES, BLOCKS = PACKING == PACKED_NVFP4 ? 2 : 1, BYTES = SLAB_BYTES(PACKING);
   constexpr uint32_t SIGNS = PLANES == 1 ? 0x88888888 : 0x80808080;
-  constexpr int MIN_FIELD = PLANES == 1 ? 2 : 10, MAX_FIELD = PLANES == 1 ? 252 : 246;  // of a scale's exponent
   using Codes = cuda::std::conditional_t<PLANES == 1, E2M1Codes, E4M3Codes>;
   __shared__ __align__(16) uint8_t slab[BYTES];
   const int steps = ceil_div(p.dst.cols, STEP), r = threadIdx.x / 4, part = threadIdx.x % 4;
@@ -56,7 +55,7 @@ template <int PACKING> INLINE void repack(const RepackParams &p) {
     for (int i = 0; i < WORDS / BLOCKS; i++) any |= w[i] & ~SIGNS, nans |= PLANES == 2 ? (w[i] & ~SIGNS) + 0x01010101 : 0;
     const uint32_t bits = __float_as_uint(fabsf(scale)), field = bits >> 23;
     const bool nan = isnan(scale) || nans & SIGNS, numbers = !nan && (any || isinf(scale)) && scale != 0;
-    const bool fits = field >= MIN_FIELD && field <= MAX_FIELD;
+    const bool fits = field >= Codes::MIN_FIELD && field <= Codes::MAX_FIELD;
     if (numbers && !fits) refuse(p.gate);
     if (numbers) high = max(high, field), low = max(low, 255 - field);
     const uint32_t code = numbers && fits ? (bits + (p.dst.bias << 23)) >> (16 + scale_shift(PACKING)) & 255 : numbers || nan ? 255 : 0;

@@ -48,7 +48,7 @@ INLINE void lay_out_groups(int *table, const LayerParams &p, int tile_rows) {
   for (int first = 0; first < g.count; first += 32) {
     const int index = first + threadIdx.x % 32, i = min(index, g.count - 1);
     const int64_t listed = g.list ? entry(i) : g.stride, before = g.ends && i > 0 ? entry(i - 1) : 0, after = rows + running_sum(aligned(listed));
-    const int64_t start = g.stride ? (int64_t)i * g.stride : g.ends ? aligned(before) : after - aligned(listed);
+    const int64_t start = g.stride ? (int64_t)i * g.stride : g.ends ? min(aligned(before), p.m) : after - aligned(listed);
     const int64_t end = g.ends ? listed : start + listed, size = index < g.count ? max(end - start, (int64_t)0) : 0;
     if (index < g.count) valid &= listed <= p.m && (size == 0 || end <= p.m) && (end >= start || end == before) && (!g.stride || size <= g.stride);
     const int own = ceil_div(size, tile_rows), through = tiles + running_sum(own);
@@ -66,11 +66,12 @@ INLINE Ring make_ring(const LayerParams &p, int stage_bytes, int own_bytes) {
   return {base, base + p.stages * stage_bytes + own_bytes, p.stages};
 }
 
-// Makes the ring's barriers and the table of groups. A stage is full after so many arrivals. All threads of the block call it.
-INLINE void set_up(const LayerParams &p, const Ring &ring, int arrivals, int consumer_warps, int tile_rows) {
+// Makes the ring's barriers and the table of groups. A stage is full after so many arrivals, and empty after so many releases by each block.
+// All threads of the block call it.
+INLINE void set_up(const LayerParams &p, const Ring &ring, int arrivals, int releases, int tile_rows) {
   if (threadIdx.x < p.stages) {
     barrier_init(ring.barriers + threadIdx.x * 16, arrivals);
-    barrier_init(ring.barriers + threadIdx.x * 16 + 8, consumer_warps * p.cluster);
+    barrier_init(ring.barriers + threadIdx.x * 16 + 8, releases * p.cluster);
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
   }
   if (p.groups.count && uniform(threadIdx.x / 32) == 1) lay_out_groups((int *)__cvta_shared_to_generic(ring.groups()), p, tile_rows);
@@ -99,6 +100,10 @@ struct Schedule {
   }
 
   INLINE int table(int i) const { return uniform(shared_word(groups + 4 * i)); }
+
+  // The current group's tensor map and scales of B.
+  INLINE const TensorMap &map_of_b(const TensorMap &plain) const { return p.table ? ((const TensorMap *)p.maps)[group] : plain; }
+  INLINE View scales_of_b() const { return p.table ? p.table[group].source.scales : p.weights.source.scales; }
 
   // A run is done backwards. Its one piece that another block waits for thus comes first, and a block waits only for
   // blocks of lower numbers, which have started before it.
@@ -134,6 +139,16 @@ struct Schedule {
     const uint32_t height = min(p.band, down - band * p.band), x = within / height;
     row = start + (band * p.band + within % height) * tile_rows, col = (band % 2 ? across - 1 - x : x) * tile_cols;
   }
+};
+
+// The float32 scales of one step of A (side 0) or B (side 1), or a single 1 if there are none. Four E8M0 scales pass for one.
+struct Scales {
+  const uint8_t *at;
+  uint32_t stride, shift;
+
+  INLINE Scales(const LayerParams &p, const View &v, int side, int step)
+      : at(v.data ? v.data + 4 * (step >> p.shifts[side][1]) : (const uint8_t *)p.one), stride(v.stride), shift(p.shifts[side][0]) {}
+  INLINE const float *of(uint32_t row) const { return (const float *)(at + (uint64_t)(row >> shift) * stride); }
 };
 
 // A warp that has not the end of its tile hands its sums on and returns false. One that has, adds those of the others.

@@ -47,6 +47,10 @@ INLINE void bulk_load(uint32_t dst, const void *src, uint32_t bytes, uint32_t ba
 
 // Starts a copy of four bytes. barrier_await_words arrives at a barrier when this thread's copies have landed.
 INLINE void copy_word(uint32_t dst, const void *src) { asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(dst), "l"(src) : "memory"); }
+// The same for the first few bytes of a word. Its others become zero.
+INLINE void copy_word(uint32_t dst, const void *src, int bytes) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(dst), "l"(src), "r"(bytes) : "memory");
+}
 INLINE void barrier_await_words(uint32_t barrier) { asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory"); }
 INLINE void await_words() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
@@ -192,19 +196,22 @@ INLINE void wgmma_e4m3(uint32_t (&d)[64], uint64_t a, uint64_t b, int add) {
                " {" NAMES_64 "}, %64, %65, add, 1, 1; }" : SUMS_64("+r", 0) : "l"(a), "l"(b), "r"(add));
 }
 
-// The same for 64 x n outputs, told apart by their number of sums. wgmma_registers takes BF16 with A in registers.
+// The same for 64 x n outputs, told apart by their number of sums. wgmma_registers takes BF16 or F16 with A in registers.
 // wgmma_shared takes 32 bytes of each row of two tiles in shared memory; as their storage, BYTE stands for E4M3.
 #define WGMMA_SHAPE(n, sums, o0, o1, o2, o3, o4, o5)                                                                      \
-  template <bool ADD> INLINE void wgmma_registers(float (&d)[sums], const uint32_t *a, uint64_t b) {                       \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32.bf16.bf16 {" NAMES_##sums "}, {%" #o0 ", %" #o1 ", %" #o2 \
-                 ", %" #o3 "}, %" #o4 ", %" #o5 ", 1, 1, 0;"                                                               \
-                 : SUMS_##sums("+f", 0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"((int)ADD));              \
+  template <int STORAGE, bool ADD> INLINE void wgmma_registers(float (&d)[sums], const uint32_t *a, uint64_t b) {          \
+    if constexpr (STORAGE == BF16) WGMMA_REGISTERS_AS(n, "bf16.bf16", sums, o0, o1, o2, o3, o4, o5);                       \
+    if constexpr (STORAGE == F16) WGMMA_REGISTERS_AS(n, "f16.f16", sums, o0, o1, o2, o3, o4, o5);                          \
   }                                                                                                                        \
   template <int STORAGE, bool ADD> INLINE void wgmma_shared(float (&d)[sums], uint64_t a, uint64_t b) {                    \
     if constexpr (STORAGE == BYTE) WGMMA_SHARED_AS(n, "k32.f32.e4m3.e4m3", sums, o0, o1, o2, "");                          \
     if constexpr (STORAGE == BF16) WGMMA_SHARED_AS(n, "k16.f32.bf16.bf16", sums, o0, o1, o2, ", 0, 0");                    \
     if constexpr (STORAGE == F16) WGMMA_SHARED_AS(n, "k16.f32.f16.f16", sums, o0, o1, o2, ", 0, 0");                       \
   }
+#define WGMMA_REGISTERS_AS(n, types, sums, o0, o1, o2, o3, o4, o5)                                                        \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types " {" NAMES_##sums "}, {%" #o0 ", %" #o1 ", %" #o2 \
+               ", %" #o3 "}, %" #o4 ", %" #o5 ", 1, 1, 0;"                                                               \
+               : SUMS_##sums("+f", 0) : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"((int)ADD))
 #define WGMMA_SHARED_AS(n, types, sums, o0, o1, o2, tail)                                                                       \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" #n types " {" NAMES_##sums "}, %" #o0 ", %" #o1 ", %" #o2 ", 1, 1" tail ";" \
                : SUMS_##sums("+f", 0) : "l"(a), "l"(b), "n"((int)ADD))

@@ -32,8 +32,8 @@ template <int N> struct Span {
   uint32_t row;
   int64_t first, packets;
 
-  INLINE Span(const VectorParams &p) : packets(p.cols / N) {
-    const uint32_t warp = blockIdx.x * (ELEMENT_THREADS / 32) + threadIdx.x / 32;
+  INLINE Span(const VectorParams &p, uint32_t block = blockIdx.x) : packets(p.cols / N) {
+    const uint32_t warp = block * (ELEMENT_THREADS / 32) + threadIdx.x / 32;
     row = warp / p.spans, first = (int64_t)(warp % p.spans) * (SPAN / N) + threadIdx.x % 32;
   }
 

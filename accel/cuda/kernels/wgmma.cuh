@@ -42,6 +42,7 @@ template <Unit U> struct Ring {
 
   // Tells both producers of the cluster that this warp has finished with the stage before the current one.
   INLINE void release() const {
+    if (DECODES) barrier_arrive(empty(1));  // every lane has read it
     if (threadIdx.x % 32 < 2) barrier_arrive(empty(1), threadIdx.x % 32);
   }
 };
@@ -280,7 +281,7 @@ template <Unit U> INLINE void multiply(const TensorMap &a, const TensorMap &b, c
   if (threadIdx.x == 0) {
     for (Ring<U> r = ring; r.position < r.STAGES; r.position++) {
       barrier_init(r.full(), 1);
-      barrier_init(r.empty(), 2 * r.WARPS);
+      barrier_init(r.empty(), (r.DECODES ? 2 + 32 : 2) * r.WARPS);
     }
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
     prefetch(a), prefetch(b), prefetch(d);

@@ -6,6 +6,7 @@
 
 // Decodes eight elements at a time through tables in shared memory: of the codes, with one BF16 for a byte and two for
 // a pair of nibbles, and of the scales, if those are bytes. A block that does not fit becomes NaN.
+// E4M3 can become halves instead, and then its float32 scales are all rest.
 template <bool NIBBLES> INLINE void widen_span(const WidenJob &job, int row, int first, const Gate &gate) {
   __shared__ uint32_t table[WIDEN_THREADS];
   __shared__ float scale_table[WIDEN_THREADS];
@@ -23,7 +24,7 @@ template <bool NIBBLES> INLINE void widen_span(const WidenJob &job, int row, int
                 : src.scales.data ? __ldg(row_of<uint32_t>(src.scales, from >> job.row_shift) + block)
                                   : ONE_BITS;
   }
-  table[t] = NIBBLES ? to_pair(BF16, src.codes.table[t % 16], src.codes.table[t / 16]) : to_pair(BF16, src.codes.table[t], 0);
+  table[t] = NIBBLES ? to_pair(BF16, src.codes.table[t % 16], src.codes.table[t / 16]) : to_pair(job.dst.storage, src.codes.table[t], 0);
   if (bytes) scale_table[t] = src.scales.table[t];
   __syncthreads();
   if (row >= src.rows) return;
@@ -39,6 +40,12 @@ template <bool NIBBLES> INLINE void widen_span(const WidenJob &job, int row, int
       v[j] = NIBBLES ? table[codes[i].x >> (8 * j) & 255] : permute(table[two & 255], table[two >> 8 & 255], 0x5410);
     }
     float scale = bytes ? scale_table[scales[i]] : __uint_as_float(scales[i]);
+    if (!NIBBLES && job.dst.storage == F16) {
+      if (extreme_rest(scale)) refuse(gate), scale = NAN;
+      if (job.rests.data && piece % (STEP / 8) == 0) row_of<float>(job.rests, piece / (STEP / 8))[row] = scale;
+      row_of<uint4>(job.dst, row)[piece] = {v[0], v[1], v[2], v[3]};
+      continue;
+    }
     const float size = fabsf(scale);
     if (size > job.max_scale || (size < job.min_scale && size != 0)) {
       const bool zeros = !((v[0] | v[1] | v[2] | v[3]) & 0x7FFF7FFF) && !isinf(size);

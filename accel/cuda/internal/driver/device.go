@@ -197,9 +197,9 @@ func (d *Device) Pin(size int) (Pinned, error) {
 	return Pinned{unsafe.Slice((*byte)(host), size), Address(at)}, check(status)
 }
 
-// Zero queues the clearing of size bytes, a multiple of four.
-func (d *Device) Zero(at Address, size int) error {
-	return check(C.cuMemsetD32Async(C.Address(at), 0, C.size_t(size/4), d.stream))
+// Fill queues the writing of a word over size bytes, a multiple of four.
+func (d *Device) Fill(at Address, size int, word uint32) error {
+	return check(C.cuMemsetD32Async(C.Address(at), C.uint(word), C.size_t(size/4), d.stream))
 }
 
 // Write queues a copy of a few bytes, which the driver takes over before it returns.

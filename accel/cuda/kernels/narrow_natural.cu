@@ -1,0 +1,7 @@
+#include "narrow.cuh"
+
+NARROW_KERNEL(natural, NATURAL, 16, 128)
+NARROW_KERNEL(natural, NATURAL, 32, 128)
+NARROW_KERNEL(natural, NATURAL, 64, 128)
+NARROW_KERNEL(natural, NATURAL, 96, 128)
+NARROW_KERNEL(natural, NATURAL, 128, 128)
