@@ -157,13 +157,14 @@ func (m *meter) judge(first int, set uint64, got, want, ulps []float64) {
 
 // figures returns the statistics, once the meter is done.
 func (m *meter) figures() *statistics {
-	for lane := 0; m.kernel != nil && lane < len(m.kernel.Lengths); lane++ {
-		k := m.kernel
-		part := statistics{maxAbs: k.MaxAbs[lane], maxRel: k.MaxRel[lane], maxULP: uint64(k.MaxULP[lane]), sum: tally{mare: k.MaxGuarded[lane]}}
-		for length, count := range k.Lengths[lane] {
-			part.bins[length] = int(count)
+	if k := m.kernel; k != nil {
+		most := func(lanes [4]float64) float64 { return slices.Max(lanes[:]) }
+		m.merge(&statistics{maxAbs: most(k.MaxAbs), maxRel: most(k.MaxRel), maxULP: uint64(most(k.MaxULP)), sum: tally{mare: most(k.MaxGuarded)}})
+		for lane := range k.Lengths {
+			for length, count := range &k.Lengths[lane] {
+				m.bins[length] += int(count)
+			}
 		}
-		m.merge(&part)
 	}
 	return &m.statistics
 }

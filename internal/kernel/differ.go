@@ -23,7 +23,8 @@ type Differ struct {
 	// A guarded error is |got - want| / (|want| + 2^-14), with the difference rounded to float32.
 	MaxAbs, MaxRel, MaxULP, MaxGuarded lanes
 	// Lengths counts the pairs by the bit length of their distance in ULP. Length 0 counts all others too.
-	Lengths [4][64]int64
+	// It has eight lanes, since each count must wait for the last in its lane.
+	Lengths [8][64]int64
 
 	// The rest is about the last run. A size is the distance in ULP, or the excess over the tolerance.
 	MaxSize lanes
@@ -67,7 +68,9 @@ func (d *Differ) Add(got, want, near []float64, total float64) float64 {
 		clear(set[:])
 	}
 	done := vectorLenAVX2(len(got), 8)
-	if done > 0 {
+	if Has(AVX512) {
+		differAVX512((*byte)(unsafe.Pointer(d)), got[:done], want[:done], near[:done], d.Sizes[:done])
+	} else if done > 0 {
 		differAVX2((*byte)(unsafe.Pointer(d)), got[:done], want[:done], near[:done], d.Sizes[:done])
 	}
 	for i := done; i < len(got); i++ {
@@ -84,7 +87,7 @@ func (d *Differ) Add(got, want, near []float64, total float64) float64 {
 			d.Lost[i/8] |= bit
 		}
 		d.Sizes[i] = 0
-		d.Lengths[i%4][0]++
+		d.Lengths[i%8][0]++
 	}
 	return d.total
 }
@@ -103,7 +106,7 @@ func (d *Differ) add(i int, diff, size, ulp float64) (fails bool) {
 	if size != 0 {
 		d.MaxRel[lane] = max(d.MaxRel[lane], diff/size)
 	}
-	d.Lengths[lane][bits.Len64(uint64(ulp))]++
+	d.Lengths[i%8][bits.Len64(uint64(ulp))]++
 	if d.Sizes[i] = ulp; d.byULP[0] == 0 {
 		d.Sizes[i] = diff - (d.atol[0] + float64(d.rtol[0]*size))
 	}

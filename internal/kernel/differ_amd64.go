@@ -6,3 +6,6 @@ package kernel
 
 //go:noescape
 func differAVX2(d *byte, got []float64, want []float64, near []float64, sizes []float64)
+
+//go:noescape
+func differAVX512(d *byte, got []float64, want []float64, near []float64, sizes []float64)

@@ -6,14 +6,14 @@
 
 // func differAVX2(d *byte, got []float64, want []float64, near []float64, sizes []float64)
 // Requires: AVX, AVX2
-TEXT ·differAVX2(SB), $96-104
+TEXT ·differAVX2(SB), $8256-104
 	MOVQ    d+0(FP), AX
-	VMOVUPS 224(AX), Y0
-	VMOVUPS 256(AX), Y1
-	VMOVUPS 288(AX), Y2
-	VMOVUPS 320(AX), Y3
-	VMOVUPS 2400(AX), Y4
-	VMOVSD  11136(AX), X5
+	VMOVUPD 224(AX), Y0
+	VMOVUPD 256(AX), Y1
+	VMOVUPD 288(AX), Y2
+	VMOVUPD 320(AX), Y3
+	VMOVUPD 4448(AX), Y4
+	VMOVSD  13184(AX), X5
 	MOVQ    got_base+8(FP), CX
 	MOVQ    want_base+32(FP), DX
 	MOVQ    near_base+56(FP), BX
@@ -21,265 +21,458 @@ TEXT ·differAVX2(SB), $96-104
 	MOVQ    AX, DI
 	LEAQ    31(SP), R8
 	ANDQ    $-32, R8
-	MOVQ    got_len+16(FP), R9
-	SUBQ    $0x00000008, R9
+	MOVQ    R8, R9
+	MOVQ    got_len+16(FP), R10
+	SUBQ    $0x00000008, R10
 	JL      done2
 
 loop1:
-	VMOVUPS    (CX), Y6
-	VMOVUPS    (DX), Y7
+	VMOVUPD    (CX), Y6
+	VMOVUPD    (DX), Y7
 	VSUBPD     Y7, Y6, Y8
-	VANDPD     table0<>+0(SB), Y8, Y8
-	VANDPD     table0<>+0(SB), Y7, Y9
-	VCMPPD     $0x00, table1<>+0(SB), Y8, Y10
-	VCMPPD     $0x12, table2<>+0(SB), Y8, Y11
-	VANDNPD    Y11, Y10, Y11
-	VMOVMSKPD  Y11, R10
+	VANDPD     table5<>+0(SB), Y8, Y8
+	VANDPD     table5<>+0(SB), Y7, Y9
+	VCMPPD     $0x1e, table0<>+0(SB), Y8, Y10
+	VCMPPD     $0x16, table4<>+0(SB), Y8, Y11
+	VANDNPD    Y10, Y11, Y10
+	VMOVMSKPD  Y10, R11
+	VCMPPD     $0x00, table0<>+0(SB), Y8, Y11
 	VXORPD     Y6, Y7, Y7
-	VANDNPD    Y10, Y7, Y7
-	VMOVMSKPD  Y7, R11
-	VCMPPD     $0x03, Y6, Y6, Y7
-	VCMPPD     $0x12, table2<>+0(SB), Y9, Y10
-	VANDPD     Y7, Y10, Y7
+	VANDNPD    Y11, Y7, Y7
 	VMOVMSKPD  Y7, R12
-	VMOVUPS    (BX), Y7
-	VXORPD     Y6, Y7, Y10
-	VANDPD     table3<>+0(SB), Y10, Y10
-	VANDPD     table0<>+0(SB), Y7, Y7
+	VCMPPD     $0x03, Y6, Y6, Y7
+	VCMPPD     $0x16, table4<>+0(SB), Y9, Y11
+	VANDNPD    Y7, Y11, Y7
+	VMOVMSKPD  Y7, R13
+	VMOVUPD    (BX), Y7
+	VXORPD     Y6, Y7, Y11
+	VANDPD     table6<>+0(SB), Y11, Y11
+	VANDPD     table5<>+0(SB), Y7, Y7
 	VMAXPD     (AX), Y7, Y12
 	VMINPD     (AX), Y7, Y7
 	VADDPD     (AX), Y7, Y7
 	VPADDQ     Y12, Y7, Y7
 	VPSRLVQ    160(AX), Y7, Y7
 	VPADDQ     192(AX), Y7, Y7
-	VSUBPD     table4<>+0(SB), Y7, Y7
-	VXORPD     Y10, Y7, Y7
-	VANDPD     table0<>+0(SB), Y6, Y6
-	VMAXPD     (AX), Y6, Y10
+	VSUBPD     table3<>+0(SB), Y7, Y7
+	VXORPD     Y11, Y7, Y7
+	VANDPD     table5<>+0(SB), Y6, Y6
+	VMAXPD     (AX), Y6, Y11
 	VMINPD     (AX), Y6, Y6
 	VADDPD     (AX), Y6, Y6
-	VPADDQ     Y10, Y6, Y6
+	VPADDQ     Y11, Y6, Y6
 	VPSRLVQ    160(AX), Y6, Y6
 	VPADDQ     192(AX), Y6, Y6
-	VSUBPD     table4<>+0(SB), Y6, Y6
+	VSUBPD     table3<>+0(SB), Y6, Y6
 	VSUBPD     Y7, Y6, Y6
-	VANDPD     table0<>+0(SB), Y6, Y6
-	VANDPD     Y11, Y6, Y6
+	VANDPD     table5<>+0(SB), Y6, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y2, Y2
-	VADDPD     table5<>+0(SB), Y6, Y7
+	VADDPD     table1<>+0(SB), Y6, Y7
 	VPSRLQ     $0x34, Y7, Y7
-	VMOVUPD    Y7, (R8)
-	MOVQ       (R8), R13
-	INCQ       -7824(AX)(R13*8)
-	MOVQ       8(R8), R13
-	INCQ       -7312(AX)(R13*8)
-	MOVQ       16(R8), R13
-	INCQ       -6800(AX)(R13*8)
-	MOVQ       24(R8), R13
-	INCQ       -6288(AX)(R13*8)
-	VMOVUPS    128(AX), Y7
-	VMULPD     32(AX), Y9, Y10
-	VADDPD     64(AX), Y10, Y10
-	VSUBPD     Y10, Y8, Y10
-	VPBLENDVB  Y7, Y6, Y10, Y6
-	VANDPD     Y11, Y6, Y6
+	VMOVUPD    Y7, 32(R9)
+	VMULPD     32(AX), Y9, Y7
+	VADDPD     64(AX), Y7, Y7
+	VSUBPD     Y7, Y8, Y7
+	VANDPD     Y10, Y7, Y7
+	VXORPD     Y7, Y6, Y6
+	VANDPD     128(AX), Y6, Y6
+	VXORPD     Y7, Y6, Y6
 	VMOVUPD    Y6, (SI)
 	VMAXPD     Y6, Y4, Y4
 	VCMPPD     $0x1e, 96(AX), Y6, Y6
-	VMOVMSKPD  Y6, R13
-	VANDPD     Y11, Y8, Y6
+	VMOVMSKPD  Y6, R14
+	VANDPD     Y10, Y8, Y6
 	VMAXPD     Y6, Y0, Y0
-	VCMPPD     $0x0c, table1<>+0(SB), Y9, Y6
+	VCMPPD     $0x0c, table0<>+0(SB), Y9, Y6
 	VDIVPD     Y9, Y8, Y7
 	VANDPD     Y6, Y7, Y6
-	VANDPD     Y11, Y6, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y1, Y1
-	VCVTPD2PSY Y8, X6
-	VCVTPS2PD  X6, Y6
-	VADDPD     table6<>+0(SB), Y9, Y7
-	VDIVPD     Y7, Y6, Y6
-	VANDPD     Y11, Y6, Y6
-	VMOVUPD    Y6, 32(R8)
-	VADDSD     32(R8), X5, X5
-	VADDSD     40(R8), X5, X5
-	VADDSD     48(R8), X5, X5
-	VADDSD     56(R8), X5, X5
+	VADDPD     table2<>+0(SB), Y9, Y6
+	VCVTPD2PSY Y8, X7
+	VCVTPS2PD  X7, Y7
+	VDIVPD     Y6, Y7, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y3, Y3
-	VMOVUPS    32(CX), Y6
-	VMOVUPS    32(DX), Y7
+	VMOVUPD    Y6, (R8)
+	VADDSD     (R8), X5, X5
+	VADDSD     8(R8), X5, X5
+	VADDSD     16(R8), X5, X5
+	VADDSD     24(R8), X5, X5
+	VMOVUPD    32(CX), Y6
+	VMOVUPD    32(DX), Y7
 	VSUBPD     Y7, Y6, Y8
-	VANDPD     table0<>+0(SB), Y8, Y8
-	VANDPD     table0<>+0(SB), Y7, Y9
-	VCMPPD     $0x00, table1<>+0(SB), Y8, Y10
-	VCMPPD     $0x12, table2<>+0(SB), Y8, Y11
-	VANDNPD    Y11, Y10, Y11
-	VMOVMSKPD  Y11, R14
-	SHLL       $0x04, R14
-	ORL        R10, R14
-	MOVB       R14, 10624(DI)
+	VANDPD     table5<>+0(SB), Y8, Y8
+	VANDPD     table5<>+0(SB), Y7, Y9
+	VCMPPD     $0x1e, table0<>+0(SB), Y8, Y10
+	VCMPPD     $0x16, table4<>+0(SB), Y8, Y11
+	VANDNPD    Y10, Y11, Y10
+	VMOVMSKPD  Y10, R15
+	SHLL       $0x04, R15
+	ORL        R11, R15
+	MOVB       R15, 12672(DI)
+	VCMPPD     $0x00, table0<>+0(SB), Y8, Y11
 	VXORPD     Y6, Y7, Y7
-	VANDNPD    Y10, Y7, Y7
-	VMOVMSKPD  Y7, R10
-	SHLL       $0x04, R10
-	ORL        R11, R10
-	MOVB       R10, 10880(DI)
+	VANDNPD    Y11, Y7, Y7
+	VMOVMSKPD  Y7, R11
+	SHLL       $0x04, R11
+	ORL        R12, R11
+	MOVB       R11, 12928(DI)
 	VCMPPD     $0x03, Y6, Y6, Y7
-	VCMPPD     $0x12, table2<>+0(SB), Y9, Y10
-	VANDPD     Y7, Y10, Y7
-	VMOVMSKPD  Y7, R10
-	SHLL       $0x04, R10
-	ORL        R12, R10
-	MOVB       R10, 11008(DI)
-	VMOVUPS    32(BX), Y7
-	VXORPD     Y6, Y7, Y10
-	VANDPD     table3<>+0(SB), Y10, Y10
-	VANDPD     table0<>+0(SB), Y7, Y7
+	VCMPPD     $0x16, table4<>+0(SB), Y9, Y11
+	VANDNPD    Y7, Y11, Y7
+	VMOVMSKPD  Y7, R11
+	SHLL       $0x04, R11
+	ORL        R13, R11
+	MOVB       R11, 13056(DI)
+	VMOVUPD    32(BX), Y7
+	VXORPD     Y6, Y7, Y11
+	VANDPD     table6<>+0(SB), Y11, Y11
+	VANDPD     table5<>+0(SB), Y7, Y7
 	VMAXPD     (AX), Y7, Y12
 	VMINPD     (AX), Y7, Y7
 	VADDPD     (AX), Y7, Y7
 	VPADDQ     Y12, Y7, Y7
 	VPSRLVQ    160(AX), Y7, Y7
 	VPADDQ     192(AX), Y7, Y7
-	VSUBPD     table4<>+0(SB), Y7, Y7
-	VXORPD     Y10, Y7, Y7
-	VANDPD     table0<>+0(SB), Y6, Y6
-	VMAXPD     (AX), Y6, Y10
+	VSUBPD     table3<>+0(SB), Y7, Y7
+	VXORPD     Y11, Y7, Y7
+	VANDPD     table5<>+0(SB), Y6, Y6
+	VMAXPD     (AX), Y6, Y11
 	VMINPD     (AX), Y6, Y6
 	VADDPD     (AX), Y6, Y6
-	VPADDQ     Y10, Y6, Y6
+	VPADDQ     Y11, Y6, Y6
 	VPSRLVQ    160(AX), Y6, Y6
 	VPADDQ     192(AX), Y6, Y6
-	VSUBPD     table4<>+0(SB), Y6, Y6
+	VSUBPD     table3<>+0(SB), Y6, Y6
 	VSUBPD     Y7, Y6, Y6
-	VANDPD     table0<>+0(SB), Y6, Y6
-	VANDPD     Y11, Y6, Y6
+	VANDPD     table5<>+0(SB), Y6, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y2, Y2
-	VADDPD     table5<>+0(SB), Y6, Y7
+	VADDPD     table1<>+0(SB), Y6, Y7
 	VPSRLQ     $0x34, Y7, Y7
-	VMOVUPD    Y7, (R8)
-	MOVQ       (R8), R10
-	INCQ       -7824(AX)(R10*8)
-	MOVQ       8(R8), R10
-	INCQ       -7312(AX)(R10*8)
-	MOVQ       16(R8), R10
-	INCQ       -6800(AX)(R10*8)
-	MOVQ       24(R8), R10
-	INCQ       -6288(AX)(R10*8)
-	VMOVUPS    128(AX), Y7
-	VMULPD     32(AX), Y9, Y10
-	VADDPD     64(AX), Y10, Y10
-	VSUBPD     Y10, Y8, Y10
-	VPBLENDVB  Y7, Y6, Y10, Y6
-	VANDPD     Y11, Y6, Y6
+	VMOVUPD    Y7, 64(R9)
+	VMULPD     32(AX), Y9, Y7
+	VADDPD     64(AX), Y7, Y7
+	VSUBPD     Y7, Y8, Y7
+	VANDPD     Y10, Y7, Y7
+	VXORPD     Y7, Y6, Y6
+	VANDPD     128(AX), Y6, Y6
+	VXORPD     Y7, Y6, Y6
 	VMOVUPD    Y6, 32(SI)
 	VMAXPD     Y6, Y4, Y4
 	VCMPPD     $0x1e, 96(AX), Y6, Y6
-	VMOVMSKPD  Y6, R10
-	SHLL       $0x04, R10
-	ORL        R13, R10
-	MOVB       R10, 10752(DI)
-	VANDPD     Y11, Y8, Y6
+	VMOVMSKPD  Y6, R11
+	SHLL       $0x04, R11
+	ORL        R14, R11
+	MOVB       R11, 12800(DI)
+	VANDPD     Y10, Y8, Y6
 	VMAXPD     Y6, Y0, Y0
-	VCMPPD     $0x0c, table1<>+0(SB), Y9, Y6
+	VCMPPD     $0x0c, table0<>+0(SB), Y9, Y6
 	VDIVPD     Y9, Y8, Y7
 	VANDPD     Y6, Y7, Y6
-	VANDPD     Y11, Y6, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y1, Y1
-	VCVTPD2PSY Y8, X6
-	VCVTPS2PD  X6, Y6
-	VADDPD     table6<>+0(SB), Y9, Y7
-	VDIVPD     Y7, Y6, Y6
-	VANDPD     Y11, Y6, Y6
-	VMOVUPD    Y6, 32(R8)
-	VADDSD     32(R8), X5, X5
-	VADDSD     40(R8), X5, X5
-	VADDSD     48(R8), X5, X5
-	VADDSD     56(R8), X5, X5
+	VADDPD     table2<>+0(SB), Y9, Y6
+	VCVTPD2PSY Y8, X7
+	VCVTPS2PD  X7, Y7
+	VDIVPD     Y6, Y7, Y6
+	VANDPD     Y10, Y6, Y6
 	VMAXPD     Y6, Y3, Y3
+	VMOVUPD    Y6, (R8)
+	VADDSD     (R8), X5, X5
+	VADDSD     8(R8), X5, X5
+	VADDSD     16(R8), X5, X5
+	VADDSD     24(R8), X5, X5
 	ADDQ       $0x00000040, CX
 	ADDQ       $0x00000040, DX
 	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, SI
 	ADDQ       $0x00000001, DI
-	SUBQ       $0x00000008, R9
+	ADDQ       $0x00000040, R9
+	SUBQ       $0x00000008, R10
 	JGE        loop1
 
 done2:
-	VMOVSD  X5, 11136(AX)
+	MOVQ R8, CX
+	MOVQ got_len+16(FP), DX
+	SUBQ $0x00000008, DX
+	JL   done4
+
+loop3:
+	MOVQ 32(CX), BX
+	MOVQ 40(CX), SI
+	MOVQ 48(CX), DI
+	MOVQ 56(CX), R8
+	MOVQ 64(CX), R9
+	MOVQ 72(CX), R10
+	MOVQ 80(CX), R11
+	MOVQ 88(CX), R12
+	INCQ -7824(AX)(BX*8)
+	INCQ -7312(AX)(SI*8)
+	INCQ -6800(AX)(DI*8)
+	INCQ -6288(AX)(R8*8)
+	INCQ -5776(AX)(R9*8)
+	INCQ -5264(AX)(R10*8)
+	INCQ -4752(AX)(R11*8)
+	INCQ -4240(AX)(R12*8)
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000008, DX
+	JGE  loop3
+
+done4:
+	VMOVSD  X5, 13184(AX)
 	VMOVUPD Y0, 224(AX)
 	VMOVUPD Y1, 256(AX)
 	VMOVUPD Y2, 288(AX)
 	VMOVUPD Y3, 320(AX)
-	VMOVUPD Y4, 2400(AX)
+	VMOVUPD Y4, 4448(AX)
 	VZEROUPPER
 	RET
 
-DATA table0<>+0(SB)/4, $0xffffffff
-DATA table0<>+4(SB)/4, $0x7fffffff
-DATA table0<>+8(SB)/4, $0xffffffff
-DATA table0<>+12(SB)/4, $0x7fffffff
-DATA table0<>+16(SB)/4, $0xffffffff
-DATA table0<>+20(SB)/4, $0x7fffffff
-DATA table0<>+24(SB)/4, $0xffffffff
-DATA table0<>+28(SB)/4, $0x7fffffff
+DATA table0<>+0(SB)/4, $0x00000000
+DATA table0<>+4(SB)/4, $0x00000000
+DATA table0<>+8(SB)/4, $0x00000000
+DATA table0<>+12(SB)/4, $0x00000000
+DATA table0<>+16(SB)/4, $0x00000000
+DATA table0<>+20(SB)/4, $0x00000000
+DATA table0<>+24(SB)/4, $0x00000000
+DATA table0<>+28(SB)/4, $0x00000000
 GLOBL table0<>(SB), RODATA|NOPTR, $32
 
 DATA table1<>+0(SB)/4, $0x00000000
-DATA table1<>+4(SB)/4, $0x00000000
+DATA table1<>+4(SB)/4, $0x3fe00000
 DATA table1<>+8(SB)/4, $0x00000000
-DATA table1<>+12(SB)/4, $0x00000000
+DATA table1<>+12(SB)/4, $0x3fe00000
 DATA table1<>+16(SB)/4, $0x00000000
-DATA table1<>+20(SB)/4, $0x00000000
+DATA table1<>+20(SB)/4, $0x3fe00000
 DATA table1<>+24(SB)/4, $0x00000000
-DATA table1<>+28(SB)/4, $0x00000000
+DATA table1<>+28(SB)/4, $0x3fe00000
 GLOBL table1<>(SB), RODATA|NOPTR, $32
 
-DATA table2<>+0(SB)/4, $0xffffffff
-DATA table2<>+4(SB)/4, $0x7fefffff
-DATA table2<>+8(SB)/4, $0xffffffff
-DATA table2<>+12(SB)/4, $0x7fefffff
-DATA table2<>+16(SB)/4, $0xffffffff
-DATA table2<>+20(SB)/4, $0x7fefffff
-DATA table2<>+24(SB)/4, $0xffffffff
-DATA table2<>+28(SB)/4, $0x7fefffff
+DATA table2<>+0(SB)/4, $0x00000000
+DATA table2<>+4(SB)/4, $0x3f100000
+DATA table2<>+8(SB)/4, $0x00000000
+DATA table2<>+12(SB)/4, $0x3f100000
+DATA table2<>+16(SB)/4, $0x00000000
+DATA table2<>+20(SB)/4, $0x3f100000
+DATA table2<>+24(SB)/4, $0x00000000
+DATA table2<>+28(SB)/4, $0x3f100000
 GLOBL table2<>(SB), RODATA|NOPTR, $32
 
 DATA table3<>+0(SB)/4, $0x00000000
-DATA table3<>+4(SB)/4, $0x80000000
+DATA table3<>+4(SB)/4, $0x43300000
 DATA table3<>+8(SB)/4, $0x00000000
-DATA table3<>+12(SB)/4, $0x80000000
+DATA table3<>+12(SB)/4, $0x43300000
 DATA table3<>+16(SB)/4, $0x00000000
-DATA table3<>+20(SB)/4, $0x80000000
+DATA table3<>+20(SB)/4, $0x43300000
 DATA table3<>+24(SB)/4, $0x00000000
-DATA table3<>+28(SB)/4, $0x80000000
+DATA table3<>+28(SB)/4, $0x43300000
 GLOBL table3<>(SB), RODATA|NOPTR, $32
 
-DATA table4<>+0(SB)/4, $0x00000000
-DATA table4<>+4(SB)/4, $0x43300000
-DATA table4<>+8(SB)/4, $0x00000000
-DATA table4<>+12(SB)/4, $0x43300000
-DATA table4<>+16(SB)/4, $0x00000000
-DATA table4<>+20(SB)/4, $0x43300000
-DATA table4<>+24(SB)/4, $0x00000000
-DATA table4<>+28(SB)/4, $0x43300000
+DATA table4<>+0(SB)/4, $0xffffffff
+DATA table4<>+4(SB)/4, $0x7fefffff
+DATA table4<>+8(SB)/4, $0xffffffff
+DATA table4<>+12(SB)/4, $0x7fefffff
+DATA table4<>+16(SB)/4, $0xffffffff
+DATA table4<>+20(SB)/4, $0x7fefffff
+DATA table4<>+24(SB)/4, $0xffffffff
+DATA table4<>+28(SB)/4, $0x7fefffff
 GLOBL table4<>(SB), RODATA|NOPTR, $32
 
-DATA table5<>+0(SB)/4, $0x00000000
-DATA table5<>+4(SB)/4, $0x3fe00000
-DATA table5<>+8(SB)/4, $0x00000000
-DATA table5<>+12(SB)/4, $0x3fe00000
-DATA table5<>+16(SB)/4, $0x00000000
-DATA table5<>+20(SB)/4, $0x3fe00000
-DATA table5<>+24(SB)/4, $0x00000000
-DATA table5<>+28(SB)/4, $0x3fe00000
+DATA table5<>+0(SB)/4, $0xffffffff
+DATA table5<>+4(SB)/4, $0x7fffffff
+DATA table5<>+8(SB)/4, $0xffffffff
+DATA table5<>+12(SB)/4, $0x7fffffff
+DATA table5<>+16(SB)/4, $0xffffffff
+DATA table5<>+20(SB)/4, $0x7fffffff
+DATA table5<>+24(SB)/4, $0xffffffff
+DATA table5<>+28(SB)/4, $0x7fffffff
 GLOBL table5<>(SB), RODATA|NOPTR, $32
 
 DATA table6<>+0(SB)/4, $0x00000000
-DATA table6<>+4(SB)/4, $0x3f100000
+DATA table6<>+4(SB)/4, $0x80000000
 DATA table6<>+8(SB)/4, $0x00000000
-DATA table6<>+12(SB)/4, $0x3f100000
+DATA table6<>+12(SB)/4, $0x80000000
 DATA table6<>+16(SB)/4, $0x00000000
-DATA table6<>+20(SB)/4, $0x3f100000
+DATA table6<>+20(SB)/4, $0x80000000
 DATA table6<>+24(SB)/4, $0x00000000
-DATA table6<>+28(SB)/4, $0x3f100000
+DATA table6<>+28(SB)/4, $0x80000000
 GLOBL table6<>(SB), RODATA|NOPTR, $32
+
+// func differAVX512(d *byte, got []float64, want []float64, near []float64, sizes []float64)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·differAVX512(SB), $8320-104
+	MOVQ            d+0(FP), AX
+	VBROADCASTF64X4 (AX), Z0
+	VBROADCASTF64X4 32(AX), Z1
+	VBROADCASTF64X4 64(AX), Z2
+	VBROADCASTF64X4 96(AX), Z3
+	VBROADCASTF64X4 128(AX), Z4
+	VBROADCASTF64X4 160(AX), Z5
+	VBROADCASTF64X4 192(AX), Z6
+	VBROADCASTF64X4 table0<>+0(SB), Z7
+	VBROADCASTF64X4 table1<>+0(SB), Z8
+	VBROADCASTF64X4 table2<>+0(SB), Z9
+	VBROADCASTF64X4 table3<>+0(SB), Z10
+	VBROADCASTF64X4 table4<>+0(SB), Z11
+	VBROADCASTF64X4 table5<>+0(SB), Z12
+	VBROADCASTF64X4 table6<>+0(SB), Z13
+	VBROADCASTF64X4 224(AX), Z14
+	VMOVUPD         Z14, Z14
+	VBROADCASTF64X4 256(AX), Z15
+	VMOVUPD         Z15, Z15
+	VBROADCASTF64X4 288(AX), Z16
+	VMOVUPD         Z16, Z16
+	VBROADCASTF64X4 320(AX), Z17
+	VMOVUPD         Z17, Z17
+	VBROADCASTF64X4 4448(AX), Z18
+	VMOVUPD         Z18, Z18
+	VMOVSD          13184(AX), X19
+	MOVQ            got_base+8(FP), CX
+	MOVQ            want_base+32(FP), DX
+	MOVQ            near_base+56(FP), BX
+	MOVQ            sizes_base+80(FP), SI
+	MOVQ            AX, DI
+	LEAQ            63(SP), R8
+	ANDQ            $-64, R8
+	MOVQ            R8, R9
+	MOVQ            got_len+16(FP), R10
+	SUBQ            $0x00000008, R10
+	JL              done6
+
+loop5:
+	VMOVUPD   (CX), Z20
+	VMOVUPD   (DX), Z21
+	VSUBPD    Z21, Z20, Z22
+	VANDPD    Z12, Z22, Z22
+	VANDPD    Z12, Z21, Z23
+	VCMPPD    $0x1e, Z7, Z22, K1
+	VCMPPD    $0x16, Z11, Z22, K2
+	KANDNB    K1, K2, K1
+	KMOVB     K1, 12672(DI)
+	VCMPPD    $0x00, Z7, Z22, K2
+	VXORPD    Z20, Z21, Z21
+	VPMOVQ2M  Z21, K3
+	KANDNB    K2, K3, K2
+	KMOVB     K2, 12928(DI)
+	VCMPPD    $0x03, Z20, Z20, K2
+	VCMPPD    $0x16, Z11, Z23, K3
+	KANDNB    K2, K3, K2
+	KMOVB     K2, 13056(DI)
+	VMOVUPD   (BX), Z21
+	VXORPD    Z20, Z21, Z24
+	VANDPD    Z13, Z24, Z24
+	VANDPD    Z12, Z21, Z21
+	VMAXPD    Z0, Z21, Z25
+	VMINPD    Z0, Z21, Z21
+	VADDPD    Z0, Z21, Z21
+	VPADDQ    Z25, Z21, Z21
+	VPSRLVQ   Z5, Z21, Z21
+	VPADDQ    Z6, Z21, Z21
+	VSUBPD    Z10, Z21, Z21
+	VXORPD    Z24, Z21, Z21
+	VANDPD    Z12, Z20, Z20
+	VMAXPD    Z0, Z20, Z24
+	VMINPD    Z0, Z20, Z20
+	VADDPD    Z0, Z20, Z20
+	VPADDQ    Z24, Z20, Z20
+	VPSRLVQ   Z5, Z20, Z20
+	VPADDQ    Z6, Z20, Z20
+	VSUBPD    Z10, Z20, Z20
+	VSUBPD    Z21, Z20, Z20
+	VANDPD    Z12, Z20, Z20
+	VMOVAPD.Z Z20, K1, Z20
+	VMAXPD    Z20, Z16, Z16
+	VADDPD    Z8, Z20, Z21
+	VPSRLQ    $0x34, Z21, Z21
+	VMOVUPD   Z21, 64(R9)
+	VMULPD    Z1, Z23, Z21
+	VADDPD    Z2, Z21, Z21
+	VSUBPD    Z21, Z22, Z21
+	VMOVAPD.Z Z21, K1, Z21
+	VXORPD    Z21, Z20, Z20
+	VANDPD    Z4, Z20, Z20
+	VXORPD    Z21, Z20, Z20
+	VMOVUPD   Z20, (SI)
+	VMAXPD    Z20, Z18, Z18
+	VCMPPD    $0x1e, Z3, Z20, K2
+	KMOVB     K2, 12800(DI)
+	VMOVAPD.Z Z22, K1, Z20
+	VMAXPD    Z20, Z14, Z14
+	VCMPPD    $0x0c, Z7, Z23, K2
+	VDIVPD    Z23, Z22, Z20
+	VMOVAPD.Z Z20, K2, Z20
+	VMOVAPD.Z Z20, K1, Z20
+	VMAXPD    Z20, Z15, Z15
+	VADDPD    Z9, Z23, Z20
+	VCVTPD2PS Z22, Y21
+	VCVTPS2PD Y21, Z21
+	VDIVPD    Z20, Z21, Z20
+	VMOVAPD.Z Z20, K1, Z20
+	VMAXPD    Z20, Z17, Z17
+	VMOVUPD   Z20, (R8)
+	VADDSD    (R8), X19, X19
+	VADDSD    8(R8), X19, X19
+	VADDSD    16(R8), X19, X19
+	VADDSD    24(R8), X19, X19
+	VADDSD    32(R8), X19, X19
+	VADDSD    40(R8), X19, X19
+	VADDSD    48(R8), X19, X19
+	VADDSD    56(R8), X19, X19
+	ADDQ      $0x00000040, CX
+	ADDQ      $0x00000040, DX
+	ADDQ      $0x00000040, BX
+	ADDQ      $0x00000040, SI
+	ADDQ      $0x00000001, DI
+	ADDQ      $0x00000040, R9
+	SUBQ      $0x00000008, R10
+	JGE       loop5
+
+done6:
+	MOVQ R8, CX
+	MOVQ got_len+16(FP), DX
+	SUBQ $0x00000008, DX
+	JL   done8
+
+loop7:
+	MOVQ 64(CX), BX
+	MOVQ 72(CX), SI
+	MOVQ 80(CX), DI
+	MOVQ 88(CX), R8
+	MOVQ 96(CX), R9
+	MOVQ 104(CX), R10
+	MOVQ 112(CX), R11
+	MOVQ 120(CX), R12
+	INCQ -7824(AX)(BX*8)
+	INCQ -7312(AX)(SI*8)
+	INCQ -6800(AX)(DI*8)
+	INCQ -6288(AX)(R8*8)
+	INCQ -5776(AX)(R9*8)
+	INCQ -5264(AX)(R10*8)
+	INCQ -4752(AX)(R11*8)
+	INCQ -4240(AX)(R12*8)
+	ADDQ $0x00000040, CX
+	SUBQ $0x00000008, DX
+	JGE  loop7
+
+done8:
+	VMOVSD        X19, 13184(AX)
+	VEXTRACTF64X4 $0x01, Z14, Y0
+	VMAXPD        Y0, Y14, Y14
+	VMOVUPD       Y14, 224(AX)
+	VEXTRACTF64X4 $0x01, Z15, Y0
+	VMAXPD        Y0, Y15, Y15
+	VMOVUPD       Y15, 256(AX)
+	VEXTRACTF64X4 $0x01, Z16, Y0
+	VMAXPD        Y0, Y16, Y16
+	VMOVUPD       Y16, 288(AX)
+	VEXTRACTF64X4 $0x01, Z17, Y0
+	VMAXPD        Y0, Y17, Y17
+	VMOVUPD       Y17, 320(AX)
+	VEXTRACTF64X4 $0x01, Z18, Y0
+	VMAXPD        Y0, Y18, Y18
+	VMOVUPD       Y18, 4448(AX)
+	VZEROUPPER
+	RET

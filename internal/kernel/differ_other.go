@@ -7,3 +7,7 @@ package kernel
 func differAVX2(d *byte, got []float64, want []float64, near []float64, sizes []float64) {
 	panic("kernel: not in this build")
 }
+
+func differAVX512(d *byte, got []float64, want []float64, near []float64, sizes []float64) {
+	panic("kernel: not in this build")
+}
