@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/lowp/lowp/mx"
@@ -64,5 +65,14 @@ func TestANativeModelCanBeConvertedInParts(t *testing.T) {
 	third := must(Dequantize(t.Context(), open(t, all), out, Decoding{}, attention))
 	if second.Warnings[0] != first.Warnings[0] || len(third.Warnings) > 0 || quantizationOf(out).Text("producer") != "lowp" {
 		t.Errorf("the warnings are %q and %q", second.Warnings, third.Warnings)
+	}
+}
+
+func TestBothOfModelOptsFilesListWhatIsNotQuantized(t *testing.T) {
+	out, _ := quantized(t, saveModel(t, ofType("llama"), matrices(llama)), Target{Format: mx.NVFP4, Convention: tensorio.ModelOpt}, Options{Exclude: []string{"*.o_proj"}})
+	want := []string{"lm_head", "model.embed_tokens", "model.layers.0.self_attn.o_proj"}
+	own := must(readObject(out + "/hf_quant_config.json")).Object("quantization").Texts("exclude_modules")
+	if ignored := quantizationOf(out).Texts("ignore"); !slices.Equal(own, want) || !slices.Equal(ignored, want) {
+		t.Errorf("they list %q and %q", own, ignored)
 	}
 }

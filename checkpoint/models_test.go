@@ -438,3 +438,22 @@ func TestAModelsOwnScalesSurviveARoundTrip(t *testing.T) {
 		}
 	}
 }
+
+func TestSquarePackedExpertsAloneAreTurnedBack(t *testing.T) {
+	in := saveModel(t, ofType("gpt_oss"), shapes{"model.layers.0.mlp.experts.down_proj": {2, 64, 64}})
+	packed, _ := quantized(t, in, Target{Format: mx.FP4, Convention: tensorio.GPTOSS}, Options{})
+	back := filepath.Join(t.TempDir(), "back")
+	must(Dequantize(t.Context(), open(t, packed), back, Decoding{}, Options{}))
+	if c := must(Compare(t.Context(), open(t, back), open(t, in), nil, Options{})); !(c.SQNR > 15) {
+		t.Errorf("got %+v", c)
+	}
+}
+
+func TestALayerWithAShortTileIsCopied(t *testing.T) {
+	to := Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 32, Cols: 32}}, Convention: tensorio.DeepSeek}
+	short := shapes{"model.layers.0.self_attn.o_proj.weight": {48, 64}, "model.layers.0.mlp.down_proj.weight": {64, 48}}
+	_, r := quantized(t, saveModel(t, ofType("llama"), with(matrices(llama), short)), to, Options{})
+	if got := lastNames(r, Copied); got != "down_proj embed_tokens o_proj" {
+		t.Errorf("copied %s", got)
+	}
+}
