@@ -31,8 +31,11 @@ PEER = {
     "nvfp4 mse": ("NVFP4A16", "memoryless_mse"),
     "nvfp4 expanded-mse": ("NVFP4A16", "nvfp4_expanded_mse"),
     "mxfp4 minmax": ("MXFP4A16", "memoryless_minmax"),
+    "mxfp4 expanded-mse": ("MXFP4A16", "nvfp4_expanded_mse"),
     "mxfp8 minmax": ("MXFP8A16", "memoryless_minmax"),
+    "mxfp8 expanded-mse": ("MXFP8A16", "nvfp4_expanded_mse"),
     "fp8-row minmax": ("FP8_DYNAMIC", "memoryless_minmax"),
+    "fp8-row mse": ("FP8_DYNAMIC", "memoryless_mse"),
 }
 PEER_PROGRAM = """
 import sys
