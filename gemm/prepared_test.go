@@ -119,7 +119,7 @@ func subOf(x lowp.Operand, row, col, rows, cols int) lowp.Operand {
 	return x.(mx.Matrix).Sub(row, col, rows, cols)
 }
 
-// These shapes have several bands of rows, several parts along K, and a B that eight workers share.
+// These shapes have several bands of rows, several parts along K, and several tiles for each of eight workers.
 func TestLargePreparedProductsAreRight(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 	rng := rand.New(rand.NewPCG(3, 4))
@@ -242,7 +242,7 @@ func TestPreparedWeightsTakeTheirOwnRoutes(t *testing.T) {
 		rows   int
 		method gemm.Method
 		route  string
-	}{{1, gemm.Fast, "panel-float"}, {40, gemm.Fast, "float32"}, {1, gemm.Int8Rows, "panel-int"}, {40, gemm.Int8Rows, "panel-int"}} {
+	}{{1, gemm.Fast, "panel-float"}, {40, gemm.Fast, "panel-float"}, {1, gemm.Int8Rows, "panel-int"}, {40, gemm.Int8Rows, "panel-int"}} {
 		if got := routesOf(t, newMatrix(t, lowp.F32, c.rows, 40), normals(2, c.rows, 256), w, gemm.Options{TransB: true, Accumulate: c.method}); got != c.route {
 			t.Errorf("%+v took %s", c, got)
 		}

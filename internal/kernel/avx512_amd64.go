@@ -57,3 +57,6 @@ func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, kc int,
 
 //go:noescape
 func scaleRuns64AVX512(x []float64, factors []float64, run int)
+
+//go:noescape
+func tallKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, pairs int, add bool)

@@ -52,7 +52,7 @@ var plainGo = CPU{
 	Float64: MicroKernel[float64]{MR: 6, NR: 8, KC: MaxKC, NC: 128, run: multiplyFloatsGo[float64]},
 	Int32:   plainInt32,
 
-	BandBytes: 384 << 10,
+	BandBytes: 256 << 10,
 }
 
 // with returns a row for processors that have more features than c's, and what change does to c.

@@ -43,9 +43,9 @@ func vectorCPUs() []CPU {
 		}
 	})
 	skylake := avx2.with("avx512-skylake", AVX512, func(c *CPU) {
-		c.Float32.run, c.Float64.run = microKernel32AVX512, microKernel64AVX512
+		c.Float32.run, c.Float32.tall, c.Float64.run = microKernel32AVX512, tallKernel32AVX512, microKernel64AVX512
 		c.Int32 = []Int32Kernel{vectorInt32(lowp.I16, lowp.I16, multiplyRowsInt16AVX512, multiplyRowInt16AVX512)}
-		c.panelFloats, c.panelInts, c.BandBytes = &panelFloatsAVX512, &panelIntsAVX512BW, 768<<10
+		c.panelFloats, c.panelInts, c.BandBytes = &panelFloatsAVX512, &panelIntsAVX512BW, 512<<10
 		c.blockInt = &blockIntKernels{
 			wordSums: true,
 			of16:     blockIntKernel{blockIntMultiply16AVX512BW, blockIntOffsets16AVX512BW},

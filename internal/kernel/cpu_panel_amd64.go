@@ -15,20 +15,20 @@ var (
 			{{1, panelF32x1AVX2}, {2, panelF32x2AVX2}, {4, panelF32x4AVX2}},
 		},
 		two:        [...]twoPanelKernel{twoPanelsNibbleAVX2, twoPanelsInt8AVX2, twoPanelsFP8AVX2, twoPanelsBF16AVX2, twoPanelsF16AVX2, twoPanelsF32AVX2},
-		stagedRows: 13,
+		stagedRows: 13, stagedRows16: 25,
 	}
 	panelFloatsAVX512 = panelFloats{
 		decode: [...]panelDecoder{panelDecodeNibbleAVX512, panelDecodeInt8AVX512, panelDecodeFP8AVX512, panelDecodeBF16AVX512, panelDecodeF16AVX512, panelDecodeF32AVX512},
 		multiply: [...][]panelKernel{
-			{{1, panelNibblex1AVX512}, {2, panelNibblex2AVX512}, {4, panelNibblex4AVX512}, {8, panelNibblex8AVX512}},
-			{{1, panelInt8x1AVX512}, {2, panelInt8x2AVX512}, {4, panelInt8x4AVX512}, {8, panelInt8x8AVX512}},
-			{{1, panelFP8x1AVX512}, {2, panelFP8x2AVX512}, {4, panelFP8x4AVX512}, {8, panelFP8x8AVX512}},
-			{{1, panelBF16x1AVX512}, {2, panelBF16x2AVX512}, {4, panelBF16x4AVX512}, {8, panelBF16x8AVX512}},
-			{{1, panelF16x1AVX512}, {2, panelF16x2AVX512}, {4, panelF16x4AVX512}, {8, panelF16x8AVX512}},
-			{{1, panelF32x1AVX512}, {2, panelF32x2AVX512}, {4, panelF32x4AVX512}, {8, panelF32x8AVX512}},
+			{{1, panelNibblex1AVX512}, {2, panelNibblex2AVX512}, {4, panelNibblex4AVX512}, {8, panelNibblex8AVX512}, {12, panelNibblex12AVX512}},
+			{{1, panelInt8x1AVX512}, {2, panelInt8x2AVX512}, {4, panelInt8x4AVX512}, {8, panelInt8x8AVX512}, {12, panelInt8x12AVX512}},
+			{{1, panelFP8x1AVX512}, {2, panelFP8x2AVX512}, {4, panelFP8x4AVX512}, {8, panelFP8x8AVX512}, {12, panelFP8x12AVX512}},
+			{{1, panelBF16x1AVX512}, {2, panelBF16x2AVX512}, {4, panelBF16x4AVX512}, {8, panelBF16x8AVX512}, {12, panelBF16x12AVX512}},
+			{{1, panelF16x1AVX512}, {2, panelF16x2AVX512}, {4, panelF16x4AVX512}, {8, panelF16x8AVX512}, {12, panelF16x12AVX512}},
+			{{1, panelF32x1AVX512}, {2, panelF32x2AVX512}, {4, panelF32x4AVX512}, {8, panelF32x8AVX512}, {12, panelF32x12AVX512}},
 		},
 		two:        [...]twoPanelKernel{twoPanelsNibbleAVX512, twoPanelsInt8AVX512, twoPanelsFP8AVX512, twoPanelsBF16AVX512, twoPanelsF16AVX512, twoPanelsF32AVX512},
-		stagedRows: 21,
+		stagedRows: 25, stagedRows16: 97,
 	}
 	panelIntsAVX2 = panelInts{
 		two:     [...]twoPanelKernel{twoPanelsNibbleIntsAVX2, twoPanelsInt8IntsAVX2},

@@ -103,7 +103,8 @@ func NewPanelFormat(kind WeightKind, element lowp.Type, unit float32, number fun
 	return f
 }
 
-// A PanelPart is K of a panel's weights, from the start of a scale's run on.
+// A PanelPart is K of a panel's weights, from the start of a scale's run on. Its codes go on
+// as far as the caller will read next, which tells a kernel how far ahead to ask for memory.
 type PanelPart struct {
 	Codes, Scales []byte
 	K             int
@@ -116,7 +117,8 @@ func (f *PanelFormat) ScaleBytes(k int) int {
 
 // holding is the bounds check for the assembly.
 func (f *PanelFormat) holding(p PanelPart) (codes, scales []byte) {
-	return p.Codes[:p.K*PanelCols*f.Kind.codeBits()/8], p.Scales[:f.ScaleBytes(p.K)]
+	_ = p.Codes[p.K*PanelCols*f.Kind.codeBits()/8-1]
+	return p.Codes, p.Scales[:f.ScaleBytes(p.K)]
 }
 
 // A panelKernel adds to c, whose rows are ldc apart, the products of some rows of a and k weights of a panel.
@@ -136,8 +138,9 @@ type panelFloats struct {
 	decode   [panelKinds]panelDecoder
 	multiply [panelKinds][]panelKernel
 	two      [panelKinds]twoPanelKernel // these may be nil
-	// stagedRows is the number of rows from which it pays to decode the weights once, for the float32 micro-kernel.
-	stagedRows int
+	// stagedRows is the number of rows from which it pays to decode the weights once, for the float32
+	// micro-kernel. The kinds of 16 bits, which take little decoding, have their own.
+	stagedRows, stagedRows16 int
 }
 
 // fitting returns the kernel that suits so many rows best: the least that takes them all, or else the largest.
@@ -165,10 +168,11 @@ func (f *PanelFormat) multiplyRows(kernels []panelKernel, c []float32, ldc int, 
 
 func (f *PanelFormat) constants() *byte { return &native.Bytes(f.numbers[:])[0] }
 
-// MultipliesPanels reports whether [PanelFormat.MultiplyFloats] is the faster way to multiply so many rows on this CPU.
-// The other way is Decode and the float32 micro-kernel, which gives the same bits.
-func MultipliesPanels(rows int) bool {
-	return current.panelFloats != nil && rows < current.panelFloats.stagedRows
+// Stages reports whether so many rows are multiplied faster on this CPU by Decode and the
+// float32 micro-kernel than by [PanelFormat.MultiplyFloats]. The bits are the same.
+func (f *PanelFormat) Stages(rows int) bool {
+	k := current.panelFloats
+	return k == nil || rows >= k.stagedRows && (f.Kind.codeBits() != 16 || rows >= k.stagedRows16)
 }
 
 // MultiplyFloats multiplies rows of a, which are RowPitch apart, by at most MaxKC weights, each rounded
@@ -201,7 +205,8 @@ func (f *PanelFormat) MultiplyByTwo(c, c2, a []float32, p, p2 *PanelPart, block 
 	switch {
 	case two != nil:
 		codes, scales := f.holding(*p)
-		two(c[:PanelCols], c2[:PanelCols], row, codes, scales, p2.Codes[:len(codes)], p2.Scales[:len(scales)], p.K, f.ScaleRun, block, f.constants())
+		codes2, scales2 := f.holding(PanelPart{p2.Codes, p2.Scales, p.K})
+		two(c[:PanelCols], c2[:PanelCols], row, codes, scales, codes2, scales2, p.K, f.ScaleRun, block, f.constants())
 	case block == 0:
 		f.MultiplyFloats(c, PanelCols, a, 1, *p)
 		f.MultiplyFloats(c2, PanelCols, a, 1, *p2)

@@ -113,6 +113,9 @@ func panelNibblex4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []
 func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func panelNibblex12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelDecodeInt8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
@@ -129,6 +132,9 @@ func panelInt8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func panelInt8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelDecodeFP8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -149,6 +155,9 @@ func panelFP8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func panelFP8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelDecodeBF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
@@ -165,6 +174,9 @@ func panelBF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func panelBF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelDecodeF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -185,6 +197,9 @@ func panelF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
+func panelF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
 func panelDecodeF32AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
@@ -201,6 +216,9 @@ func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byt
 
 //go:noescape
 func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+
+//go:noescape
+func panelF32x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func twoPanelsNibbleIntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)

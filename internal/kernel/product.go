@@ -29,6 +29,27 @@ type MicroKernel[T Sum] struct {
 	NC int // columns of B that are packed at a time, and stay in the second-level cache
 
 	run func(c []T, ldc int, a, b []T, kc, panels int, add bool)
+	// tall, unless it is nil, takes 2·MR rows and pairs of panels, and gives the same bits.
+	tall func(c []T, ldc int, a, b []T, kc, pairs int, add bool)
+}
+
+// Strip returns how many of some rows, a multiple of MR, are best multiplied in one call.
+func (k *MicroKernel[T]) Strip(rows int) int {
+	if k.tall != nil && rows >= 2*k.MR {
+		return 2 * k.MR
+	}
+	return k.MR
+}
+
+// MultiplyStrip is Multiply for a number of rows that Strip gave.
+func (k *MicroKernel[T]) MultiplyStrip(c []T, ldc int, a []T, rows int, b []T, kc, panels int, add bool) {
+	if pairs := panels / 2; rows > k.MR && pairs > 0 {
+		k.tall(c[:(rows-1)*ldc+2*pairs*k.NR], ldc, a[:(rows-1)*RowPitch+kc], b[:2*pairs*kc*k.NR], kc, pairs, add)
+		c, b, panels = c[2*pairs*k.NR:], b[2*pairs*kc*k.NR:], panels%2
+	}
+	for row := 0; row < rows && panels > 0; row += k.MR {
+		k.Multiply(c[row*ldc:], ldc, a[row*RowPitch:], b, kc, panels, add)
+	}
 }
 
 // Multiply multiplies MR rows of a, which are RowPitch apart, by consecutive panels of b,

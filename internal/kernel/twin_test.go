@@ -55,7 +55,11 @@ func fenced[T ChipRowPanel | ChipColPanel](c *trial, panel *T) *T {
 func microKernel[T Sum](k *MicroKernel[T], n int, draw func(n int) []T) {
 	kc, panels := 1+n%k.KC, 1+n%11
 	ldc := panels*k.NR + n%5
-	k.Multiply(draw((k.MR-1)*ldc+panels*k.NR), ldc, draw((k.MR-1)*RowPitch+kc), draw(panels*kc*k.NR), kc, panels, n%2 == 0)
+	const rows = 18
+	c, a, b := draw((rows-1)*ldc+panels*k.NR), draw((rows-1)*RowPitch+kc), draw(panels*kc*k.NR)
+	for left := rows; left > 0; left -= k.Strip(left) {
+		k.MultiplyStrip(c[(rows-left)*ldc:], ldc, a[(rows-left)*RowPitch:], k.Strip(left), b, kc, panels, n%2 == 0)
+	}
 }
 
 func floatKernels[T Float](c *trial, n int) {

@@ -54,7 +54,7 @@ func newBlockIntProduct(p *Problem) (_ blockIntProduct, ok bool) {
 	b, okB := asIntegers(&p.B)
 	micro, ok := kernel.NewBlockInt(a.largest, b.largest, min(a.block, b.block))
 	a.block, b.block, a.offset = micro.Block, micro.Block, micro.Offset
-	return blockIntProduct{micro, a, b}, okA && okB && ok && p.B.Panels == nil
+	return blockIntProduct{micro, a, b}, okA && okB && ok
 }
 
 func (b *blockIntProduct) panelShape() panelShape {

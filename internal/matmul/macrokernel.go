@@ -92,21 +92,18 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 			if how.observer != nil {
 				how.observer.packedPanels(b[:parallel.RoundUp(cols.Len, micro.NR)*k.Len], cols, k)
 			}
-			panels := parallel.Parts(cols.Len, micro.NR)
-			for row := 0; row < height && !how.packOnly; row += micro.MR {
-				c, direct := tileSums[T]{m.sums[row*m.pitch+col:], m.pitch}, row < how.directRows
+			for row := 0; row < height && !how.packOnly; {
+				strip, direct := micro.Strip(height-row), row < how.directRows
+				c := tileSums[T]{m.sums[row*m.pitch+col:], m.pitch}
 				if direct {
 					d := p.D.RowsFrom(t.Rows.Start+row, cols.Start)
-					c = tileSums[T]{native.Slice[T](d.Data), d.Pitch / native.Size[T]()}
+					strip, c = micro.Strip(how.directRows-row), tileSums[T]{native.Slice[T](d.Data), d.Pitch / native.Size[T]()}
 				}
-				// The kernels for panels add to zeros, which shows in the sign of a zero sum.
-				for i := 0; i < micro.MR && k.Start == 0 && p.B.Panels != nil; i++ {
-					clear(c.sums[i*c.pitch:][:panels*micro.NR])
-				}
-				micro.Multiply(c.sums, c.pitch, m.a[row*kernel.RowPitch:], b, k.Len, panels, k.Start > 0 || p.B.Panels != nil)
-				for i := 0; i < micro.MR && direct && k.Start+k.Len == p.K; i++ {
+				micro.MultiplyStrip(c.sums, c.pitch, m.a[row*kernel.RowPitch:], strip, b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
+				for i := 0; i < strip && direct && k.Start+k.Len == p.K; i++ {
 					kernel.FixNaNs(native.Slice[float32](native.Bytes(c.sums[i*c.pitch:][:cols.Len])))
 				}
+				row += strip
 			}
 		}
 	}

@@ -6,15 +6,16 @@ import (
 
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/kernel"
+	"github.com/lowp/lowp/internal/operand"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
 // Prepared weights are read where they lie, a panel after another, and each from end to end if
 // that can be. So they come from memory as one stream, and a band of A stays in the second-level cache.
 const (
-	mostPanelBand = 96      // rows
-	leastPanelK   = 2048    // of a panel that is read at a time, to keep the stream long
-	leastStream   = 1 << 16 // weights in a task, whose start costs about as much as so many do
+	intBand, floatBand = 96, 288 // the most rows. Floats need more, to repay decoding the weights
+	leastPanelK        = 512     // of a panel that is read at a time, to keep the stream long
+	leastStream        = 1 << 15 // weights in a task, whose start costs about as much as so many do
 )
 
 func suitsPanelInts(p *Problem) bool {
@@ -25,7 +26,7 @@ func suitsPanelInts(p *Problem) bool {
 	return ok
 }
 
-func suitsPanelFloats(p *Problem) bool { return p.B.Panels != nil && kernel.MultipliesPanels(p.M) }
+func suitsPanelFloats(p *Problem) bool { return p.B.Panels != nil }
 
 type panelPlan struct {
 	Tiling
@@ -41,29 +42,28 @@ var (
 )
 
 func planPanelInts(_ context.Context, p *Problem) Plan {
-	f := planPanels(p, kernel.BlockIntKC, kernel.ArrangedPitch)
+	f := planPanels(p, intBand, kernel.BlockIntKC, kernel.ArrangedPitch)
 	f.ints, _ = asIntegers(&p.A)
 	f.ints.block = min(f.ints.block, p.B.Panels.ScaleRun)
 	return f
 }
 
 func planPanelFloats(_ context.Context, p *Problem) Plan {
-	return planPanels(p, kernel.MaxKC, 4*kernel.RowPitch)
+	return planPanels(p, floatBand, kernel.MaxKC, 4*kernel.RowPitch)
 }
 
-func planPanels(p *Problem, kc, pitch int) *panelPlan {
+func planPanels(p *Problem, band, kc, pitch int) *panelPlan {
 	f, room := panelPlans.get(), kernel.Current().BandBytes/pitch*kc // elements of A
-	most := min(max(room/p.K, mostPanelBand/2), mostPanelBand)
-	down := parallel.Parts(p.M, most)
+	down := parallel.Parts(p.M, min(max(room/p.K, band/2), band))
 	rows := min(parallel.RoundUp(parallel.Parts(p.M, down), kernel.MostPanelRows), p.M)
 	down = parallel.Parts(p.M, rows)
 
-	// Each worker gets several tasks, so that one who starts late or runs slowly delays the end by little.
-	panels := parallel.Parts(p.N, kernel.PanelCols)
-	across := parallel.Parts(p.N, tileCols)
+	// Each worker gets a task, or several if they are long, so that one who runs slowly delays the end by little.
+	panels, across := parallel.Parts(p.N, kernel.PanelCols), parallel.Parts(p.N, tileCols)
 	if p.Share > 1 {
-		worth := int(min(float64(p.N)*float64(p.K)*float64(1+rows/4)/leastStream, float64(panels)))
-		across = max(across, min(parallel.Parts(4*p.Share, down), worth))
+		streams := int(min(float64(p.N)*float64(p.K)*float64(1+rows/4)/leastStream, 1<<20))
+		turns := min(1+streams/p.Share/8, 4)
+		across = max(across, min(parallel.Parts(turns*p.Share, down), streams))
 		if across > p.Share {
 			across = parallel.RoundUp(across, p.Share)
 		}
@@ -85,6 +85,7 @@ func (f *panelPlan) Release() {
 type panelRows struct {
 	memory []float32
 	holds  panelRowsKey
+	stage  operand.PanelStage
 }
 
 type panelRowsKey struct {
@@ -101,17 +102,17 @@ func (f *panelPlan) Do(ctx context.Context, task int) {
 	clear(w.sums[:t.Rows.Len*w.pitch])
 	for depth := range span(0, f.K).Parts(f.depth) {
 		a, paired := f.pack(w, t.Rows, depth), 0
-		if t.Rows.Len == 1 && !b.IsStaged() {
+		if t.Rows.Len == 1 && !b.IsConverted() && !b.Stages(1) {
 			paired = panels / 2 // each of the first half goes with one of the second, so that both streams run on
 		}
 		for i := paired; i < panels; i++ {
 			if i%8 == 7 && ctx.Err() != nil {
 				return
 			}
-			if i < 2*paired {
-				f.multiplyTwo(w, a, first, i-paired, i, depth)
+			if rest := span(first+i, panels-i); i < 2*paired {
+				f.multiplyTwo(w, a, first, span(first+i-paired, 2*paired-i), rest, depth)
 			} else {
-				f.multiply(w, a, t.Rows.Len, first, i, depth)
+				f.multiply(w, a, t.Rows.Len, first, rest, depth)
 			}
 		}
 		if ctx.Err() != nil {
@@ -121,13 +122,23 @@ func (f *panelPlan) Do(ctx context.Context, task int) {
 	w.finish(f.Problem, t, &tileSums[float32]{w.sums[skip:], w.pitch}, float32(f.Factor()))
 }
 
-// multiply adds the products of a packed part of A and panel i of a tile that starts with the given one.
-func (f *panelPlan) multiply(w *worker, a []float32, rows, first, i int, depth Span) {
-	b, sums := f.B.Panels, w.sums[i*kernel.PanelCols:]
+// multiply adds the products of a packed part of A and the first of some panels, in a tile that starts with the given one.
+func (f *panelPlan) multiply(w *worker, a []float32, rows, first int, panels, depth Span) {
+	b, sums := f.B.Panels, w.sums[(panels.Start-first)*kernel.PanelCols:]
 	for k := range depth.Parts(f.kc) {
-		if part := w.Part(b, first+i, k); f.ints.block > 0 {
+		switch part := b.Part(panels, k, &w.panelRows.stage); {
+		case f.ints.block > 0:
 			b.MultiplyInts(sums, w.pitch, native.Bytes(a), rows, part, f.ints.block)
-		} else {
+		case b.Stages(rows):
+			micro := &kernel.Current().Float32
+			w.b = aligned(w.b, part.K*kernel.PanelCols)
+			b.Decode(w.b, part.K*micro.NR, part)
+			for row := 0; row < rows; {
+				strip := micro.Strip(rows - row + micro.MR - 1)
+				micro.MultiplyStrip(sums[row*w.pitch:], w.pitch, a[row*kernel.RowPitch:], strip, w.b, part.K, kernel.PanelCols/micro.NR, true)
+				row += strip
+			}
+		default:
 			b.MultiplyFloats(sums, w.pitch, a, rows, part)
 		}
 		a = a[rows*f.pitch/4:]
@@ -135,11 +146,11 @@ func (f *panelPlan) multiply(w *worker, a []float32, rows, first, i int, depth S
 }
 
 // multiplyTwo is multiply for one row and two panels.
-func (f *panelPlan) multiplyTwo(w *worker, a []float32, first, i, j int, depth Span) {
-	b := f.B.Panels
+func (f *panelPlan) multiplyTwo(w *worker, a []float32, first int, left, right, depth Span) {
+	b, leftSums, rightSums := f.B.Panels, w.sums[(left.Start-first)*kernel.PanelCols:], w.sums[(right.Start-first)*kernel.PanelCols:]
 	for k := range depth.Parts(f.kc) {
-		p, q := w.Part(b, first+i, k), w.Part(b, first+j, k)
-		b.MultiplyByTwo(w.sums[i*kernel.PanelCols:], w.sums[j*kernel.PanelCols:], a, &p, &q, f.ints.block)
+		p, q := b.Part(left, k, nil), b.Part(right, k, nil)
+		b.MultiplyByTwo(leftSums, rightSums, a, &p, &q, f.ints.block)
 		a = a[f.pitch/4:]
 	}
 }

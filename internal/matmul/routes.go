@@ -35,8 +35,8 @@ var fast = []Route{
 	{"gemv", suitsGEMV, planGEMV, false},
 	{"block-int-shared", suitsBlockIntSlabs, sharingB(planBlockInt), false},
 	{"block-int", suitsBlockInt, alone(planBlockInt), false},
-	{"float32-shared", suitsFloat32Slabs, sharingB(planFloat32), true},
-	{"float32", nil, alone(planFloat32), true},
+	{"float32-shared", suitsFloat32Slabs, sharingB(planFloat32), false},
+	{"float32", nil, alone(planFloat32), false},
 }
 
 // Exact has the route of gemm.Exact.

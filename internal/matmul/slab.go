@@ -46,11 +46,11 @@ func (p *Problem) slabCols(panel panelShape) int {
 	if p.Share < max(leastSharers, p.Workers) || p.M < 4*leastBand*p.Workers || min(p.N, p.K) < leastTile {
 		return 0
 	}
-	most := min(tileBudget/2/panel.bytes/parallel.Parts(p.K, panel.kc)*colAlignment, tileCols) / p.colMultiple() * p.colMultiple()
+	most := min(tileBudget/2/panel.bytes/parallel.Parts(p.K, panel.kc)*colAlignment, tileCols)
 	if most < leastSlab {
 		return 0
 	}
-	return parallel.RoundUp(parallel.Parts(p.N, parallel.Parts(p.N, most)), p.colMultiple())
+	return parallel.RoundUp(parallel.Parts(p.N, parallel.Parts(p.N, most)), colAlignment)
 }
 
 // A slab is some columns of op(B), packed for one run of K after another.

@@ -15,7 +15,7 @@ const (
 	tileBudget   = 32 << 20 // bytes for the sums of all workers' tiles
 	leastTile    = 256      // the side below which the budget gives way
 	colAlignment = 16       // of a tile's first column: a panel, and whole bytes of FP4
-	// leastWork is the number of products up to which a tile is not worth sharing.
+	// leastWork is the number of products up to which a product is not worth sharing. Once it is shared, a tile may have half.
 	leastWork = 128 * 128 * 128
 )
 
@@ -40,28 +40,21 @@ func (t *Tiling) Tile(task int) Tile {
 // Release implements [Plan], for one that is left to the garbage collector.
 func (t *Tiling) Release() {}
 
-// colMultiple returns what a tile's width should be a multiple of.
-func (p *Problem) colMultiple() int {
-	if p.B.Panels != nil {
-		return kernel.PanelCols
-	}
-	return colAlignment
-}
-
 // tiling cuts D into tiles whose sums have the given size, such that the workers get about equal shares.
 func (p *Problem) tiling(sumSize int) Tiling {
 	side := min(max(int(math.Sqrt(float64(tileBudget/p.Workers/sumSize))), leastTile), tileCols)
-	side -= side % p.colMultiple()
+	side -= side % colAlignment
 	down, across := parallel.Parts(p.M, side), parallel.Parts(p.N, side)
 	for {
-		rows, cols := parallel.Parts(p.M, down), parallel.RoundUp(parallel.Parts(p.N, across), p.colMultiple())
+		rows, cols := parallel.Parts(p.M, down), parallel.RoundUp(parallel.Parts(p.N, across), colAlignment)
 		if rows%kernel.PackStep != 0 { // a transposed A decodes fastest in whole steps
 			rows = parallel.RoundUp(rows, kernel.Current().Float32.MR)
 		}
 		t := Tiling{p, rows, cols}
 		balanced := t.Tasks()%p.Share == 0 || t.Tasks() >= 8*p.Share
+		work := float64(min(rows, p.M)) * float64(min(cols, p.N)) * float64(p.K) * float64(min(t.Tasks(), 2))
 		switch {
-		case balanced, float64(min(rows, p.M))*float64(min(cols, p.N))*float64(p.K) <= leastWork, max(rows, cols) <= p.colMultiple():
+		case balanced, work <= leastWork, max(rows, cols) <= colAlignment:
 			return t
 		case min(rows, p.M) >= cols: // a tie goes to bands, since neighbours across contend for D's cache lines
 			down++

@@ -9,8 +9,7 @@ import (
 // orders that micro-kernels read. It is one goroutine's memory.
 type Packer[T kernel.Float] struct {
 	Scratch
-	band  [bandRows * kernel.RowPitch]T // stored rows on their way to being transposed
-	stage *panelStage                   // made on first use
+	band [bandRows * kernel.RowPitch]T // stored rows on their way to being transposed
 }
 
 const (
@@ -33,14 +32,9 @@ func (p *Packer[T]) Rows(dst []T, pitch int, o *Operand, lines, k Span) {
 
 // Panels decodes lines as the columns of consecutive panels that are nr wide, and
 // fills the last one up with zeros. The span of K is at most kernel.MaxKC.
-// Only here, and only into float32, may the operand be held in panels of its own.
 func (p *Packer[T]) Panels(dst []T, nr int, o *Operand, lines, k Span) {
 	if full := lines.Len / nr; full*nr < lines.Len {
 		clear(dst[full*nr*k.Len:][:nr*k.Len])
-	}
-	if o.Panels != nil {
-		p.decodePanels(native.Slice[float32](native.Bytes(dst)), o, lines, k)
-		return
 	}
 	if o.KMajor {
 		for i := 0; i < lines.Len; i += nr {

@@ -22,10 +22,10 @@ type Panels struct {
 
 	element            lowp.Type
 	codeBits, wordBits int
-	// staged says that no kernel reads the codes' type. They are then converted a part at a time:
+	// converted says that no kernel reads the codes' type. They are then converted a part at a time:
 	// to float32, and on to int8 if the format's kind is Int8Weights.
-	staged bool
-	toInt8 float32 // the factor of that last step
+	converted bool
+	toInt8    float32 // the factor of that last step
 
 	codes, scales         []byte
 	codeBytes, scaleBytes int // of a panel
@@ -85,7 +85,7 @@ func newPanels(o *Operand) (*Panels, error) {
 	p.toInt8 = o.Unit / unit
 	number := func(code byte) int { return int(convert.Widener(p.element).Value(code) / unit) }
 	p.PanelFormat = kernel.NewPanelFormat(kind, p.element, unit, number, scaleType, run)
-	if p.wordBits = kind.WordBits(); p.staged && kind == kernel.F32Weights {
+	if p.wordBits = kind.WordBits(); p.converted && kind == kernel.F32Weights {
 		p.wordBits = p.codeBits
 	}
 	k := parallel.RoundUp(o.K, padding)
@@ -94,10 +94,10 @@ func newPanels(o *Operand) (*Panels, error) {
 	if err := host.CheckMemory(count, p.codeBytes+p.scaleBytes); err != nil {
 		return nil, err
 	}
-	const line = 64
-	memory := make([]byte, count*(p.codeBytes+p.scaleBytes)+line)
+	const alignment = 1024 // the most that a kernel reads in a step
+	memory := make([]byte, count*(p.codeBytes+p.scaleBytes)+alignment)
 	host.PreferHugePages(memory)
-	memory = memory[-native.Address(memory)%line:]
+	memory = memory[-native.Address(memory)%alignment:]
 	p.codes, p.scales = memory[:count*p.codeBytes], memory[count*p.codeBytes:]
 	return p, nil
 }
@@ -108,7 +108,7 @@ func (p *Panels) chooseKind(o *Operand) (_ kernel.WeightKind, ok bool) {
 	case t.IsPacked():
 		return kernel.NibbleWeights, whole && largest <= kernel.MostNibble
 	case whole:
-		p.staged = t != lowp.I8
+		p.converted = t != lowp.I8
 		return kernel.Int8Weights, true
 	case t == lowp.E5M2 || t == lowp.E4M3 && !hasNaN(&o.Codes):
 		return kernel.FP8Weights, true
@@ -117,7 +117,7 @@ func (p *Panels) chooseKind(o *Operand) (_ kernel.WeightKind, ok bool) {
 	case t == lowp.F16 && !o.IsScaled():
 		return kernel.F16Weights, true
 	default:
-		p.staged = t != lowp.F32
+		p.converted = t != lowp.F32
 		return kernel.F32Weights, true
 	}
 }

@@ -52,33 +52,26 @@ func (o Operand) Unpacked(memory *[]byte) Operand {
 	return o.Window(Span{lead, o.Lines - lead})
 }
 
-// panelStage is the memory in which one goroutine converts a part of a panel.
-type panelStage struct {
-	values, decoded [kernel.MaxKC * kernel.PanelCols]float32
-	bytes           [kernel.BlockIntKC * kernel.PanelCols]byte
+// PanelStage is the memory in which one goroutine converts a part of a panel.
+type PanelStage struct {
+	values [kernel.MaxKC * kernel.PanelCols]float32
+	bytes  [kernel.BlockIntKC * kernel.PanelCols]byte
 }
 
-func (w *Packer[T]) staging() *panelStage {
-	if w.stage == nil {
-		w.stage = new(panelStage)
-	}
-	return w.stage
-}
+// IsConverted reports whether no kernel reads the codes' type, so that Part converts them.
+func (p *Panels) IsConverted() bool { return p.converted }
 
-// IsStaged reports whether no kernel reads the codes' type, so that [Packer.Part] converts them.
-func (p *Panels) IsStaged() bool { return p.staged }
-
-// Part returns a part of panel i, which starts on a multiple of kernel.MaxKC and is filled up to whole steps.
-// It is no longer than that, or than kernel.BlockIntKC for whole numbers. If it is converted, it holds until w's next use.
-func (w *Packer[T]) Part(p *Panels, i int, k Span) kernel.PanelPart {
+// Part returns a part of the first of some panels that are read in turn. The part starts on a multiple of kernel.MaxKC and is filled up to whole steps.
+// It is no longer than that, or than kernel.BlockIntKC for whole numbers. If it is converted, it holds until the stage's next use.
+func (p *Panels) Part(panels, k Span, s *PanelStage) kernel.PanelPart {
+	i := panels.Start
 	part := kernel.PanelPart{
-		Codes: p.codes[i*p.codeBytes+k.Start*p.codeBits*kernel.PanelCols/8:], Scales: p.scales[i*p.scaleBytes+p.ScaleBytes(k.Start):],
+		Codes: p.codes[i*p.codeBytes+k.Start*p.codeBits*kernel.PanelCols/8 : (i+panels.Len)*p.codeBytes], Scales: p.scales[i*p.scaleBytes+p.ScaleBytes(k.Start):],
 		K: parallel.RoundUp(k.Len, kernel.PanelStep),
 	}
-	if !p.staged {
+	if !p.converted {
 		return part
 	}
-	s := w.staging()
 	for run := range (Span{0, part.K * kernel.PanelCols}).Parts(len(s.values)) {
 		convert.Widen(s.values[:run.Len], p.element, part.Codes[p.element.RowBytes(run.Start):])
 		if p.Kind == kernel.Int8Weights {
@@ -89,26 +82,4 @@ func (w *Packer[T]) Part(p *Panels, i int, k Span) kernel.PanelPart {
 		part.Codes = native.Bytes(s.values[:])
 	}
 	return part
-}
-
-// decodePanels is [Packer.Panels] for an operand that is held in panels, each as wide as two of the micro-kernel's.
-func (w *Packer[T]) decodePanels(dst []float32, o *Operand, lines, k Span) {
-	const nr = kernel.PanelCols / 2
-	for j := 0; j < lines.Len; {
-		line := o.PanelLine(lines.Start + j)
-		part, skip := w.Part(o.Panels, line/kernel.PanelCols, k), line%kernel.PanelCols
-		end := min(j+kernel.PanelCols-skip, lines.Len)
-		if end-j == kernel.PanelCols && j%nr == 0 && part.K == k.Len {
-			o.Panels.Decode(dst[j*k.Len:], nr*k.Len, part)
-			j = end
-			continue
-		}
-		decoded := w.staging().decoded[:]
-		o.Panels.Decode(decoded, nr*part.K, part)
-		for j < end {
-			count := min(nr-j%nr, nr-skip%nr, end-j)
-			kernel.MoveRows(rowsOf(dst[j/nr*nr*k.Len+j%nr:], nr), rowsOf(decoded[skip/nr*nr*part.K+skip%nr:], nr), k.Len, 4*count, false)
-			j, skip = j+count, skip+count
-		}
-	}
 }

@@ -22,9 +22,9 @@ type mailbox struct {
 
 var (
 	mailboxes [128]mailbox
-	owners    atomic.Int32 // of mailboxes
+	owners    alone[atomic.Int32] // of mailboxes
+	lastEnd   alone[atomic.Int64] // of a Run that had helpers
 	idle      = new(queue)
-	lastEnd   atomic.Int64 // of a Run that had helpers
 	epoch     = time.Now()
 )
 
@@ -47,7 +47,7 @@ func spin(start time.Duration, done func() bool) bool {
 
 // recruit finds q its helpers, first among those that linger.
 func (q *queue) recruit(helpers int) {
-	for i, left := 0, owners.Load(); i < len(mailboxes) && left > 0 && helpers > 0; i++ {
+	for i, left := 0, owners.value.Load(); i < len(mailboxes) && left > 0 && helpers > 0; i++ {
 		if box := &mailboxes[i]; box.CompareAndSwap(idle, q) {
 			left, helpers = left-1, helpers-1
 		} else if box.Load() != nil {
@@ -73,8 +73,8 @@ func linger(since time.Duration) {
 		if box.Load() != nil || !box.CompareAndSwap(nil, idle) {
 			continue
 		}
-		owners.Add(1)
-		defer owners.Add(-1)
+		owners.value.Add(1)
+		defer owners.value.Add(-1)
 		for spin(since, func() bool { return box.Load() != idle }) || !box.CompareAndSwap(idle, nil) {
 			box.Load().help()
 			box.Store(idle)

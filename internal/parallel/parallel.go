@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/cpu"
+
 	"github.com/lowp/lowp"
 )
 
@@ -61,12 +63,13 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	}
 	q := queues.Get().(*queue)
 	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
-	q.users.Store(int32(helpers) + 1)
+	q.users.value.Store(int32(helpers) + 1)
+	q.claimed.Store(1)
 	q.running.Lock()
 	q.recruit(helpers)
-	q.work(0)
+	q.work(0, 0)
 	q.wait()
-	lastEnd.Store(int64(now()))
+	lastEnd.value.Store(int64(now()))
 	failure := q.failure.Load()
 	q.leave()
 	if failure != nil {
@@ -82,12 +85,24 @@ type queue struct {
 	progress *Progress
 	tasks    int64
 
-	claimed, finished atomic.Int64
-	started           atomic.Int32 // helpers, each of which takes the next worker number
-	users             atomic.Int32 // goroutines that may still read the queue
-	failure           atomic.Pointer[taskPanic]
-	running           sync.Mutex // held until the last task has finished
-	helper            func()     // made once, since a closure for each go statement would allocate
+	failure atomic.Pointer[taskPanic]
+	helper  func() // made once, since a closure for each go statement would allocate
+
+	// Every worker writes these three groups, each at its own time.
+	_        cpu.CacheLinePad
+	claimed  atomic.Int64
+	started  atomic.Int32 // helpers, each of which takes the next worker number
+	finished alone[atomic.Int64]
+	users    alone[atomic.Int32] // goroutines that may still read the queue
+
+	running sync.Mutex // held until the last task has finished
+}
+
+// alone keeps a variable in a cache line of its own.
+type alone[T any] struct {
+	_     cpu.CacheLinePad
+	value T
+	_     cpu.CacheLinePad
 }
 
 var queues sync.Pool
@@ -99,7 +114,7 @@ func init() {
 			if q.help() {
 				linger(now())
 			} else {
-				linger(time.Duration(lastEnd.Load()))
+				linger(time.Duration(lastEnd.value.Load()))
 			}
 		}
 		return q
@@ -109,21 +124,27 @@ func init() {
 // help reports whether it came in time for a task.
 func (q *queue) help() (inTime bool) {
 	defer q.leave()
-	return q.work(int(q.started.Add(1)))
+	worker, first := q.started.Add(1), q.claim()
+	q.work(int(worker), first)
+	return first < q.tasks
 }
 
-func (q *queue) work(worker int) (worked bool) {
-	for i := q.claimed.Add(1) - 1; i < q.tasks; i = q.claimed.Add(1) - 1 {
-		settled := int64(1)
-		if !q.try(worker, int(i)) { // give up every task that nobody has claimed
+func (q *queue) claim() int64 { return q.claimed.Add(1) - 1 }
+
+// work runs a task that has been claimed, and then others until none is left.
+func (q *queue) work(worker int, first int64) {
+	var settled int64
+	for i := first; i < q.tasks; i = q.claim() {
+		if settled++; !q.try(worker, int(i)) { // give up every task that nobody has claimed
 			settled += max(q.tasks-q.claimed.Swap(q.tasks), 0)
 		}
-		if q.finished.Add(settled) == q.tasks {
-			q.running.Unlock()
+		if q.claimed.Load() >= q.tasks { // which spares the line a write
+			break
 		}
-		worked = true
 	}
-	return worked
+	if settled > 0 && q.finished.value.Add(settled) == q.tasks {
+		q.running.Unlock()
+	}
 }
 
 // try runs a task, and reports whether later ones should run too.
@@ -150,7 +171,7 @@ func (q *queue) wait() {
 
 // leave returns the queue to the pool when its last user has gone.
 func (q *queue) leave() {
-	if q.users.Add(-1) == 0 {
+	if q.users.value.Add(-1) == 0 {
 		*q = queue{helper: q.helper}
 		queues.Put(q)
 	}

@@ -51,3 +51,55 @@ func (p precision) tile512(c, b cursor, panels int) {
 	ADDQ(U32(64*panels), c.Base)
 	LEAQ(in.at(panels-1), b.Base) // b is at the end of the first panel
 }
+
+// tallKernel512 multiplies 2·MR rows of A by a pair of panels at a time, and so reads B half as often from the second-level cache.
+func (p precision) tallKernel512() {
+	c, b, ldc := walk("c", 2*64*8), walk("b", 64*8), stride("ldc", p.size)
+	next := walk("a", 8*8)
+	loop(integer("pairs"), 1, func() {
+		second := cursor{Mem{Base: stride("kc", 64)}, b.bits}
+		ADDQ(b.Base, second.Base)
+		var sums [2 * mr][2]Op
+		eachSum := func(use func(sum *Op, place Mem)) {
+			row := clone(c.Base)
+			for i := range sums {
+				use(&sums[i][0], Mem{Base: row})
+				use(&sums[i][1], Mem{Base: row, Disp: 64})
+				ADDQ(ldc, row)
+			}
+		}
+		eachSum(func(sum *Op, place Mem) {
+			*sum = op512(VPBROADCASTQ, splat64(0))
+			PREFETCHT1(place)
+		})
+		a := walk("a", 8*p.size)
+		step := func(k int) {
+			var row [2]Op
+			for j, panel := range []cursor{b, second} {
+				PREFETCHT0(panel.Offset(k*cacheLine + 512))
+				row[j] = op512(VMOVUPS, panel.Offset(k*cacheLine))
+			}
+			for i := range sums {
+				x := op512(p.broadcast, a.Offset((i*rowPitch+k)*p.size))
+				p.fma(row[0], x, sums[i][0])
+				p.fma(row[1], x, sums[i][1])
+			}
+		}
+		loop(integer("kc"), unroll, func() {
+			for k := range unroll {
+				step(k)
+			}
+			PREFETCHT1(next.Offset(2 * mr * rowPitch * p.size)) // the next rows of A, a little at a time
+		}, a, b, second, next)
+		rest := integer("kc")
+		ANDQ(U8(unroll-1), rest)
+		loop(rest, 1, func() { step(0) }, a, b, second)
+		store, add := newLabel("store"), integer("add")
+		TESTQ(add, add)
+		JZ(LabelRef(store))
+		eachSum(func(sum *Op, place Mem) { p.add(place, *sum, *sum) })
+		Label(store)
+		eachSum(func(sum *Op, place Mem) { VMOVUPS(*sum, place) })
+		MOVQ(second.Base, b.Base)
+	}, c)
+}

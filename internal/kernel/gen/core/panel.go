@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math/bits"
 
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
@@ -19,8 +20,15 @@ const (
 	twoParameters   = "c, c2 []float32, a, codes, scales, codes2, scales2 []byte, k, scaleRun, block int, p *byte"
 )
 
-// panelAhead is how far ahead of the codes a kernel asks for memory.
-const panelAhead = 4096
+// A processor fetches ahead within each page that is being read, so memory is quickest when
+// several are read at once. A kernel therefore asks for the next window of pages across them,
+// a line of each in turn. Near the end of the codes it asks only for those a page ahead.
+const (
+	page        = 4096
+	windowPages = 8
+	window      = windowPages * page
+	across      = windowPages * cacheLine // bytes of codes for which it asks for a line of each page
+)
 
 // floatStep is the number of weights along K that a float kernel decodes at a time.
 const floatStep = 8
@@ -48,7 +56,7 @@ func panelKernels() {
 		suffix string
 		width
 		rows []int
-	}{{"AVX2", ymm, []int{1, 2, 4}}, {"AVX512", zmm, []int{1, 2, 4, 8}}} {
+	}{{"AVX2", ymm, []int{1, 2, 4}}, {"AVX512", zmm, []int{1, 2, 4, 8, 12}}} {
 		for _, kind := range weightKinds {
 			function("panelDecode"+kind.name+set.suffix, "dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte",
 				func() { newPanel(set.width, kind).decodeKernel() })
@@ -69,18 +77,19 @@ type panel struct {
 	suffix        string // of the names of its parameters
 	constants     Mem
 	codes, scales cursor
+	lastWindows   Op  // where the last two windows of the codes start
 	untilScales   Op  // weights left in this run
-	decoded       Mem // in the frame: this run's scales, and -128 times them
+	decoded       Mem // in the frame: this run's scales, and -128 times them; then room for another panel's
 }
 
 func newPanel(w width, kind weightKind) *panel {
-	return &panel{width: w, weightKind: kind, constants: pointer("p"), decoded: alignedFrame(8*panelCols, cacheLine)}
+	return &panel{width: w, weightKind: kind, constants: pointer("p"), decoded: alignedFrame(2*8*panelCols, cacheLine)}
 }
 
 // andAnother returns p and a second panel of the same format.
 func (p *panel) andAnother() []*panel {
 	second := *p
-	second.suffix, second.decoded = "2", alignedFrame(8*panelCols, cacheLine)
+	second.suffix, second.decoded = "2", p.decoded.Offset(8*panelCols)
 	return []*panel{p, &second}
 }
 
@@ -93,6 +102,10 @@ func (p *panel) wide() bool { return p.bytes == cacheLine }
 func (p *panel) rewind() {
 	p.codes, p.scales, p.untilScales = walk("codes"+p.suffix, p.bits*panelCols), walk("scales"+p.suffix, 0), GP64()
 	XORQ(p.untilScales, p.untilScales)
+	end := length("codes" + p.suffix)
+	LEAQ(p.codes.Idx(end, 1).Offset(-2*window), end)
+	p.lastWindows = AllocLocal(8)
+	MOVQ(end, p.lastWindows)
 }
 
 func (p *panel) word(m Mem) reg.VecVirtual { return p.op(VPBROADCASTD, m) }
@@ -116,11 +129,30 @@ func (p *panel) sixteen(m Mem) reg.VecVirtual {
 // scale returns the place of the scales of vector v of the columns.
 func (p *panel) scale(v int) Mem { return p.decoded.Offset(v * p.bytes) }
 
-// prefetch asks for the lines of a later step of k weights.
-func (p *panel) prefetch(k int) {
-	for at := 0; at < k*panelCols*p.bits/8; at += cacheLine {
-		PREFETCHT0(p.codes.Offset(panelAhead + at))
+// prefetch asks for as many later codes as a step of k weights has, from an offset on.
+func (p *panel) prefetch(k, offset int) {
+	near, done, size := newLabel("near"), newLabel("asked"), k*panelCols*p.bits/8
+	here := GP64()
+	LEAQ(p.codes.Offset(offset), here)
+	CMPQ(here, p.lastWindows)
+	JHI(LabelRef(near))
+	if size < across {
+		TESTQ(U32(across-1), here)
+		JNZ(LabelRef(done))
 	}
+	line := clone(here)
+	ANDQ(I32(-window), here)
+	SUBQ(here, line)
+	SHRQ(U8(bits.TrailingZeros(windowPages)), line)
+	for i := range max(size, across) / cacheLine {
+		PREFETCHT1(Mem{Base: here, Index: line, Scale: 1, Disp: window + i%windowPages*page + i/windowPages*cacheLine})
+	}
+	JMP(LabelRef(done))
+	Label(near)
+	for at := 0; at < size; at += cacheLine {
+		PREFETCHT0(p.codes.Offset(offset + page + at))
+	}
+	Label(done)
 }
 
 // nextScales decodes the scales if a run starts here, and counts step weights as used.
@@ -130,7 +162,7 @@ func (p *panel) nextScales(step Op, negatives bool) {
 	SUBQ(step, p.untilScales)
 	JGE(LabelRef(done))
 	ADDQ(integer("scaleRun"), p.untilScales)
-	PREFETCHT0(p.scales.Offset(panelAhead / 8))
+	PREFETCHT0(p.scales.Offset(page / 8))
 	keep := func(v int, scale Op) {
 		VMOVUPS(scale, p.scale(v))
 		if negatives {
@@ -295,7 +327,7 @@ func eachStep(panels []*panel, pairs []int, use func(panel, pair, k int, weights
 
 func (p *panel) step(pairs []int, use func(pair, k int, weights [2]Op)) {
 	if pairs[0] == 0 {
-		p.prefetch(floatStep)
+		p.prefetch(floatStep, 0)
 	}
 	if p.scaled {
 		p.nextScales(U8(floatStep), p.name == "Int8" || p.name == "Nibble" && !p.wide())

@@ -85,7 +85,8 @@ func (m panelProduct) kernel(u blockIntUnit, panels []*panel, rows int) {
 	for _, p := range panels {
 		p.rewind()
 	}
-	a, side, block, left, operand := walk("a", 0), walk("a", 0), integer("block"), integer("k"), m.operands(p)
+	a, side, block, left, operand := walk("a", 0), walk("a", 0), integer("block"), AllocLocal(8), m.operands(p)
+	MOVQ(integer("k"), left)
 	top := newLabel("block")
 	Label(top)
 	for i, p := range panels {
@@ -120,8 +121,8 @@ func (m panelProduct) block(u blockIntUnit, p *panel, rows int, a, side Mem, blo
 				CMPQ(block, U8(intStep))
 				JE(LabelRef(short))
 			}
-			for at := pair * cacheLine; at < stepBytes; at += p.pairs() * cacheLine {
-				PREFETCHT0(p.codes.Offset(panelAhead + step*stepBytes + at))
+			if pair == 0 {
+				p.prefetch(intStep, step*stepBytes)
 			}
 			for i := range intStep / m.perWord {
 				weights := pairOf(func(v int) Op { return operand(p.codes.Offset(step*stepBytes), i, 2*pair+v) })

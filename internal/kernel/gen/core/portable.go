@@ -59,6 +59,7 @@ func avx512Kernels() {
 			function(k.name+"AVX512", k.parameters, k.avx512)
 		}
 	}
+	function("tallKernel32AVX512", "c []float32, ldc int, a, b []float32, kc, pairs int, add bool", single.tallKernel512)
 }
 
 var parameterType = regexp.MustCompile(` [^,]+(, |$)`)
