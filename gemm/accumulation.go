@@ -1,18 +1,16 @@
 package gemm
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/lowp/lowp/internal/enum"
-	"github.com/lowp/lowp/internal/matmul"
 )
 
 // Accumulation is a way of summing products: a [Method] or a [Chip], by value.
 // Only this package can implement it, and a later release may add other kinds.
 type Accumulation interface {
 	fmt.Stringer
-	routes(ctx context.Context, p matmul.Problem) ([]matmul.Route, error)
+	accumulation()
 }
 
 // Method is an accumulation that models no chip.
@@ -74,9 +72,6 @@ func ParseAccumulation(text string) (Accumulation, error) {
 	return chip, nil
 }
 
-func (m Method) routes(ctx context.Context, _ matmul.Problem) ([]matmul.Route, error) {
-	if m == Exact {
-		return matmul.Exact, nil
-	}
-	return matmul.TablesOf(ctx).Fast, nil
-}
+func (Method) accumulation() {}
+
+func (Chip) accumulation() {}

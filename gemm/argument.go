@@ -23,40 +23,42 @@ type argument struct {
 	global, divisor float32
 }
 
-// argumentOf checks an operand. It calls no method of the interface, which would
-// make every caller allocate.
-func argumentOf(op lowp.Operand) (argument, error) {
+// set makes a zero argument that of an operand, which it checks. It calls no method
+// of the interface, which would make every caller allocate.
+func (a *argument) set(op lowp.Operand) error {
 	switch m := op.(type) {
 	case lowp.Matrix:
-		return plainArgument(m)
+		return a.setPlain(&m)
 	case mx.Matrix:
-		return scaledArgument(m)
+		return a.setScaled(&m)
 	case *Prepared:
-		return *m.content(), m.Check()
+		*a = *m.content()
+		return m.Check()
 	case *lowp.Matrix:
 		if m != nil {
-			return plainArgument(*m)
+			return a.setPlain(m)
 		}
 	case *mx.Matrix:
 		if m != nil {
-			return scaledArgument(*m)
+			return a.setScaled(m)
 		}
 	}
-	return argument{}, fmt.Errorf("%w: it is no lowp.Matrix, mx.Matrix or *gemm.Prepared", lowp.ErrType)
+	return fmt.Errorf("%w: it is no lowp.Matrix, mx.Matrix or *gemm.Prepared", lowp.ErrType)
 }
 
-func plainArgument(m lowp.Matrix) (argument, error) {
-	return argument{element: m.Type(), rows: m.Rows(), cols: m.Cols(), codes: m, global: 1, divisor: 1}, m.Check()
+func (a *argument) setPlain(m *lowp.Matrix) error {
+	a.element, a.rows, a.cols, a.codes, a.global, a.divisor = m.Type(), m.Rows(), m.Cols(), *m, 1, 1
+	return m.Check()
 }
 
-func scaledArgument(m mx.Matrix) (argument, error) {
-	global, divides := m.Global()
-	a := argument{codes: m.Codes(), scales: m.Scales(), block: m.Block(), global: global, divisor: 1}
+func (a *argument) setScaled(m *mx.Matrix) error {
+	a.codes, a.scales, a.block = m.Codes(), m.Scales(), m.Block()
 	a.element, a.scale, a.rows, a.cols = a.codes.Type(), a.scales.Type(), a.codes.Rows(), a.codes.Cols()
-	if divides {
+	global, divides := m.Global()
+	if a.global, a.divisor = global, 1; divides {
 		a.global, a.divisor = 1, global
 	}
-	return a, m.Check()
+	return m.Check()
 }
 
 // checkType refuses elements that float32 does not hold, but for float64 under [Exact].
@@ -89,27 +91,23 @@ func (a *argument) checkHost() error {
 	return cmp.Or(a.codes.CheckHost(), a.scales.CheckHost())
 }
 
-// operand resolves the orientation of an argument on the host. Its Range is zero unless it is prepared.
-func (a *argument) operand(kMajor bool) (o operand.Operand) {
-	if a.prepared != nil {
-		o = *a.prepared
-	} else {
-		o = operand.Operand{View: operand.Plain(a.codes), KMajor: true, Lines: a.rows, K: a.cols, Block: a.block.Cols, Global: a.global, Divisor: a.divisor}
-		if a.scale != 0 {
-			o.View = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols)
-		}
+// resolve sets o to an argument on the host in one orientation. Its Range is zero unless it is prepared.
+// Panels are kept only if they are wanted, and run along K.
+func (a *argument) resolve(o *operand.Operand, kMajor, wantPanels bool) {
+	switch {
+	case a.prepared != nil:
+		*o = *a.prepared
+	case a.scale != 0:
+		o.View = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols)
+	default:
+		o.View = operand.Plain(a.codes)
 	}
-	if kMajor == a.flipped {
-		o = unpacked(o)
-		o.KMajor, o.Lines, o.K, o.Block = false, o.K, o.Lines, a.block.Rows
+	if a.prepared == nil {
+		o.Global, o.Divisor = a.global, a.divisor
+	} else if o.Panels != nil && (!wantPanels || kMajor == a.flipped) {
+		*o = o.Unpacked(new([]byte))
 	}
-	return o
-}
-
-// unpacked serves the uses that weights were not prepared for: as A, or transposed.
-func unpacked(o operand.Operand) operand.Operand {
-	if o.Panels == nil {
-		return o
+	if o.KMajor, o.Lines, o.K, o.Block = kMajor != a.flipped, a.rows, a.cols, a.block.Cols; !o.KMajor {
+		o.Lines, o.K, o.Block = a.cols, a.rows, a.block.Rows
 	}
-	return o.Unpacked(new([]byte))
 }

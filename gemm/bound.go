@@ -48,10 +48,9 @@ func (a Accumulator) bits() int { return cmp.Or(a.Bits, 24) }
 // An end is infinite if a partial sum may overflow that way. An interval from −Inf to +Inf also admits NaN, and ends
 // that are NaN demand one. Subnormals must not be flushed. [CShuffle] with a C or a bias gives [lowp.ErrUnsupported].
 func Bound(ctx context.Context, a, b lowp.Operand, opt Options, acc Accumulator) (lo, hi lowp.Matrix, err error) {
-	sa, errA := argumentOf(a)
-	sb, errB := argumentOf(b)
+	var sa, sb argument
 	var m, n int // an operand that has no shape is left for BoundInto to report
-	if errA == nil && errB == nil {
+	if sa.set(a) == nil && sb.set(b) == nil {
 		m, _ = sa.shape(opt.TransA)
 		_, n = sb.shape(opt.TransB)
 	}

@@ -46,7 +46,7 @@ func CompareBound(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Opt
 	return report, nil
 }
 
-// newComputedProblem is newProblem for a d that holds the result already, and so cannot also hold C.
+// newComputedProblem is newFloatProblem for a d that holds the result already, and so cannot also hold C.
 func newComputedProblem(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) (matmul.Problem, error) {
 	p, err := newFloatProblem(ctx, d, a, b, opt)
 	if err == nil && p.C.Present() && d.Overlaps(opt.C) {

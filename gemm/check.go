@@ -15,71 +15,60 @@ import (
 // for back ends, so that all refuse the same things. It does not ask whether a
 // [Chip] has an instruction for the operands.
 func CheckMul(d lowp.Matrix, a, b lowp.Operand, opt Options) error {
-	_, err := check(d, a, b, &opt)
-	return wrap(cmp.Or(checkAccumulation(opt.Accumulate), err))
-}
-
-// input is a matrix that a product reads, by the name that errors give it.
-type input struct {
-	name   string
-	matrix lowp.Matrix
+	return wrap(cmp.Or(checkAccumulation(opt.Accumulate), new(arguments).check(&d, a, b, &opt)))
 }
 
 // arguments are those of a product, once they have been checked.
 type arguments struct {
 	a, b    argument
 	m, n, k int
-	inputs  [9]input // absent ones are zero
 }
 
-func check(d lowp.Matrix, a, b lowp.Operand, opt *Options) (args arguments, err error) {
+// inputs returns the matrices that a product reads, in the order of inputNames. Absent ones are zero.
+func (args *arguments) inputs(opt *Options) [len(inputNames)]*lowp.Matrix {
+	return [...]*lowp.Matrix{&args.a.codes, &args.a.scales, &args.b.codes, &args.b.scales, &opt.C, &opt.Bias, &opt.RowScale, &opt.ColScale, &opt.ZeroPoint}
+}
+
+var inputNames = [...]string{"A", "A's scales", "B", "B's scales", "C", "Bias", "RowScale", "ColScale", "ZeroPoint"}
+
+func (args *arguments) check(d *lowp.Matrix, a, b lowp.Operand, opt *Options) error {
 	if err := d.Check(); err != nil {
-		return args, fmt.Errorf("matrix D: %w", err)
+		return fmt.Errorf("matrix D: %w", err)
 	}
-	if args.a, err = argumentOf(a); err == nil {
-		err = cmp.Or(args.a.checkType(opt.Accumulate), args.a.checkInt8Rows(opt.Accumulate))
+	if err := cmp.Or(args.a.set(a), args.a.checkType(opt.Accumulate), args.a.checkInt8Rows(opt.Accumulate)); err != nil {
+		return fmt.Errorf("operand A: %w", err)
 	}
-	if err != nil {
-		return args, fmt.Errorf("operand A: %w", err)
-	}
-	if args.b, err = argumentOf(b); err == nil {
-		err = args.b.checkType(opt.Accumulate)
-	}
-	if err != nil {
-		return args, fmt.Errorf("operand B: %w", err)
+	if err := cmp.Or(args.b.set(b), args.b.checkType(opt.Accumulate)); err != nil {
+		return fmt.Errorf("operand B: %w", err)
 	}
 	var kB int
 	args.m, args.k = args.a.shape(opt.TransA)
 	kB, args.n = args.b.shape(opt.TransB)
 	if kB != args.k || d.Rows() != args.m || d.Cols() != args.n {
-		return args, fmt.Errorf("%w: op(A) is %dx%d, op(B) is %dx%d and D is %dx%d",
+		return fmt.Errorf("%w: op(A) is %dx%d, op(B) is %dx%d and D is %dx%d",
 			lowp.ErrShape, args.m, args.k, kB, args.n, d.Rows(), d.Cols())
 	}
 	if opt.Beta == 0 {
 		opt.C = lowp.Matrix{}
 	}
-	if err := cmp.Or(checkOptions(d, opt), checkIntegers(d, &args, opt)); err != nil {
-		return args, err
+	if err := cmp.Or(checkOptions(args.m, args.n, opt), checkIntegers(d.Type(), args, opt)); err != nil {
+		return err
 	}
-	args.inputs = [...]input{
-		{"A", args.a.codes}, {"A's scales", args.a.scales}, {"B", args.b.codes}, {"B's scales", args.b.scales},
-		{"C", opt.C}, {"Bias", opt.Bias}, {"RowScale", opt.RowScale}, {"ColScale", opt.ColScale}, {"ZeroPoint", opt.ZeroPoint},
-	}
-	for _, in := range args.inputs {
-		if d.Overlaps(in.matrix) && (in.name != "C" || inplace.Clash(d, in.matrix)) {
-			return args, fmt.Errorf("%w: D shares memory with %s", lowp.ErrOverlap, in.name)
+	for i, in := range args.inputs(opt) {
+		if in.Type() != 0 && d.Overlaps(*in) && (in != &opt.C || inplace.Clash(*d, *in)) {
+			return fmt.Errorf("%w: D shares memory with %s", lowp.ErrOverlap, inputNames[i])
 		}
 	}
-	return args, nil
+	return nil
 }
 
-func checkOptions(d lowp.Matrix, opt *Options) error {
+func checkOptions(m, n int, opt *Options) error {
 	if err := epilogues.Check(opt.Epilogue); err != nil {
 		return err
 	}
 	_, err := parallel.Workers(opt.Workers)
-	return cmp.Or(err, opt.Mode.Check(), checkC(d, opt), checkVector("Bias", opt.Bias, d.Cols()), checkVectorOrOne("ZeroPoint", opt.ZeroPoint, d.Cols()),
-		checkScale("RowScale", opt.RowScale, d.Rows()), checkScale("ColScale", opt.ColScale, d.Cols()))
+	return cmp.Or(err, opt.Mode.Check(), checkC(m, n, opt), checkVector("Bias", &opt.Bias, n), checkVectorOrOne("ZeroPoint", &opt.ZeroPoint, n),
+		checkScale("RowScale", &opt.RowScale, m), checkScale("ColScale", &opt.ColScale, n))
 }
 
 // checkAccumulation is apart from the other options, since only [Mul] reads it.
@@ -95,14 +84,14 @@ func checkAccumulation(a Accumulation) error {
 	return nil
 }
 
-func checkC(d lowp.Matrix, opt *Options) error {
-	switch c := opt.C; {
+func checkC(m, n int, opt *Options) error {
+	switch c := &opt.C; {
 	case opt.Beta == 0:
 		return nil
 	case c.IsZero():
 		return fmt.Errorf("%w: Beta is %v, but there is no C", lowp.ErrShape, opt.Beta)
-	case c.Rows() != d.Rows() || c.Cols() != d.Cols():
-		return fmt.Errorf("%w: C is %v and D is %v", lowp.ErrShape, c, d)
+	case c.Rows() != m || c.Cols() != n:
+		return fmt.Errorf("%w: C is %v and D is %dx%d", lowp.ErrShape, *c, m, n)
 	}
 	return checkFloats("C", opt.C)
 }
@@ -117,12 +106,12 @@ func checkFloats(name string, m lowp.Matrix) error {
 	return nil
 }
 
-func checkVector(name string, v lowp.Matrix, n int) error {
+func checkVector(name string, v *lowp.Matrix, n int) error {
 	if v.IsZero() {
 		return nil
 	}
 	if shape := [2]int{v.Rows(), v.Cols()}; shape != [2]int{1, n} && shape != [2]int{n, 1} {
-		return fmt.Errorf("%w: %s is %v, not a row or a column of %d", lowp.ErrShape, name, v, n)
+		return fmt.Errorf("%w: %s is %v, not a row or a column of %d", lowp.ErrShape, name, *v, n)
 	}
 	if err := v.Check(); err != nil {
 		return fmt.Errorf("%s: %w", name, err)
@@ -130,18 +119,18 @@ func checkVector(name string, v lowp.Matrix, n int) error {
 	return nil
 }
 
-func checkVectorOrOne(name string, v lowp.Matrix, n int) error {
+func checkVectorOrOne(name string, v *lowp.Matrix, n int) error {
 	if v.Rows() == 1 && v.Cols() == 1 {
 		n = 1
 	}
 	return checkVector(name, v, n)
 }
 
-func checkScale(name string, v lowp.Matrix, n int) error {
+func checkScale(name string, v *lowp.Matrix, n int) error {
 	if v.IsZero() {
 		return nil
 	}
-	if err := cmp.Or(checkVectorOrOne(name, v, n), checkFloats(name, v)); err != nil {
+	if err := cmp.Or(checkVectorOrOne(name, v, n), checkFloats(name, *v)); err != nil {
 		return err
 	}
 	if !convert.FitsFloat32(v.Type()) {

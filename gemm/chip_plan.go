@@ -2,7 +2,6 @@ package gemm
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -88,14 +87,14 @@ func (c Chip) model(a, b chipInput) (ChipModel, error) {
 	return ChipModel{}, fmt.Errorf("%w: %s needs %s", lowp.ErrUnsupported, rows[0].Name, want)
 }
 
-func (c Chip) routes(_ context.Context, p matmul.Problem) ([]matmul.Route, error) {
+func (c Chip) routes(p *matmul.Problem) ([]matmul.Route, error) {
 	a, b := c.sees(chipInputOf(&p.A)), c.sees(chipInputOf(&p.B))
 	m, err := c.model(a, b)
 	if err != nil {
 		return nil, err
 	}
 	kernel, err := c.planOn(m, a, b, p.K)
-	return matmul.OnChip(kernel, c.startsFromC(&p, kernel)), err
+	return matmul.OnChip(kernel, c.startsFromC(p, kernel)), err
 }
 
 // startsFromC reports whether C is the first accumulator.

@@ -107,7 +107,8 @@ func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) err
 	if err := checkAccumulation(opt.Accumulate); err != nil {
 		return wrap(err)
 	}
-	p, err := newProblem(ctx, d, a, b, opt)
+	var p matmul.Problem
+	err := setProblem(ctx, &p, &d, a, b, &opt)
 	if err == nil && opt.Accumulate == Int8Rows {
 		rows := spareInt8Rows.Get().(*int8Rows)
 		defer spareInt8Rows.Put(rows)
@@ -116,5 +117,5 @@ func Mul(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options) err
 	if err != nil {
 		return wrap(err)
 	}
-	return wrap(multiply(ctx, p, opt.Accumulate))
+	return wrap(multiply(ctx, &p, opt.Accumulate))
 }

@@ -47,7 +47,7 @@ func (g *Groups) list(count, rows int) (name string, list lowp.Matrix, err error
 	case list.IsZero() && g.Stride == 0 && rows%count != 0:
 		err = fmt.Errorf("%w: %d rows cannot be shared equally among %d groups; give their ends or counts", lowp.ErrShape, rows, count)
 	case !list.IsZero():
-		if err = checkVector("the groups' "+name, list, count); err == nil && list.Type() != lowp.I32 && list.Type() != lowp.I64 {
+		if err = checkVector("the groups' "+name, &list, count); err == nil && list.Type() != lowp.I32 && list.Type() != lowp.I64 {
 			err = fmt.Errorf("%w: the groups' %s are %v, not i32 or i64", lowp.ErrType, name, list.Type())
 		}
 	}
@@ -109,7 +109,7 @@ func checkGrouped(d lowp.Matrix, a lowp.Operand, b []lowp.Operand, groups Groups
 	}
 	for g := range b {
 		own := opt.ofGroup(g, len(b), d.Cols())
-		if _, err := check(d, a, b[g], &own); err != nil {
+		if err := new(arguments).check(&d, a, b[g], &own); err != nil {
 			return fmt.Errorf("group %d: %w", g, err)
 		}
 	}
@@ -150,9 +150,10 @@ func mulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Ope
 	var whole matmul.Problem
 	routes := make([][]matmul.Route, len(b))
 	for g := range b {
-		var err error
-		if whole, err = newProblem(ctx, d, a, b[g], opt.ofGroup(g, len(b), d.Cols())); err == nil {
-			routes[g], err = routesOf(ctx, whole, opt.Accumulate)
+		whole = matmul.Problem{}
+		err := setProblem(ctx, &whole, &d, a, b[g], new(opt.ofGroup(g, len(b), d.Cols())))
+		if err == nil {
+			routes[g], err = routesOf(ctx, &whole, opt.Accumulate)
 		}
 		if err != nil {
 			return fmt.Errorf("group %d: %w", g, err)
@@ -176,7 +177,7 @@ func mulGrouped(ctx context.Context, d lowp.Matrix, a lowp.Operand, b []lowp.Ope
 		if own.Len == 0 || d.Cols() == 0 {
 			return p
 		}
-		p, _ = newProblem(ctx, d, a, b[g], opt.ofGroup(g, len(b), d.Cols())) // it has just passed
+		_ = setProblem(ctx, &p, &d, a, b[g], new(opt.ofGroup(g, len(b), d.Cols()))) // it has just passed
 		if opt.Accumulate == Int8Rows {
 			p.A = whole.A
 		}

@@ -83,7 +83,8 @@ func identify(ctx context.Context, d lowp.Matrix, a, b lowp.Operand, opt Options
 	case opt.Mode.Rounding == lowp.Stochastic:
 		return Identification{}, fmt.Errorf("%w: a device's stochastic rounding cannot be reproduced; use CompareBound", lowp.ErrOption)
 	}
-	p.A, p.B = p.A.Surveyed(), p.B.Surveyed() // so that every sample takes the whole product's route
+	p.A.Survey(p.Workers) // so that every sample takes the whole product's route
+	p.B.Survey(p.Workers)
 	t := &trial{p, [2]chipInput{chipInputOf(&p.A), chipInputOf(&p.B)}}
 	tiles := sampleTiles(p.M, p.N, cmp.Or(search.Samples, defaultSamples))
 	result := Identification{Outputs: d.Rows() * d.Cols()}
@@ -168,7 +169,7 @@ func (t *trial) matches(ctx context.Context, acc Accumulation, tile matmul.Tile)
 	}
 	given := sample.D
 	sample.D, sample.Workers, sample.Share = convert.GridOf(d), 1, 1
-	err = multiply(ctx, sample, acc)
+	err = multiply(ctx, &sample, acc)
 	for i := range sample.M * sample.N {
 		row, col := i/sample.N, i%sample.N
 		if x, y := matmul.ValueAt(&sample.D, row, col), matmul.ValueAt(&given, row, col); x == y || math.IsNaN(x) && math.IsNaN(y) {

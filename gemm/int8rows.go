@@ -36,7 +36,8 @@ func (r *int8Rows) round(ctx context.Context, p *matmul.Problem, a lowp.Operand)
 			return fmt.Errorf("rounding A: %w", err)
 		}
 	}
-	src, _ := argumentOf(a)
+	var src argument
+	_ = src.set(a) // it has been checked
 	p.A = r.operand
 	return mx.QuantizeIntoContext(ctx, &r.matrix, src.codes, mx.Options{Workers: p.Workers})
 }
@@ -57,7 +58,8 @@ func (r *int8Rows) reshape(a *operand.Operand) error {
 	}
 	codes, scales := lowp.MatrixOfBytes(lowp.I8, a.Codes.Rows, a.Codes.Cols, r.memory[:size]), lowp.MatrixOfBytes(lowp.E8M0, rows, cols, r.memory[size:])
 	r.matrix = mx.Wrap(codes, scales, block)
-	rounded, err := scaledArgument(r.matrix)
-	r.operand = rounded.operand(a.KMajor)
+	var rounded argument
+	err := rounded.setScaled(&r.matrix)
+	rounded.resolve(&r.operand, a.KMajor, false)
 	return err
 }

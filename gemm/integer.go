@@ -12,9 +12,9 @@ import (
 )
 
 // asksIntegers returns what makes a product an integer product, or "".
-func asksIntegers(d lowp.Matrix, opt *Options) string {
+func asksIntegers(d lowp.Type, opt *Options) string {
 	switch {
-	case !d.Type().IsFloat():
+	case !d.IsFloat():
 		return "an integer D"
 	case format.Of(opt.Bias.Type()).Integer():
 		return "an integer Bias"
@@ -25,11 +25,11 @@ func asksIntegers(d lowp.Matrix, opt *Options) string {
 }
 
 // checkIntegers checks what only an integer product may have, and what it must.
-func checkIntegers(d lowp.Matrix, args *arguments, opt *Options) error {
+func checkIntegers(d lowp.Type, args *arguments, opt *Options) error {
 	cause := asksIntegers(d, opt)
-	switch narrow := !d.Type().IsFloat() && d.Type().Bits() <= 16; {
+	switch narrow := !d.IsFloat() && d.Bits() <= 16; {
 	case !opt.ZeroPoint.IsZero() && !narrow:
-		return fmt.Errorf("%w: a ZeroPoint needs a D of integers of at most 16 bits, not %v", lowp.ErrType, d.Type())
+		return fmt.Errorf("%w: a ZeroPoint needs a D of integers of at most 16 bits, not %v", lowp.ErrType, d)
 	case cause == "" && opt.Epilogue == PackedScale:
 		return fmt.Errorf("%w: the %v epilogue is for integer products", lowp.ErrOption, opt.Epilogue)
 	case cause == "":
@@ -44,7 +44,7 @@ func checkIntegers(d lowp.Matrix, args *arguments, opt *Options) error {
 	switch {
 	case opt.Epilogue == CShuffle:
 		return fmt.Errorf("%w: an integer product has no %v epilogue", lowp.ErrOption, opt.Epilogue)
-	case opt.Accumulate == Exact && (d.Type().IsFloat() || args.scalesSum(opt)):
+	case opt.Accumulate == Exact && (d.IsFloat() || args.scalesSum(opt)):
 		return fmt.Errorf("%w: with %s, the steps after the sum are float32's and not exact; accumulate in %v", lowp.ErrOption, cause, Int32)
 	}
 	return nil

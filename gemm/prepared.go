@@ -30,14 +30,13 @@ func Pack(ctx context.Context, b lowp.Operand, transB bool) (*Prepared, error) {
 	if err := parallel.CheckContext(ctx); err != nil {
 		return nil, wrap(err)
 	}
-	w, err := argumentOf(b)
-	if err == nil {
-		err = cmp.Or(w.checkType(nil), w.checkHost())
-	}
-	if err != nil {
+	var w argument
+	if err := cmp.Or(w.set(b), w.checkType(nil), w.checkHost()); err != nil {
 		return nil, fmt.Errorf("gemm: operand B: %w", err)
 	}
-	o, err := pack(ctx, unpacked(w.operand(transB)))
+	var o operand.Operand
+	w.resolve(&o, transB, false)
+	o, err := pack(ctx, o)
 	if err != nil {
 		return nil, wrap(err)
 	}
@@ -51,7 +50,7 @@ func Pack(ctx context.Context, b lowp.Operand, transB bool) (*Prepared, error) {
 
 // pack returns a prepared operand that shares no memory with o.
 func pack(ctx context.Context, o operand.Operand) (_ operand.Operand, err error) {
-	o = o.Surveyed()
+	o.Survey(runtime.GOMAXPROCS(0))
 	copied := !o.KMajor || o.Codes.Type != o.Codes.Type.Packed()
 	if copied {
 		if o.Codes, err = clone(ctx, &o.Codes, !o.KMajor); err != nil {

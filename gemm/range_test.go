@@ -1,6 +1,7 @@
 package gemm_test
 
 import (
+	"bytes"
 	"math"
 	"slices"
 	"testing"
@@ -61,6 +62,22 @@ func TestBetaBringsAFloat64CIntoRange(t *testing.T) {
 			multiply(t, lowp.MatrixOf(1, 1, got), zero, zero, gemm.Options{C: lowp.MatrixOf(1, 1, []float64{c.c}), Beta: c.beta, Accumulate: acc})
 			if got[0] != c.want {
 				t.Errorf("%v: %x times %x is %x, want %x", acc, c.beta, c.c, got[0], c.want)
+			}
+		}
+	}
+}
+
+// Large weights are surveyed by several workers, and the last of their scales counts as the first does.
+func TestOneHugeScaleAmongManyIsFound(t *testing.T) {
+	const n, k = 3000, 32 * 32
+	x, d := newMatrix(t, lowp.F32, 1, k), newMatrix(t, lowp.F32, 1, n)
+	for _, stride := range []int{32, 33} {
+		scales := bytes.Repeat([]byte{127}, n*stride)
+		w := mx.Wrap(newMatrix(t, lowp.E2M1x2, n, k), lowp.MatrixOfBytes(lowp.E8M0, n, 32, scales).WithStride(stride), mx.FP4.Block())
+		for _, last := range []byte{254, 127} {
+			scales[(n-1)*stride+31] = last
+			if route := routesOf(t, d, x, w, gemm.Options{TransB: true}); (route == "float64") != (last == 254) {
+				t.Errorf("a scale of code %d took %s", last, route)
 			}
 		}
 	}

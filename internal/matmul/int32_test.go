@@ -52,7 +52,7 @@ func TestInt32PlansAreExact(outer *testing.T) {
 			for j := range bias {
 				bias[j] = int32(rng.Uint32()) >> shift
 			}
-			p.SumBias = TermOf(new(lowp.MatrixOf(1, n, bias)))
+			p.SumBias = Term{Grid: convert.GridOf(lowp.MatrixOf(1, n, bias))}
 		}
 		for i := range want {
 			sum, line := bias[i%n], y[i%n*k:][:k]

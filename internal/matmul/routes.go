@@ -83,7 +83,8 @@ func (p *Problem) plan(ctx context.Context) Plan {
 	if p.M == 0 || p.N == 0 {
 		return nil
 	}
-	p.A, p.B = p.A.Surveyed(), p.B.Surveyed()
+	p.A.Survey(p.Share)
+	p.B.Survey(p.Share)
 	for _, r := range p.Routes {
 		if r.Suits != nil && !r.Suits(p) {
 			continue

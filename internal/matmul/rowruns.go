@@ -31,7 +31,8 @@ func (rowRunsPlan) Release() {}
 func (r rowRunsPlan) row(i int) (operand.Extent, [2]bool) {
 	alone := *r.Problem
 	alone.A.Range = operand.Extent{}
-	alone.A = alone.A.Window(span(i, 1)).Surveyed()
+	alone.A = alone.A.Window(span(i, 1))
+	alone.A.Survey(1)
 	_, whole := asIntegers(&alone.A)
 	return alone.A.Range, [2]bool{needsFloat64(&alone), whole}
 }

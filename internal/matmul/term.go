@@ -14,12 +14,11 @@ type Term struct {
 	first int // the vector's value that counts as value 0
 }
 
-// TermOf takes a checked matrix, or the zero one.
-func TermOf(m *lowp.Matrix) (t Term) {
+// Set gives an absent term a checked matrix, unless that is the zero one.
+func (t *Term) Set(m *lowp.Matrix) {
 	if m.Type() != 0 {
 		t.Grid = convert.GridOf(*m)
 	}
-	return t
 }
 
 // Present reports whether the input was given.

@@ -3,6 +3,8 @@ package operand
 import (
 	"encoding/binary"
 	"math"
+	"sync"
+	"sync/atomic"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/convert"
@@ -21,24 +23,57 @@ type Extent struct {
 
 // Extent reads the scales, and no elements. Its bounds need not be tight: for
 // 8-bit scales of a usual size they hardly depend on the data.
-func (v *View) Extent() Extent {
+func (v *View) Extent() Extent { return v.extent(new(v.Scales), 1) }
+
+// extent is Extent for some of the scales.
+func (v *View) extent(grid *convert.Grid, workers int) Extent {
 	low, high := v.ElementRange()
 	if !v.IsScaled() {
 		return Extent{low, high, false, true}
 	}
-	grid := v.Scales
 	if grid.Dense() {
-		grid = grid.Flat()
+		*grid = grid.Flat()
 	}
 	least, greatest, measured := 0x1p-127, 0x1p32, false
 	switch {
 	case grid.Type == lowp.E4M3:
 		least, greatest = 0x1p-9, 448
-	case grid.Type != lowp.E8M0 || anyHuge(&grid):
-		least, greatest = scaleRange(&grid)
+	case grid.Type != lowp.E8M0 || anyHugeShared(grid, workers):
+		least, greatest = scaleRange(grid)
 		measured = true
 	}
 	return Extent{low * least, high * greatest, measured, grid.Type == lowp.E8M0}
+}
+
+// A hugeSearch shares out anyHuge, which for large weights would take one worker a third of a one-row product's time.
+type hugeSearch struct {
+	grid   convert.Grid
+	tiling parallel.Tiling
+	found  atomic.Bool
+	task   func(worker, i int) // bound once, since that allocates
+}
+
+var hugeSearches = sync.Pool{New: func() any {
+	s := new(hugeSearch)
+	s.task = func(_, i int) {
+		if r := s.tiling.Part(i); anyHuge(new(s.grid.Sub(r.Row, r.Col, r.Rows, r.Cols))) {
+			s.found.Store(true)
+		}
+	}
+	return s
+}}
+
+func anyHugeShared(g *convert.Grid, workers int) bool {
+	const share = 1 << 15 // scales
+	if g.Rows*g.Cols < 2*share {
+		return anyHuge(g)
+	}
+	s := hugeSearches.Get().(*hugeSearch)
+	defer hugeSearches.Put(s)
+	s.grid, s.tiling = *g, parallel.NewTiling(g.Rows, g.Cols, max(share/g.Cols, 1), share)
+	parallel.Do(workers, s.tiling.Len(), s.task)
+	s.grid = convert.Grid{}
+	return s.found.Swap(false)
 }
 
 // anyHuge reports whether an E8M0 scale is over 2^32 or NaN, looking at eight at a time.

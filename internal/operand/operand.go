@@ -22,7 +22,7 @@ func (s Span) Parts(n int) iter.Seq[Span] {
 }
 
 // An Operand is A or B of a product, seen as lines that run along K: the rows of
-// op(A), or the columns of op(B). It never changes, so workers share it freely.
+// op(A), or the columns of op(B). Once surveyed it never changes, so workers share it freely.
 type Operand struct {
 	View
 	KMajor   bool // whether a line is a stored row, and not a stored column
@@ -72,19 +72,18 @@ func (o Operand) Cut(lines Span) Operand {
 	return o
 }
 
-// Surveyed returns o with a Range. If it has none, that of its own lines is found from their scales.
-func (o Operand) Surveyed() Operand {
+// Survey gives o a Range, if it has none, from the scales of its own lines.
+func (o *Operand) Survey(workers int) {
 	if o.Range != (Extent{}) {
-		return o
+		return
 	}
-	own := o.View
-	if own.IsScaled() && o.Lines > 0 && o.K > 0 {
+	scales := o.Scales
+	if o.IsScaled() && o.Lines > 0 && o.K > 0 {
 		r := o.Stored(Span{0, o.Lines}, Span{0, o.K})
 		row, col := r.Row/o.BlockRows, r.Col/o.BlockCols
-		own.Scales = own.Scales.Sub(row, col, parallel.Parts(r.Row+r.Rows, o.BlockRows)-row, parallel.Parts(r.Col+r.Cols, o.BlockCols)-col)
+		scales = scales.Sub(row, col, parallel.Parts(r.Row+r.Rows, o.BlockRows)-row, parallel.Parts(r.Col+r.Cols, o.BlockCols)-col)
 	}
-	o.Range = own.Extent()
-	return o
+	o.Range = o.extent(&scales, workers)
 }
 
 // Unscaled returns o without its scales. MXINT8's elements are then integers.

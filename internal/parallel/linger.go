@@ -3,35 +3,27 @@ package parallel
 import (
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/sys/cpu"
 )
 
 // Waking a thread takes as long as a small product does. So a helper that has run out of tasks
-// stays awake for a moment, and the next Run hands it a queue through a mailbox. None outlives that moment.
+// stays awake for a moment, and watches for the next Run's offer of seats. None outlives that moment.
+// One Run at a time has the offer. Others start helpers of their own, which do not stay.
 
 // patience is how long a goroutine stays awake with nothing to do: about what it
 // costs to put a thread to sleep and wake it, twice.
 const patience = 100 * time.Microsecond
 
-// A mailbox holds nil if it has no owner, idle while its owner waits, and then the queue to help with.
-type mailbox struct {
-	atomic.Pointer[queue]
-	_ cpu.CacheLinePad
-}
-
 var (
-	mailboxes [128]mailbox
-	owners    alone[atomic.Int32] // of mailboxes
-	lastEnd   alone[atomic.Int64] // of a Run that had helpers
-	idle      = new(queue)
+	offer     alone[atomic.Pointer[queue]]
+	lingering alone[atomic.Int32] // helpers that will see an offer
+	lastEnd   alone[atomic.Int64] // of a Run that had the offer
 	epoch     = time.Now()
 )
 
 func now() time.Duration { return time.Since(epoch) }
 
 // spinsPerLook is the number of tries between looks at the clock, and mostLooks ends a spin under a clock that a test has stopped.
-const spinsPerLook, mostLooks = 64, 1 << 12
+const spinsPerLook, mostLooks = 256, 1 << 11
 
 // spin reports whether done came true before patience, counted from start, ran out.
 func spin(start time.Duration, done func() bool) bool {
@@ -45,41 +37,51 @@ func spin(start time.Duration, done func() bool) bool {
 	return false
 }
 
-// recruit finds q its helpers, first among those that linger.
-func (q *queue) recruit(helpers int) {
-	for i, left := 0, owners.value.Load(); i < len(mailboxes) && left > 0 && helpers > 0; i++ {
-		if box := &mailboxes[i]; box.CompareAndSwap(idle, q) {
-			left, helpers = left-1, helpers-1
-		} else if box.Load() != nil {
-			left--
-		}
-	}
-	if helpers == 0 {
-		return
+// recruit finds helpers for q's seats, and reports whether q has the offer.
+func (q *queue) recruit(helpers int) (offered bool) {
+	if offered = offer.value.CompareAndSwap(nil, q); offered {
+		helpers -= int(lingering.value.Load())
 	}
 	for range helpers {
 		go q.helper()
 	}
-	// The scheduler keeps the newest goroutine for this thread, and lets another
-	// take it only after a sleep. This one takes that place instead.
-	go func() {}()
+	if helpers > 0 {
+		// The scheduler keeps the newest goroutine for this thread, and lets another
+		// take it only after a sleep. This one takes that place instead.
+		go func() {}()
+	}
+	return offered
 }
 
-// linger serves Runs for as long as they follow each other closely. Its first wait is counted from
-// the given time, so a helper that a busy process started too late to be of use leaves at once.
-func linger(since time.Duration) {
-	for i := range mailboxes {
-		box := &mailboxes[i]
-		if box.Load() != nil || !box.CompareAndSwap(nil, idle) {
-			continue
-		}
-		owners.value.Add(1)
-		defer owners.value.Add(-1)
-		for spin(since, func() bool { return box.Load() != idle }) || !box.CompareAndSwap(idle, nil) {
-			box.Load().help()
-			box.Store(idle)
-			since = now()
-		}
+func withdrawOffer() {
+	offer.value.Store(nil)
+	lastEnd.value.Store(int64(now()))
+}
+
+// linger is the life of a helper that was started for q. It serves Runs for as long as they follow each
+// other closely. Its first wait is counted from the end of the last, so one that a busy process starts late leaves at once.
+func (q *queue) linger() {
+	if offered := offer.value.Load(); offered != q && (q.help() || offered != nil) {
 		return
+	}
+	var seen *queue
+	fresh := func() bool {
+		last := seen
+		seen = offer.value.Load()
+		return seen != nil && seen != last
+	}
+	lingering.value.Add(1)
+	for since := time.Duration(lastEnd.value.Load()); ; since = now() {
+		for spin(since, fresh) {
+			if seen.help() {
+				since = now()
+			}
+		}
+		// A Run that counted on this helper has made its offer by now.
+		lingering.value.Add(-1)
+		if seen = offer.value.Load(); seen == nil || !seen.help() {
+			return
+		}
+		lingering.value.Add(1)
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -63,15 +62,22 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	}
 	q := queues.Get().(*queue)
 	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
-	q.users.value.Store(int32(helpers) + 1)
-	q.claimed.Store(1)
 	q.running.Lock()
-	q.recruit(helpers)
+	q.pending.value.Store(int32(helpers) + 1)
+	q.claimed.Store(1)
+	q.seats.Store(int32(helpers))
+	offered := q.recruit(helpers)
 	q.work(0, 0)
-	q.wait()
-	lastEnd.value.Store(int64(now()))
-	failure := q.failure.Load()
-	q.leave()
+	q.leave(1 + max(q.seats.Swap(0), 0))
+	if !spin(now(), q.running.TryLock) { // which does not yield, since that would put the caller behind every runnable goroutine
+		q.running.Lock()
+	}
+	if q.running.Unlock(); offered {
+		withdrawOffer()
+	}
+	failure := q.failure.Swap(nil)
+	q.ctx, q.task, q.progress = nil, nil, nil
+	queues.Put(q)
 	if failure != nil {
 		panic(failure)
 	}
@@ -79,23 +85,21 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 }
 
 // A queue hands out the tasks of one Run. Queues are pooled, so that a Run allocates nothing.
+// A helper may ask any queue for a seat at any time, and touches the rest only while it has one.
 type queue struct {
 	ctx      context.Context
 	task     func(worker, i int)
 	progress *Progress
 	tasks    int64
+	failure  atomic.Pointer[taskPanic]
+	helper   func() // made once, since a closure for each go statement would allocate
 
-	failure atomic.Pointer[taskPanic]
-	helper  func() // made once, since a closure for each go statement would allocate
+	_       cpu.CacheLinePad
+	seats   atomic.Int32 // that are free. Each is a worker number
+	claimed atomic.Int64 // tasks
 
-	// Every worker writes these three groups, each at its own time.
-	_        cpu.CacheLinePad
-	claimed  atomic.Int64
-	started  atomic.Int32 // helpers, each of which takes the next worker number
-	finished alone[atomic.Int64]
-	users    alone[atomic.Int32] // goroutines that may still read the queue
-
-	running sync.Mutex // held until the last task has finished
+	pending alone[atomic.Int32] // seats that are free or in use, and the caller's
+	running sync.Mutex          // held until there are none
 }
 
 // alone keeps a variable in a cache line of its own.
@@ -110,39 +114,38 @@ var queues sync.Pool
 func init() {
 	queues.New = func() any {
 		q := new(queue)
-		q.helper = func() {
-			if q.help() {
-				linger(now())
-			} else {
-				linger(time.Duration(lastEnd.value.Load()))
-			}
-		}
+		q.helper = q.linger
 		return q
 	}
 }
 
-// help reports whether it came in time for a task.
-func (q *queue) help() (inTime bool) {
-	defer q.leave()
-	worker, first := q.started.Add(1), q.claim()
-	q.work(int(worker), first)
-	return first < q.tasks
+// help runs tasks if a seat is free, and reports whether one was.
+func (q *queue) help() (seated bool) {
+	worker := q.seats.Add(-1) + 1
+	if worker < 1 {
+		return false
+	}
+	q.work(int(worker), q.claim())
+	q.leave(1)
+	return true
 }
 
 func (q *queue) claim() int64 { return q.claimed.Add(1) - 1 }
 
 // work runs a task that has been claimed, and then others until none is left.
-func (q *queue) work(worker int, first int64) {
-	var settled int64
-	for i := first; i < q.tasks; i = q.claim() {
-		if settled++; !q.try(worker, int(i)) { // give up every task that nobody has claimed
-			settled += max(q.tasks-q.claimed.Swap(q.tasks), 0)
+func (q *queue) work(worker int, i int64) {
+	for ; i < q.tasks; i = q.claim() {
+		if !q.try(worker, int(i)) {
+			q.claimed.Store(q.tasks)
 		}
-		if q.claimed.Load() >= q.tasks { // which spares the line a write
-			break
+		if q.claimed.Load() >= q.tasks { // which spares the cache line a write
+			return
 		}
 	}
-	if settled > 0 && q.finished.value.Add(settled) == q.tasks {
+}
+
+func (q *queue) leave(seats int32) {
+	if q.pending.value.Add(-seats) == 0 {
 		q.running.Unlock()
 	}
 }
@@ -160,21 +163,6 @@ func (q *queue) try(worker, i int) (proceed bool) {
 	q.task(worker, i)
 	q.progress.Add(1)
 	return true
-}
-
-// wait does not yield while it spins, which would put the caller behind every runnable goroutine.
-func (q *queue) wait() {
-	if !spin(now(), q.running.TryLock) {
-		q.running.Lock()
-	}
-}
-
-// leave returns the queue to the pool when its last user has gone.
-func (q *queue) leave() {
-	if q.users.value.Add(-1) == 0 {
-		*q = queue{helper: q.helper}
-		queues.Put(q)
-	}
 }
 
 // A taskPanic carries a panic to the caller's goroutine, with the stack on which it began.

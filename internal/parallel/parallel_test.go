@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func TestEachTaskRunsOnceAndWorkersDoNotOverlap(t *testing.T) {
@@ -28,6 +30,28 @@ func TestEachTaskRunsOnceAndWorkersDoNotOverlap(t *testing.T) {
 			}
 		}
 	}
+}
+
+// Each task waits for all the others to start, so a Run that counted on a helper who had left would hang.
+func TestEveryWorkerComesWhateverThePause(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	var callers sync.WaitGroup
+	for range 2 {
+		callers.Go(func() {
+			for round := range 60 {
+				var all sync.WaitGroup
+				workers := 2 + round%3
+				all.Add(workers)
+				Do(workers, workers, func(int, int) {
+					all.Done()
+					all.Wait()
+				})
+				for start := now(); now()-start < patience*time.Duration(round)/40; {
+				}
+			}
+		})
+	}
+	callers.Wait()
 }
 
 // With one thread, another goroutine runs only if the caller yields, or is
