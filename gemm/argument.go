@@ -105,7 +105,7 @@ func (a *argument) resolve(o *operand.Operand, kMajor, wantPanels bool) {
 	if a.prepared == nil {
 		o.Global, o.Divisor = a.global, a.divisor
 	} else if o.Panels != nil && (!wantPanels || kMajor == a.flipped) {
-		*o = o.Unpacked(new([]byte))
+		*o = o.Unpacked(new([]byte), 1)
 	}
 	if o.KMajor, o.Lines, o.K, o.Block = kMajor != a.flipped, a.rows, a.cols, a.block.Cols; !o.KMajor {
 		o.Lines, o.K, o.Block = a.cols, a.rows, a.block.Rows

@@ -161,6 +161,21 @@ func TestPreparedWeightsServeAsTheOriginalDoes(t *testing.T) {
 	})
 }
 
+func TestPreparedIntegersGiveTheSameSums(t *testing.T) {
+	prop.Check(t, func(r *rapid.T) {
+		l := layer{T: t, rng: rand.New(rand.NewPCG(rapid.Uint64().Draw(r, "seed"), 1))}
+		forms := []form{{element: lowp.I8}, {lowp.I8, lowp.F32, mx.Whole, 1}, {element: lowp.U8}, {element: lowp.I4x2}}
+		m, n, k, skip := 1+l.rng.IntN(20), 1+l.rng.IntN(100), 1+l.rng.IntN([]int{200, 5000}[l.rng.IntN(8)/7]), l.rng.IntN(5)*8
+		a, w := forms[l.rng.IntN(4)].fine(l.rng, m, k, true, 0), forms[l.rng.IntN(6)%4].fine(l.rng, skip+n, k, true, 0)
+		packed, opt := noError(gemm.Pack(t.Context(), w, true)).Sub(skip, 0, n, k), gemm.Options{TransB: true, Accumulate: gemm.Int32}
+		kernel.Each(func(cpu *kernel.CPU) {
+			if !sameBits(l.product(a, packed, m, n, opt), l.product(a, subOf(w, skip, 0, n, k), m, n, opt)) {
+				r.Fatalf("%v: %v by %v from line %d differs", cpu, a, w, skip)
+			}
+		})
+	})
+}
+
 func TestAViewOfPreparedWeightsGivesItsColumns(t *testing.T) {
 	prop.Check(t, func(r *rapid.T) {
 		l := drawLayer(t, r, 30)

@@ -119,6 +119,11 @@ func (w *wordPacker) panels(dst []int32, words int, o *wordOperand, lines, k Spa
 	const width = kernel.WordPanel
 	panelPitch := kernel.WordPanelPitch(words)
 	switch {
+	case o.Panels != nil:
+		for i := 0; i < lines.Len; i += width {
+			to := kernel.Rows{Data: native.Bytes(dst[i/width*panelPitch:]), Pitch: 4 * width}
+			kernel.MoveRows(to, o.Int8Words(lines.Start+i, k.Start), words, 4*width, false)
+		}
 	case o.as == lowp.I16:
 		pitch := oddLines(4*words) / 4
 		w.lines = aligned(w.lines, squareSide*pitch)

@@ -43,6 +43,12 @@ const (
 
 var int32Plans pool[int32Plan]
 
+// suitsPanelInt32 reports whether B is held in panels whose words are those of the micro-kernel.
+func suitsPanelInt32(p *Problem) bool {
+	return p.B.Panels != nil && p.B.Codes.Type == lowp.I8 && p.B.PanelLine(0)%kernel.WordPanel == 0 &&
+		chooseInt32Kernel(kernel.Current().Int32, byteType(&p.A), lowp.I8).B == lowp.I8
+}
+
 func planInt32(_ context.Context, p *Problem) Plan {
 	if p.M >= leastTileRows && p.K >= leastTileK && float64(p.M)*float64(p.N)*float64(p.K) >= leastTileWork {
 		if tiles := kernel.Int32Tiles(); tiles != nil {

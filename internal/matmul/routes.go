@@ -45,7 +45,7 @@ var Exact = []Route{{Name: "exact", Plan: planExact}}
 // Tables are the routes that a back end can add to.
 type Tables struct{ Fast, Integer []Route }
 
-var usual = Tables{fast, []Route{{Name: "int32", Plan: planInt32}}}
+var usual = Tables{fast, []Route{{"panel-int32", suitsPanelInt32, planInt32, true}, {"int32", nil, planInt32, false}}}
 
 type (
 	tablesKey struct{}
@@ -91,7 +91,7 @@ func (p *Problem) plan(ctx context.Context) Plan {
 		}
 		if p.B.Panels != nil && !r.ReadsPanels {
 			p.unpacked = unpacked.get()
-			p.B = p.B.Unpacked(p.unpacked)
+			p.B = p.B.Unpacked(p.unpacked, p.Share)
 		}
 		if plan := r.Plan(ctx, p); plan != nil {
 			trace(ctx, r.Name)

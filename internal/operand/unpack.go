@@ -14,7 +14,7 @@ import (
 func (o *Operand) PanelLine(line int) int { return o.panelStart + o.First + line }
 
 // Unpacked returns o with its lines back in their stored order, in memory that it grows as needed.
-func (o Operand) Unpacked(memory *[]byte) Operand {
+func (o Operand) Unpacked(memory *[]byte, workers int) Operand {
 	p := o.Panels
 	if p == nil {
 		return o
@@ -32,24 +32,38 @@ func (o Operand) Unpacked(memory *[]byte) Operand {
 	if o.Codes = convert.GridOf(lowp.MatrixOfBytes(p.element, o.Lines, o.K, (*memory)[:o.Lines*size])); p.holdsScales {
 		o.Scales = convert.GridOf(lowp.MatrixOfBytes(p.ScaleType, o.Lines, scaleBytes, (*memory)[o.Lines*size:]))
 	}
-	var scratch tile
-	t := scratch.rows()
-	for row := 0; row < o.Lines; {
-		i, skip := o.PanelLine(row)/kernel.PanelCols, o.PanelLine(row)%kernel.PanelCols
-		count := min(kernel.PanelCols-skip, o.Lines-row)
-		for part := range (Span{0, size}).Parts(tileBytes) {
-			kernel.MoveTile(t, p.words(p.codes[i*p.codeBytes:], part.Start), parallel.Parts(part.Len*8, p.wordBits), kernel.PanelCols, p.wordBits, kernel.Rows{})
-			for j := range count {
-				copy(o.Codes.From(row+j, 0)[part.Start:], t.Data[(skip+j)*t.Pitch:][:part.Len])
-			}
+	codes, scales, first := o.Codes, o.Scales, o.PanelLine(0)
+	const group = 4 // panels in a task
+	panels := Span{first / kernel.PanelCols, parallel.Parts(first%kernel.PanelCols+o.Lines, kernel.PanelCols)}
+	parallel.Do(workers, parallel.Parts(panels.Len, group), func(_, task int) {
+		var scratch tile
+		for i := range panels.Part(task*group, group).Parts(1) {
+			p.unpack(&codes, &scales, i.Start, i.Start*kernel.PanelCols-first, scratch.rows())
 		}
-		if p.holdsScales {
-			kernel.MoveTransposed(o.Scales.RowsFrom(row, 0), kernel.Rows{Data: p.scales[i*p.scaleBytes+skip:], Pitch: kernel.PanelCols}, scaleBytes, count, 1, false)
-		}
-		row += count
-	}
+	})
 	o.Panels, o.panelStart = nil, 0
 	return o.Window(Span{lead, o.Lines - lead})
+}
+
+// unpack writes the lines of panel i as the rows from the given one on, but for those that lie outside the grids.
+func (p *Panels) unpack(codes, scales *convert.Grid, i, row int, t kernel.Rows) {
+	skip := max(-row, 0)
+	count := min(kernel.PanelCols, codes.Rows-row) - skip
+	for part := range (Span{0, p.element.RowBytes(codes.Cols)}).Parts(tileBytes) {
+		kernel.MoveTile(t, p.words(p.codes[i*p.codeBytes:], part.Start), parallel.Parts(part.Len*8, p.wordBits), kernel.PanelCols, p.wordBits, kernel.Rows{})
+		for j := skip; j < skip+count; j++ {
+			copy(codes.From(row+j, 0)[part.Start:], t.Data[j*t.Pitch:][:part.Len])
+		}
+	}
+	if p.holdsScales {
+		kernel.MoveTransposed(scales.RowsFrom(row+skip, 0), kernel.Rows{Data: p.scales[i*p.scaleBytes+skip:], Pitch: kernel.PanelCols}, scales.Cols, count, 1, false)
+	}
+}
+
+// Int8Words returns the words of a panel of int8 from one of o's lines on, and from an element that starts a word.
+func (o *Operand) Int8Words(line, k int) kernel.Rows {
+	p, at := o.Panels, o.PanelLine(line)
+	return p.words(p.codes[at/kernel.PanelCols*p.codeBytes+at%kernel.PanelCols*4:], k)
 }
 
 // PanelStage is the memory in which one goroutine converts a part of a panel.
