@@ -13,7 +13,7 @@
 //   - go: statements, or whole test functions. Imports and a ctx are supplied, and an
 //     err that the next statement does not look at must be nil. The comment after a
 //     call of fmt.Println is what it must print.
-//   - pycon, in docs/python.md alone: .ci/python runs these.
+//   - pycon, in README.md and docs/python.md alone: .ci/python runs these.
 //
 // A comment on the line before a block holds its marks, between semicolons:
 //

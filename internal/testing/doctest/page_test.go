@@ -131,7 +131,7 @@ func (p *page) addBlock(kind string, m marks, first int, lines []string) {
 		}
 	case kind == "console":
 		p.addTranscript(m, first, lines)
-	case kind == "pycon" && p.path == "docs/python.md": // .ci/python gives that page to Python's doctest
+	case kind == "pycon" && (p.path == "README.md" || p.path == "docs/python.md"): // .ci/python gives those pages to Python's doctest
 	default:
 		p.errorf(first-1, "nothing runs a block of the kind %q", kind)
 	}
