@@ -81,10 +81,15 @@ func reviewLinear(q *quantizer, steps []*step) (warnings []string, err error) {
 		if warnings, err = q.checkArchitecture(steps); err != nil {
 			return nil, err
 		}
+		kept := 0
 		for _, s := range steps {
 			if s.converted() && q.needsWholeTiles(s) {
+				kept++
 				s.keep(fmt.Sprintf("loaders need whole tiles, and %v does not divide %dx%d; choose a block that does", s.scheme.Block, s.Rows(), s.Cols()))
 			}
+		}
+		if kept > 0 {
+			warnings = append(warnings, fmt.Sprintf("loaders need whole tiles, so %d of the layers are not quantised, nor any fused with them; choose a block that divides them", kept))
 		}
 	}
 	return warnings, keepKernelsUniform(steps)

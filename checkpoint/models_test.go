@@ -187,6 +187,14 @@ func TestFusedLayersShareAGlobalScale(t *testing.T) {
 	}
 }
 
+func TestLayersLeftForShortTilesAreWarnedOf(t *testing.T) {
+	to := Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 48, Cols: 48}}, Convention: tensorio.CompressedTensors}
+	_, r := quantized(t, saveModel(t, ofType("llama"), matrices(llama)), to, Options{})
+	if got := lastNames(r, Quantized); got != "down_proj o_proj" || !strings.Contains(fmt.Sprint(r.Warnings), "5 of the layers are not quantised") {
+		t.Errorf("quantised %s, with the warnings %q", got, r.Warnings)
+	}
+}
+
 func TestWhatWouldNotLoadIsRefused(t *testing.T) {
 	conv1D := shapes{"h.0.attn.c_attn.weight": {64, 192}, "h.0.attn.c_proj.weight": {64, 64}}
 	tiles := Target{Format: mx.ScaledE4M3, Options: mx.Options{Block: mx.Block{Rows: 48, Cols: 48}}, Convention: tensorio.DeepSeek}

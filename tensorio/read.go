@@ -66,7 +66,7 @@ func (t Tensor) checkOneToAByte(codes lowp.Matrix) error {
 
 func (t Tensor) checkPlain() error {
 	if t.Err() == nil && t.scaling != nil {
-		return t.errorf("%w: it is %v, whose codes mean nothing without their scales; dequantise it first", lowp.ErrType, t.Format())
+		return t.errorf("%w: it is %v, whose codes mean nothing without their scales; dequantise it first, or in Go use ReadScaled or LoadScaled", lowp.ErrType, t.Format())
 	}
 	return t.Err()
 }

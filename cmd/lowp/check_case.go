@@ -37,6 +37,11 @@ func caseOr(names ...string) cobra.PositionalArgs {
 		if len(args) > 0 && isMatmulCase(args[0]) {
 			return exactArgs(append([]string{"CASE"}, names[2:]...)...)(cmd, args)
 		}
+		if len(args) == len(names)-1 {
+			if info, err := os.Stat(args[0]); err == nil && info.IsDir() {
+				return usageError(cmd, fmt.Errorf("missing argument %s, since the folder %s is no case of 'lowp golden matmul'", names[len(args)], args[0]))
+			}
+		}
 		return exactArgs(names...)(cmd, args)
 	}
 }

@@ -26,6 +26,7 @@ func TestCheckTakesWhatGemmMakesOfACase(t *testing.T) {
 	}
 	mustFail(t, "--trans-b cannot go with a case", words("gemm case --trans-b -o got.bin")...)
 	mustFail(t, "input", words("gemm case -o case/golden.bin")...)
+	mustFail(t, "missing argument B, since the folder . is no case", words("gemm . -o got.bin")...)
 }
 
 func TestCheckStatuses(t *testing.T) {
