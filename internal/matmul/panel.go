@@ -15,7 +15,7 @@ import (
 const (
 	intBand, floatBand = 96, 288 // the most rows. Floats need more, to repay decoding the weights
 	leastPanelK        = 512     // of a panel that is read at a time, to keep the stream long
-	leastStream        = 1 << 15 // weights in a task, whose start costs about as much as so many do
+	leastStream        = 3 << 15 // weights in a task, whose start costs about as much as so many do
 )
 
 func suitsPanelInts(p *Problem) bool {

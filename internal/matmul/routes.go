@@ -20,7 +20,7 @@ type Route struct {
 // A Plan is a problem cut into tasks, which are mostly tiles of D. It owns what they share.
 type Plan interface {
 	Tasks() int
-	// Do runs a task, and may give up once ctx has ended. Tasks start in rising order, on any goroutine.
+	// Do runs a task, and may give up once ctx has ended. Tasks run on any goroutine, and one may wait for earlier ones.
 	Do(ctx context.Context, task int)
 	// Release ends the plan's use, and lets go of the caller's matrices.
 	Release()

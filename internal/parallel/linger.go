@@ -1,6 +1,7 @@
 package parallel
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 )
@@ -61,7 +62,7 @@ func withdrawOffer() {
 // linger is the life of a helper that was started for q. It serves Runs for as long as they follow each
 // other closely. Its first wait is counted from the end of the last, so one that a busy process starts late leaves at once.
 func (q *queue) linger() {
-	if offered := offer.value.Load(); offered != q && (q.help() || offered != nil) {
+	if offered := offer.value.Load(); offered != q && (q.help(1) > 0 || offered != nil) {
 		return
 	}
 	var seen *queue
@@ -70,16 +71,22 @@ func (q *queue) linger() {
 		seen = offer.value.Load()
 		return seen != nil && seen != last
 	}
+	seat := 1
+	help := func() bool {
+		first := seen.help(seat)
+		seat = cmp.Or(first, seat)
+		return first > 0
+	}
 	lingering.value.Add(1)
 	for since := time.Duration(lastEnd.value.Load()); ; since = now() {
 		for spin(since, fresh) {
-			if seen.help() {
+			if help() {
 				since = now()
 			}
 		}
 		// A Run that counted on this helper has made its offer by now.
 		lingering.value.Add(-1)
-		if seen = offer.value.Load(); seen == nil || !seen.help() {
+		if seen = offer.value.Load(); seen == nil || !help() {
 			return
 		}
 		lingering.value.Add(1)

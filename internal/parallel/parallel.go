@@ -3,6 +3,7 @@
 package parallel
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -48,11 +49,13 @@ func Do(workers, n int, task func(worker, i int)) {
 // task panics, so does Run, on the caller's goroutine. In every case no task is
 // still running when it returns.
 //
+// A task may wait for earlier ones, since the caller leaves none behind it unstarted.
+//
 // Run waits for tasks and never for goroutines. In a busy process a helper may
 // not start for many milliseconds, and by then the caller has done its share.
 func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	progress := progressOf(ctx, int64(n))
-	helpers := min(workers, n) - 1
+	helpers := min(workers, n, mostWorkers) - 1
 	if helpers < 1 {
 		for i := 0; i < n && ctx.Err() == nil; i++ {
 			task(0, i)
@@ -64,11 +67,11 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
 	q.running.Lock()
 	q.pending.value.Store(int32(helpers) + 1)
-	q.claimed.Store(1)
-	q.seats.Store(int32(helpers))
+	q.claimed.Store(0)
+	q.round.Store((q.round.Load()/mostWorkers+1)*mostWorkers + uint64(helpers))
 	offered := q.recruit(helpers)
-	q.work(0, 0)
-	q.leave(1 + max(q.seats.Swap(0), 0))
+	q.work(0)
+	q.help(1)                            // in the seats that nobody has taken
 	if !spin(now(), q.running.TryLock) { // which does not yield, since that would put the caller behind every runnable goroutine
 		q.running.Lock()
 	}
@@ -84,22 +87,29 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	return ctx.Err()
 }
 
-// A queue hands out the tasks of one Run. Queues are pooled, so that a Run allocates nothing.
-// A helper may ask any queue for a seat at any time, and touches the rest only while it has one.
+// mostWorkers is the most goroutines that a Run uses.
+const mostWorkers = 256
+
+// A queue hands out the tasks of one Run, which is one of its rounds. Queues are pooled, so that a Run allocates nothing.
+// Each worker number is a seat. A helper may ask any queue for one at any time, and touches the rest only while it has one.
 type queue struct {
 	ctx      context.Context
 	task     func(worker, i int)
 	progress *Progress
 	tasks    int64
+	round    atomic.Uint64 // its number times mostWorkers, plus its last seat
 	failure  atomic.Pointer[taskPanic]
 	helper   func() // made once, since a closure for each go statement would allocate
 
 	_       cpu.CacheLinePad
-	seats   atomic.Int32 // that are free. Each is a worker number
-	claimed atomic.Int64 // tasks
-
-	pending alone[atomic.Int32] // seats that are free or in use, and the caller's
+	claimed atomic.Int64        // tasks
+	pending alone[atomic.Int32] // seats whose work is not done
 	running sync.Mutex          // held until there are none
+
+	seats [mostWorkers]struct {
+		_     cpu.CacheLinePad
+		taken atomic.Uint64 // the last round in which it was
+	}
 }
 
 // alone keeps a variable in a cache line of its own.
@@ -119,33 +129,36 @@ func init() {
 	}
 }
 
-// help runs tasks if a seat is free, and reports whether one was.
-func (q *queue) help() (seated bool) {
-	worker := q.seats.Add(-1) + 1
-	if worker < 1 {
-		return false
-	}
-	q.work(int(worker), q.claim())
-	q.leave(1)
-	return true
-}
-
-func (q *queue) claim() int64 { return q.claimed.Add(1) - 1 }
-
-// work runs a task that has been claimed, and then others until none is left.
-func (q *queue) work(worker int, i int64) {
-	for ; i < q.tasks; i = q.claim() {
-		if !q.try(worker, int(i)) {
-			q.claimed.Store(q.tasks)
-		}
-		if q.claimed.Load() >= q.tasks { // which spares the cache line a write
-			return
+// help works in each free seat, from the one that it prefers on, and returns the first that it took, or 0.
+// A helper that keeps its seat from Run to Run finds its part of the data still in its own cache.
+func (q *queue) help(preferred int) (first int) {
+	round := q.round.Load()
+	last := int(round % mostWorkers)
+	for i := range last {
+		seat := (preferred+last-1+i)%last + 1
+		if taken := &q.seats[seat].taken; takeFor(taken, round) {
+			first = cmp.Or(first, seat)
+			q.work(seat)
 		}
 	}
+	return first
 }
 
-func (q *queue) leave(seats int32) {
-	if q.pending.value.Add(-seats) == 0 {
+// takeFor fails for a round that is over, since all its seats were taken.
+func takeFor(taken *atomic.Uint64, round uint64) bool {
+	before := taken.Load()
+	return before < round && taken.CompareAndSwap(before, round)
+}
+
+// work runs the task of a seat's own number if there is a seat for each, and otherwise claims tasks until none is left.
+func (q *queue) work(seat int) {
+	if q.tasks == int64(q.round.Load()%mostWorkers)+1 {
+		q.try(seat, seat)
+	} else {
+		for i := q.claimed.Add(1) - 1; i < q.tasks && q.try(seat, int(i)); i = q.claimed.Add(1) - 1 {
+		}
+	}
+	if q.pending.value.Add(-1) == 0 {
 		q.running.Unlock()
 	}
 }
@@ -157,7 +170,7 @@ func (q *queue) try(worker, i int) (proceed bool) {
 			q.failure.CompareAndSwap(nil, &taskPanic{fmt.Sprint(value), debug.Stack()})
 		}
 	}()
-	if q.ctx.Err() != nil {
+	if q.ctx.Err() != nil || q.failure.Load() != nil {
 		return false
 	}
 	q.task(worker, i)
