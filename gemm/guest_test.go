@@ -44,6 +44,7 @@ func BenchmarkInABusyProcess(b *testing.B) {
 }
 
 func TestLongCallsReportProgressAndStop(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // since Pack has no Workers
 	a, d := newMatrix(t, lowp.E4M3, 8, 1<<14), newMatrix(t, lowp.F32, 8, 8)
 	w := quantized(t, normals(1, 2100, 160), mx.FP4, mx.Options{})
 	opt := gemm.Options{TransB: true, Workers: 1}
