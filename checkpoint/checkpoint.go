@@ -50,7 +50,8 @@ type step struct {
 	role       role
 	entry      tensorio.Entry
 	result     *Result
-	passedOver bool // the caller's patterns rule it out
+	passedOver bool  // the caller's patterns rule it out
+	wanted     order // the way round that the output should have it, if it matters
 
 	scheme scheme       // of a tensor that is quantised
 	amax   *sharedRange // nil unless a scale depends on the whole tensor
@@ -118,7 +119,7 @@ func (s source) toFolder(out string) bool {
 
 // writeFile writes the steps' tensors to one file, and returns its arrays' sizes.
 func (j *job) writeFile(ctx context.Context, path string, steps []*step) (map[string]int64, error) {
-	contents := tensorio.Contents{ScalesPath: j.scalesPath}
+	contents := tensorio.Contents{ScalesPath: j.scalesPath, Axes: j.src.axesAfter(steps)}
 	if j.src.whole {
 		contents.Source = j.src.File
 	}

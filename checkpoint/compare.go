@@ -118,9 +118,7 @@ func pairUp(gotFile, wantFile *tensorio.File, opt Options) (pairs []*pair, err e
 		want, hasWant := named[0][name]
 		got, hasGot := named[1][name]
 		p := &pair{Difference: Difference{Name: name, Shape: want.Shape(), Got: describe.Tensor(got), Want: describe.Tensor(want)}}
-		wantStack, wantPacked := sides[0].expertOrder(want)
-		gotStack, gotPacked := sides[1].expertOrder(got)
-		p.got, p.want = input{got, wantStack && gotStack && wantPacked != gotPacked, want.Block()}, want
+		p.got, p.want = input{got, sides[1].lies[name].opposes(sides[0].lies[name].order), want.Block()}, want
 		switch err := cmp.Or(got.Err(), want.Err()); {
 		case !hasGot:
 			p.Error = "it is missing"

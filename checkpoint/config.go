@@ -87,7 +87,7 @@ var skipLists = map[string]string{
 	"fbgemm_fp8": "modules_to_not_convert", "quark": "exclude",
 }
 
-func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
+func (d decoder) configs(steps []*step) (_ map[string]object, warnings []string, err error) {
 	if !slices.ContainsFunc(steps, (*step).staysQuantized) {
 		files, err := d.src.withoutQuantization()
 		return files, nil, err
@@ -104,18 +104,38 @@ func (d decoder) configs(steps []*step) (map[string]object, []string, error) {
 	quantization := maps.Clone(d.src.model.quantization)
 	key, known := skipLists[quantization.Text("quant_method")]
 	switch {
-	case len(decoded) == 0 || d.src.model.isNative():
+	case d.src.model.isNative():
 		return nil, nil, nil
-	case !known:
-		return nil, []string{keptConfig}, nil
+	case !known && len(decoded) > 0 || quantization != nil && slices.ContainsFunc(steps, (*step).staysNative):
+		warnings = []string{keptConfig}
 	}
+	if !known || len(decoded) == 0 {
+		return nil, warnings, nil
+	}
+	warnings = append(warnings, partedKernels(steps)...)
 	quantization[key] = config.Encode(append(quantization.Texts(key), slices.Compact(decoded)...))
 	files := map[string]object{}
 	if key == "ignore" {
 		files[config.ModelOpt] = nil // config.json now says more than it does
 	}
 	d.src.setQuantization(files, quantization)
-	return files, nil, nil
+	return files, warnings, nil
+}
+
+// partedKernels warns of a layer that is decoded while one that engines fuse with it is not.
+func partedKernels(steps []*step) []string {
+	staying := map[string]string{}
+	for _, s := range steps {
+		if s.staysQuantized() {
+			staying[s.kernelName()] = s.Name()
+		}
+	}
+	for _, s := range steps {
+		if other := staying[s.kernelName()]; s.converted() && other != "" {
+			return []string{fmt.Sprintf("engines fuse %s, which is decoded, with %s, which is not, so they will not load the two rightly", s.Name(), other)}
+		}
+	}
+	return nil
 }
 
 const keptConfig = "some tensors keep their old quantisation, so the configuration is left as it was, and no longer describes the others"
@@ -145,7 +165,8 @@ func (q *quantizer) configs(steps []*step) (_ map[string]object, warnings []stri
 	}
 	quantization := object{}
 	if old >= 0 {
-		if q.src.model.quantization.Text("quant_method") != q.method {
+		native := slices.IndexFunc(steps, (*step).staysNative) // which an earlier pass can leave under a loader's configuration
+		if old = max(old, native); native >= 0 || q.src.model.quantization.Text("quant_method") != q.method {
 			return nil, nil, fmt.Errorf("%v: %w: it would keep its old quantisation, which no configuration of %v can describe; dequantise the model first",
 				steps[old].Tensor, lowp.ErrUnsupported, q.Convention)
 		}

@@ -72,7 +72,7 @@ func (decoder) wants(t tensorio.Tensor, included bool) (bool, string) {
 
 func (d decoder) prepare(s *step) {
 	s.entry = tensorio.Entry{Type: d.Type}
-	_, s.transposed = d.src.expertOrder(s.Tensor)
+	d.src.turn(s, plainOrder)
 }
 
 func (decoder) reconcile([]*step) ([]string, error) { return nil, nil }

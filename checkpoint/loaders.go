@@ -77,6 +77,10 @@ func reviewLinear(q *quantizer, steps []*step) (warnings []string, err error) {
 		return nil, unsupported("layers such as %s are GPT-2's Conv1D and not Linear, so no loader of the convention %v takes them quantised; native and GGUF can hold them",
 			steps[i].Name(), q.Convention)
 	}
+	if i := slices.IndexFunc(steps, func(s *step) bool { return s.converted() && q.src.lies[s.Name()].opposes(plainOrder) }); i >= 0 {
+		return nil, unsupported("%s is gpt-oss's experts as %v, and the convention %v would pass them off as %v; choose mxfp4 in the convention gpt-oss",
+			steps[i].Name(), packedOrder, q.Convention, plainOrder)
+	}
 	if q.src.model.kind != "" {
 		if warnings, err = q.checkArchitecture(steps); err != nil {
 			return nil, err

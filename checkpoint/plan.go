@@ -39,7 +39,11 @@ func (j *job) plan(opt Options) (err error) {
 	if err != nil {
 		return fmt.Errorf("%v: %w", j.src, err)
 	}
-	j.report.Warnings = append(j.report.Warnings, warnings...)
+	doubts, err := j.src.checkOrders(j.steps)
+	if err != nil {
+		return err
+	}
+	j.report.Warnings = append(j.report.Warnings, slices.Concat(warnings, doubts)...)
 	j.dropStaleScales()
 	for _, s := range j.steps {
 		if !s.converted() && s.Encoding() != "" && j.src.kind() != j.kind { // only its own container has its encoding
@@ -105,6 +109,8 @@ func (s *step) converted() bool {
 // staysQuantized reports whether the step copies a tensor that the source had
 // quantised, and that therefore still needs the source's configuration.
 func (s *step) staysQuantized() bool { return s.result.Action == Copied && isQuantized(s.Tensor) }
+
+func (s *step) staysNative() bool { return s.staysQuantized() && s.Convention() == tensorio.Native }
 
 func isQuantized(t tensorio.Tensor) bool { return t.Format() != 0 || t.Encoding() != "" }
 

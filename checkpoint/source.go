@@ -18,6 +18,8 @@ type source struct {
 	whole     bool  // it is all of a file whose tensors have names
 	hasStacks bool  // it has experts that are stacked in one tensor
 	model     model // zero unless it is whole
+
+	lies map[string]lie // of each stack of gpt-oss's experts
 }
 
 func wholeFile(f *tensorio.File) (s source, err error) {
@@ -29,6 +31,7 @@ func wholeFile(f *tensorio.File) (s source, err error) {
 	s.hasStacks = slices.ContainsFunc(s.tensors, func(t tensorio.Tensor) bool { return roleOf(t) == stack })
 	if s.kind() == container.Safetensors {
 		s.model, err = readModel(f)
+		s.lies = s.model.liesOf(f, s.tensors)
 	}
 	return s, err
 }
@@ -37,7 +40,12 @@ func oneTensor(f *tensorio.File, t tensorio.Tensor) (source, error) {
 	if !slices.Contains(f.Paths(), t.Path()) {
 		return source{}, fmt.Errorf("%w: the tensor %q is not of the source", lowp.ErrOption, t)
 	}
-	return source{File: f, tensors: []tensorio.Tensor{t}}, nil
+	s := source{File: f, tensors: []tensorio.Tensor{t}}
+	if whole, _ := f.Tensor(t.Name()); s.kind() == container.Safetensors && isGPTOSSStack(t) && isGPTOSSStack(whole) {
+		m, _ := readModel(f) // a lone tensor is converted as it lies, and so can do without
+		s.lies = m.liesOf(f, []tensorio.Tensor{whole})
+	}
+	return s, nil
 }
 
 // String names the source in a message.

@@ -70,8 +70,7 @@ func Try(ctx context.Context, src *tensorio.File, ways Candidates, opt Options) 
 			matchesAny(opt.Exclude, t) || matchesAny(opt.Drop, t) {
 			continue
 		}
-		isStack, packedOrder := s.expertOrder(t)
-		in := input{Tensor: t, transposed: isStack && !packedOrder}
+		in := input{Tensor: t, transposed: s.lies[t.Name()].opposes(packedOrder)}
 		if r := roleOf(t); included || r == linear || r == expert || r == stack || ggufLinear.MatchString(t.Name()) {
 			layers = append(layers, in)
 		}

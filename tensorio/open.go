@@ -70,7 +70,8 @@ type header struct {
 	file     *io.SectionReader
 	arrays   []*array
 	metadata map[string]string
-	record   string // the value of lowp's own key, which is not left in metadata
+	record   string            // the value of lowp's own key, which is not left in metadata
+	axes     map[string]string // what that key says of each tensor
 	gguf     ggufKeys
 }
 

@@ -22,6 +22,8 @@ type recordTable struct {
 	Tensors map[string]record `json:"tensors"`
 	// Settings stands in for the configuration that a copied array came with.
 	Settings map[string]settings `json:"settings,omitempty"`
+	// Axes names the dimensions of tensors that can lie more than one way round.
+	Axes map[string]string `json:"axes,omitempty"`
 }
 
 // A record describes a scaled tensor, or one whose type safetensors lacks.
@@ -47,6 +49,7 @@ func (f *File) takeRecords(h *header) error {
 		return fmt.Errorf("metadata under the key %q: %w", recordKey, err)
 	}
 	maps.Copy(f.records, table.Tensors)
+	h.axes = table.Axes
 	for name, s := range table.Settings {
 		blocks := s.Blocks
 		s.Blocks = nil

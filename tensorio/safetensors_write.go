@@ -22,7 +22,12 @@ func placeInSafetensors(file *outfile.File, outputs []*output, c Contents) (head
 	if _, taken := metadata[recordKey]; taken {
 		return nil, nil, fmt.Errorf("%w: the metadata key %q is reserved", lowp.ErrOption, recordKey)
 	}
-	if len(table.Tensors)+len(table.Settings) == 0 {
+	for _, o := range outputs {
+		if axes := cmp.Or(c.Axes[o.Name], o.source.Axes()); axes != "" {
+			table.Axes[o.Name] = axes
+		}
+	}
+	if len(table.Tensors)+len(table.Settings)+len(table.Axes) == 0 {
 		// Without lowp's key the file may pass for another program's, which matters only if it is then refused.
 		if header, err = layOutSafetensors(parts, metadata); err != nil || !wouldBeRefused(header, parts) {
 			return header, parts, err
@@ -59,7 +64,7 @@ func (c Contents) safetensorsMetadata(outputs []*output) map[string]string {
 
 // placeParts gives each output its regions of a safetensors file.
 func placeParts(file *outfile.File, outputs []*output) (parts []*part, table recordTable) {
-	table = recordTable{recordVersion, map[string]record{}, map[string]settings{}}
+	table = recordTable{recordVersion, map[string]record{}, map[string]settings{}, map[string]string{}}
 	add := func(p *part, t lowp.Type) []region {
 		parts = append(parts, p)
 		return []region{{p, file, t}}

@@ -88,6 +88,15 @@ func (t Tensor) String() string {
 // Shape returns the dimensions, in elements, with the fastest last.
 func (t Tensor) Shape() []int { return append([]int{}, t.shape...) }
 
+// Axes returns a letter for each dimension, such as "ENK", if the file's writer
+// noted which way round the tensor lies. It is empty otherwise, and for a part of a tensor.
+func (t Tensor) Axes() string {
+	if t.codes == nil || t.narrowed {
+		return ""
+	}
+	return t.codes.header.axes[t.name]
+}
+
 // Rows returns the product of every dimension but the last.
 func (t Tensor) Rows() int {
 	rows, _ := flatten(t.shape)

@@ -18,6 +18,9 @@ type Contents struct {
 	Entries  []Entry           // to be given to [Writer.Write]
 	Copies   []Tensor          // to be given to [Writer.Copy]
 	Metadata map[string]string // kept by safetensors, and by GGUF as keys that hold strings
+	// Axes gives tensors, by name, their [Tensor.Axes]. A copy keeps its own
+	// unless it is listed. Only safetensors has room for them.
+	Axes map[string]string
 	// ScalesPath names a second file for the scales of the only tensor. A raw or
 	// .npy file of scaled codes needs it, having no room for them. Nor has it
 	// room for NVFP4's global scale, which the caller must then keep.

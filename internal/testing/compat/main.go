@@ -29,7 +29,7 @@ func writeVersion(ctx context.Context, dir string) error {
 	if err := os.Mkdir(dir, 0o777); err != nil {
 		return err
 	}
-	err := errors.Join(writePlain(dir), writeScaled(dir), writeCheckpoints(ctx, dir), writeNeighbours(dir), writeCopy(ctx, dir), writeGGUF(dir), writeGoldens(ctx, dir))
+	err := errors.Join(writePlain(dir), writeScaled(dir), writeCheckpoints(ctx, dir), writeNeighbours(dir), writeCopy(ctx, dir), writeAxes(dir), writeGGUF(dir), writeGoldens(ctx, dir))
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(dir))
 	}

@@ -79,7 +79,7 @@ func write(path string, contents tensorio.Contents) error {
 		if e.Format != 0 {
 			err = errors.Join(err, w.Write(e.Name, 0, scaled(e)))
 		} else {
-			err = errors.Join(err, w.Write(e.Name, 0, plain(e.Type, e.Shape[0], e.Shape[1])))
+			err = errors.Join(err, w.Write(e.Name, 0, plain(e.Type, e.Shape[len(e.Shape)-2], e.Shape[len(e.Shape)-1])))
 		}
 	}
 	if err == nil {
@@ -204,6 +204,14 @@ func writeNeighbours(dir string) (err error) {
 		}}))
 	}
 	return errors.Join(err, tensorio.Save(filepath.Join(dir, "lone.safetensors"), "up.qweight", plain(lowp.U8, 2, 3), nil))
+}
+
+// writeAxes writes a square stack with a note of which way round it lies.
+func writeAxes(dir string) error {
+	const name = "l.experts.down_proj"
+	return write(filepath.Join(dir, "axes.safetensors"), tensorio.Contents{
+		Entries: []tensorio.Entry{{Name: name, Shape: []int{1, 2, 2}, Type: lowp.E4M3}}, Axes: map[string]string{name: "ENK"},
+	})
 }
 
 // writeCopy copies a weight of Mistral's away from the configuration that gives its tiles.

@@ -102,6 +102,7 @@ var tensorSamples = map[string]sample{
 		weights(mxfp4, mxfp8, perTensor, perRow, tiles), map[string]content{"divided.weight": nvfp4}),
 	"ggml.gguf":              tensors("ggml", weights(mxfp4, blocks("nvfp4 1x16", 1, 16, 0.25, 2, 64))),
 	"settings.safetensors":   tensors("mistral", map[string]content{"up.weight": blocks("scaled-e4m3 2x4", 2, 4, 1, 2, 8)}),
+	"axes.safetensors":       decodesTo("l.experts.down_proj", []float64{0.5, 1.5, -1, 0}, 1, 2, 2), // turned back
 	"neighbours.safetensors": neighbours("up.weight_gain"),
 	"marked.safetensors":     neighbours("up.gain"),
 	"checkpoint":             shardedCheckpoint,
