@@ -23,12 +23,12 @@ var (
 
 func now() time.Duration { return time.Since(epoch) }
 
-// spinsPerLook is the number of tries between looks at the clock, and mostLooks ends a spin under a clock that a test has stopped.
-const spinsPerLook, mostLooks = 256, 1 << 11
+// spinsPerLook is the number of tries between looks at the clock.
+const spinsPerLook = 256
 
 // spin reports whether done came true before patience, counted from start, ran out.
 func spin(start time.Duration, done func() bool) bool {
-	for look := 0; look < mostLooks && now()-start < patience; look++ {
+	for now()-start < patience {
 		for range spinsPerLook {
 			if done() {
 				return true
@@ -40,7 +40,7 @@ func spin(start time.Duration, done func() bool) bool {
 
 // recruit finds helpers for q's seats, and reports whether q has the offer.
 func (q *queue) recruit(helpers int) (offered bool) {
-	if offered = offer.value.CompareAndSwap(nil, q); offered {
+	if offered = !q.private && offer.value.CompareAndSwap(nil, q); offered {
 		helpers -= int(lingering.value.Load())
 	}
 	for range helpers {

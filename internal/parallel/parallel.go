@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/cpu"
 
@@ -63,24 +64,26 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 		}
 		return ctx.Err()
 	}
-	q := queues.Get().(*queue)
+	q := takeQueue()
 	q.ctx, q.task, q.progress, q.tasks = ctx, task, progress, int64(n)
 	q.running.Lock()
 	q.pending.value.Store(int32(helpers) + 1)
 	q.claimed.Store(0)
-	q.round.Store((q.round.Load()/mostWorkers+1)*mostWorkers + uint64(helpers))
+	q.round.Store((q.round.Load()/mostWorkers+1)*mostWorkers + uint64(helpers)) // last, since a helper may take a seat at once
 	offered := q.recruit(helpers)
 	q.work(0)
-	q.help(1)                            // in the seats that nobody has taken
-	if !spin(now(), q.running.TryLock) { // which does not yield, since that would put the caller behind every runnable goroutine
+	q.help(1) // in the seats that nobody has taken
+	// The spin does not yield, since that would put the caller behind every runnable goroutine.
+	if q.private || !spin(now(), q.running.TryLock) {
 		q.running.Lock()
 	}
 	if q.running.Unlock(); offered {
 		withdrawOffer()
 	}
 	failure := q.failure.Swap(nil)
-	q.ctx, q.task, q.progress = nil, nil, nil
-	queues.Put(q)
+	if q.ctx, q.task, q.progress = nil, nil, nil; !q.private {
+		queues.Put(q)
+	}
 	if failure != nil {
 		panic(failure)
 	}
@@ -100,6 +103,7 @@ type queue struct {
 	round    atomic.Uint64 // its number times mostWorkers, plus its last seat
 	failure  atomic.Pointer[taskPanic]
 	helper   func() // made once, since a closure for each go statement would allocate
+	private  bool   // whether it serves one Run only, with helpers that serve no other
 
 	_       cpu.CacheLinePad
 	claimed atomic.Int64        // tasks
@@ -127,6 +131,17 @@ func init() {
 		q.helper = q.linger
 		return q
 	}
+}
+
+// takeQueue returns a queue from the pool, or a private one inside a bubble of testing/synctest. A context
+// made in a bubble has a channel, and the runtime ends the process if a goroutine from outside touches that.
+func takeQueue() *queue {
+	if t := time.Now(); t != t.Round(0) { //nolint:staticcheck // == sees the monotonic reading, which only a bubble's clock lacks
+		return queues.Get().(*queue)
+	}
+	q := &queue{private: true}
+	q.helper = func() { q.help(1) }
+	return q
 }
 
 // help works in each free seat, from the one that it prefers on, and returns the first that it took, or 0.

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 )
 
@@ -109,5 +110,24 @@ func TestOnlyTheOuterStageReports(t *testing.T) {
 	err = errors.Join(err, Run(ctx, 1, 2, func(int, int) {}))
 	if got := fmt.Sprint(seen, err); got != "[[10 10] [1 2] [2 2]] <nil>" {
 		t.Error(got)
+	}
+}
+
+// The runtime ends the process if a goroutine uses the channels of a bubble that it is not in.
+func TestHelpersDoNotCrossTheEdgeOfASynctestBubble(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	meet := func() {
+		met := make(chan struct{})
+		Do(2, 2, func(worker, _ int) {
+			if worker == 0 {
+				<-met
+			} else {
+				close(met)
+			}
+		})
+	}
+	for range 100 {
+		meet()
+		synctest.Test(t, func(*testing.T) { meet() })
 	}
 }
