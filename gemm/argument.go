@@ -91,21 +91,23 @@ func (a *argument) checkHost() error {
 	return cmp.Or(a.codes.CheckHost(), a.scales.CheckHost())
 }
 
-// resolve sets o to an argument on the host in one orientation. Its Range is zero unless it is prepared.
-// Panels are kept only if they are wanted, and run along K.
-func (a *argument) resolve(o *operand.Operand, kMajor, wantPanels bool) {
+// resolve sets o to an argument on the host, whose lines along K are its rows if kMajor is set, and otherwise its columns.
+//
+// Only a product's B gains from being prepared: it keeps its Range, and its panels if they run along K. In any other
+// use the Range is zero, so that rows are judged by their own scales and not by those of all that was packed with them.
+func (a *argument) resolve(o *operand.Operand, kMajor, isB bool) {
 	switch {
 	case a.prepared != nil:
-		*o = *a.prepared
+		if *o = *a.prepared; o.Panels != nil && (!isB || kMajor == a.flipped) {
+			*o = o.Unpacked(new([]byte), 1)
+		}
+		if !isB {
+			o.Range = operand.Extent{}
+		}
 	case a.scale != 0:
-		o.View = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols)
+		o.View, o.Global, o.Divisor = operand.New(a.codes, a.scales, a.block.Rows, a.block.Cols), a.global, a.divisor
 	default:
-		o.View = operand.Plain(a.codes)
-	}
-	if a.prepared == nil {
-		o.Global, o.Divisor = a.global, a.divisor
-	} else if o.Panels != nil && (!wantPanels || kMajor == a.flipped) {
-		*o = o.Unpacked(new([]byte), 1)
+		o.View, o.Global, o.Divisor = operand.Plain(a.codes), a.global, a.divisor
 	}
 	if o.KMajor, o.Lines, o.K, o.Block = kMajor != a.flipped, a.rows, a.cols, a.block.Cols; !o.KMajor {
 		o.Lines, o.K, o.Block = a.cols, a.rows, a.block.Rows

@@ -45,8 +45,8 @@ func (args *arguments) check(d *lowp.Matrix, a, b lowp.Operand, opt *Options) er
 	args.m, args.k = args.a.shape(opt.TransA)
 	kB, args.n = args.b.shape(opt.TransB)
 	if kB != args.k || d.Rows() != args.m || d.Cols() != args.n {
-		return fmt.Errorf("%w: op(A) is %dx%d, op(B) is %dx%d and D is %dx%d",
-			lowp.ErrShape, args.m, args.k, kB, args.n, d.Rows(), d.Cols())
+		return fmt.Errorf("%w: op(A) is %dx%d, op(B) is %dx%d and D is %dx%d%s",
+			lowp.ErrShape, args.m, args.k, kB, args.n, d.Rows(), d.Cols(), args.transBHint(d, opt.TransB))
 	}
 	if opt.Beta == 0 {
 		opt.C = lowp.Matrix{}
@@ -60,6 +60,17 @@ func (args *arguments) check(d *lowp.Matrix, a, b lowp.Operand, opt *Options) er
 		}
 	}
 	return nil
+}
+
+// transBHint returns the end of an error about shapes that the other TransB would mend, and otherwise "".
+func (args *arguments) transBHint(d *lowp.Matrix, transB bool) string {
+	switch k, n := args.b.shape(!transB); {
+	case k != args.k || n != d.Cols() || args.m != d.Rows():
+		return ""
+	case transB:
+		return "; B would fit without TransB"
+	}
+	return "; B would fit with TransB"
 }
 
 func checkOptions(m, n int, opt *Options) error {

@@ -314,3 +314,51 @@ func TestInt8RowsRefusesRowsThatAreNotPlainFloats(t *testing.T) {
 		}
 	}
 }
+
+// farApart returns three equal rows, but for the second's scale, which float32 sums cannot take.
+func farApart() mx.Matrix {
+	return mx.Wrap(lowp.MatrixOf(3, 64, slices.Repeat([]int8{1}, 3*64)), lowp.MatrixOf(3, 1, []float32{0.3, 0x1p-140, 0.3}), mx.Block{Rows: 1, Cols: 64})
+}
+
+func TestTheBatchRuleHoldsForPreparedRowsToo(t *testing.T) {
+	l := layer{T: t, rng: rand.New(rand.NewPCG(1, 1))}
+	a, w := noError(gemm.Pack(t.Context(), farApart(), true)), noError(gemm.Pack(t.Context(), normals(1, 64, 40), false))
+	if !sameBits(l.product(a.Sub(0, 0, 1, 64), w, 1, 40, l.opt), l.product(a, w, 3, 40, l.opt).Sub(0, 0, 1, 40)) {
+		t.Error("the first row differs")
+	}
+}
+
+// Identify samples two rows and then the others, here a single one.
+func TestIdentifyFindsFastWhenRowsTakeDifferentRoutes(t *testing.T) {
+	l := layer{T: t, rng: rand.New(rand.NewPCG(1, 1))}
+	a, w := farApart(), noError(gemm.Pack(t.Context(), normals(1, 64, 40), false))
+	found := noError(gemm.Identify(t.Context(), l.product(a, w, 3, 40, l.opt), a, w, l.opt, gemm.IdentifyOptions{}))
+	if !slices.ContainsFunc(found.Matches, func(c gemm.Candidate) bool { return c.Accumulation == gemm.Fast }) {
+		t.Errorf("got %+v", found)
+	}
+}
+
+// The integer kernels scale a block's sum by the weights' scale first. Here that alone would overflow.
+func TestHugePreparedWeightsMeetTinyRows(t *testing.T) {
+	huge, tiny := noError(lowp.DefineFloat(lowp.FloatSpec{ExponentBits: 2, FractionBits: 3, Bias: -18})), noError(lowp.DefineFloat(lowp.FloatSpec{ExponentBits: 2, FractionBits: 3, Bias: 16}))
+	greatest := bytes.Repeat([]byte{0x1F}, 32)
+	w := mx.Wrap(lowp.MatrixOfBytes(huge, 1, 32, greatest), lowp.MatrixOfBytes(lowp.E8M0, 1, 1, []byte{127 + 100}), mx.Block{Rows: 1, Cols: 32})
+	l, a := layer{T: t, rng: rand.New(rand.NewPCG(1, 1))}, lowp.MatrixOfBytes(tiny, 1, 32, greatest)
+	got := l.product(a, noError(gemm.Pack(t.Context(), w, true)), 1, 1, gemm.Options{TransB: true})
+	if want := l.product(a, w, 1, 1, gemm.Options{TransB: true, Accumulate: gemm.Exact}); !sameBits(got, want) {
+		t.Errorf("got %v, want %v", noError(got.At(0, 0)), noError(want.At(0, 0)))
+	}
+}
+
+func TestAShapeErrorSaysWhenTransBWouldFit(t *testing.T) {
+	for _, c := range []struct {
+		rows, cols int
+		transB     bool
+		end        string
+	}{{4, 8, false, "; B would fit with TransB"}, {8, 4, true, "; B would fit without TransB"}, {4, 9, false, "D is 1x4"}} {
+		err := gemm.CheckMul(newMatrix(t, lowp.F32, 1, 4), normals(1, 1, 8), normals(1, c.rows, c.cols), gemm.Options{TransB: c.transB})
+		if !errors.Is(err, lowp.ErrShape) || !strings.HasSuffix(err.Error(), c.end) {
+			t.Errorf("got %v, want it to end in %q", err, c.end)
+		}
+	}
+}

@@ -18,8 +18,9 @@ const (
 	leastStream        = 3 << 15 // weights in a task, whose start costs about as much as so many do
 )
 
+// suitsPanelInts limits the weights as asIntegers does A, since a block's sum meets their scale first.
 func suitsPanelInts(p *Problem) bool {
-	if p.B.Panels == nil || !p.B.Panels.MultipliesInts() {
+	if p.B.Panels == nil || !p.B.Panels.MultipliesInts() || p.B.Range.Greatest > mostIntegerScale {
 		return false
 	}
 	_, ok := asIntegers(&p.A)

@@ -16,9 +16,10 @@ import (
 // bounds are at least as wide as a row's own, unless that row's E8M0 scales are judged by their type.
 func needsRowRuns(p *Problem) bool {
 	a := &p.A
-	return p.B.Prepared && p.M > 1 && a.Range.Measured && (a.Scales.Type == lowp.E8M0 || a.Range.Greatest > mostIntegerScale || needsFloat64(p))
+	return p.B.Prepared && p.BatchRows > 1 && a.Range.Measured && (a.Scales.Type == lowp.E8M0 || a.Range.Greatest > mostIntegerScale || needsFloat64(p))
 }
 
+// A rowRunsPlan has one task, which runs those products in turn, each on all the workers.
 type rowRunsPlan struct{ *Problem }
 
 func planRowRuns(_ context.Context, p *Problem) Plan { return rowRunsPlan{p} }
@@ -27,7 +28,8 @@ func (rowRunsPlan) Tasks() int { return 1 }
 
 func (rowRunsPlan) Release() {}
 
-// row returns the range of one row of A, and all that routes make of it.
+// row returns the range of one row of A, and the answers by which routes are chosen from a range:
+// whether it needs float64, and whether it can be multiplied as integers.
 func (r rowRunsPlan) row(i int) (operand.Extent, [2]bool) {
 	alone := *r.Problem
 	alone.A.Range = operand.Extent{}
@@ -46,7 +48,7 @@ func (r rowRunsPlan) Do(ctx context.Context, _ int) {
 			}
 		}
 		run := r.Rows(span(start, end-start))
-		run.A.Range, run.Routes = extent, r.Routes[1:]
+		run.A.Range, run.Routes = extent, r.Routes[1:] // this route is the first
 		_ = Run(parallel.Watch(ctx, nil), &run) // the caller looks at ctx itself
 	}
 }

@@ -80,7 +80,7 @@ func (p *Panels) IsConverted() bool { return p.converted }
 func (p *Panels) Part(panels, k Span, s *PanelStage) kernel.PanelPart {
 	i := panels.Start
 	part := kernel.PanelPart{
-		Codes: p.codes[i*p.codeBytes+k.Start*p.codeBits*kernel.PanelCols/8 : (i+panels.Len)*p.codeBytes], Scales: p.scales[i*p.scaleBytes+p.ScaleBytes(k.Start):],
+		Codes: p.codes[i*p.codeBytes+p.element.RowBytes(k.Start)*kernel.PanelCols : (i+panels.Len)*p.codeBytes], Scales: p.scales[i*p.scaleBytes+p.ScaleBytes(k.Start):],
 		K: parallel.RoundUp(k.Len, kernel.PanelStep),
 	}
 	if !p.converted {
