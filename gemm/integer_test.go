@@ -189,3 +189,18 @@ func TestIntegerProductsRefuseWhatTheyDoNotDefine(t *testing.T) {
 		t.Errorf("a bound on integers gave %v", err)
 	}
 }
+
+func TestAGroupOfATransposedAMayStartInsideAByte(t *testing.T) {
+	const m, n, k = 140, 3, 70
+	rng := rand.New(rand.NewPCG(7, 8))
+	for _, typ := range []lowp.Type{lowp.I4x2, lowp.U4x2} {
+		a, _ := integerLines(rng, typ, m, k, false)
+		b, _ := integerLines(rng, lowp.I8, n, k, false)
+		got, want, opt := make([]int32, m*n), make([]int32, m*n), gemm.Options{TransA: true}
+		multiply(t, lowp.MatrixOf(m, n, want), a, b, opt)
+		err := gemm.MulGrouped(t.Context(), lowp.MatrixOf(m, n, got), a, []lowp.Operand{b, b, b, b}, gemm.Groups{Ends: int32s(1, 2, 5, m)}, opt)
+		if err != nil || !slices.Equal(got, want) {
+			t.Errorf("%v differs: %v", typ, err)
+		}
+	}
+}

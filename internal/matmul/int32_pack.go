@@ -59,17 +59,30 @@ func (w *wordPacker) stored(o *wordOperand, lines, k Span, count, depth int) ker
 		return src
 	}
 	w.staged = resized(w.staged, room.Rows*room.Cols)
-	dst, done := kernel.Rows{Data: w.staged, Pitch: room.Cols}, 0
+	dst := kernel.Rows{Data: w.staged, Pitch: room.Cols}
 	if count > lines.Len || depth > k.Len {
 		clear(w.staged)
 	}
-	switch {
-	case t.Bits() == 8:
+	if t.Bits() == 8 {
 		kernel.MoveRows(dst, src, r.Rows, r.Cols, false)
-		return dst
-	case t.IsPacked() && r.Cols >= kernel.PackStep:
-		done = r.Cols - r.Cols%kernel.PackStep
-		kernel.ExpandNibbles(dst, src, r.Rows, done, nibbleValues[t])
+	} else {
+		o.expand(dst, r)
+	}
+	return dst
+}
+
+// expand writes a rectangle of 4-bit codes as bytes.
+func (o *wordOperand) expand(dst kernel.Rows, r parallel.Rectangle) {
+	t, done := o.Codes.Type, 0
+	if t.IsPacked() && r.Col%2 == 1 { // a group of a transposed A may start in the middle of a byte
+		for i := range r.Rows {
+			dst.Data[i*dst.Pitch] = nibbleValues[t][o.Codes.Code(r.Row+i, r.Col)]
+		}
+		done = 1
+	}
+	if cols := (r.Cols - done) / kernel.PackStep * kernel.PackStep; t.IsPacked() && cols > 0 {
+		kernel.ExpandNibbles(kernel.Rows{Data: dst.Data[done:], Pitch: dst.Pitch}, o.Codes.RowsFrom(r.Row, r.Col+done), r.Rows, cols, nibbleValues[t])
+		done += cols
 	}
 	if done < r.Cols {
 		plan := convert.NewPlan(byteType(o.Operand), t, lowp.Mode{})
@@ -77,7 +90,6 @@ func (w *wordPacker) stored(o *wordOperand, lines, k Span, count, depth int) ker
 			plan.Run(dst.Data[i*dst.Pitch+done:], o.Codes.From(r.Row+i, r.Col+done), r.Cols-done, 0)
 		}
 	}
-	return dst
 }
 
 // alongK returns some lines as rows of bytes.
