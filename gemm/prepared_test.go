@@ -362,3 +362,15 @@ func TestAShapeErrorSaysWhenTransBWouldFit(t *testing.T) {
 		}
 	}
 }
+
+func TestThinWeightsAreNotPaddedToManyTimesTheirSize(t *testing.T) {
+	w := newMatrix(t, lowp.BF16, 1, 1<<20)
+	for _, transB := range []bool{false, true} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		noError(gemm.Pack(t.Context(), w, transB))
+		if runtime.ReadMemStats(&after); after.TotalAlloc-before.TotalAlloc > 4<<20 {
+			t.Errorf("2 MiB of weights took %d bytes", after.TotalAlloc-before.TotalAlloc)
+		}
+	}
+}

@@ -18,7 +18,7 @@ import (
 // [kernel.PanelCols]. The codes are only reordered, so [Operand.Unpacked] gives back every bit.
 type Panels struct {
 	kernel.PanelFormat
-	holdsScales bool // whether they are the operand's own codes, which need no other copy
+	holdsScales bool // whether the panels' scales are the operand's own, code for code, so that it keeps no others
 
 	element            lowp.Type
 	codeBits, wordBits int
@@ -61,14 +61,22 @@ func (o *Operand) ReadsScales() bool {
 	return o.IsScaled() && (o.Panels == nil || !o.Panels.holdsScales)
 }
 
-// newPanels returns room for the panels of an operand, or nil if they cannot hold it. They hold
-// no 4-bit type but small integers, no blocks that are not multiples of 16 along K, and no scale over 2^100.
+// isMostlyPadding reports whether panels would waste much memory, on an operand that is long one way and very short the other.
+func isMostlyPadding(o *Operand) bool {
+	const leastWaste = 1 << 24 // elements
+	size := float64(o.Lines) * float64(o.K)
+	padded := float64(parallel.Parts(o.Lines, kernel.PanelCols)) * float64(parallel.Parts(o.K, padding)) * kernel.PanelCols * padding
+	return padded-size > max(size, leastWaste)
+}
+
+// newPanels returns room for the panels of an operand, or nil if they cannot hold it or would be mostly padding. They
+// hold no 4-bit type but small integers, no blocks that are not multiples of 16 along K, and no scale over 2^100.
 func newPanels(o *Operand) (*Panels, error) {
-	if o.Lines == 0 || o.K == 0 {
+	if o.Lines == 0 || o.K == 0 || isMostlyPadding(o) {
 		return nil, nil
 	}
 	p := &Panels{element: o.Codes.Type, codeBits: o.Codes.Type.StorageBits()}
-	run := kernel.MaxKC
+	run := kernel.MaxKC // becomes the longest power of two that never crosses a block's edge
 	for o.IsScaled() && o.Block < o.K && o.Block%run != 0 {
 		run /= 2
 	}
@@ -78,7 +86,7 @@ func newPanels(o *Operand) (*Panels, error) {
 	}
 	scaleType := o.Scales.Type
 	if o.IsScaled() && (!slices.Contains(kernel.PanelScaleTypes[:], scaleType) || hasNaN(&o.Scales)) {
-		scaleType = lowp.F32
+		scaleType = lowp.F32 // which holds any other type's values, NaN too
 	}
 	p.holdsScales = o.IsScaled() && scaleType == o.Scales.Type && scaleType != lowp.F32 && o.BlockRows == 1 && o.Block == run && run < o.K
 	unit, _, _ := o.Integers()
@@ -89,11 +97,11 @@ func newPanels(o *Operand) (*Panels, error) {
 		p.wordBits = p.codeBits
 	}
 	k := parallel.RoundUp(o.K, padding)
-	p.codeBytes, p.scaleBytes = p.element.RowBytes(k)*kernel.PanelCols, p.ScaleBytes(k)
-	count := parallel.Parts(o.Lines, kernel.PanelCols)
-	if err := host.CheckMemory(count, p.codeBytes+p.scaleBytes); err != nil {
+	count, lineBytes := parallel.Parts(o.Lines, kernel.PanelCols), p.element.RowBytes(k)+parallel.Parts(k, run)*scaleType.Bits()/8
+	if err := host.CheckMemory(count*kernel.PanelCols, lineBytes); err != nil {
 		return nil, err
 	}
+	p.codeBytes, p.scaleBytes = p.element.RowBytes(k)*kernel.PanelCols, p.ScaleBytes(k)
 	const alignment = 1024 // the most that a kernel reads in a step
 	memory := make([]byte, count*(p.codeBytes+p.scaleBytes)+alignment)
 	host.PreferHugePages(memory)
@@ -102,6 +110,7 @@ func newPanels(o *Operand) (*Panels, error) {
 	return p, nil
 }
 
+// chooseKind returns the way to decode the codes, and notes whether they must be converted first.
 func (p *Panels) chooseKind(o *Operand) (_ kernel.WeightKind, ok bool) {
 	_, largest, whole := o.Integers()
 	switch t := p.element; {
@@ -174,7 +183,7 @@ func (p *Panels) packScales(dst []byte, o *Operand, lines Span) {
 	bits := p.ScaleType.Bits()
 	for j := range kernel.PanelCols {
 		row := (lines.Start + min(j, lines.Len-1)) / o.BlockRows
-		for run := range len(dst) * 8 / bits / kernel.PanelCols {
+		for run := range len(dst) / kernel.PanelCols * 8 / bits {
 			col := min(run*p.ScaleRun, o.K-1) / o.BlockCols
 			code := o.Scales.Code(row, col)
 			if p.ScaleType != o.Scales.Type {
