@@ -166,11 +166,15 @@ func takeFor(taken *atomic.Uint64, round uint64) bool {
 }
 
 // work runs the task of a seat's own number if there is a seat for each, and otherwise claims tasks until none is left.
+// A panic only stops the claiming: a task that has been handed out still runs, since a later one may be waiting for it.
 func (q *queue) work(seat int) {
 	if q.tasks == int64(q.round.Load()%mostWorkers)+1 {
 		q.try(seat, seat)
 	} else {
-		for i := q.claimed.Add(1) - 1; i < q.tasks && q.try(seat, int(i)); i = q.claimed.Add(1) - 1 {
+		for q.failure.Load() == nil {
+			if i := q.claimed.Add(1) - 1; i >= q.tasks || !q.try(seat, int(i)) {
+				break
+			}
 		}
 	}
 	if q.pending.value.Add(-1) == 0 {
@@ -185,7 +189,7 @@ func (q *queue) try(worker, i int) (proceed bool) {
 			q.failure.CompareAndSwap(nil, &taskPanic{fmt.Sprint(value), debug.Stack()})
 		}
 	}()
-	if q.ctx.Err() != nil || q.failure.Load() != nil {
+	if q.ctx.Err() != nil {
 		return false
 	}
 	q.task(worker, i)

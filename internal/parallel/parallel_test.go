@@ -131,3 +131,23 @@ func TestHelpersDoNotCrossTheEdgeOfASynctestBubble(t *testing.T) {
 		synctest.Test(t, func(*testing.T) { meet() })
 	}
 }
+
+// The last task starts first, as a helper that keeps its seat may have it. The one that it waits for must still run.
+func TestAPanicLeavesNoTaskWaiting(t *testing.T) {
+	q, ran := &queue{ctx: t.Context(), tasks: 3}, false
+	q.task = func(_, i int) {
+		if i == 0 {
+			panic("planted")
+		}
+		ran = ran || i == 1
+	}
+	q.running.Lock()
+	q.pending.value.Store(3)
+	q.round.Store(mostWorkers + 2)
+	for _, seat := range []int{2, 0, 1} {
+		q.work(seat)
+	}
+	if !ran || q.failure.Load() == nil {
+		t.Errorf("the middle task ran: %v; the panic was %v", ran, q.failure.Load())
+	}
+}
