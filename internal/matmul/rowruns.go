@@ -49,6 +49,6 @@ func (r rowRunsPlan) Do(ctx context.Context, _ int) {
 		}
 		run := r.Rows(span(start, end-start))
 		run.A.Range, run.Routes = extent, r.Routes[1:] // this route is the first
-		_ = Run(parallel.Watch(ctx, nil), &run) // the caller looks at ctx itself
+		_ = Run(parallel.Watch(ctx, nil), &run)        // the caller looks at ctx itself
 	}
 }
