@@ -54,7 +54,7 @@ func (p *Problem) tiling(sumSize int) Tiling {
 		balanced := t.Tasks()%p.Share == 0 || t.Tasks() >= 8*p.Share
 		work := float64(min(rows, p.M)) * float64(min(cols, p.N)) * float64(p.K) * float64(min(t.Tasks(), 2))
 		switch {
-		case balanced, work <= leastWork, max(rows, cols) <= colAlignment:
+		case balanced, work <= leastWork, max(min(rows, p.M), cols) <= colAlignment:
 			return t
 		case min(rows, p.M) >= cols: // a tie goes to bands, since neighbours across contend for D's cache lines
 			down++
