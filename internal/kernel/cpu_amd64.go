@@ -84,3 +84,7 @@ func detect() (have Features) {
 // hasF16C asks the processor, since package cpu does not report it. Every real
 // chip with AVX2 has F16C, but a virtual machine can hide it.
 func hasF16C() bool
+
+func isIntel() bool
+
+func init() { readsAcrossPages = isIntel() }

@@ -10,3 +10,11 @@ TEXT ·hasF16C(SB), NOSPLIT, $0-1
 	BTL   $29, CX
 	SETCS ret+0(FP)
 	RET
+
+// func isIntel() bool
+TEXT ·isIntel(SB), NOSPLIT, $0-1
+	XORL  AX, AX
+	CPUID
+	CMPL  BX, $0x756E6547 // "Genu", of "GenuineIntel"
+	SETEQ ret+0(FP)
+	RET

@@ -115,10 +115,16 @@ func (f *PanelFormat) ScaleBytes(k int) int {
 	return (k + f.ScaleRun - 1) >> bits.TrailingZeros(uint(f.ScaleRun)) * f.runBytes
 }
 
+// readsAcrossPages lets the kernels see the codes that follow a part, for which they then ask in several pages at once.
+// That makes memory a quarter faster on a Xeon, and a tenth slower on Zen.
+var readsAcrossPages bool
+
 // holding is the bounds check for the assembly.
 func (f *PanelFormat) holding(p PanelPart) (codes, scales []byte) {
-	_ = p.Codes[p.K*PanelCols*f.Kind.codeBits()/8-1]
-	return p.Codes, p.Scales[:f.ScaleBytes(p.K)]
+	if codes = p.Codes[:p.K*PanelCols*f.Kind.codeBits()/8]; readsAcrossPages {
+		codes = p.Codes[:max(len(codes), len(p.Codes))]
+	}
+	return codes, p.Scales[:f.ScaleBytes(p.K)]
 }
 
 // A panelKernel adds to c, whose rows are ldc apart, the products of some rows of a and k weights of a panel.

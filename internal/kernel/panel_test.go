@@ -13,6 +13,8 @@ import (
 func init() { twinCases["panels"] = panelKernels }
 
 func panelKernels(c *trial, n int) {
+	defer func(before bool) { readsAcrossPages = before }(readsAcrossPages)
+	readsAcrossPages = n%2 == 1
 	for i, weights := range []struct {
 		kind    WeightKind
 		element lowp.Type
@@ -52,6 +54,9 @@ func anyPart(c *trial, f *PanelFormat, k int) PanelPart {
 	}
 	if f.Kind > Int8Weights {
 		fill(p.Codes, f.element, func() float64 { return math.Ldexp(float64(c.rng.IntN(511)-255), c.rng.IntN(20)-18) })
+	}
+	if readsAcrossPages && c.rng.IntN(4) == 0 { // with more to come
+		p.Codes = append(p.Codes, make([]byte, 1<<17)...)
 	}
 	if f.ScaleType != 0 {
 		fill(p.Scales, f.ScaleType, func() float64 { return math.Ldexp(float64(1+c.rng.IntN(7)), c.rng.IntN(14)-9) })
@@ -97,7 +102,7 @@ func multiplyPanelByInts(c *trial, f *PanelFormat, rows, block int, atTheLimit b
 		f.ArrangeInts(a[i*ArrangedPitch:], elements, block)
 		powersOfTwo(c, ArrangedScales(a[i*ArrangedPitch:]))
 	}
-	for j := 0; j < len(p.Codes) && atTheLimit; j++ {
+	for j := 0; j < f.element.RowBytes(p.K)*PanelCols && atTheLimit; j++ {
 		p.Codes[j] = []byte{0x77, 0xFF, 0x80}[rows%3]
 	}
 	sums, ldc, settle := panelSums(c, rows)

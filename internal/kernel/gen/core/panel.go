@@ -22,11 +22,12 @@ const (
 
 // A processor fetches ahead within each page that is being read, so memory is quickest when
 // several are read at once. A kernel therefore asks for the next window of pages across them,
-// a line of each in turn. Near the end of the codes it asks only for those a page ahead.
+// a line of each in turn. Near the end of the codes it asks only for those that come soon.
 const (
 	page        = 4096
 	windowPages = 8
 	window      = windowPages * page
+	soon        = 3 * page / 2
 	across      = windowPages * cacheLine // bytes of codes for which it asks for a line of each page
 )
 
@@ -150,7 +151,7 @@ func (p *panel) prefetch(k, offset int) {
 	JMP(LabelRef(done))
 	Label(near)
 	for at := 0; at < size; at += cacheLine {
-		PREFETCHT0(p.codes.Offset(offset + page + at))
+		PREFETCHT0(p.codes.Offset(offset + soon + at))
 	}
 	Label(done)
 }
