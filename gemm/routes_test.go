@@ -143,7 +143,7 @@ func TestFewRowsDecodesEveryCode(t *testing.T) {
 
 // A float32 D of whole micro-tiles is written by the micro-kernel, and the rest of it by the epilogue.
 func TestSumsInDHaveOneNaNAndStayInside(t *testing.T) {
-	const m, n, k = 14, 32, 300
+	const m, n, k = 14, 32, 200
 	x, y := slices.Repeat([]float32{1}, m*k), slices.Repeat([]float32{1}, k*n)
 	for i := range m {
 		x[i*k], x[i*k+k-1] = float32(math.Inf(1)), float32(math.Inf(-1))

@@ -35,6 +35,8 @@ type CPU struct {
 	Int32   []Int32Kernel // one for each type of B
 	// BandBytes is how much of A can stay in the second-level cache while prepared weights pass through it.
 	BandBytes int
+	// TileSide is the most rows and columns in a tile of float32 sums. Larger tiles decode less, and smaller ones stay nearer in the caches.
+	TileSide int
 
 	// These are nil where they would be slower than the float32 micro-kernel.
 	blockInt    *blockIntKernels
@@ -53,6 +55,7 @@ var plainGo = CPU{
 	Int32:   plainInt32,
 
 	BandBytes: 256 << 10,
+	TileSide:  1024,
 }
 
 // with returns a row for processors that have more features than c's, and what change does to c.

@@ -36,7 +36,7 @@ func vectorCPUs() []CPU {
 			vectorInt32(lowp.U8, lowp.I8, multiplyRowsUSAVXVNNI, multiplyRowUSAVXVNNI),
 			vectorInt32(lowp.I8, lowp.U8, multiplyRowsSUAVXVNNI, multiplyRowSUAVXVNNI),
 		}
-		c.panelInts = &panelIntsAVXVNNI
+		c.panelInts, c.TileSide = &panelIntsAVXVNNI, 512
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVXVNNI, blockIntOffsets16AVXVNNI},
 			of32: blockIntKernel{blockIntMultiply32AVXVNNI, blockIntOffsets32AVXVNNI},
@@ -57,7 +57,7 @@ func vectorCPUs() []CPU {
 			vectorInt32(lowp.U8, lowp.I8, multiplyRowsUSAVX512, multiplyRowUSAVX512),
 			vectorInt32(lowp.I8, lowp.U8, multiplyRowsSUAVX512, multiplyRowSUAVX512),
 		}
-		c.panelInts = &panelIntsAVX512
+		c.panelInts, c.TileSide = &panelIntsAVX512, 512
 		c.blockInt = &blockIntKernels{
 			of16: blockIntKernel{blockIntMultiply16AVX512, blockIntOffsets16AVX512},
 			of32: blockIntKernel{blockIntMultiply32AVX512, blockIntOffsets32AVX512},

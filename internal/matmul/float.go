@@ -24,7 +24,7 @@ var float32Plans pool[float32Plan]
 
 func planFloat32(p *Problem) packingPlan {
 	f := float32Plans.get()
-	f.Tiling = p.tiling(4)
+	f.Tiling = p.tilingUpTo(kernel.Current().TileSide, 4)
 	return f
 }
 
@@ -35,8 +35,8 @@ func (f *float32Plan) Do(ctx context.Context, task int) { f.multiply(ctx, f.Tile
 func (f *float32Plan) multiply(ctx context.Context, t Tile, packedB *slab) {
 	w := workers.get()
 	defer workers.Put(w)
-	direct := 0
-	if micro := &kernel.Current().Float32; f.sumsAreResults() && t.Cols.Len%micro.NR == 0 && f.K > 0 {
+	direct := 0 // only for a single run along K: adding to D again and again is slower than adding to a worker's own sums
+	if micro := &kernel.Current().Float32; f.sumsAreResults() && t.Cols.Len%micro.NR == 0 && f.K > 0 && f.K <= micro.KC {
 		direct = t.Rows.Len - t.Rows.Len%micro.MR
 	}
 	if w.sum(ctx, f.Problem, t, pass[float32]{packedB: packedB, directRows: direct}) {

@@ -100,7 +100,7 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 					strip, c = micro.Strip(how.directRows-row), tileSums[T]{native.Slice[T](d.Data), d.Pitch / native.Size[T]()}
 				}
 				micro.MultiplyStrip(c.sums, c.pitch, m.a[row*kernel.RowPitch:], strip, b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
-				for i := 0; i < strip && direct && k.Start+k.Len == p.K; i++ {
+				for i := 0; i < strip && direct; i++ {
 					kernel.FixNaNs(native.Slice[float32](native.Bytes(c.sums[i*c.pitch:][:cols.Len])))
 				}
 				row += strip

@@ -41,8 +41,10 @@ func (t *Tiling) Tile(task int) Tile {
 func (t *Tiling) Release() {}
 
 // tiling cuts D into tiles whose sums have the given size, such that the workers get about equal shares.
-func (p *Problem) tiling(sumSize int) Tiling {
-	side := min(max(int(math.Sqrt(float64(tileBudget/p.Workers/sumSize))), leastTile), tileCols)
+func (p *Problem) tiling(sumSize int) Tiling { return p.tilingUpTo(tileCols, sumSize) }
+
+func (p *Problem) tilingUpTo(mostSide, sumSize int) Tiling {
+	side := min(max(int(math.Sqrt(float64(tileBudget/p.Workers/sumSize))), leastTile), mostSide)
 	side -= side % colAlignment
 	down, across := parallel.Parts(p.M, side), parallel.Parts(p.N, side)
 	for {
