@@ -14,7 +14,7 @@ var (
 			{{1, panelF16x1AVX2}, {2, panelF16x2AVX2}, {4, panelF16x4AVX2}},
 			{{1, panelF32x1AVX2}, {2, panelF32x2AVX2}, {4, panelF32x4AVX2}},
 		},
-		two:        [...]twoPanelKernel{twoPanelsNibbleAVX2, twoPanelsInt8AVX2, twoPanelsFP8AVX2, twoPanelsBF16AVX2, twoPanelsF16AVX2, twoPanelsF32AVX2},
+		two:        [...]twoPanelKernel{nil, nil, twoPanelsFP8AVX2, twoPanelsBF16AVX2, twoPanelsF16AVX2, twoPanelsF32AVX2},
 		stagedRows: 13, stagedRows16: 25,
 	}
 	panelFloatsAVX512 = panelFloats{

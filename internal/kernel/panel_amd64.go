@@ -8,9 +8,6 @@ package kernel
 func panelDecodeNibbleAVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
-func twoPanelsNibbleAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
-
-//go:noescape
 func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
@@ -21,9 +18,6 @@ func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []by
 
 //go:noescape
 func panelDecodeInt8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
-
-//go:noescape
-func twoPanelsInt8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
 func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)

@@ -52,6 +52,11 @@ var weightKinds = []weightKind{
 	{"F32", 32, 32, true, decodeF32},
 }
 
+// viaBytes reports whether the weights are decoded by [panel.byteDecoder] at this width.
+func (k weightKind) viaBytes(w width) bool {
+	return k.name == "Int8" || k.name == "Nibble" && w.bytes < cacheLine
+}
+
 func panelKernels() {
 	for _, set := range []struct {
 		suffix string
@@ -61,7 +66,9 @@ func panelKernels() {
 		for _, kind := range weightKinds {
 			function("panelDecode"+kind.name+set.suffix, "dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte",
 				func() { newPanel(set.width, kind).decodeKernel() })
-			function("twoPanels"+kind.name+set.suffix, twoParameters, func() { floatKernel(newPanel(set.width, kind).andAnother(), 1) })
+			if set.bytes == cacheLine || !kind.viaBytes(set.width) { // a second panel's sums would crowd out the scales
+				function("twoPanels"+kind.name+set.suffix, twoParameters, func() { floatKernel(newPanel(set.width, kind).andAnother(), 1) })
+			}
 			for _, rows := range set.rows {
 				function(fmt.Sprint("panel", kind.name, "x", rows, set.suffix), panelParameters, func() { floatKernel([]*panel{newPanel(set.width, kind)}, rows) })
 			}
@@ -76,6 +83,7 @@ type panel struct {
 	width
 	weightKind
 	suffix        string // of the names of its parameters
+	crowded       bool   // whether the sums take half the registers or more
 	constants     Mem
 	codes, scales cursor
 	lastWindows   Op  // where the last two windows of the codes start
@@ -252,28 +260,52 @@ func decodeBF16(p *panel, words Mem, _ [2]Op, use func(int, [2]Op)) {
 	}
 }
 
-// byteAt returns byte i of each word, less 128 and times its scale, with one rounding.
-// The scales are places in the frame, which keeps registers free.
-func (p *panel) byteAt(i int, words Op, scale Op) Op {
-	var selector [8]uint32
-	for lane := range selector {
-		selector[lane] = 0x80808000 | uint32(lane%4*4+i)
+// selector returns the shuffle that widens byte i of each word.
+func (p *panel) selector(i int) Op {
+	var words [8]uint32
+	for lane := range words {
+		words[lane] = 0x80808000 | uint32(lane%4*4+i)
 	}
-	var x reg.VecVirtual
-	if p.wide() {
-		x = p.op(VPSHUFB, p.sixteen(table(selector)), words)
-	} else {
-		x = p.op(VPSHUFB, table(selector), words)
+	switch {
+	case p.wide():
+		return p.sixteen(table(words))
+	case p.crowded:
+		return table(words)
+	default:
+		return load(table(words))
 	}
-	VCVTDQ2PS(x, x)
-	return into(p.op(VMOVUPS, scale.(Mem).Offset(4*panelCols)), VFMADD231PS, scale, x)
+}
+
+// byteDecoder returns a function that gives the selected byte of each word, less 128 and times its scale, with one rounding.
+// The scales are places in the frame. Reading them there for every vector would make loads the bound, so they go
+// to registers if the sums leave room.
+func (p *panel) byteDecoder(scales [2]Op) func(selector Op, words [2]Op) [2]Op {
+	negatives := pairOf(func(v int) Op { return scales[v].(Mem).Offset(4 * panelCols) })
+	if !p.crowded {
+		scales, negatives = p.loadPair(scales), p.loadPair(negatives)
+	}
+	return func(selector Op, words [2]Op) [2]Op {
+		return pairOf(func(v int) Op {
+			x := p.op(VPSHUFB, selector, words[v])
+			VCVTDQ2PS(x, x)
+			if p.crowded {
+				return into(p.op(VMOVUPS, negatives[v]), VFMADD231PS, scales[v], x)
+			}
+			return into(x, VFMADD213PS, negatives[v], scales[v])
+		})
+	}
+}
+
+func (p *panel) loadPair(places [2]Op) [2]Op {
+	return pairOf(func(v int) Op { return p.op(VMOVUPS, places[v]) })
 }
 
 func decodeInt8(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
+	decode := p.byteDecoder(scales)
 	for i := range floatStep / 4 {
 		unsigned := pairOf(func(v int) Op { return p.op(VXORPS, p.line(words, i, v), p.word(splat(0x80808080))) })
 		for k := range 4 {
-			use(4*i+k, pairOf(func(v int) Op { return p.byteAt(k, unsigned[v], scales[v]) }))
+			use(4*i+k, decode(p.selector(k), unsigned))
 		}
 	}
 }
@@ -308,8 +340,11 @@ func decodeNibbles(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
 	for high := range bytes {
 		bytes[high] = pairOf(func(v int) Op { return p.nibble(p.line(words, 0, v), high, mask, numbers) })
 	}
-	for k := range floatStep {
-		use(k, pairOf(func(v int) Op { return p.byteAt(k/2, bytes[k%2][v], scales[v]) }))
+	decode := p.byteDecoder(scales)
+	for i := range floatStep / 2 {
+		selector := p.selector(i)
+		use(2*i, decode(selector, bytes[0]))
+		use(2*i+1, decode(selector, bytes[1]))
 	}
 }
 
@@ -331,12 +366,12 @@ func (p *panel) step(pairs []int, use func(pair, k int, weights [2]Op)) {
 		p.prefetch(floatStep, 0)
 	}
 	if p.scaled {
-		p.nextScales(U8(floatStep), p.name == "Int8" || p.name == "Nibble" && !p.wide())
+		p.nextScales(U8(floatStep), p.viaBytes(p.width))
 	}
 	for _, pair := range pairs {
 		words, scales := p.line(p.codes.Mem, 0, 2*pair), pairOf(func(v int) Op { return p.scale(2*pair + v) })
-		if p.name == "F32" || p.wide() && p.scaled && p.name != "Int8" {
-			scales = pairOf(func(v int) Op { return p.op(VMOVUPS, scales[v]) })
+		if p.name == "F32" || p.wide() && p.scaled && !p.viaBytes(p.width) {
+			scales = p.loadPair(scales)
 		}
 		p.decode(p, words, scales, func(k int, weights [2]Op) { use(pair, k, weights) })
 	}
@@ -371,6 +406,9 @@ func floatKernel(panels []*panel, rows int) {
 			for range 2 * len(pairs) {
 				sums[i] = append(sums[i], p.zeros())
 			}
+		}
+		for _, p := range panels {
+			p.crowded = len(sums)*len(sums[0]) >= p.bytes/4
 		}
 		a := walk("a", 32)
 		eachStep(panels, pairs, func(panel, pair, k int, weights [2]Op) {
