@@ -397,7 +397,7 @@ func (p *panel) decodeKernel() {
 func floatKernel(panels []*panel, rows int) {
 	p := panels[0]
 	passes := [][]int{p.allPairs()}
-	if !p.wide() && rows > 1 {
+	if !p.wide() && rows > 2 {
 		passes = [][]int{{0}, {1}}
 	}
 	for _, pairs := range passes {
