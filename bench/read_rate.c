@@ -6,7 +6,10 @@
 #include <string.h>
 #include <time.h>
 
-typedef long line __attribute__((vector_size(64)));
+// A vector wider than the registers would go through the stack, and that would be the bound.
+typedef long vector __attribute__((vector_size(__BIGGEST_ALIGNMENT__)));
+enum { per_line = 64 / sizeof(vector) };
+typedef struct { vector parts[per_line]; } line;
 enum { lines = (256 << 20) / sizeof(line), passes = 4, most_threads = 256, most_ahead = 256 };
 
 static line *memory;
@@ -15,14 +18,15 @@ static volatile long sink;
 
 static void *read_part(void *index) {
   long length = lines / threads / streams;
-  line *part = memory + (long)index * (lines / threads), seen = {0};
+  line *part = memory + (long)index * (lines / threads);
+  vector seen = {0};
   for (int pass = 0; pass < passes; pass++)
     for (long i = 0; i < length; i++)
       for (int s = 0; s < streams; s++) {
         if (ahead) __builtin_prefetch(part + s * length + i + ahead);
-        seen |= part[s * length + i];
+        for (int v = 0; v < per_line; v++) seen |= part[s * length + i].parts[v];
       }
-  sink = seen[0] | seen[7];
+  sink = seen[0] | seen[sizeof(vector) / sizeof(long) - 1];
   return NULL;
 }
 
