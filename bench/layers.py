@@ -2,7 +2,8 @@
 
 Usage: [TURNS=N] python layers.py LAYERS GGML READ_RATE THREADS [WEIGHTS ...]
 
-The first three are ./layers, ggml_matmul.c and read_rate.c, built for this CPU. They take turns, and each cell is
+The first three are ./layers, ggml_matmul.c and read_rate.c, built for this CPU. Link the second to a ggml configured
+with -DGGML_LLAMAFILE=ON, as llama.cpp's is; ggml's own default is slower in Q8_0 and BF16. They take turns, and each cell is
 the best time of either side. Beneath the ratios are lowp's times, and its rates over the memory's read rate.
 """
 
