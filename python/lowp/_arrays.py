@@ -150,6 +150,15 @@ def _is_bool(dtype: Any) -> bool:
     return str(dtype) in ("bool", "torch.bool")
 
 
+def address_of(array: Any) -> int:
+    return _native.address(array) if isinstance(array, np.ndarray) else int(array.data_ptr())
+
+
+def stored_bytes(tensor: Any) -> int:
+    """Returns the bytes from a tensor's first element to the end of its storage, which FSDP, for one, may shrink."""
+    return int(max(tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize, 0))
+
+
 def _torch_bits(size: int) -> Any:
     return getattr(sys.modules["torch"], f"int{8 * size}")
 
@@ -228,7 +237,7 @@ class View:
         row = items[-1] * size
         if 0 in items:
             return row
-        if self.address() % size:
+        if address_of(self.array) % size:
             return None
         if array.flags.c_contiguous if isinstance(array, np.ndarray) else array.is_contiguous():
             return row
@@ -238,10 +247,6 @@ class View:
         evenly = all(s == n * inner for (_, s), (n, inner) in itertools.pairwise(outer))
         adjacent = items[-1] == 1 or strides[-1] == size
         return pitch if evenly and adjacent and pitch >= row and pitch % size == 0 else None
-
-    def address(self) -> int:
-        array = self.array
-        return _native.address(array) if isinstance(array, np.ndarray) else int(array.data_ptr())
 
     def dense(self) -> View:
         """Returns a copy with no gaps."""
@@ -262,11 +267,10 @@ class View:
         t, rows, cols = self.type, math.prod(self.shape[:-1]), self.shape[-1] if self.shape else 1
         size = (rows - 1) * pitch + t.items((cols,))[0] * t.size if rows and cols else 0
         on_card = False
-        if not isinstance(self.array, np.ndarray):  # a tensor's storage may have been shrunk, as FSDP does
-            on_card = self.array.is_cuda
-            size = max(min(size, self.array.untyped_storage().nbytes() - self.array.storage_offset() * t.size), 0)
+        if not isinstance(self.array, np.ndarray):
+            on_card, size = self.array.is_cuda, min(size, stored_bytes(self.array))
         stride = pitch * 2 if t.packed else pitch // t.size
-        return c.Matrix(self.address(), size, t.name.encode(), rows, cols, stride, on_card)
+        return c.Matrix(address_of(self.array), size, t.name.encode(), rows, cols, stride, on_card)
 
 
 def _checked(x: Any, what: str, host: bool) -> Any:

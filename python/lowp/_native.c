@@ -4,29 +4,25 @@
 
 #include "lowp.h"
 
-// convert(plan, dst, src) is lowp_convert for small contiguous arrays, where the cost of the call is all that counts.
-// A plan starts with the addresses of that function and of its options, and the names of the two types.
-// It returns whether all went well; if not, the usual way will say why.
+// convert(plan, count, dst, dst_size, src, src_size) is lowp_convert for so many adjacent elements, where the cost of the
+// call is all that counts. A plan starts with the addresses of that function and of its options, and the names of the two
+// types. It returns whether all went well; if not, the usual way will say why.
 static PyObject *convert(PyObject *module, PyObject *const *args, Py_ssize_t count) {
   (void)module;
-  if (count != 3) return PyErr_Format(PyExc_TypeError, "convert takes 3 arguments");
+  if (count != 6) return PyErr_Format(PyExc_TypeError, "convert takes 6 arguments");
   PyObject *plan = args[0];
   if (PyTuple_Size(plan) < 4) return PyErr_Format(PyExc_TypeError, "the plan is no tuple of 4");
   __typeof__(&lowp_convert) function = (__typeof__(function))PyLong_AsSize_t(PyTuple_GetItem(plan, 0));
   const lowp_convert_options *options = PyLong_AsVoidPtr(PyTuple_GetItem(plan, 1));
   const char *to = PyBytes_AsString(PyTuple_GetItem(plan, 2)), *from = PyBytes_AsString(PyTuple_GetItem(plan, 3));
-  Py_buffer dst, src;  // with no format asked for, which numpy cannot give for the types of ml_dtypes
-  if (PyErr_Occurred() || PyObject_GetBuffer(args[1], &dst, PyBUF_WRITABLE) < 0) return NULL;
-  if (PyObject_GetBuffer(args[2], &src, PyBUF_SIMPLE) < 0) return PyBuffer_Release(&dst), NULL;
+  const int64_t cols = PyLong_AsLongLong(args[1]);
+  const lowp_matrix dst = lowp_view(PyLong_AsVoidPtr(args[2]), PyLong_AsSize_t(args[3]), to, 1, cols);
+  const lowp_matrix src = lowp_view(PyLong_AsVoidPtr(args[4]), PyLong_AsSize_t(args[5]), from, 1, cols);
+  if (PyErr_Occurred()) return NULL;
 
-  const int64_t cols = src.len / src.itemsize;
-  const lowp_matrix d = lowp_view(dst.buf, (size_t)dst.len, to, 1, cols);
-  const lowp_matrix s = lowp_view(src.buf, (size_t)src.len, from, 1, cols);
   PyThreadState *thread = PyEval_SaveThread();
-  lowp_status status = function(NULL, &d, &s, options);
+  lowp_status status = function(NULL, &dst, &src, options);
   PyEval_RestoreThread(thread);
-  PyBuffer_Release(&src);
-  PyBuffer_Release(&dst);
   return PyBool_FromLong(status == LOWP_OK);
 }
 

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypedDict, Unpack
 import numpy as np
 
 from . import _library as c
-from ._arrays import Array, Codes, Place, Shape, Type, View, describe, place_of, type_of, typed
+from ._arrays import Array, Codes, Place, Shape, Type, View, address_of, describe, place_of, type_of, typed
 
 Block = tuple[int | None, int | None]
 
@@ -253,12 +253,19 @@ def quantize(
     src = typed(x, "x")
     if not src.shape:
         src = src.reshape((1,))
-    result = new_scaled(src.place, to, src.shape, describe_format(to, src.shape, block))
-    dst = Stack(result)
-    parts = dst.parts(by_rows=True)
+    place, described = src.place, describe_format(to, src.shape, block)
+    result = new_scaled(place, to, src.shape, described)
+    if len(src.shape) < 3 and not place.on_card:
+        # One new matrix is just as described, and a Stack would be half of a small call's time.
+        whole = c.Operand.from_buffer_copy(described)
+        whole.codes.data, whole.scales.data = address_of(result.codes), address_of(result.scales)
+        parts: list[tuple[Shape, c.Operand, int]] = [((), whole, 0)]
+    else:
+        dst = Stack(result)
+        parts = dst.parts(by_rows=True)
     for index, operand, before in parts:
         part = src[index]
         own = quantizer(options, offset + before)
-        c.run("quantize", operand, part.matrix(), own, workers=workers, stream=src.place.stream())
+        c.run("quantize", operand, part.matrix(), own, workers=workers, stream=place.stream())
     take_globals(result, [operand for _, operand, _ in parts])
     return result

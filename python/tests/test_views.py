@@ -247,3 +247,22 @@ def test_rows_are_used_where_they_lie(view):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         assert peak < x.nbytes / 2
+
+
+@pytest.mark.parametrize("workers", [0, 1])  # with none given, a small tensor is converted by its address
+def test_tensors_whose_memory_is_not_their_values(workers):
+    values = torch.from_numpy(spread(3, 8))
+    negated = torch._neg_view(-values)
+    assert negated.is_contiguous()
+    for x in negated, values.clone().requires_grad_(), torch.nn.Parameter(values), torch.cat([-values, values])[3:]:
+        assert_same(lowp.convert(x, "bf16", workers=workers), values.bfloat16())
+    assert_same(lowp.convert(values > 0, "f32", workers=workers), (values > 0).float())
+    for x in values.to_sparse(), values.to("meta"):
+        with pytest.raises(TypeError, match="x is"):
+            lowp.convert(x, "bf16", workers=workers)
+
+    shrunk = values.clone()
+    lowp.convert(shrunk, "bf16", workers=workers)  # which must leave it resizable
+    shrunk.untyped_storage().resize_(16)
+    with pytest.raises(ValueError, match="bytes"):
+        lowp.convert(shrunk, "bf16", workers=workers)
