@@ -8,6 +8,7 @@ import (
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/internal/format/native"
 	"github.com/lowp/lowp/internal/host"
+	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
 	"github.com/lowp/lowp/tensorio"
@@ -30,12 +31,9 @@ func (p *pool) sumTransposed(ctx context.Context, stack tensorio.Tensor, block m
 		}
 		_, err := p.sum(ctx, input{Tensor: stored}, anyBlock, func(s *scratch, b band) (mx.Loss, error) {
 			m, err := b.decode(&s.source, lowp.F32)
-			from := native.Slice[float32](m.Bytes())
-			for col := range b.Cols {
-				to := values[(b.Col+col)*cols+b.Row:][:b.Rows]
-				for row := range to {
-					to[row] = from[row*b.Cols+col]
-				}
+			if err == nil && b.Rows*b.Cols > 0 {
+				to := kernel.Rows{Data: native.Bytes(values[b.Col*cols+b.Row:]), Pitch: 4 * cols}
+				kernel.MoveTransposed(to, kernel.Rows{Data: m.Bytes(), Pitch: 4 * b.Cols}, b.Rows, b.Cols, 4, false)
 			}
 			return mx.Loss{}, err
 		})

@@ -5,12 +5,12 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"math/rand/v2"
 
 	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/cvt"
 	"github.com/lowp/lowp/internal/format"
+	"github.com/lowp/lowp/internal/format/ieee"
 	"github.com/lowp/lowp/internal/host"
 	"github.com/lowp/lowp/internal/parallel"
 	"github.com/lowp/lowp/mx"
@@ -93,7 +93,7 @@ func (d *drawer) value(row, col int) float64 {
 		return 0
 	case fillCodes:
 		for {
-			if x := d.element.Float64(d.bits.Uint64()); !math.IsNaN(x) && !math.IsInf(x, 0) {
+			if x := d.element.Float64(d.bits.Uint64()); ieee.Finite(x) {
 				return x
 			}
 		}

@@ -125,16 +125,6 @@ func (p *panel) zeros() reg.VecVirtual {
 	return z
 }
 
-// sixteen spreads 16 bytes over a vector.
-func (p *panel) sixteen(m Mem) reg.VecVirtual {
-	if p.wide() {
-		return p.op(VBROADCASTI32X4, m)
-	}
-	v := YMM()
-	VBROADCASTI128(m, v)
-	return v
-}
-
 // scale returns the place of the scales of vector v of the columns.
 func (p *panel) scale(v int) Mem { return p.decoded.Offset(v * p.bytes) }
 
@@ -175,7 +165,7 @@ func (p *panel) nextScales(step Op, negatives bool) {
 	keep := func(v int, scale Op) {
 		VMOVUPS(scale, p.scale(v))
 		if negatives {
-			VMOVUPS(p.op(VMULPS, scale, p.word(splat(0xC3000000))), p.scale(v).Offset(4*panelCols))
+			VMOVUPS(p.op(VMULPS, scale, p.everyLane(0xC3000000)), p.scale(v).Offset(4*panelCols))
 		}
 	}
 	for _, form := range []struct {
@@ -184,10 +174,10 @@ func (p *panel) nextScales(step Op, negatives bool) {
 	}{
 		{1, 1, func(m Mem) [2]Op { // E8M0, whose code 0 is a subnormal float32
 			return pairOf(func(v int) Op {
-				return p.op(VPMAXUD, p.word(splat(1<<22)), p.op(VPSLLD, U8(23), p.op(VPMOVZXBD, m.Offset(v*p.lanes()))))
+				return p.op(VPMAXUD, p.everyLane(1<<22), p.op(VPSLLD, U8(23), p.op(VPMOVZXBD, m.Offset(v*p.lanes()))))
 			})
 		}},
-		{2, 1, func(m Mem) [2]Op { return p.fp8(m, p.word(splat(0x00800080)), p.word(splat(0xBFFFBFFF))) }},
+		{2, 1, func(m Mem) [2]Op { return p.fp8(m, p.everyLane(0x00800080), p.everyLane(0xBFFFBFFF)) }},
 		{3, 4, func(m Mem) [2]Op { return pairOf(func(v int) Op { return p.op(VMOVUPS, m.Offset(v*p.bytes)) }) }},
 	} {
 		other := newLabel("other")
@@ -252,7 +242,7 @@ func decodeF16(p *panel, words Mem, _ [2]Op, use func(int, [2]Op)) {
 }
 
 func decodeBF16(p *panel, words Mem, _ [2]Op, use func(int, [2]Op)) {
-	top := p.word(splat(0xFFFF0000))
+	top := p.everyLane(0xFFFF0000)
 	for i := range floatStep / 2 {
 		both := pairOf(func(v int) Op { return p.op(VMOVUPS, p.line(words, i, v)) })
 		use(2*i, pairOf(func(v int) Op { return p.op(VPSLLD, U8(16), both[v]) }))
@@ -268,7 +258,7 @@ func (p *panel) selector(i int) Op {
 	}
 	switch {
 	case p.wide():
-		return p.sixteen(table(words))
+		return p.everyRow(table(words))
 	case p.crowded:
 		return table(words)
 	default:
@@ -303,7 +293,7 @@ func (p *panel) loadPair(places [2]Op) [2]Op {
 func decodeInt8(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
 	decode := p.byteDecoder(scales)
 	for i := range floatStep / 4 {
-		unsigned := pairOf(func(v int) Op { return p.op(VXORPS, p.line(words, i, v), p.word(splat(0x80808080))) })
+		unsigned := pairOf(func(v int) Op { return p.op(VXORPS, p.line(words, i, v), p.everyLane(0x80808080)) })
 		for k := range 4 {
 			use(4*i+k, decode(p.selector(k), unsigned))
 		}
@@ -335,7 +325,7 @@ func decodeNibbles(p *panel, words Mem, scales [2]Op, use func(int, [2]Op)) {
 		}
 		return
 	}
-	mask, numbers := p.word(splat(0x0F0F0F0F)), p.sixteen(p.constants.Offset(plus128At))
+	mask, numbers := p.everyLane(0x0F0F0F0F), p.everyRow(p.constants.Offset(plus128At))
 	var bytes [2][2]Op
 	for high := range bytes {
 		bytes[high] = pairOf(func(v int) Op { return p.nibble(p.line(words, 0, v), high, mask, numbers) })

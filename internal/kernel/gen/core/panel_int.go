@@ -30,13 +30,13 @@ type panelProduct struct {
 
 // Nibbles become unsigned bytes by a table. A's even elements meet the low ones, and its odd elements the high ones.
 var nibbleProduct = panelProduct{weightKinds[0], 4, func(p *panel) func(Mem, int, int) Op {
-	mask, numbers := p.word(splat(0x0F0F0F0F)), p.sixteen(p.constants.Offset(unsignedAt))
+	mask, numbers := p.everyLane(0x0F0F0F0F), p.everyRow(p.constants.Offset(unsignedAt))
 	return func(words Mem, i, v int) Op { return p.nibble(p.line(words, i/2, v), i%2, mask, numbers) }
 }, nil}
 
 // With VNNI, int8 become unsigned by adding 128.
 var byteProduct = panelProduct{weightKinds[1], 4, func(p *panel) func(Mem, int, int) Op {
-	signs := p.word(splat(0x80808080))
+	signs := p.everyLane(0x80808080)
 	return func(words Mem, i, v int) Op { return p.op(VXORPS, p.line(words, i, v), signs) }
 }, nil}
 
