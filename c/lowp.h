@@ -158,7 +158,7 @@ lowp_status lowp_dequantize(const lowp_context *context, const lowp_matrix *dst,
 typedef struct lowp_matmul_options {
   size_t size;
   int64_t trans_a, trans_b; /* nonzero if A is stored KxM, or B NxK */
-  const char *accumulate;   /* "fast", which is the default, "fastest", "exact", "int32", or a chip such as "h100" */
+  const char *accumulate;   /* "fast" (default), "fastest", "int8-rows", "exact", "int32", or a chip such as "h100" */
   const double *alpha;      /* NULL is 1 */
   double beta;              /* C is not read if this is 0 */
   lowp_matrix c;            /* MxN; in lowp_matmul it may be exactly D */

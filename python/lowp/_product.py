@@ -177,7 +177,7 @@ def matmul(
     """Returns D = alpha·op(A)·op(B) + beta·C + bias. Vectors and stacks are as in numpy.matmul.
 
     trans_a and trans_b say that A is stored KxM, or B NxK as weights are.
-    accumulate is "fast", "fastest", "exact", "int32" or a chip such as "h100".
+    accumulate is "fast", "fastest", "int8-rows", "exact", "int32" or a chip such as "h100".
     c has D's shape, and beta is 1 if there is one. bias, col_scale and zero_point have N values, and row_scale M.
     epilogue, round, saturate and seed say how D is rounded to out_type.
     groups has each group's last row + 1, or group_counts its rows, and B is then a stack with a matrix for each.
