@@ -7,7 +7,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/lowp/lowp"
 	"github.com/lowp/lowp/accel"
 	"github.com/lowp/lowp/accel/cuda"
 )
@@ -20,13 +19,7 @@ func (c *call) compute(size float64, wait bool, work func(context.Context, accel
 		c.runSized(size, func(ctx context.Context) error { return work(ctx, accel.CPU()) })
 		return
 	}
-	const perThreadStream = 2 // cudaStreamPerThread, which Go's threads cannot share with the caller's
-	stream := uintptr(c.context.stream)
-	if stream == perThreadStream {
-		c.failf(lowp.ErrUnsupported, "cudaStreamPerThread; give a stream of your own")
-		return
-	}
-	q, err := queueOf(int(c.context.device), stream)
+	q, err := queueOf(int(c.context.device), uintptr(c.context.stream))
 	if err == nil {
 		err = work(context.Background(), q)
 	}

@@ -255,10 +255,11 @@ def quantize(
         src = src.reshape((1,))
     place, described = src.place, describe_format(to, src.shape, block)
     result = new_scaled(place, to, src.shape, described)
-    if len(src.shape) < 3 and not place.on_card:
+    if len(src.shape) < 3:
         # One new matrix is just as described, and a Stack would be half of a small call's time.
         whole = c.Operand.from_buffer_copy(described)
         whole.codes.data, whole.scales.data = address_of(result.codes), address_of(result.scales)
+        whole.codes.on_device = whole.scales.on_device = place.on_card
         parts: list[tuple[Shape, c.Operand, int]] = [((), whole, 0)]
     else:
         dst = Stack(result)
