@@ -261,8 +261,8 @@ top1:
 stop2:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
-	VPMOVZXBD      table1<>+0(SB), Y0
-	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 table1<>+0(SB), Y0
+	VPMOVZXBD      table2<>+0(SB), Y1
 	VBROADCASTI128 88(DX), Y2
 	VPBROADCASTD   4(DX), Y3
 	VPBROADCASTD   (DX), Y4
@@ -308,8 +308,8 @@ loop3:
 	VPSHUFB      Y8, Y7, Y8
 	VXORPS       Y7, Y8, Y7
 	VORPS        Y7, Y6, Y6
-	VPSHUFB      Y1, Y6, Y6
-	VPERMD       Y6, Y0, Y6
+	VPSHUFB      Y0, Y6, Y6
+	VPERMD       Y6, Y1, Y6
 	CMPB         stream+88(FP), $0x00
 	JEQ          cached5
 	VMOVNTPS     Y6, (AX)
@@ -351,20 +351,20 @@ DATA table0<>+24(SB)/4, $0x00010001
 DATA table0<>+28(SB)/4, $0x00010001
 GLOBL table0<>(SB), RODATA|NOPTR, $32
 
-DATA table1<>+0(SB)/4, $0x05010400
-DATA table1<>+4(SB)/4, $0x07030602
-DATA table1<>+8(SB)/4, $0x00000000
-DATA table1<>+12(SB)/4, $0x00000000
+DATA table1<>+0(SB)/4, $0x06040200
+DATA table1<>+4(SB)/4, $0x07050301
+DATA table1<>+8(SB)/4, $0x0e0c0a08
+DATA table1<>+12(SB)/4, $0x0f0d0b09
 DATA table1<>+16(SB)/4, $0x00000000
 DATA table1<>+20(SB)/4, $0x00000000
 DATA table1<>+24(SB)/4, $0x00000000
 DATA table1<>+28(SB)/4, $0x00000000
 GLOBL table1<>(SB), RODATA|NOPTR, $32
 
-DATA table2<>+0(SB)/4, $0x06040200
-DATA table2<>+4(SB)/4, $0x07050301
-DATA table2<>+8(SB)/4, $0x0e0c0a08
-DATA table2<>+12(SB)/4, $0x0f0d0b09
+DATA table2<>+0(SB)/4, $0x05010400
+DATA table2<>+4(SB)/4, $0x07030602
+DATA table2<>+8(SB)/4, $0x00000000
+DATA table2<>+12(SB)/4, $0x00000000
 DATA table2<>+16(SB)/4, $0x00000000
 DATA table2<>+20(SB)/4, $0x00000000
 DATA table2<>+24(SB)/4, $0x00000000
@@ -638,11 +638,10 @@ top8:
 stop9:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
-	VPMOVZXBD      table1<>+0(SB), Y0
-	VBROADCASTI128 table2<>+0(SB), Y1
-	VBROADCASTI128 table4<>+0(SB), Y2
-	VBROADCASTI128 88(DX), Y3
-	VPBROADCASTD   table5<>+0(SB), Y4
+	VBROADCASTI128 table1<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
 	MOVQ           R11, R14
 	SUBQ           $0x00000020, R14
 	JL             done11
@@ -650,39 +649,39 @@ stop9:
 loop10:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
+	VPBROADCASTD (R12), Y4
+	VMOVUPS      64(R13), Y5
+	VPSUBUSW     Y4, Y5, Y4
 	VPBROADCASTD (R12), Y5
-	VMOVUPS      64(R13), Y6
+	VMOVUPS      96(R13), Y6
 	VPSUBUSW     Y5, Y6, Y5
-	VPBROADCASTD (R12), Y6
-	VMOVUPS      96(R13), Y7
-	VPSUBUSW     Y6, Y7, Y6
-	VMOVUPS      128(R13), Y7
-	VPSRLW       $0x07, Y5, Y8
-	VPSHUFB      Y8, Y3, Y8
-	VPADDW       Y5, Y8, Y5
+	VMOVUPS      128(R13), Y6
+	VPSRLW       $0x07, Y4, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y4, Y7, Y4
+	VPSRLW       $0x07, Y4, Y4
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y5, Y7, Y5
 	VPSRLW       $0x07, Y5, Y5
-	VPSRLW       $0x07, Y6, Y8
-	VPSHUFB      Y8, Y3, Y8
-	VPADDW       Y6, Y8, Y6
-	VPSRLW       $0x07, Y6, Y6
-	VPACKUSWB    Y6, Y5, Y5
-	VPSHUFB      Y7, Y4, Y6
-	VPSHUFB      Y5, Y2, Y5
-	VXORPS       Y6, Y5, Y5
-	VPSHUFB      Y1, Y5, Y5
-	VPERMD       Y5, Y0, Y5
-	VPBROADCASTD table6<>+0(SB), Y6
-	VPMADDUBSW   Y6, Y5, Y5
-	VPERMQ       $0x4e, Y5, Y6
-	VPACKUSWB    Y6, Y5, Y5
+	VPACKUSWB    Y5, Y4, Y4
+	VPSHUFB      Y6, Y3, Y5
+	VPSHUFB      Y4, Y1, Y4
+	VXORPS       Y5, Y4, Y4
+	VPSHUFB      Y0, Y4, Y4
+	VPBROADCASTD table6<>+0(SB), Y5
+	VPMADDUBSW   Y5, Y4, Y4
+	VPACKUSWB    Y4, Y4, Y5
+	VEXTRACTI128 $0x01, Y5, X4
+	VPUNPCKLWD   X4, X5, X4
 	CMPB         stream+88(FP), $0x00
 	JEQ          cached12
-	VMOVNTPS     X5, (AX)
+	VMOVNTPS     X4, (AX)
 	JMP          stored13
 
 cached12:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X5, (AX)
+	VMOVUPS    X4, (AX)
 
 stored13:
 	ADDQ $0x00000004, R12
@@ -960,7 +959,7 @@ top15:
 
 stop16:
 	MOVQ      BX, R12
-	VPMOVZXBD table1<>+0(SB), Y0
+	VPMOVZXBD table2<>+0(SB), Y0
 	MOVQ      R11, R13
 	SUBQ      $0x00000020, R13
 	JL        done18
@@ -1019,42 +1018,44 @@ cached21:
 	RET
 
 // func quantizeNV4FromF32AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeNV4FromF32AVX2(SB), $192-104
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·quantizeNV4FromF32AVX2(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top22:
-	MOVQ         R9, R11
-	MOVQ         n+72(FP), R12
-	SUBQ         R10, R11
-	SUBQ         R9, R12
-	CMPQ         R12, $0x00000080
-	JL           stop23
+batch22:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done24
+
+loop23:
 	VPBROADCASTD table7<>+0(SB), Y0
-	VANDPS       (SI), Y0, Y1
-	VANDPS       32(SI), Y0, Y2
+	VANDPS       (R11), Y0, Y1
+	VANDPS       32(R11), Y0, Y2
 	VPMAXUD      Y1, Y2, Y1
-	VANDPS       64(SI), Y0, Y2
-	VANDPS       96(SI), Y0, Y3
+	VANDPS       64(R11), Y0, Y2
+	VANDPS       96(R11), Y0, Y3
 	VPMAXUD      Y2, Y3, Y2
 	VPUNPCKLDQ   Y2, Y1, Y3
 	VPUNPCKHDQ   Y2, Y1, Y1
 	VPMAXUD      Y3, Y1, Y1
-	VANDPS       128(SI), Y0, Y2
-	VANDPS       160(SI), Y0, Y3
+	VANDPS       128(R11), Y0, Y2
+	VANDPS       160(R11), Y0, Y3
 	VPMAXUD      Y2, Y3, Y2
-	VANDPS       192(SI), Y0, Y3
-	VANDPS       224(SI), Y0, Y4
+	VANDPS       192(R11), Y0, Y3
+	VANDPS       224(R11), Y0, Y4
 	VPMAXUD      Y3, Y4, Y3
 	VPUNPCKLDQ   Y3, Y2, Y4
 	VPUNPCKHDQ   Y3, Y2, Y2
@@ -1062,20 +1063,20 @@ top22:
 	VPUNPCKLQDQ  Y2, Y1, Y3
 	VPUNPCKHQDQ  Y2, Y1, Y1
 	VPMAXUD      Y3, Y1, Y1
-	VANDPS       256(SI), Y0, Y2
-	VANDPS       288(SI), Y0, Y3
+	VANDPS       256(R11), Y0, Y2
+	VANDPS       288(R11), Y0, Y3
 	VPMAXUD      Y2, Y3, Y2
-	VANDPS       320(SI), Y0, Y3
-	VANDPS       352(SI), Y0, Y4
+	VANDPS       320(R11), Y0, Y3
+	VANDPS       352(R11), Y0, Y4
 	VPMAXUD      Y3, Y4, Y3
 	VPUNPCKLDQ   Y3, Y2, Y4
 	VPUNPCKHDQ   Y3, Y2, Y2
 	VPMAXUD      Y4, Y2, Y2
-	VANDPS       384(SI), Y0, Y3
-	VANDPS       416(SI), Y0, Y4
+	VANDPS       384(R11), Y0, Y3
+	VANDPS       416(R11), Y0, Y4
 	VPMAXUD      Y3, Y4, Y3
-	VANDPS       448(SI), Y0, Y4
-	VANDPS       480(SI), Y0, Y0
+	VANDPS       448(R11), Y0, Y4
+	VANDPS       480(R11), Y0, Y0
 	VPMAXUD      Y4, Y0, Y0
 	VPUNPCKLDQ   Y0, Y3, Y4
 	VPUNPCKHDQ   Y0, Y3, Y0
@@ -1086,6 +1087,20 @@ top22:
 	VPERM2I128   $0x20, Y0, Y1, Y2
 	VPERM2I128   $0x31, Y0, Y1, Y0
 	VPMAXUD      Y2, Y0, Y0
+	VMOVUPS      Y0, (R10)
+	ADDQ         $0x00000020, R10
+	ADDQ         $0x00000200, R11
+	SUBQ         $0x00000080, R12
+	JGE          loop23
+
+done24:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done26
+
+loop25:
+	VMOVUPS      (R10), Y0
 	VPBROADCASTD 72(DX), Y1
 	VPBROADCASTD 68(DX), Y2
 	VPBROADCASTD 64(DX), Y3
@@ -1108,127 +1123,125 @@ top22:
 	VPADDD       Y2, Y1, Y1
 	VADDPS       Y0, Y1, Y0
 	VPAND        table12<>+0(SB), Y0, Y0
-	VMOVDQU      Y0, (R8)
+	VMOVDQU      Y0, (R10)
 	VPACKUSDW    Y0, Y0, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VPACKUSWB    Y0, Y0, Y0
-	VMOVQ        X0, (DI)
-	ADDQ         $0x00000200, SI
-	ADDQ         $0x08, DI
-	ADDQ         $0x00000080, R9
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop25
 
-stop23:
-	MOVQ           BX, R12
-	VPBROADCASTD   table0<>+0(SB), Y0
-	VBROADCASTI128 table4<>+0(SB), Y1
-	VBROADCASTI128 88(DX), Y2
-	VPBROADCASTD   table5<>+0(SB), Y3
-	VPMOVZXBD      table1<>+0(SB), Y4
-	VBROADCASTI128 table2<>+0(SB), Y5
-	MOVQ           R11, R13
-	SUBQ           $0x00000020, R13
-	JL             done25
+done26:
+	MOVQ           BX, R10
+	VBROADCASTI128 table4<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   table5<>+0(SB), Y2
+	VPBROADCASTD   table0<>+0(SB), Y3
+	VBROADCASTI128 table1<>+0(SB), Y4
+	MOVQ           R9, R11
+	SUBQ           $0x00000020, R11
+	JL             done28
 
-loop24:
+loop27:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
-	VMOVUPS      (CX), Y6
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y7
-	VMOVUPS      32(CX), Y8
-	VMOVUPS      64(CX), Y9
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y10
-	VMOVUPS      96(CX), Y11
+	VMOVUPS      (CX), Y5
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y6
+	VMOVUPS      32(CX), Y7
+	VMOVUPS      64(CX), Y8
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y9
+	VMOVUPS      96(CX), Y10
 	CMPL         32(DX), $0x00
-	JEQ          multiply26
-	VDIVPS       Y7, Y6, Y6
-	VDIVPS       Y7, Y8, Y8
-	VDIVPS       Y10, Y9, Y9
-	VDIVPS       Y10, Y11, Y11
-	JMP          scaled27
+	JEQ          multiply29
+	VDIVPS       Y6, Y5, Y5
+	VDIVPS       Y6, Y7, Y7
+	VDIVPS       Y9, Y8, Y8
+	VDIVPS       Y9, Y10, Y10
+	JMP          scaled30
 
-multiply26:
-	VMULPS Y7, Y6, Y6
-	VMULPS Y7, Y8, Y8
-	VMULPS Y10, Y9, Y9
-	VMULPS Y10, Y11, Y11
+multiply29:
+	VMULPS Y6, Y5, Y5
+	VMULPS Y6, Y7, Y7
+	VMULPS Y9, Y8, Y8
+	VMULPS Y9, Y10, Y10
 
-scaled27:
-	VPBROADCASTD 28(DX), Y7
-	VCMPPS       $0x0c, Y7, Y6, Y10
-	VPAND        Y10, Y6, Y6
-	VCMPPS       $0x0c, Y7, Y8, Y10
-	VPAND        Y10, Y8, Y8
-	VCMPPS       $0x0c, Y7, Y9, Y10
-	VPAND        Y10, Y9, Y9
-	VCMPPS       $0x0c, Y7, Y11, Y7
-	VPAND        Y7, Y11, Y11
-	VPSRLD       $0x10, Y6, Y7
-	VPBLENDW     $0xaa, Y8, Y7, Y7
-	VPSLLD       $0x10, Y8, Y8
-	VPBLENDW     $0xaa, Y8, Y6, Y6
-	VPMINUW      Y0, Y6, Y6
-	VPADDW       Y7, Y7, Y8
-	VORPS        Y6, Y8, Y6
-	VPSRLD       $0x10, Y9, Y8
-	VPBLENDW     $0xaa, Y11, Y8, Y8
-	VPSLLD       $0x10, Y11, Y10
-	VPBLENDW     $0xaa, Y10, Y9, Y9
-	VPMINUW      Y0, Y9, Y9
-	VPADDW       Y8, Y8, Y10
-	VORPS        Y9, Y10, Y9
-	VPBROADCASTD 20(DX), Y10
-	VPSUBUSW     Y10, Y6, Y6
-	VPSUBUSW     Y10, Y9, Y9
-	VPACKSSWB    Y8, Y7, Y7
-	VPSRLW       $0x07, Y6, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y6, Y8, Y6
-	VPSRLW       $0x07, Y6, Y6
-	VPSRLW       $0x07, Y9, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y9, Y8, Y8
-	VPSRLW       $0x07, Y8, Y8
-	VPACKUSWB    Y8, Y6, Y6
-	VPBROADCASTD table13<>+0(SB), Y8
-	VPMINUB      Y8, Y6, Y6
-	VPSHUFB      Y7, Y3, Y7
-	VPSHUFB      Y6, Y1, Y6
-	VXORPS       Y7, Y6, Y6
-	VPSHUFB      Y5, Y6, Y6
-	VPERMD       Y6, Y4, Y6
-	VPBROADCASTD table6<>+0(SB), Y7
-	VPMADDUBSW   Y7, Y6, Y6
-	VPERMQ       $0x4e, Y6, Y7
-	VPACKUSWB    Y7, Y6, Y6
+scaled30:
+	VPBROADCASTD 28(DX), Y6
+	VCMPPS       $0x0c, Y6, Y5, Y9
+	VPAND        Y9, Y5, Y5
+	VCMPPS       $0x0c, Y6, Y7, Y9
+	VPAND        Y9, Y7, Y7
+	VCMPPS       $0x0c, Y6, Y8, Y9
+	VPAND        Y9, Y8, Y8
+	VCMPPS       $0x0c, Y6, Y10, Y6
+	VPAND        Y6, Y10, Y10
+	VPSRLD       $0x10, Y5, Y6
+	VPBLENDW     $0xaa, Y7, Y6, Y6
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y3, Y5, Y5
+	VPADDW       Y6, Y6, Y7
+	VORPS        Y5, Y7, Y5
+	VPSRLD       $0x10, Y8, Y7
+	VPBLENDW     $0xaa, Y10, Y7, Y7
+	VPSLLD       $0x10, Y10, Y9
+	VPBLENDW     $0xaa, Y9, Y8, Y8
+	VPMINUW      Y3, Y8, Y8
+	VPADDW       Y7, Y7, Y9
+	VORPS        Y8, Y9, Y8
+	VPBROADCASTD 20(DX), Y9
+	VPSUBUSW     Y9, Y5, Y5
+	VPSUBUSW     Y9, Y8, Y8
+	VPACKSSWB    Y7, Y6, Y6
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y5, Y7, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPSRLW       $0x07, Y8, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y8, Y7, Y7
+	VPSRLW       $0x07, Y7, Y7
+	VPACKUSWB    Y7, Y5, Y5
+	VPBROADCASTD table13<>+0(SB), Y7
+	VPMINUB      Y7, Y5, Y5
+	VPSHUFB      Y6, Y2, Y6
+	VPSHUFB      Y5, Y0, Y5
+	VXORPS       Y6, Y5, Y5
+	VPSHUFB      Y4, Y5, Y5
+	VPBROADCASTD table6<>+0(SB), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPACKUSWB    Y5, Y5, Y6
+	VEXTRACTI128 $0x01, Y6, X5
+	VPUNPCKLWD   X5, X6, X5
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached28
-	VMOVNTPS     X6, (AX)
-	JMP          stored29
+	JEQ          cached31
+	VMOVNTPS     X5, (AX)
+	JMP          stored32
 
-cached28:
+cached31:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X6, (AX)
+	VMOVUPS    X5, (AX)
 
-stored29:
-	ADDQ $0x00000008, R12
+stored32:
+	ADDQ $0x00000008, R10
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000080, CX
-	SUBQ $0x00000020, R13
-	JGE  loop24
+	SUBQ $0x00000020, R11
+	JGE  loop27
 
-done25:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top22
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached30
+done28:
+	SUBQ R9, R8
+	JG   batch22
+	CMPB stream+88(FP), $0x00
+	JEQ  cached33
 	SFENCE
 
-cached30:
-	MOVQ R10, done+96(FP)
+cached33:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -1317,13 +1330,13 @@ TEXT ·quantizeMX8FromBF16AVX2(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top31:
+top34:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop32
+	JL           stop35
 	VMOVUPS      (SI), Y0
 	VPADDW       Y0, Y0, Y1
 	VMOVUPS      32(SI), Y2
@@ -1425,7 +1438,7 @@ top31:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop32
+	JNE          stop35
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -1443,7 +1456,7 @@ top31:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop32:
+stop35:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
 	VPMOVZXBD      table14<>+0(SB), Y0
@@ -1453,9 +1466,9 @@ stop32:
 	VPBROADCASTD   table3<>+0(SB), Y4
 	MOVQ           R11, R14
 	SUBQ           $0x00000020, R14
-	JL             done34
+	JL             done37
 
-loop33:
+loop36:
 	PREFETCHT0   6144(CX)
 	VPBROADCASTD (R12), Y5
 	VMOVUPS      64(R13), Y6
@@ -1493,32 +1506,32 @@ loop33:
 	VORPS        Y6, Y5, Y5
 	VPERMD       Y5, Y0, Y5
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached35
+	JEQ          cached38
 	VMOVNTPS     Y5, (AX)
-	JMP          stored36
+	JMP          stored39
 
-cached35:
+cached38:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y5, (AX)
 
-stored36:
+stored39:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000060, R13
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JGE  loop33
+	JGE  loop36
 
-done34:
+done37:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top31
+	JL    top34
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached37
+	JEQ   cached40
 	SFENCE
 
-cached37:
+cached40:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -1548,13 +1561,13 @@ TEXT ·quantizeMX4FromBF16AVX2(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top38:
+top41:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop39
+	JL           stop42
 	VMOVUPS      (SI), Y0
 	VPADDW       Y0, Y0, Y1
 	VMOVUPS      32(SI), Y2
@@ -1656,7 +1669,7 @@ top38:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop39
+	JNE          stop42
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -1674,70 +1687,69 @@ top38:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop39:
+stop42:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
-	VPMOVZXBD      table14<>+0(SB), Y0
-	VBROADCASTI128 table4<>+0(SB), Y1
-	VBROADCASTI128 88(DX), Y2
-	VPBROADCASTD   table5<>+0(SB), Y3
+	VBROADCASTI128 table4<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   table5<>+0(SB), Y2
 	MOVQ           R11, R14
 	SUBQ           $0x00000020, R14
-	JL             done41
+	JL             done44
 
-loop40:
+loop43:
 	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y3
+	VMOVUPS      64(R13), Y4
+	VPSUBUSW     Y3, Y4, Y3
 	VPBROADCASTD (R12), Y4
-	VMOVUPS      64(R13), Y5
+	VMOVUPS      96(R13), Y5
 	VPSUBUSW     Y4, Y5, Y4
-	VPBROADCASTD (R12), Y5
-	VMOVUPS      96(R13), Y6
-	VPSUBUSW     Y5, Y6, Y5
-	VMOVUPS      128(R13), Y6
-	VPSRLW       $0x07, Y4, Y7
-	VPSHUFB      Y7, Y2, Y7
-	VPADDW       Y4, Y7, Y4
+	VMOVUPS      128(R13), Y5
+	VPSRLW       $0x07, Y3, Y6
+	VPSHUFB      Y6, Y1, Y6
+	VPADDW       Y3, Y6, Y3
+	VPSRLW       $0x07, Y3, Y3
+	VPSRLW       $0x07, Y4, Y6
+	VPSHUFB      Y6, Y1, Y6
+	VPADDW       Y4, Y6, Y4
 	VPSRLW       $0x07, Y4, Y4
-	VPSRLW       $0x07, Y5, Y7
-	VPSHUFB      Y7, Y2, Y7
-	VPADDW       Y5, Y7, Y5
-	VPSRLW       $0x07, Y5, Y5
-	VPACKUSWB    Y5, Y4, Y4
-	VPSHUFB      Y6, Y3, Y5
-	VPSHUFB      Y4, Y1, Y4
-	VXORPS       Y5, Y4, Y4
-	VPERMD       Y4, Y0, Y4
-	VPBROADCASTD table6<>+0(SB), Y5
-	VPMADDUBSW   Y5, Y4, Y4
-	VPERMQ       $0x4e, Y4, Y5
-	VPACKUSWB    Y5, Y4, Y4
+	VPACKUSWB    Y4, Y3, Y3
+	VPSHUFB      Y5, Y2, Y4
+	VPSHUFB      Y3, Y0, Y3
+	VXORPS       Y4, Y3, Y3
+	VPBROADCASTD table6<>+0(SB), Y4
+	VPMADDUBSW   Y4, Y3, Y3
+	VPACKUSWB    Y3, Y3, Y4
+	VEXTRACTI128 $0x01, Y4, X3
+	VPUNPCKLDQ   X3, X4, X3
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached42
-	VMOVNTPS     X4, (AX)
-	JMP          stored43
+	JEQ          cached45
+	VMOVNTPS     X3, (AX)
+	JMP          stored46
 
-cached42:
+cached45:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X4, (AX)
+	VMOVUPS    X3, (AX)
 
-stored43:
+stored46:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000060, R13
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JGE  loop40
+	JGE  loop43
 
-done41:
+done44:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top38
+	JL    top41
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached44
+	JEQ   cached47
 	SFENCE
 
-cached44:
+cached47:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -1757,13 +1769,13 @@ TEXT ·quantizeMXInt8FromBF16AVX2(SB), $192-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top45:
+top48:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop46
+	JL           stop49
 	VMOVUPS      (SI), Y0
 	VPADDW       Y0, Y0, Y0
 	VMOVUPS      32(SI), Y1
@@ -1833,7 +1845,7 @@ top45:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop46
+	JNE          stop49
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -1851,14 +1863,14 @@ top45:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop46:
+stop49:
 	MOVQ      BX, R12
-	VPMOVZXBD table1<>+0(SB), Y0
+	VPMOVZXBD table2<>+0(SB), Y0
 	MOVQ      R11, R13
 	SUBQ      $0x00000020, R13
-	JL        done48
+	JL        done51
 
-loop47:
+loop50:
 	PREFETCHT0   6144(CX)
 	VBROADCASTSS (R12), Y1
 	VPMOVZXWD    (CX), Y2
@@ -1885,98 +1897,114 @@ loop47:
 	VPACKSSWB    Y3, Y1, Y1
 	VPERMD       Y1, Y0, Y1
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached49
+	JEQ          cached52
 	VMOVNTPS     Y1, (AX)
-	JMP          stored50
+	JMP          stored53
 
-cached49:
+cached52:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y1, (AX)
 
-stored50:
+stored53:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R13
-	JGE  loop47
+	JGE  loop50
 
-done48:
+done51:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top45
+	JL    top48
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached51
+	JEQ   cached54
 	SFENCE
 
-cached51:
+cached54:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
 // func quantizeNV4FromBF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, MMX+
-TEXT ·quantizeNV4FromBF16AVX2(SB), $192-104
+// Requires: AVX, AVX2, CMOV, MMX+
+TEXT ·quantizeNV4FromBF16AVX2(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top52:
-	MOVQ         R9, R11
-	MOVQ         n+72(FP), R12
-	SUBQ         R10, R11
-	SUBQ         R9, R12
-	CMPQ         R12, $0x00000080
-	JL           stop53
-	VMOVDQU      (SI), Y0
-	VPAND        table15<>+0(SB), Y0, Y0
-	VMOVDQU      32(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VPUNPCKLWD   Y1, Y0, Y2
-	VPUNPCKHWD   Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VMOVDQU      64(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VMOVDQU      96(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VPUNPCKLWD   Y2, Y1, Y3
-	VPUNPCKHWD   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VPUNPCKLDQ   Y1, Y0, Y2
-	VPUNPCKHDQ   Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VMOVDQU      128(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VMOVDQU      160(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VPUNPCKLWD   Y2, Y1, Y3
-	VPUNPCKHWD   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VMOVDQU      192(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VMOVDQU      224(SI), Y3
-	VPAND        table15<>+0(SB), Y3, Y3
-	VPUNPCKLWD   Y3, Y2, Y4
-	VPUNPCKHWD   Y3, Y2, Y2
-	VPMAXUW      Y4, Y2, Y2
-	VPUNPCKLDQ   Y2, Y1, Y3
-	VPUNPCKHDQ   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VPUNPCKLQDQ  Y1, Y0, Y2
-	VPUNPCKHQDQ  Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VPERMQ       $0x4e, Y0, Y1
-	VPMAXUW      Y0, Y1, Y0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
+batch55:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done57
+
+loop56:
+	VMOVDQU     (R11), Y0
+	VPAND       table15<>+0(SB), Y0, Y0
+	VMOVDQU     32(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VPUNPCKLWD  Y1, Y0, Y2
+	VPUNPCKHWD  Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VMOVDQU     64(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VMOVDQU     96(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD  Y2, Y1, Y3
+	VPUNPCKHWD  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VPUNPCKLDQ  Y1, Y0, Y2
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VMOVDQU     128(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VMOVDQU     160(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD  Y2, Y1, Y3
+	VPUNPCKHWD  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VMOVDQU     192(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VMOVDQU     224(R11), Y3
+	VPAND       table15<>+0(SB), Y3, Y3
+	VPUNPCKLWD  Y3, Y2, Y4
+	VPUNPCKHWD  Y3, Y2, Y2
+	VPMAXUW     Y4, Y2, Y2
+	VPUNPCKLDQ  Y2, Y1, Y3
+	VPUNPCKHDQ  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VPERMQ      $0x4e, Y0, Y1
+	VPMAXUW     Y0, Y1, Y0
+	VPMOVZXWD   X0, Y0
+	VPSLLD      $0x10, Y0, Y0
+	VMOVUPS     Y0, (R10)
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000080, R12
+	JGE         loop56
+
+done57:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done59
+
+loop58:
+	VMOVUPS      (R10), Y0
 	VPBROADCASTD 72(DX), Y1
 	VPBROADCASTD 68(DX), Y2
 	VPBROADCASTD 64(DX), Y3
@@ -1999,130 +2027,128 @@ top52:
 	VPADDD       Y2, Y1, Y1
 	VADDPS       Y0, Y1, Y0
 	VPAND        table12<>+0(SB), Y0, Y0
-	VMOVDQU      Y0, (R8)
+	VMOVDQU      Y0, (R10)
 	VPACKUSDW    Y0, Y0, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VPACKUSWB    Y0, Y0, Y0
-	VMOVQ        X0, (DI)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x08, DI
-	ADDQ         $0x00000080, R9
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop58
 
-stop53:
-	MOVQ           BX, R12
-	VPBROADCASTD   table0<>+0(SB), Y0
-	VBROADCASTI128 table4<>+0(SB), Y1
-	VBROADCASTI128 88(DX), Y2
-	VPBROADCASTD   table5<>+0(SB), Y3
-	VPMOVZXBD      table1<>+0(SB), Y4
-	VBROADCASTI128 table2<>+0(SB), Y5
-	MOVQ           R11, R13
-	SUBQ           $0x00000020, R13
-	JL             done55
+done59:
+	MOVQ           BX, R10
+	VBROADCASTI128 table4<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   table5<>+0(SB), Y2
+	VPBROADCASTD   table0<>+0(SB), Y3
+	VBROADCASTI128 table1<>+0(SB), Y4
+	MOVQ           R9, R11
+	SUBQ           $0x00000020, R11
+	JL             done61
 
-loop54:
+loop60:
 	PREFETCHT0   6144(CX)
-	VPMOVZXWD    (CX), Y6
-	VPSLLD       $0x10, Y6, Y6
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y7
-	VPMOVZXWD    16(CX), Y8
+	VPMOVZXWD    (CX), Y5
+	VPSLLD       $0x10, Y5, Y5
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y6
+	VPMOVZXWD    16(CX), Y7
+	VPSLLD       $0x10, Y7, Y7
+	VPMOVZXWD    32(CX), Y8
 	VPSLLD       $0x10, Y8, Y8
-	VPMOVZXWD    32(CX), Y9
-	VPSLLD       $0x10, Y9, Y9
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y10
-	VPMOVZXWD    48(CX), Y11
-	VPSLLD       $0x10, Y11, Y11
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y9
+	VPMOVZXWD    48(CX), Y10
+	VPSLLD       $0x10, Y10, Y10
 	CMPL         32(DX), $0x00
-	JEQ          multiply56
-	VDIVPS       Y7, Y6, Y6
-	VDIVPS       Y7, Y8, Y8
-	VDIVPS       Y10, Y9, Y9
-	VDIVPS       Y10, Y11, Y11
-	JMP          scaled57
+	JEQ          multiply62
+	VDIVPS       Y6, Y5, Y5
+	VDIVPS       Y6, Y7, Y7
+	VDIVPS       Y9, Y8, Y8
+	VDIVPS       Y9, Y10, Y10
+	JMP          scaled63
 
-multiply56:
-	VMULPS Y7, Y6, Y6
-	VMULPS Y7, Y8, Y8
-	VMULPS Y10, Y9, Y9
-	VMULPS Y10, Y11, Y11
+multiply62:
+	VMULPS Y6, Y5, Y5
+	VMULPS Y6, Y7, Y7
+	VMULPS Y9, Y8, Y8
+	VMULPS Y9, Y10, Y10
 
-scaled57:
-	VPBROADCASTD 28(DX), Y7
-	VCMPPS       $0x0c, Y7, Y6, Y10
-	VPAND        Y10, Y6, Y6
-	VCMPPS       $0x0c, Y7, Y8, Y10
-	VPAND        Y10, Y8, Y8
-	VCMPPS       $0x0c, Y7, Y9, Y10
-	VPAND        Y10, Y9, Y9
-	VCMPPS       $0x0c, Y7, Y11, Y7
-	VPAND        Y7, Y11, Y11
-	VPSRLD       $0x10, Y6, Y7
-	VPBLENDW     $0xaa, Y8, Y7, Y7
-	VPSLLD       $0x10, Y8, Y8
-	VPBLENDW     $0xaa, Y8, Y6, Y6
-	VPMINUW      Y0, Y6, Y6
-	VPADDW       Y7, Y7, Y8
-	VORPS        Y6, Y8, Y6
-	VPSRLD       $0x10, Y9, Y8
-	VPBLENDW     $0xaa, Y11, Y8, Y8
-	VPSLLD       $0x10, Y11, Y10
-	VPBLENDW     $0xaa, Y10, Y9, Y9
-	VPMINUW      Y0, Y9, Y9
-	VPADDW       Y8, Y8, Y10
-	VORPS        Y9, Y10, Y9
-	VPBROADCASTD 20(DX), Y10
-	VPSUBUSW     Y10, Y6, Y6
-	VPSUBUSW     Y10, Y9, Y9
-	VPACKSSWB    Y8, Y7, Y7
-	VPSRLW       $0x07, Y6, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y6, Y8, Y6
-	VPSRLW       $0x07, Y6, Y6
-	VPSRLW       $0x07, Y9, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y9, Y8, Y8
-	VPSRLW       $0x07, Y8, Y8
-	VPACKUSWB    Y8, Y6, Y6
-	VPBROADCASTD table13<>+0(SB), Y8
-	VPMINUB      Y8, Y6, Y6
-	VPSHUFB      Y7, Y3, Y7
-	VPSHUFB      Y6, Y1, Y6
-	VXORPS       Y7, Y6, Y6
-	VPSHUFB      Y5, Y6, Y6
-	VPERMD       Y6, Y4, Y6
-	VPBROADCASTD table6<>+0(SB), Y7
-	VPMADDUBSW   Y7, Y6, Y6
-	VPERMQ       $0x4e, Y6, Y7
-	VPACKUSWB    Y7, Y6, Y6
+scaled63:
+	VPBROADCASTD 28(DX), Y6
+	VCMPPS       $0x0c, Y6, Y5, Y9
+	VPAND        Y9, Y5, Y5
+	VCMPPS       $0x0c, Y6, Y7, Y9
+	VPAND        Y9, Y7, Y7
+	VCMPPS       $0x0c, Y6, Y8, Y9
+	VPAND        Y9, Y8, Y8
+	VCMPPS       $0x0c, Y6, Y10, Y6
+	VPAND        Y6, Y10, Y10
+	VPSRLD       $0x10, Y5, Y6
+	VPBLENDW     $0xaa, Y7, Y6, Y6
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y3, Y5, Y5
+	VPADDW       Y6, Y6, Y7
+	VORPS        Y5, Y7, Y5
+	VPSRLD       $0x10, Y8, Y7
+	VPBLENDW     $0xaa, Y10, Y7, Y7
+	VPSLLD       $0x10, Y10, Y9
+	VPBLENDW     $0xaa, Y9, Y8, Y8
+	VPMINUW      Y3, Y8, Y8
+	VPADDW       Y7, Y7, Y9
+	VORPS        Y8, Y9, Y8
+	VPBROADCASTD 20(DX), Y9
+	VPSUBUSW     Y9, Y5, Y5
+	VPSUBUSW     Y9, Y8, Y8
+	VPACKSSWB    Y7, Y6, Y6
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y5, Y7, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPSRLW       $0x07, Y8, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y8, Y7, Y7
+	VPSRLW       $0x07, Y7, Y7
+	VPACKUSWB    Y7, Y5, Y5
+	VPBROADCASTD table13<>+0(SB), Y7
+	VPMINUB      Y7, Y5, Y5
+	VPSHUFB      Y6, Y2, Y6
+	VPSHUFB      Y5, Y0, Y5
+	VXORPS       Y6, Y5, Y5
+	VPSHUFB      Y4, Y5, Y5
+	VPBROADCASTD table6<>+0(SB), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPACKUSWB    Y5, Y5, Y6
+	VEXTRACTI128 $0x01, Y6, X5
+	VPUNPCKLWD   X5, X6, X5
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached58
-	VMOVNTPS     X6, (AX)
-	JMP          stored59
+	JEQ          cached64
+	VMOVNTPS     X5, (AX)
+	JMP          stored65
 
-cached58:
+cached64:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X6, (AX)
+	VMOVUPS    X5, (AX)
 
-stored59:
-	ADDQ $0x00000008, R12
+stored65:
+	ADDQ $0x00000008, R10
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000040, CX
-	SUBQ $0x00000020, R13
-	JGE  loop54
+	SUBQ $0x00000020, R11
+	JGE  loop60
 
-done55:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top52
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached60
+done61:
+	SUBQ R9, R8
+	JG   batch55
+	CMPB stream+88(FP), $0x00
+	JEQ  cached66
 	SFENCE
 
-cached60:
-	MOVQ R10, done+96(FP)
+cached66:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -2151,13 +2177,13 @@ TEXT ·quantizeMX8FromF16AVX2(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top61:
+top67:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop62
+	JL           stop68
 	VPBROADCASTD table0<>+0(SB), Y0
 	VCVTPH2PS    (SI), Y1
 	VCVTPH2PS    16(SI), Y2
@@ -2372,7 +2398,7 @@ top61:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop62
+	JNE          stop68
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -2390,20 +2416,20 @@ top61:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop62:
+stop68:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
-	VPMOVZXBD      table1<>+0(SB), Y0
-	VBROADCASTI128 table2<>+0(SB), Y1
+	VBROADCASTI128 table1<>+0(SB), Y0
+	VPMOVZXBD      table2<>+0(SB), Y1
 	VBROADCASTI128 88(DX), Y2
 	VPBROADCASTD   4(DX), Y3
 	VPBROADCASTD   (DX), Y4
 	VPBROADCASTD   table3<>+0(SB), Y5
 	MOVQ           R11, R14
 	SUBQ           $0x00000020, R14
-	JL             done64
+	JL             done70
 
-loop63:
+loop69:
 	PREFETCHT0   6144(CX)
 	VPBROADCASTD (R12), Y6
 	VMOVUPS      64(R13), Y7
@@ -2439,35 +2465,35 @@ loop63:
 	VPSHUFB      Y8, Y7, Y8
 	VXORPS       Y7, Y8, Y7
 	VORPS        Y7, Y6, Y6
-	VPSHUFB      Y1, Y6, Y6
-	VPERMD       Y6, Y0, Y6
+	VPSHUFB      Y0, Y6, Y6
+	VPERMD       Y6, Y1, Y6
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached65
+	JEQ          cached71
 	VMOVNTPS     Y6, (AX)
-	JMP          stored66
+	JMP          stored72
 
-cached65:
+cached71:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y6, (AX)
 
-stored66:
+stored72:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000060, R13
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JGE  loop63
+	JGE  loop69
 
-done64:
+done70:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top61
+	JL    top67
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached67
+	JEQ   cached73
 	SFENCE
 
-cached67:
+cached73:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -2487,13 +2513,13 @@ TEXT ·quantizeMX4FromF16AVX2(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top68:
+top74:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop69
+	JL           stop75
 	VPBROADCASTD table0<>+0(SB), Y0
 	VCVTPH2PS    (SI), Y1
 	VCVTPH2PS    16(SI), Y2
@@ -2708,7 +2734,7 @@ top68:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop69
+	JNE          stop75
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -2726,72 +2752,71 @@ top68:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop69:
+stop75:
 	MOVQ           BX, R12
 	MOVQ           BX, R13
-	VPMOVZXBD      table1<>+0(SB), Y0
-	VBROADCASTI128 table2<>+0(SB), Y1
-	VBROADCASTI128 table4<>+0(SB), Y2
-	VBROADCASTI128 88(DX), Y3
-	VPBROADCASTD   table5<>+0(SB), Y4
+	VBROADCASTI128 table1<>+0(SB), Y0
+	VBROADCASTI128 table4<>+0(SB), Y1
+	VBROADCASTI128 88(DX), Y2
+	VPBROADCASTD   table5<>+0(SB), Y3
 	MOVQ           R11, R14
 	SUBQ           $0x00000020, R14
-	JL             done71
+	JL             done77
 
-loop70:
+loop76:
 	PREFETCHT0   6144(CX)
+	VPBROADCASTD (R12), Y4
+	VMOVUPS      64(R13), Y5
+	VPSUBUSW     Y4, Y5, Y4
 	VPBROADCASTD (R12), Y5
-	VMOVUPS      64(R13), Y6
+	VMOVUPS      96(R13), Y6
 	VPSUBUSW     Y5, Y6, Y5
-	VPBROADCASTD (R12), Y6
-	VMOVUPS      96(R13), Y7
-	VPSUBUSW     Y6, Y7, Y6
-	VMOVUPS      128(R13), Y7
-	VPSRLW       $0x07, Y5, Y8
-	VPSHUFB      Y8, Y3, Y8
-	VPADDW       Y5, Y8, Y5
+	VMOVUPS      128(R13), Y6
+	VPSRLW       $0x07, Y4, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y4, Y7, Y4
+	VPSRLW       $0x07, Y4, Y4
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y2, Y7
+	VPADDW       Y5, Y7, Y5
 	VPSRLW       $0x07, Y5, Y5
-	VPSRLW       $0x07, Y6, Y8
-	VPSHUFB      Y8, Y3, Y8
-	VPADDW       Y6, Y8, Y6
-	VPSRLW       $0x07, Y6, Y6
-	VPACKUSWB    Y6, Y5, Y5
-	VPSHUFB      Y7, Y4, Y6
-	VPSHUFB      Y5, Y2, Y5
-	VXORPS       Y6, Y5, Y5
-	VPSHUFB      Y1, Y5, Y5
-	VPERMD       Y5, Y0, Y5
-	VPBROADCASTD table6<>+0(SB), Y6
-	VPMADDUBSW   Y6, Y5, Y5
-	VPERMQ       $0x4e, Y5, Y6
-	VPACKUSWB    Y6, Y5, Y5
+	VPACKUSWB    Y5, Y4, Y4
+	VPSHUFB      Y6, Y3, Y5
+	VPSHUFB      Y4, Y1, Y4
+	VXORPS       Y5, Y4, Y4
+	VPSHUFB      Y0, Y4, Y4
+	VPBROADCASTD table6<>+0(SB), Y5
+	VPMADDUBSW   Y5, Y4, Y4
+	VPACKUSWB    Y4, Y4, Y5
+	VEXTRACTI128 $0x01, Y5, X4
+	VPUNPCKLWD   X4, X5, X4
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached72
-	VMOVNTPS     X5, (AX)
-	JMP          stored73
+	JEQ          cached78
+	VMOVNTPS     X4, (AX)
+	JMP          stored79
 
-cached72:
+cached78:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X5, (AX)
+	VMOVUPS    X4, (AX)
 
-stored73:
+stored79:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000060, R13
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R14
-	JGE  loop70
+	JGE  loop76
 
-done71:
+done77:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top68
+	JL    top74
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached74
+	JEQ   cached80
 	SFENCE
 
-cached74:
+cached80:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -2811,13 +2836,13 @@ TEXT ·quantizeMXInt8FromF16AVX2(SB), $192-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top75:
+top81:
 	MOVQ         R9, R11
 	MOVQ         n+72(FP), R12
 	SUBQ         R10, R11
 	SUBQ         R9, R12
 	CMPQ         R12, $0x00000100
-	JL           stop76
+	JL           stop82
 	VPBROADCASTD table0<>+0(SB), Y0
 	VCVTPH2PS    (SI), Y1
 	VCVTPH2PS    16(SI), Y2
@@ -3000,7 +3025,7 @@ top75:
 	VPSUBUSW     Y1, Y2, Y1
 	VPMINUW      Y0, Y1, Y1
 	VPTEST       Y1, Y1
-	JNE          stop76
+	JNE          stop82
 	VPBROADCASTD 40(DX), Y1
 	VPBROADCASTD 36(DX), Y2
 	VPADDW       Y2, Y0, Y0
@@ -3018,14 +3043,14 @@ top75:
 	ADDQ         $0x08, DI
 	ADDQ         $0x00000100, R9
 
-stop76:
+stop82:
 	MOVQ      BX, R12
-	VPMOVZXBD table1<>+0(SB), Y0
+	VPMOVZXBD table2<>+0(SB), Y0
 	MOVQ      R11, R13
 	SUBQ      $0x00000020, R13
-	JL        done78
+	JL        done84
 
-loop77:
+loop83:
 	PREFETCHT0   6144(CX)
 	VBROADCASTSS (R12), Y1
 	VCVTPH2PS    (CX), Y2
@@ -3048,97 +3073,113 @@ loop77:
 	VPACKSSWB    Y3, Y1, Y1
 	VPERMD       Y1, Y0, Y1
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached79
+	JEQ          cached85
 	VMOVNTPS     Y1, (AX)
-	JMP          stored80
+	JMP          stored86
 
-cached79:
+cached85:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y1, (AX)
 
-stored80:
+stored86:
 	ADDQ $0x00000004, R12
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000040, CX
 	SUBQ $0x00000020, R13
-	JGE  loop77
+	JGE  loop83
 
-done78:
+done84:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top75
+	JL    top81
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached81
+	JEQ   cached87
 	SFENCE
 
-cached81:
+cached87:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
 // func quantizeNV4FromF16AVX2(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, F16C, MMX+
-TEXT ·quantizeNV4FromF16AVX2(SB), $192-104
+// Requires: AVX, AVX2, CMOV, F16C, MMX+
+TEXT ·quantizeNV4FromF16AVX2(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top82:
-	MOVQ         R9, R11
-	MOVQ         n+72(FP), R12
-	SUBQ         R10, R11
-	SUBQ         R9, R12
-	CMPQ         R12, $0x00000080
-	JL           stop83
-	VMOVDQU      (SI), Y0
-	VPAND        table15<>+0(SB), Y0, Y0
-	VMOVDQU      32(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VPUNPCKLWD   Y1, Y0, Y2
-	VPUNPCKHWD   Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VMOVDQU      64(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VMOVDQU      96(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VPUNPCKLWD   Y2, Y1, Y3
-	VPUNPCKHWD   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VPUNPCKLDQ   Y1, Y0, Y2
-	VPUNPCKHDQ   Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VMOVDQU      128(SI), Y1
-	VPAND        table15<>+0(SB), Y1, Y1
-	VMOVDQU      160(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VPUNPCKLWD   Y2, Y1, Y3
-	VPUNPCKHWD   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VMOVDQU      192(SI), Y2
-	VPAND        table15<>+0(SB), Y2, Y2
-	VMOVDQU      224(SI), Y3
-	VPAND        table15<>+0(SB), Y3, Y3
-	VPUNPCKLWD   Y3, Y2, Y4
-	VPUNPCKHWD   Y3, Y2, Y2
-	VPMAXUW      Y4, Y2, Y2
-	VPUNPCKLDQ   Y2, Y1, Y3
-	VPUNPCKHDQ   Y2, Y1, Y1
-	VPMAXUW      Y3, Y1, Y1
-	VPUNPCKLQDQ  Y1, Y0, Y2
-	VPUNPCKHQDQ  Y1, Y0, Y0
-	VPMAXUW      Y2, Y0, Y0
-	VPERMQ       $0x4e, Y0, Y1
-	VPMAXUW      Y0, Y1, Y0
-	VCVTPH2PS    X0, Y0
+batch88:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done90
+
+loop89:
+	VMOVDQU     (R11), Y0
+	VPAND       table15<>+0(SB), Y0, Y0
+	VMOVDQU     32(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VPUNPCKLWD  Y1, Y0, Y2
+	VPUNPCKHWD  Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VMOVDQU     64(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VMOVDQU     96(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD  Y2, Y1, Y3
+	VPUNPCKHWD  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VPUNPCKLDQ  Y1, Y0, Y2
+	VPUNPCKHDQ  Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VMOVDQU     128(R11), Y1
+	VPAND       table15<>+0(SB), Y1, Y1
+	VMOVDQU     160(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VPUNPCKLWD  Y2, Y1, Y3
+	VPUNPCKHWD  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VMOVDQU     192(R11), Y2
+	VPAND       table15<>+0(SB), Y2, Y2
+	VMOVDQU     224(R11), Y3
+	VPAND       table15<>+0(SB), Y3, Y3
+	VPUNPCKLWD  Y3, Y2, Y4
+	VPUNPCKHWD  Y3, Y2, Y2
+	VPMAXUW     Y4, Y2, Y2
+	VPUNPCKLDQ  Y2, Y1, Y3
+	VPUNPCKHDQ  Y2, Y1, Y1
+	VPMAXUW     Y3, Y1, Y1
+	VPUNPCKLQDQ Y1, Y0, Y2
+	VPUNPCKHQDQ Y1, Y0, Y0
+	VPMAXUW     Y2, Y0, Y0
+	VPERMQ      $0x4e, Y0, Y1
+	VPMAXUW     Y0, Y1, Y0
+	VCVTPH2PS   X0, Y0
+	VMOVUPS     Y0, (R10)
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000080, R12
+	JGE         loop89
+
+done90:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done92
+
+loop91:
+	VMOVUPS      (R10), Y0
 	VPBROADCASTD 72(DX), Y1
 	VPBROADCASTD 68(DX), Y2
 	VPBROADCASTD 64(DX), Y3
@@ -3161,126 +3202,124 @@ top82:
 	VPADDD       Y2, Y1, Y1
 	VADDPS       Y0, Y1, Y0
 	VPAND        table12<>+0(SB), Y0, Y0
-	VMOVDQU      Y0, (R8)
+	VMOVDQU      Y0, (R10)
 	VPACKUSDW    Y0, Y0, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VPACKUSWB    Y0, Y0, Y0
-	VMOVQ        X0, (DI)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x08, DI
-	ADDQ         $0x00000080, R9
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop91
 
-stop83:
-	MOVQ           BX, R12
-	VPBROADCASTD   table0<>+0(SB), Y0
-	VBROADCASTI128 table4<>+0(SB), Y1
-	VBROADCASTI128 88(DX), Y2
-	VPBROADCASTD   table5<>+0(SB), Y3
-	VPMOVZXBD      table1<>+0(SB), Y4
-	VBROADCASTI128 table2<>+0(SB), Y5
-	MOVQ           R11, R13
-	SUBQ           $0x00000020, R13
-	JL             done85
+done92:
+	MOVQ           BX, R10
+	VBROADCASTI128 table4<>+0(SB), Y0
+	VBROADCASTI128 88(DX), Y1
+	VPBROADCASTD   table5<>+0(SB), Y2
+	VPBROADCASTD   table0<>+0(SB), Y3
+	VBROADCASTI128 table1<>+0(SB), Y4
+	MOVQ           R9, R11
+	SUBQ           $0x00000020, R11
+	JL             done94
 
-loop84:
+loop93:
 	PREFETCHT0   6144(CX)
-	VCVTPH2PS    (CX), Y6
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y7
-	VCVTPH2PS    16(CX), Y8
-	VCVTPH2PS    32(CX), Y9
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Y10
-	VCVTPH2PS    48(CX), Y11
+	VCVTPH2PS    (CX), Y5
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y6
+	VCVTPH2PS    16(CX), Y7
+	VCVTPH2PS    32(CX), Y8
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Y9
+	VCVTPH2PS    48(CX), Y10
 	CMPL         32(DX), $0x00
-	JEQ          multiply86
-	VDIVPS       Y7, Y6, Y6
-	VDIVPS       Y7, Y8, Y8
-	VDIVPS       Y10, Y9, Y9
-	VDIVPS       Y10, Y11, Y11
-	JMP          scaled87
+	JEQ          multiply95
+	VDIVPS       Y6, Y5, Y5
+	VDIVPS       Y6, Y7, Y7
+	VDIVPS       Y9, Y8, Y8
+	VDIVPS       Y9, Y10, Y10
+	JMP          scaled96
 
-multiply86:
-	VMULPS Y7, Y6, Y6
-	VMULPS Y7, Y8, Y8
-	VMULPS Y10, Y9, Y9
-	VMULPS Y10, Y11, Y11
+multiply95:
+	VMULPS Y6, Y5, Y5
+	VMULPS Y6, Y7, Y7
+	VMULPS Y9, Y8, Y8
+	VMULPS Y9, Y10, Y10
 
-scaled87:
-	VPBROADCASTD 28(DX), Y7
-	VCMPPS       $0x0c, Y7, Y6, Y10
-	VPAND        Y10, Y6, Y6
-	VCMPPS       $0x0c, Y7, Y8, Y10
-	VPAND        Y10, Y8, Y8
-	VCMPPS       $0x0c, Y7, Y9, Y10
-	VPAND        Y10, Y9, Y9
-	VCMPPS       $0x0c, Y7, Y11, Y7
-	VPAND        Y7, Y11, Y11
-	VPSRLD       $0x10, Y6, Y7
-	VPBLENDW     $0xaa, Y8, Y7, Y7
-	VPSLLD       $0x10, Y8, Y8
-	VPBLENDW     $0xaa, Y8, Y6, Y6
-	VPMINUW      Y0, Y6, Y6
-	VPADDW       Y7, Y7, Y8
-	VORPS        Y6, Y8, Y6
-	VPSRLD       $0x10, Y9, Y8
-	VPBLENDW     $0xaa, Y11, Y8, Y8
-	VPSLLD       $0x10, Y11, Y10
-	VPBLENDW     $0xaa, Y10, Y9, Y9
-	VPMINUW      Y0, Y9, Y9
-	VPADDW       Y8, Y8, Y10
-	VORPS        Y9, Y10, Y9
-	VPBROADCASTD 20(DX), Y10
-	VPSUBUSW     Y10, Y6, Y6
-	VPSUBUSW     Y10, Y9, Y9
-	VPACKSSWB    Y8, Y7, Y7
-	VPSRLW       $0x07, Y6, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y6, Y8, Y6
-	VPSRLW       $0x07, Y6, Y6
-	VPSRLW       $0x07, Y9, Y8
-	VPSHUFB      Y8, Y2, Y8
-	VPADDW       Y9, Y8, Y8
-	VPSRLW       $0x07, Y8, Y8
-	VPACKUSWB    Y8, Y6, Y6
-	VPBROADCASTD table13<>+0(SB), Y8
-	VPMINUB      Y8, Y6, Y6
-	VPSHUFB      Y7, Y3, Y7
-	VPSHUFB      Y6, Y1, Y6
-	VXORPS       Y7, Y6, Y6
-	VPSHUFB      Y5, Y6, Y6
-	VPERMD       Y6, Y4, Y6
-	VPBROADCASTD table6<>+0(SB), Y7
-	VPMADDUBSW   Y7, Y6, Y6
-	VPERMQ       $0x4e, Y6, Y7
-	VPACKUSWB    Y7, Y6, Y6
+scaled96:
+	VPBROADCASTD 28(DX), Y6
+	VCMPPS       $0x0c, Y6, Y5, Y9
+	VPAND        Y9, Y5, Y5
+	VCMPPS       $0x0c, Y6, Y7, Y9
+	VPAND        Y9, Y7, Y7
+	VCMPPS       $0x0c, Y6, Y8, Y9
+	VPAND        Y9, Y8, Y8
+	VCMPPS       $0x0c, Y6, Y10, Y6
+	VPAND        Y6, Y10, Y10
+	VPSRLD       $0x10, Y5, Y6
+	VPBLENDW     $0xaa, Y7, Y6, Y6
+	VPSLLD       $0x10, Y7, Y7
+	VPBLENDW     $0xaa, Y7, Y5, Y5
+	VPMINUW      Y3, Y5, Y5
+	VPADDW       Y6, Y6, Y7
+	VORPS        Y5, Y7, Y5
+	VPSRLD       $0x10, Y8, Y7
+	VPBLENDW     $0xaa, Y10, Y7, Y7
+	VPSLLD       $0x10, Y10, Y9
+	VPBLENDW     $0xaa, Y9, Y8, Y8
+	VPMINUW      Y3, Y8, Y8
+	VPADDW       Y7, Y7, Y9
+	VORPS        Y8, Y9, Y8
+	VPBROADCASTD 20(DX), Y9
+	VPSUBUSW     Y9, Y5, Y5
+	VPSUBUSW     Y9, Y8, Y8
+	VPACKSSWB    Y7, Y6, Y6
+	VPSRLW       $0x07, Y5, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y5, Y7, Y5
+	VPSRLW       $0x07, Y5, Y5
+	VPSRLW       $0x07, Y8, Y7
+	VPSHUFB      Y7, Y1, Y7
+	VPADDW       Y8, Y7, Y7
+	VPSRLW       $0x07, Y7, Y7
+	VPACKUSWB    Y7, Y5, Y5
+	VPBROADCASTD table13<>+0(SB), Y7
+	VPMINUB      Y7, Y5, Y5
+	VPSHUFB      Y6, Y2, Y6
+	VPSHUFB      Y5, Y0, Y5
+	VXORPS       Y6, Y5, Y5
+	VPSHUFB      Y4, Y5, Y5
+	VPBROADCASTD table6<>+0(SB), Y6
+	VPMADDUBSW   Y6, Y5, Y5
+	VPACKUSWB    Y5, Y5, Y6
+	VEXTRACTI128 $0x01, Y6, X5
+	VPUNPCKLWD   X5, X6, X5
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached88
-	VMOVNTPS     X6, (AX)
-	JMP          stored89
+	JEQ          cached97
+	VMOVNTPS     X5, (AX)
+	JMP          stored98
 
-cached88:
+cached97:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X6, (AX)
+	VMOVUPS    X5, (AX)
 
-stored89:
-	ADDQ $0x00000008, R12
+stored98:
+	ADDQ $0x00000008, R10
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000040, CX
-	SUBQ $0x00000020, R13
-	JGE  loop84
+	SUBQ $0x00000020, R11
+	JGE  loop93
 
-done85:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top82
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached90
+done94:
+	SUBQ R9, R8
+	JG   batch88
+	CMPB stream+88(FP), $0x00
+	JEQ  cached99
 	SFENCE
 
-cached90:
-	MOVQ R10, done+96(FP)
+cached99:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -3299,13 +3338,13 @@ TEXT ·quantizeMX8FromF32AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top91:
+top100:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop92
+	JL            stop101
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VMOVUPS       (SI), Z1
@@ -3427,7 +3466,7 @@ top91:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop92
+	JNE           stop101
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -3445,20 +3484,20 @@ top91:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop92:
+stop101:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
-	VPMOVZXBD       table17<>+0(SB), Z0
-	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table1<>+0(SB), Z0
+	VPMOVZXBD       table17<>+0(SB), Z1
 	VBROADCASTI32X4 88(DX), Z2
 	VPBROADCASTD    4(DX), Z3
 	VPBROADCASTD    (DX), Z20
 	VPBROADCASTD    table3<>+0(SB), Z21
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done94
+	JL              done103
 
-loop93:
+loop102:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	PREFETCHT0   6272(CX)
@@ -3497,35 +3536,35 @@ loop93:
 	VPSHUFB      Z24, Z23, Z24
 	VXORPS       Z23, Z24, Z23
 	VORPS        Z23, Z22, Z22
-	VPSHUFB      Z1, Z22, Z22
-	VPERMD       Z22, Z0, Z22
+	VPSHUFB      Z0, Z22, Z22
+	VPERMD       Z22, Z1, Z22
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached95
+	JEQ          cached104
 	VMOVNTPS     Z22, (AX)
-	JMP          stored96
+	JMP          stored105
 
-cached95:
+cached104:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z22, (AX)
 
-stored96:
+stored105:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000100, CX
 	SUBQ $0x00000040, R14
-	JGE  loop93
+	JGE  loop102
 
-done94:
+done103:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top91
+	JL    top100
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached97
+	JEQ   cached106
 	SFENCE
 
-cached97:
+cached106:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -3565,13 +3604,13 @@ TEXT ·quantizeMX4FromF32AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top98:
+top107:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop99
+	JL            stop108
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VMOVUPS       (SI), Z1
@@ -3693,7 +3732,7 @@ top98:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop99
+	JNE           stop108
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -3711,19 +3750,19 @@ top98:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop99:
+stop108:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
-	VPMOVZXBD       table17<>+0(SB), Z0
-	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table1<>+0(SB), Z0
+	VPMOVZXBD       table17<>+0(SB), Z1
 	VBROADCASTI32X4 table4<>+0(SB), Z2
 	VBROADCASTI32X4 88(DX), Z3
 	VPBROADCASTD    table5<>+0(SB), Z20
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done101
+	JL              done110
 
-loop100:
+loop109:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	PREFETCHT0   6272(CX)
@@ -3747,38 +3786,38 @@ loop100:
 	VPSHUFB      Z23, Z20, Z22
 	VPSHUFB      Z21, Z2, Z21
 	VXORPS       Z22, Z21, Z21
-	VPSHUFB      Z1, Z21, Z21
-	VPERMD       Z21, Z0, Z21
+	VPSHUFB      Z0, Z21, Z21
+	VPERMD       Z21, Z1, Z21
 	VPBROADCASTD table6<>+0(SB), Z22
 	VPMADDUBSW   Z22, Z21, Z21
 	VPMOVWB      Z21, Y21
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached102
+	JEQ          cached111
 	VMOVNTPS     Y21, (AX)
-	JMP          stored103
+	JMP          stored112
 
-cached102:
+cached111:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y21, (AX)
 
-stored103:
+stored112:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000100, CX
 	SUBQ $0x00000040, R14
-	JGE  loop100
+	JGE  loop109
 
-done101:
+done110:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top98
+	JL    top107
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached104
+	JEQ   cached113
 	SFENCE
 
-cached104:
+cached113:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -3798,13 +3837,13 @@ TEXT ·quantizeMXInt8FromF32AVX512(SB), $192-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top105:
+top114:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop106
+	JL            stop115
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VMOVUPS       (SI), Z1
@@ -3910,7 +3949,7 @@ top105:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop106
+	JNE           stop115
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -3928,14 +3967,14 @@ top105:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop106:
+stop115:
 	MOVQ      BX, R12
 	VPMOVZXBD table17<>+0(SB), Z0
 	MOVQ      R11, R13
 	SUBQ      $0x00000040, R13
-	JL        done108
+	JL        done117
 
-loop107:
+loop116:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	PREFETCHT0   6272(CX)
@@ -3961,65 +4000,67 @@ loop107:
 	VPACKSSWB    Z3, Z1, Z1
 	VPERMD       Z1, Z0, Z1
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached109
+	JEQ          cached118
 	VMOVNTPS     Z1, (AX)
-	JMP          stored110
+	JMP          stored119
 
-cached109:
+cached118:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z1, (AX)
 
-stored110:
+stored119:
 	ADDQ $0x00000008, R12
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000100, CX
 	SUBQ $0x00000040, R13
-	JGE  loop107
+	JGE  loop116
 
-done108:
+done117:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top105
+	JL    top114
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached111
+	JEQ   cached120
 	SFENCE
 
-cached111:
+cached120:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
 // func quantizeNV4FromF32AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·quantizeNV4FromF32AVX512(SB), $192-104
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·quantizeNV4FromF32AVX512(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top112:
-	MOVQ          R9, R11
-	MOVQ          n+72(FP), R12
-	SUBQ          R10, R11
-	SUBQ          R9, R12
-	CMPQ          R12, $0x00000080
-	JL            stop113
+batch121:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done123
+
+loop122:
 	VPBROADCASTD  table7<>+0(SB), Z0
-	VANDPS        (SI), Z0, Z1
-	VANDPS        64(SI), Z0, Z2
+	VANDPS        (R11), Z0, Z1
+	VANDPS        64(R11), Z0, Z2
 	VPUNPCKLDQ    Z2, Z1, Z3
 	VPUNPCKHDQ    Z2, Z1, Z1
 	VPMAXUD       Z3, Z1, Z1
-	VANDPS        128(SI), Z0, Z2
-	VANDPS        192(SI), Z0, Z3
+	VANDPS        128(R11), Z0, Z2
+	VANDPS        192(R11), Z0, Z3
 	VPUNPCKLDQ    Z3, Z2, Z8
 	VPUNPCKHDQ    Z3, Z2, Z2
 	VPMAXUD       Z8, Z2, Z2
@@ -4028,13 +4069,13 @@ top112:
 	VPMAXUD       Z3, Z1, Z1
 	VEXTRACTI64X4 $0x01, Z1, Y2
 	VPMAXUD       Y1, Y2, Y1
-	VANDPS        256(SI), Z0, Z2
-	VANDPS        320(SI), Z0, Z3
+	VANDPS        256(R11), Z0, Z2
+	VANDPS        320(R11), Z0, Z3
 	VPUNPCKLDQ    Z3, Z2, Z8
 	VPUNPCKHDQ    Z3, Z2, Z2
 	VPMAXUD       Z8, Z2, Z2
-	VANDPS        384(SI), Z0, Z3
-	VANDPS        448(SI), Z0, Z0
+	VANDPS        384(R11), Z0, Z3
+	VANDPS        448(R11), Z0, Z0
 	VPUNPCKLDQ    Z0, Z3, Z8
 	VPUNPCKHDQ    Z0, Z3, Z0
 	VPMAXUD       Z8, Z0, Z0
@@ -4046,82 +4087,97 @@ top112:
 	VPERM2I128    $0x20, Y0, Y1, Y2
 	VPERM2I128    $0x31, Y0, Y1, Y0
 	VPMAXUD       Y2, Y0, Y0
-	VPBROADCASTD  72(DX), Y1
-	VPBROADCASTD  68(DX), Y2
-	VPBROADCASTD  64(DX), Y3
-	VPBROADCASTD  60(DX), Y8
-	VMULPS        Y8, Y0, Y0
-	VDIVPS        Y3, Y0, Y0
-	VMULPS        Y2, Y0, Y0
-	VDIVPS        Y1, Y0, Y0
-	VPBROADCASTD  76(DX), Y1
-	VCMPPS        $0x12, Y1, Y0, Y1
-	VPBROADCASTD  80(DX), Y2
-	VPBLENDVB     Y1, Y2, Y0, Y0
-	VPBROADCASTD  84(DX), Y1
-	VPMAXUD       Y1, Y0, Y0
-	VPMINUD       table8<>+0(SB), Y0, Y0
-	VPAND         table10<>+0(SB), Y0, Y1
-	VPMAXUD       table9<>+0(SB), Y1, Y1
-	VPSRLD        $0x14, Y1, Y2
-	VPADDD        table11<>+0(SB), Y1, Y1
-	VPADDD        Y2, Y1, Y1
-	VADDPS        Y0, Y1, Y0
-	VPAND         table12<>+0(SB), Y0, Y0
-	VMOVDQU       Y0, (R8)
-	VPACKUSDW     Y0, Y0, Y0
-	VPERMQ        $0xd8, Y0, Y0
-	VPACKUSWB     Y0, Y0, Y0
-	VMOVQ         X0, (DI)
-	ADDQ          $0x00000200, SI
-	ADDQ          $0x08, DI
-	ADDQ          $0x00000080, R9
+	VMOVUPS       Y0, (R10)
+	ADDQ          $0x00000020, R10
+	ADDQ          $0x00000200, R11
+	SUBQ          $0x00000080, R12
+	JGE           loop122
 
-stop113:
-	MOVQ            BX, R12
-	VPBROADCASTD    table0<>+0(SB), Z0
+done123:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done125
+
+loop124:
+	VMOVUPS      (R10), Y0
+	VPBROADCASTD 72(DX), Y1
+	VPBROADCASTD 68(DX), Y2
+	VPBROADCASTD 64(DX), Y3
+	VPBROADCASTD 60(DX), Y8
+	VMULPS       Y8, Y0, Y0
+	VDIVPS       Y3, Y0, Y0
+	VMULPS       Y2, Y0, Y0
+	VDIVPS       Y1, Y0, Y0
+	VPBROADCASTD 76(DX), Y1
+	VCMPPS       $0x12, Y1, Y0, Y1
+	VPBROADCASTD 80(DX), Y2
+	VPBLENDVB    Y1, Y2, Y0, Y0
+	VPBROADCASTD 84(DX), Y1
+	VPMAXUD      Y1, Y0, Y0
+	VPMINUD      table8<>+0(SB), Y0, Y0
+	VPAND        table10<>+0(SB), Y0, Y1
+	VPMAXUD      table9<>+0(SB), Y1, Y1
+	VPSRLD       $0x14, Y1, Y2
+	VPADDD       table11<>+0(SB), Y1, Y1
+	VPADDD       Y2, Y1, Y1
+	VADDPS       Y0, Y1, Y0
+	VPAND        table12<>+0(SB), Y0, Y0
+	VMOVDQU      Y0, (R10)
+	VPACKUSDW    Y0, Y0, Y0
+	VPERMQ       $0xd8, Y0, Y0
+	VPACKUSWB    Y0, Y0, Y0
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop124
+
+done125:
+	MOVQ            BX, R10
+	VBROADCASTI32X4 table4<>+0(SB), Z0
+	VBROADCASTI32X4 88(DX), Z1
+	VPBROADCASTD    table5<>+0(SB), Z2
+	VPBROADCASTD    table0<>+0(SB), Z3
 	KMOVD           table16<>+0(SB), K1
-	VBROADCASTI32X4 table4<>+0(SB), Z1
-	VBROADCASTI32X4 88(DX), Z2
-	VPBROADCASTD    table5<>+0(SB), Z3
-	VPMOVZXBD       table17<>+0(SB), Z8
-	VBROADCASTI32X4 table2<>+0(SB), Z9
-	MOVQ            R11, R13
-	SUBQ            $0x00000040, R13
-	JL              done115
+	VBROADCASTI32X4 table1<>+0(SB), Z8
+	VPMOVZXBD       table17<>+0(SB), Z9
+	MOVQ            R9, R11
+	SUBQ            $0x00000040, R11
+	JL              done127
 
-loop114:
+loop126:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	PREFETCHT0   6272(CX)
 	PREFETCHT0   6336(CX)
 	VMOVUPS      (CX), Z10
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z11
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z11
 	VMOVUPS      64(CX), Z12
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z13
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z13
 	VMOVUPS      128(CX), Z14
-	MOVL         8(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z15
+	MOVL         8(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z15
 	VMOVUPS      192(CX), Z16
-	MOVL         12(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z17
+	MOVL         12(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z17
 	CMPL         32(DX), $0x00
-	JEQ          multiply116
+	JEQ          multiply128
 	VDIVPS       Z11, Z10, Z10
 	VDIVPS       Z13, Z12, Z12
 	VDIVPS       Z15, Z14, Z14
 	VDIVPS       Z17, Z16, Z16
-	JMP          scaled117
+	JMP          scaled129
 
-multiply116:
+multiply128:
 	VMULPS Z11, Z10, Z10
 	VMULPS Z13, Z12, Z12
 	VMULPS Z15, Z14, Z14
 	VMULPS Z17, Z16, Z16
 
-scaled117:
+scaled129:
 	VPBROADCASTD 28(DX), Z11
 	VCMPPS       $0x0c, Z11, Z10, K2
 	VMOVAPS.Z    Z10, K2, Z10
@@ -4135,14 +4191,14 @@ scaled117:
 	VPBLENDMW    Z12, Z11, K1, Z4
 	VPSLLD       $0x10, Z12, Z11
 	VPBLENDMW    Z11, Z10, K1, Z5
-	VPMINUW      Z0, Z5, Z10
+	VPMINUW      Z3, Z5, Z10
 	VPADDW       Z4, Z4, Z11
 	VORPS        Z10, Z11, Z10
 	VPSRLD       $0x10, Z14, Z11
 	VPBLENDMW    Z16, Z11, K1, Z6
 	VPSLLD       $0x10, Z16, Z11
 	VPBLENDMW    Z11, Z14, K1, Z7
-	VPMINUW      Z0, Z7, Z11
+	VPMINUW      Z3, Z7, Z11
 	VPADDW       Z6, Z6, Z12
 	VORPS        Z11, Z12, Z11
 	VPBROADCASTD 20(DX), Z12
@@ -4150,51 +4206,49 @@ scaled117:
 	VPSUBUSW     Z12, Z11, Z11
 	VPACKSSWB    Z6, Z4, Z12
 	VPSRLW       $0x07, Z10, Z13
-	VPSHUFB      Z13, Z2, Z13
+	VPSHUFB      Z13, Z1, Z13
 	VPADDW       Z10, Z13, Z10
 	VPSRLW       $0x07, Z10, Z10
 	VPSRLW       $0x07, Z11, Z13
-	VPSHUFB      Z13, Z2, Z13
+	VPSHUFB      Z13, Z1, Z13
 	VPADDW       Z11, Z13, Z11
 	VPSRLW       $0x07, Z11, Z11
 	VPACKUSWB    Z11, Z10, Z10
 	VPBROADCASTD table13<>+0(SB), Z11
 	VPMINUB      Z11, Z10, Z10
-	VPSHUFB      Z12, Z3, Z11
-	VPSHUFB      Z10, Z1, Z10
+	VPSHUFB      Z12, Z2, Z11
+	VPSHUFB      Z10, Z0, Z10
 	VXORPS       Z11, Z10, Z10
-	VPSHUFB      Z9, Z10, Z10
-	VPERMD       Z10, Z8, Z10
+	VPSHUFB      Z8, Z10, Z10
+	VPERMD       Z10, Z9, Z10
 	VPBROADCASTD table6<>+0(SB), Z11
 	VPMADDUBSW   Z11, Z10, Z10
 	VPMOVWB      Z10, Y10
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached118
+	JEQ          cached130
 	VMOVNTPS     Y10, (AX)
-	JMP          stored119
+	JMP          stored131
 
-cached118:
+cached130:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y10, (AX)
 
-stored119:
-	ADDQ $0x00000010, R12
+stored131:
+	ADDQ $0x00000010, R10
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000100, CX
-	SUBQ $0x00000040, R13
-	JGE  loop114
+	SUBQ $0x00000040, R11
+	JGE  loop126
 
-done115:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top112
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached120
+done127:
+	SUBQ R9, R8
+	JG   batch121
+	CMPB stream+88(FP), $0x00
+	JEQ  cached132
 	SFENCE
 
-cached120:
-	MOVQ R10, done+96(FP)
+cached132:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -4213,13 +4267,13 @@ TEXT ·quantizeMX8FromBF16AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top121:
+top133:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop122
+	JL            stop134
 	VMOVUPS       (SI), Z0
 	VPADDW        Z0, Z0, Z1
 	VMOVUPS       64(SI), Z2
@@ -4283,7 +4337,7 @@ top121:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop122
+	JNE           stop134
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -4301,7 +4355,7 @@ top121:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop122:
+stop134:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
 	VPMOVZXBD       table18<>+0(SB), Z0
@@ -4311,9 +4365,9 @@ stop122:
 	VPBROADCASTD    table3<>+0(SB), Z4
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done124
+	JL              done136
 
-loop123:
+loop135:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VPBROADCASTD (R12), Z5
@@ -4352,32 +4406,32 @@ loop123:
 	VORPS        Z6, Z5, Z5
 	VPERMD       Z5, Z0, Z5
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached125
+	JEQ          cached137
 	VMOVNTPS     Z5, (AX)
-	JMP          stored126
+	JMP          stored138
 
-cached125:
+cached137:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z5, (AX)
 
-stored126:
+stored138:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R14
-	JGE  loop123
+	JGE  loop135
 
-done124:
+done136:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top121
+	JL    top133
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached127
+	JEQ   cached139
 	SFENCE
 
-cached127:
+cached139:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -4407,13 +4461,13 @@ TEXT ·quantizeMX4FromBF16AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top128:
+top140:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop129
+	JL            stop141
 	VMOVUPS       (SI), Z0
 	VPADDW        Z0, Z0, Z1
 	VMOVUPS       64(SI), Z2
@@ -4477,7 +4531,7 @@ top128:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop129
+	JNE           stop141
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -4495,7 +4549,7 @@ top128:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop129:
+stop141:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
 	VPMOVZXBD       table18<>+0(SB), Z0
@@ -4504,9 +4558,9 @@ stop129:
 	VPBROADCASTD    table5<>+0(SB), Z3
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done131
+	JL              done143
 
-loop130:
+loop142:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VPBROADCASTD (R12), Z4
@@ -4533,32 +4587,32 @@ loop130:
 	VPMADDUBSW   Z5, Z4, Z4
 	VPMOVWB      Z4, Y4
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached132
+	JEQ          cached144
 	VMOVNTPS     Y4, (AX)
-	JMP          stored133
+	JMP          stored145
 
-cached132:
+cached144:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y4, (AX)
 
-stored133:
+stored145:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R14
-	JGE  loop130
+	JGE  loop142
 
-done131:
+done143:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top128
+	JL    top140
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached134
+	JEQ   cached146
 	SFENCE
 
-cached134:
+cached146:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -4578,13 +4632,13 @@ TEXT ·quantizeMXInt8FromBF16AVX512(SB), $192-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top135:
+top147:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop136
+	JL            stop148
 	VMOVUPS       (SI), Z0
 	VPADDW        Z0, Z0, Z0
 	VMOVUPS       64(SI), Z1
@@ -4632,7 +4686,7 @@ top135:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop136
+	JNE           stop148
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -4650,14 +4704,14 @@ top135:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop136:
+stop148:
 	MOVQ      BX, R12
 	VPMOVZXBD table17<>+0(SB), Z0
 	MOVQ      R11, R13
 	SUBQ      $0x00000040, R13
-	JL        done138
+	JL        done150
 
-loop137:
+loop149:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VBROADCASTSS (R12), Z1
@@ -4685,98 +4739,114 @@ loop137:
 	VPACKSSWB    Z3, Z1, Z1
 	VPERMD       Z1, Z0, Z1
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached139
+	JEQ          cached151
 	VMOVNTPS     Z1, (AX)
-	JMP          stored140
+	JMP          stored152
 
-cached139:
+cached151:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z1, (AX)
 
-stored140:
+stored152:
 	ADDQ $0x00000008, R12
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R13
-	JGE  loop137
+	JGE  loop149
 
-done138:
+done150:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top135
+	JL    top147
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached141
+	JEQ   cached153
 	SFENCE
 
-cached141:
+cached153:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
 // func quantizeNV4FromBF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·quantizeNV4FromBF16AVX512(SB), $192-104
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, CMOV, MMX+
+TEXT ·quantizeNV4FromBF16AVX512(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top142:
-	MOVQ         R9, R11
-	MOVQ         n+72(FP), R12
-	SUBQ         R10, R11
-	SUBQ         R9, R12
-	CMPQ         R12, $0x00000080
-	JL           stop143
-	VMOVDQU      (SI), Y0
-	VPAND        table15<>+0(SB), Y0, Y0
-	VMOVDQU      32(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VPUNPCKLWD   Y5, Y0, Y6
-	VPUNPCKHWD   Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VMOVDQU      64(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VMOVDQU      96(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VPUNPCKLWD   Y6, Y5, Y7
-	VPUNPCKHWD   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VPUNPCKLDQ   Y5, Y0, Y6
-	VPUNPCKHDQ   Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VMOVDQU      128(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VMOVDQU      160(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VPUNPCKLWD   Y6, Y5, Y7
-	VPUNPCKHWD   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VMOVDQU      192(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VMOVDQU      224(SI), Y7
-	VPAND        table15<>+0(SB), Y7, Y7
-	VPUNPCKLWD   Y7, Y6, Y8
-	VPUNPCKHWD   Y7, Y6, Y6
-	VPMAXUW      Y8, Y6, Y6
-	VPUNPCKLDQ   Y6, Y5, Y7
-	VPUNPCKHDQ   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VPUNPCKLQDQ  Y5, Y0, Y6
-	VPUNPCKHQDQ  Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VPERMQ       $0x4e, Y0, Y5
-	VPMAXUW      Y0, Y5, Y0
-	VPMOVZXWD    X0, Y0
-	VPSLLD       $0x10, Y0, Y0
+batch154:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done156
+
+loop155:
+	VMOVDQU     (R11), Y0
+	VPAND       table15<>+0(SB), Y0, Y0
+	VMOVDQU     32(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VPUNPCKLWD  Y5, Y0, Y6
+	VPUNPCKHWD  Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VMOVDQU     64(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VMOVDQU     96(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD  Y6, Y5, Y7
+	VPUNPCKHWD  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VPUNPCKLDQ  Y5, Y0, Y6
+	VPUNPCKHDQ  Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VMOVDQU     128(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VMOVDQU     160(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD  Y6, Y5, Y7
+	VPUNPCKHWD  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VMOVDQU     192(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VMOVDQU     224(R11), Y7
+	VPAND       table15<>+0(SB), Y7, Y7
+	VPUNPCKLWD  Y7, Y6, Y8
+	VPUNPCKHWD  Y7, Y6, Y6
+	VPMAXUW     Y8, Y6, Y6
+	VPUNPCKLDQ  Y6, Y5, Y7
+	VPUNPCKHDQ  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VPUNPCKLQDQ Y5, Y0, Y6
+	VPUNPCKHQDQ Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VPERMQ      $0x4e, Y0, Y5
+	VPMAXUW     Y0, Y5, Y0
+	VPMOVZXWD   X0, Y0
+	VPSLLD      $0x10, Y0, Y0
+	VMOVUPS     Y0, (R10)
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000080, R12
+	JGE         loop155
+
+done156:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done158
+
+loop157:
+	VMOVUPS      (R10), Y0
 	VPBROADCASTD 72(DX), Y5
 	VPBROADCASTD 68(DX), Y6
 	VPBROADCASTD 64(DX), Y7
@@ -4799,62 +4869,63 @@ top142:
 	VPADDD       Y6, Y5, Y5
 	VADDPS       Y0, Y5, Y0
 	VPAND        table12<>+0(SB), Y0, Y0
-	VMOVDQU      Y0, (R8)
+	VMOVDQU      Y0, (R10)
 	VPACKUSDW    Y0, Y0, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VPACKUSWB    Y0, Y0, Y0
-	VMOVQ        X0, (DI)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x08, DI
-	ADDQ         $0x00000080, R9
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop157
 
-stop143:
-	MOVQ            BX, R12
-	VPBROADCASTD    table0<>+0(SB), Z0
+done158:
+	MOVQ            BX, R10
+	VBROADCASTI32X4 table4<>+0(SB), Z0
+	VBROADCASTI32X4 88(DX), Z5
+	VPBROADCASTD    table5<>+0(SB), Z6
+	VPBROADCASTD    table0<>+0(SB), Z7
 	KMOVD           table16<>+0(SB), K1
-	VBROADCASTI32X4 table4<>+0(SB), Z5
-	VBROADCASTI32X4 88(DX), Z6
-	VPBROADCASTD    table5<>+0(SB), Z7
-	VPMOVZXBD       table17<>+0(SB), Z8
-	VBROADCASTI32X4 table2<>+0(SB), Z9
-	MOVQ            R11, R13
-	SUBQ            $0x00000040, R13
-	JL              done145
+	VBROADCASTI32X4 table1<>+0(SB), Z8
+	VPMOVZXBD       table17<>+0(SB), Z9
+	MOVQ            R9, R11
+	SUBQ            $0x00000040, R11
+	JL              done160
 
-loop144:
+loop159:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VPMOVZXWD    (CX), Z10
 	VPSLLD       $0x10, Z10, Z10
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z11
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z11
 	VPMOVZXWD    32(CX), Z12
 	VPSLLD       $0x10, Z12, Z12
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z13
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z13
 	VPMOVZXWD    64(CX), Z14
 	VPSLLD       $0x10, Z14, Z14
-	MOVL         8(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z15
+	MOVL         8(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z15
 	VPMOVZXWD    96(CX), Z16
 	VPSLLD       $0x10, Z16, Z16
-	MOVL         12(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z17
+	MOVL         12(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z17
 	CMPL         32(DX), $0x00
-	JEQ          multiply146
+	JEQ          multiply161
 	VDIVPS       Z11, Z10, Z10
 	VDIVPS       Z13, Z12, Z12
 	VDIVPS       Z15, Z14, Z14
 	VDIVPS       Z17, Z16, Z16
-	JMP          scaled147
+	JMP          scaled162
 
-multiply146:
+multiply161:
 	VMULPS Z11, Z10, Z10
 	VMULPS Z13, Z12, Z12
 	VMULPS Z15, Z14, Z14
 	VMULPS Z17, Z16, Z16
 
-scaled147:
+scaled162:
 	VPBROADCASTD 28(DX), Z11
 	VCMPPS       $0x0c, Z11, Z10, K2
 	VMOVAPS.Z    Z10, K2, Z10
@@ -4868,14 +4939,14 @@ scaled147:
 	VPBLENDMW    Z12, Z11, K1, Z1
 	VPSLLD       $0x10, Z12, Z11
 	VPBLENDMW    Z11, Z10, K1, Z2
-	VPMINUW      Z0, Z2, Z10
+	VPMINUW      Z7, Z2, Z10
 	VPADDW       Z1, Z1, Z11
 	VORPS        Z10, Z11, Z10
 	VPSRLD       $0x10, Z14, Z11
 	VPBLENDMW    Z16, Z11, K1, Z3
 	VPSLLD       $0x10, Z16, Z11
 	VPBLENDMW    Z11, Z14, K1, Z4
-	VPMINUW      Z0, Z4, Z11
+	VPMINUW      Z7, Z4, Z11
 	VPADDW       Z3, Z3, Z12
 	VORPS        Z11, Z12, Z11
 	VPBROADCASTD 20(DX), Z12
@@ -4883,51 +4954,49 @@ scaled147:
 	VPSUBUSW     Z12, Z11, Z11
 	VPACKSSWB    Z3, Z1, Z12
 	VPSRLW       $0x07, Z10, Z13
-	VPSHUFB      Z13, Z6, Z13
+	VPSHUFB      Z13, Z5, Z13
 	VPADDW       Z10, Z13, Z10
 	VPSRLW       $0x07, Z10, Z10
 	VPSRLW       $0x07, Z11, Z13
-	VPSHUFB      Z13, Z6, Z13
+	VPSHUFB      Z13, Z5, Z13
 	VPADDW       Z11, Z13, Z11
 	VPSRLW       $0x07, Z11, Z11
 	VPACKUSWB    Z11, Z10, Z10
 	VPBROADCASTD table13<>+0(SB), Z11
 	VPMINUB      Z11, Z10, Z10
-	VPSHUFB      Z12, Z7, Z11
-	VPSHUFB      Z10, Z5, Z10
+	VPSHUFB      Z12, Z6, Z11
+	VPSHUFB      Z10, Z0, Z10
 	VXORPS       Z11, Z10, Z10
-	VPSHUFB      Z9, Z10, Z10
-	VPERMD       Z10, Z8, Z10
+	VPSHUFB      Z8, Z10, Z10
+	VPERMD       Z10, Z9, Z10
 	VPBROADCASTD table6<>+0(SB), Z11
 	VPMADDUBSW   Z11, Z10, Z10
 	VPMOVWB      Z10, Y10
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached148
+	JEQ          cached163
 	VMOVNTPS     Y10, (AX)
-	JMP          stored149
+	JMP          stored164
 
-cached148:
+cached163:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y10, (AX)
 
-stored149:
-	ADDQ $0x00000010, R12
+stored164:
+	ADDQ $0x00000010, R10
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000080, CX
-	SUBQ $0x00000040, R13
-	JGE  loop144
+	SUBQ $0x00000040, R11
+	JGE  loop159
 
-done145:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top142
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached150
+done160:
+	SUBQ R9, R8
+	JG   batch154
+	CMPB stream+88(FP), $0x00
+	JEQ  cached165
 	SFENCE
 
-cached150:
-	MOVQ R10, done+96(FP)
+cached165:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -4946,13 +5015,13 @@ TEXT ·quantizeMX8FromF16AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top151:
+top166:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop152
+	JL            stop167
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VCVTPH2PS     (SI), Z1
@@ -5074,7 +5143,7 @@ top151:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop152
+	JNE           stop167
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -5092,20 +5161,20 @@ top151:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop152:
+stop167:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
-	VPMOVZXBD       table17<>+0(SB), Z0
-	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table1<>+0(SB), Z0
+	VPMOVZXBD       table17<>+0(SB), Z1
 	VBROADCASTI32X4 88(DX), Z2
 	VPBROADCASTD    4(DX), Z3
 	VPBROADCASTD    (DX), Z20
 	VPBROADCASTD    table3<>+0(SB), Z21
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done154
+	JL              done169
 
-loop153:
+loop168:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VPBROADCASTD (R12), Z22
@@ -5142,35 +5211,35 @@ loop153:
 	VPSHUFB      Z24, Z23, Z24
 	VXORPS       Z23, Z24, Z23
 	VORPS        Z23, Z22, Z22
-	VPSHUFB      Z1, Z22, Z22
-	VPERMD       Z22, Z0, Z22
+	VPSHUFB      Z0, Z22, Z22
+	VPERMD       Z22, Z1, Z22
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached155
+	JEQ          cached170
 	VMOVNTPS     Z22, (AX)
-	JMP          stored156
+	JMP          stored171
 
-cached155:
+cached170:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z22, (AX)
 
-stored156:
+stored171:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R14
-	JGE  loop153
+	JGE  loop168
 
-done154:
+done169:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top151
+	JL    top166
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached157
+	JEQ   cached172
 	SFENCE
 
-cached157:
+cached172:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -5190,13 +5259,13 @@ TEXT ·quantizeMX4FromF16AVX512(SB), $1728-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top158:
+top173:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop159
+	JL            stop174
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VCVTPH2PS     (SI), Z1
@@ -5318,7 +5387,7 @@ top158:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop159
+	JNE           stop174
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -5336,19 +5405,19 @@ top158:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop159:
+stop174:
 	MOVQ            BX, R12
 	MOVQ            BX, R13
-	VPMOVZXBD       table17<>+0(SB), Z0
-	VBROADCASTI32X4 table2<>+0(SB), Z1
+	VBROADCASTI32X4 table1<>+0(SB), Z0
+	VPMOVZXBD       table17<>+0(SB), Z1
 	VBROADCASTI32X4 table4<>+0(SB), Z2
 	VBROADCASTI32X4 88(DX), Z3
 	VPBROADCASTD    table5<>+0(SB), Z20
 	MOVQ            R11, R14
 	SUBQ            $0x00000040, R14
-	JL              done161
+	JL              done176
 
-loop160:
+loop175:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VPBROADCASTD (R12), Z21
@@ -5370,38 +5439,38 @@ loop160:
 	VPSHUFB      Z23, Z20, Z22
 	VPSHUFB      Z21, Z2, Z21
 	VXORPS       Z22, Z21, Z21
-	VPSHUFB      Z1, Z21, Z21
-	VPERMD       Z21, Z0, Z21
+	VPSHUFB      Z0, Z21, Z21
+	VPERMD       Z21, Z1, Z21
 	VPBROADCASTD table6<>+0(SB), Z22
 	VPMADDUBSW   Z22, Z21, Z21
 	VPMOVWB      Z21, Y21
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached162
+	JEQ          cached177
 	VMOVNTPS     Y21, (AX)
-	JMP          stored163
+	JMP          stored178
 
-cached162:
+cached177:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y21, (AX)
 
-stored163:
+stored178:
 	ADDQ $0x00000008, R12
 	ADDQ $0x000000c0, R13
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R14
-	JGE  loop160
+	JGE  loop175
 
-done161:
+done176:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top158
+	JL    top173
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached164
+	JEQ   cached179
 	SFENCE
 
-cached164:
+cached179:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
@@ -5421,13 +5490,13 @@ TEXT ·quantizeMXInt8FromF16AVX512(SB), $192-104
 	XORQ R9, R9
 	XORQ R10, R10
 
-top165:
+top180:
 	MOVQ          R9, R11
 	MOVQ          n+72(FP), R12
 	SUBQ          R10, R11
 	SUBQ          R9, R12
 	CMPQ          R12, $0x00000100
-	JL            stop166
+	JL            stop181
 	VPBROADCASTD  table0<>+0(SB), Z0
 	KMOVD         table16<>+0(SB), K1
 	VCVTPH2PS     (SI), Z1
@@ -5533,7 +5602,7 @@ top165:
 	VPSUBUSW      Y1, Y2, Y1
 	VPMINUW       Y0, Y1, Y1
 	VPTEST        Y1, Y1
-	JNE           stop166
+	JNE           stop181
 	VPBROADCASTD  40(DX), Y1
 	VPBROADCASTD  36(DX), Y2
 	VPADDW        Y2, Y0, Y0
@@ -5551,14 +5620,14 @@ top165:
 	ADDQ          $0x08, DI
 	ADDQ          $0x00000100, R9
 
-stop166:
+stop181:
 	MOVQ      BX, R12
 	VPMOVZXBD table17<>+0(SB), Z0
 	MOVQ      R11, R13
 	SUBQ      $0x00000040, R13
-	JL        done168
+	JL        done183
 
-loop167:
+loop182:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VBROADCASTSS (R12), Z1
@@ -5582,97 +5651,113 @@ loop167:
 	VPACKSSWB    Z3, Z1, Z1
 	VPERMD       Z1, Z0, Z1
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached169
+	JEQ          cached184
 	VMOVNTPS     Z1, (AX)
-	JMP          stored170
+	JMP          stored185
 
-cached169:
+cached184:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Z1, (AX)
 
-stored170:
+stored185:
 	ADDQ $0x00000008, R12
 	ADDQ $0x00000040, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000040, R13
-	JGE  loop167
+	JGE  loop182
 
-done168:
+done183:
 	XCHGQ BX, R8
 	ADDQ  R11, R10
 	CMPQ  R10, R9
-	JL    top165
+	JL    top180
 	CMPB  stream+88(FP), $0x00
-	JEQ   cached171
+	JEQ   cached186
 	SFENCE
 
-cached171:
+cached186:
 	MOVQ R10, done+96(FP)
 	VZEROUPPER
 	RET
 
 // func quantizeNV4FromF16AVX512(codes []byte, scales []byte, src []byte, n int, p *[154]uint32, stream bool) (done int)
-// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, F16C, MMX+
-TEXT ·quantizeNV4FromF16AVX512(SB), $192-104
+// Requires: AVX, AVX2, AVX512BW, AVX512DQ, AVX512F, CMOV, F16C, MMX+
+TEXT ·quantizeNV4FromF16AVX512(SB), $320-104
 	MOVQ codes_base+0(FP), AX
 	MOVQ src_base+48(FP), CX
 	MOVQ p+80(FP), DX
 	LEAQ 63(SP), BX
 	ANDQ $-64, BX
-	MOVQ CX, SI
-	MOVQ scales_base+24(FP), DI
-	MOVQ BX, R8
-	ADDQ $0x00000040, R8
-	XORQ R9, R9
-	XORQ R10, R10
+	MOVQ scales_base+24(FP), SI
+	MOVQ n+72(FP), DI
+	ANDQ $-128, DI
+	MOVQ DI, R8
 
-top172:
-	MOVQ         R9, R11
-	MOVQ         n+72(FP), R12
-	SUBQ         R10, R11
-	SUBQ         R9, R12
-	CMPQ         R12, $0x00000080
-	JL           stop173
-	VMOVDQU      (SI), Y0
-	VPAND        table15<>+0(SB), Y0, Y0
-	VMOVDQU      32(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VPUNPCKLWD   Y5, Y0, Y6
-	VPUNPCKHWD   Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VMOVDQU      64(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VMOVDQU      96(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VPUNPCKLWD   Y6, Y5, Y7
-	VPUNPCKHWD   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VPUNPCKLDQ   Y5, Y0, Y6
-	VPUNPCKHDQ   Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VMOVDQU      128(SI), Y5
-	VPAND        table15<>+0(SB), Y5, Y5
-	VMOVDQU      160(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VPUNPCKLWD   Y6, Y5, Y7
-	VPUNPCKHWD   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VMOVDQU      192(SI), Y6
-	VPAND        table15<>+0(SB), Y6, Y6
-	VMOVDQU      224(SI), Y7
-	VPAND        table15<>+0(SB), Y7, Y7
-	VPUNPCKLWD   Y7, Y6, Y8
-	VPUNPCKHWD   Y7, Y6, Y6
-	VPMAXUW      Y8, Y6, Y6
-	VPUNPCKLDQ   Y6, Y5, Y7
-	VPUNPCKHDQ   Y6, Y5, Y5
-	VPMAXUW      Y7, Y5, Y5
-	VPUNPCKLQDQ  Y5, Y0, Y6
-	VPUNPCKHQDQ  Y5, Y0, Y0
-	VPMAXUW      Y6, Y0, Y0
-	VPERMQ       $0x4e, Y0, Y5
-	VPMAXUW      Y0, Y5, Y0
-	VCVTPH2PS    X0, Y0
+batch187:
+	MOVQ    $0x00000400, R9
+	CMPQ    R8, R9
+	CMOVQLT R8, R9
+	MOVQ    BX, R10
+	MOVQ    CX, R11
+	MOVQ    R9, R12
+	SUBQ    $0x00000080, R12
+	JL      done189
+
+loop188:
+	VMOVDQU     (R11), Y0
+	VPAND       table15<>+0(SB), Y0, Y0
+	VMOVDQU     32(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VPUNPCKLWD  Y5, Y0, Y6
+	VPUNPCKHWD  Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VMOVDQU     64(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VMOVDQU     96(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD  Y6, Y5, Y7
+	VPUNPCKHWD  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VPUNPCKLDQ  Y5, Y0, Y6
+	VPUNPCKHDQ  Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VMOVDQU     128(R11), Y5
+	VPAND       table15<>+0(SB), Y5, Y5
+	VMOVDQU     160(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VPUNPCKLWD  Y6, Y5, Y7
+	VPUNPCKHWD  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VMOVDQU     192(R11), Y6
+	VPAND       table15<>+0(SB), Y6, Y6
+	VMOVDQU     224(R11), Y7
+	VPAND       table15<>+0(SB), Y7, Y7
+	VPUNPCKLWD  Y7, Y6, Y8
+	VPUNPCKHWD  Y7, Y6, Y6
+	VPMAXUW     Y8, Y6, Y6
+	VPUNPCKLDQ  Y6, Y5, Y7
+	VPUNPCKHDQ  Y6, Y5, Y5
+	VPMAXUW     Y7, Y5, Y5
+	VPUNPCKLQDQ Y5, Y0, Y6
+	VPUNPCKHQDQ Y5, Y0, Y0
+	VPMAXUW     Y6, Y0, Y0
+	VPERMQ      $0x4e, Y0, Y5
+	VPMAXUW     Y0, Y5, Y0
+	VCVTPH2PS   X0, Y0
+	VMOVUPS     Y0, (R10)
+	ADDQ        $0x00000020, R10
+	ADDQ        $0x00000100, R11
+	SUBQ        $0x00000080, R12
+	JGE         loop188
+
+done189:
+	MOVQ BX, R10
+	MOVQ R9, R11
+	SUBQ $0x00000080, R11
+	JL   done191
+
+loop190:
+	VMOVUPS      (R10), Y0
 	VPBROADCASTD 72(DX), Y5
 	VPBROADCASTD 68(DX), Y6
 	VPBROADCASTD 64(DX), Y7
@@ -5695,58 +5780,59 @@ top172:
 	VPADDD       Y6, Y5, Y5
 	VADDPS       Y0, Y5, Y0
 	VPAND        table12<>+0(SB), Y0, Y0
-	VMOVDQU      Y0, (R8)
+	VMOVDQU      Y0, (R10)
 	VPACKUSDW    Y0, Y0, Y0
 	VPERMQ       $0xd8, Y0, Y0
 	VPACKUSWB    Y0, Y0, Y0
-	VMOVQ        X0, (DI)
-	ADDQ         $0x00000100, SI
-	ADDQ         $0x08, DI
-	ADDQ         $0x00000080, R9
+	VMOVQ        X0, (SI)
+	ADDQ         $0x08, SI
+	ADDQ         $0x00000020, R10
+	SUBQ         $0x00000080, R11
+	JGE          loop190
 
-stop173:
-	MOVQ            BX, R12
-	VPBROADCASTD    table0<>+0(SB), Z0
+done191:
+	MOVQ            BX, R10
+	VBROADCASTI32X4 table4<>+0(SB), Z0
+	VBROADCASTI32X4 88(DX), Z5
+	VPBROADCASTD    table5<>+0(SB), Z6
+	VPBROADCASTD    table0<>+0(SB), Z7
 	KMOVD           table16<>+0(SB), K1
-	VBROADCASTI32X4 table4<>+0(SB), Z5
-	VBROADCASTI32X4 88(DX), Z6
-	VPBROADCASTD    table5<>+0(SB), Z7
-	VPMOVZXBD       table17<>+0(SB), Z8
-	VBROADCASTI32X4 table2<>+0(SB), Z9
-	MOVQ            R11, R13
-	SUBQ            $0x00000040, R13
-	JL              done175
+	VBROADCASTI32X4 table1<>+0(SB), Z8
+	VPMOVZXBD       table17<>+0(SB), Z9
+	MOVQ            R9, R11
+	SUBQ            $0x00000040, R11
+	JL              done193
 
-loop174:
+loop192:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VCVTPH2PS    (CX), Z10
-	MOVL         (R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z11
+	MOVL         (R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z11
 	VCVTPH2PS    32(CX), Z12
-	MOVL         4(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z13
+	MOVL         4(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z13
 	VCVTPH2PS    64(CX), Z14
-	MOVL         8(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z15
+	MOVL         8(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z15
 	VCVTPH2PS    96(CX), Z16
-	MOVL         12(R12), R14
-	VBROADCASTSS 104(DX)(R14*4), Z17
+	MOVL         12(R10), R12
+	VBROADCASTSS 104(DX)(R12*4), Z17
 	CMPL         32(DX), $0x00
-	JEQ          multiply176
+	JEQ          multiply194
 	VDIVPS       Z11, Z10, Z10
 	VDIVPS       Z13, Z12, Z12
 	VDIVPS       Z15, Z14, Z14
 	VDIVPS       Z17, Z16, Z16
-	JMP          scaled177
+	JMP          scaled195
 
-multiply176:
+multiply194:
 	VMULPS Z11, Z10, Z10
 	VMULPS Z13, Z12, Z12
 	VMULPS Z15, Z14, Z14
 	VMULPS Z17, Z16, Z16
 
-scaled177:
+scaled195:
 	VPBROADCASTD 28(DX), Z11
 	VCMPPS       $0x0c, Z11, Z10, K2
 	VMOVAPS.Z    Z10, K2, Z10
@@ -5760,14 +5846,14 @@ scaled177:
 	VPBLENDMW    Z12, Z11, K1, Z1
 	VPSLLD       $0x10, Z12, Z11
 	VPBLENDMW    Z11, Z10, K1, Z2
-	VPMINUW      Z0, Z2, Z10
+	VPMINUW      Z7, Z2, Z10
 	VPADDW       Z1, Z1, Z11
 	VORPS        Z10, Z11, Z10
 	VPSRLD       $0x10, Z14, Z11
 	VPBLENDMW    Z16, Z11, K1, Z3
 	VPSLLD       $0x10, Z16, Z11
 	VPBLENDMW    Z11, Z14, K1, Z4
-	VPMINUW      Z0, Z4, Z11
+	VPMINUW      Z7, Z4, Z11
 	VPADDW       Z3, Z3, Z12
 	VORPS        Z11, Z12, Z11
 	VPBROADCASTD 20(DX), Z12
@@ -5775,51 +5861,49 @@ scaled177:
 	VPSUBUSW     Z12, Z11, Z11
 	VPACKSSWB    Z3, Z1, Z12
 	VPSRLW       $0x07, Z10, Z13
-	VPSHUFB      Z13, Z6, Z13
+	VPSHUFB      Z13, Z5, Z13
 	VPADDW       Z10, Z13, Z10
 	VPSRLW       $0x07, Z10, Z10
 	VPSRLW       $0x07, Z11, Z13
-	VPSHUFB      Z13, Z6, Z13
+	VPSHUFB      Z13, Z5, Z13
 	VPADDW       Z11, Z13, Z11
 	VPSRLW       $0x07, Z11, Z11
 	VPACKUSWB    Z11, Z10, Z10
 	VPBROADCASTD table13<>+0(SB), Z11
 	VPMINUB      Z11, Z10, Z10
-	VPSHUFB      Z12, Z7, Z11
-	VPSHUFB      Z10, Z5, Z10
+	VPSHUFB      Z12, Z6, Z11
+	VPSHUFB      Z10, Z0, Z10
 	VXORPS       Z11, Z10, Z10
-	VPSHUFB      Z9, Z10, Z10
-	VPERMD       Z10, Z8, Z10
+	VPSHUFB      Z8, Z10, Z10
+	VPERMD       Z10, Z9, Z10
 	VPBROADCASTD table6<>+0(SB), Z11
 	VPMADDUBSW   Z11, Z10, Z10
 	VPMOVWB      Z10, Y10
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached178
+	JEQ          cached196
 	VMOVNTPS     Y10, (AX)
-	JMP          stored179
+	JMP          stored197
 
-cached178:
+cached196:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y10, (AX)
 
-stored179:
-	ADDQ $0x00000010, R12
+stored197:
+	ADDQ $0x00000010, R10
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000080, CX
-	SUBQ $0x00000040, R13
-	JGE  loop174
+	SUBQ $0x00000040, R11
+	JGE  loop192
 
-done175:
-	XCHGQ BX, R8
-	ADDQ  R11, R10
-	CMPQ  R10, R9
-	JL    top172
-	CMPB  stream+88(FP), $0x00
-	JEQ   cached180
+done193:
+	SUBQ R9, R8
+	JG   batch187
+	CMPB stream+88(FP), $0x00
+	JEQ  cached198
 	SFENCE
 
-cached180:
-	MOVQ R10, done+96(FP)
+cached198:
+	MOVQ DI, done+96(FP)
 	VZEROUPPER
 	RET
 
@@ -5832,18 +5916,18 @@ TEXT ·quantizeScaled8FromF32AVX2(SB), $0-104
 	MOVQ           scales_base+24(FP), BX
 	MOVQ           n+72(FP), SI
 	ANDQ           $-32, SI
-	VPBROADCASTD   table0<>+0(SB), Y0
-	VBROADCASTI128 88(DX), Y1
-	VPBROADCASTD   4(DX), Y2
-	VPBROADCASTD   (DX), Y3
-	VPBROADCASTD   table3<>+0(SB), Y4
-	VPMOVZXBD      table1<>+0(SB), Y5
-	VBROADCASTI128 table2<>+0(SB), Y6
+	VBROADCASTI128 88(DX), Y0
+	VPBROADCASTD   4(DX), Y1
+	VPBROADCASTD   (DX), Y2
+	VPBROADCASTD   table3<>+0(SB), Y3
+	VPBROADCASTD   table0<>+0(SB), Y4
+	VBROADCASTI128 table1<>+0(SB), Y5
+	VPMOVZXBD      table2<>+0(SB), Y6
 	MOVQ           SI, DI
 	SUBQ           $0x00000020, DI
-	JL             done182
+	JL             done200
 
-loop181:
+loop199:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
 	VMOVUPS      (CX), Y7
@@ -5853,20 +5937,20 @@ loop181:
 	VBROADCASTSS 4(BX), Y11
 	VMOVUPS      96(CX), Y12
 	CMPL         32(DX), $0x00
-	JEQ          multiply183
+	JEQ          multiply201
 	VDIVPS       Y8, Y7, Y7
 	VDIVPS       Y8, Y9, Y9
 	VDIVPS       Y11, Y10, Y10
 	VDIVPS       Y11, Y12, Y12
-	JMP          scaled184
+	JMP          scaled202
 
-multiply183:
+multiply201:
 	VMULPS Y8, Y7, Y7
 	VMULPS Y8, Y9, Y9
 	VMULPS Y11, Y10, Y10
 	VMULPS Y11, Y12, Y12
 
-scaled184:
+scaled202:
 	VPBROADCASTD 28(DX), Y8
 	VCMPPS       $0x0c, Y8, Y7, Y11
 	VPAND        Y11, Y7, Y7
@@ -5880,14 +5964,14 @@ scaled184:
 	VPBLENDW     $0xaa, Y9, Y8, Y8
 	VPSLLD       $0x10, Y9, Y9
 	VPBLENDW     $0xaa, Y9, Y7, Y7
-	VPMINUW      Y0, Y7, Y7
+	VPMINUW      Y4, Y7, Y7
 	VPADDW       Y8, Y8, Y9
 	VORPS        Y7, Y9, Y7
 	VPSRLD       $0x10, Y10, Y9
 	VPBLENDW     $0xaa, Y12, Y9, Y9
 	VPSLLD       $0x10, Y12, Y11
 	VPBLENDW     $0xaa, Y11, Y10, Y10
-	VPMINUW      Y0, Y10, Y10
+	VPMINUW      Y4, Y10, Y10
 	VPADDW       Y9, Y9, Y11
 	VORPS        Y10, Y11, Y10
 	VPBROADCASTD 20(DX), Y11
@@ -5896,26 +5980,26 @@ scaled184:
 	VPACKSSWB    Y9, Y8, Y8
 	VPBROADCASTD 24(DX), Y9
 	VPMINUW      Y9, Y7, Y7
-	VPMINUB      Y2, Y7, Y9
+	VPMINUB      Y1, Y7, Y9
 	VPSUBW       Y9, Y7, Y7
-	VPADDW       Y4, Y7, Y7
+	VPADDW       Y3, Y7, Y7
 	VPSRLW       $0x08, Y9, Y9
-	VPSHUFB      Y9, Y1, Y9
+	VPSHUFB      Y9, Y0, Y9
 	VPMULLW      Y7, Y9, Y7
 	VPSRLW       $0x09, Y7, Y9
-	VORPS        Y3, Y9, Y9
+	VORPS        Y2, Y9, Y9
 	VPAVGW       Y7, Y9, Y7
 	VPSRLW       $0x08, Y7, Y7
 	VPBROADCASTD 24(DX), Y9
 	VPMINUW      Y9, Y10, Y9
-	VPMINUB      Y2, Y9, Y10
+	VPMINUB      Y1, Y9, Y10
 	VPSUBW       Y10, Y9, Y9
-	VPADDW       Y4, Y9, Y9
+	VPADDW       Y3, Y9, Y9
 	VPSRLW       $0x08, Y10, Y10
-	VPSHUFB      Y10, Y1, Y10
+	VPSHUFB      Y10, Y0, Y10
 	VPMULLW      Y9, Y10, Y9
 	VPSRLW       $0x09, Y9, Y10
-	VORPS        Y3, Y10, Y10
+	VORPS        Y2, Y10, Y10
 	VPAVGW       Y9, Y10, Y9
 	VPSRLW       $0x08, Y9, Y9
 	VPBROADCASTD 8(DX), Y10
@@ -5928,30 +6012,30 @@ scaled184:
 	VPCMPEQB     Y9, Y7, Y9
 	VANDNPS      Y8, Y9, Y8
 	VORPS        Y8, Y7, Y7
-	VPSHUFB      Y6, Y7, Y7
-	VPERMD       Y7, Y5, Y7
+	VPSHUFB      Y5, Y7, Y7
+	VPERMD       Y7, Y6, Y7
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached185
+	JEQ          cached203
 	VMOVNTPS     Y7, (AX)
-	JMP          stored186
+	JMP          stored204
 
-cached185:
+cached203:
 	PREFETCHT0 1536(AX)
 	VMOVUPS    Y7, (AX)
 
-stored186:
+stored204:
 	ADDQ $0x00000008, BX
 	ADDQ $0x00000020, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000020, DI
-	JGE  loop181
+	JGE  loop199
 
-done182:
+done200:
 	CMPB stream+88(FP), $0x00
-	JEQ  cached187
+	JEQ  cached205
 	SFENCE
 
-cached187:
+cached205:
 	MOVQ SI, done+96(FP)
 	VZEROUPPER
 	RET
@@ -5965,130 +6049,129 @@ TEXT ·quantizeScaled4FromF32AVX2(SB), $0-104
 	MOVQ           scales_base+24(FP), BX
 	MOVQ           n+72(FP), SI
 	ANDQ           $-32, SI
-	VPBROADCASTD   table0<>+0(SB), Y0
-	VBROADCASTI128 88(DX), Y1
-	VPBROADCASTD   4(DX), Y2
-	VPBROADCASTD   (DX), Y3
-	VPBROADCASTD   table3<>+0(SB), Y4
-	VPMOVZXBD      table1<>+0(SB), Y5
-	VBROADCASTI128 table2<>+0(SB), Y6
+	VBROADCASTI128 88(DX), Y0
+	VPBROADCASTD   4(DX), Y1
+	VPBROADCASTD   (DX), Y2
+	VPBROADCASTD   table3<>+0(SB), Y3
+	VPBROADCASTD   table0<>+0(SB), Y4
+	VBROADCASTI128 table1<>+0(SB), Y5
 	MOVQ           SI, DI
 	SUBQ           $0x00000020, DI
-	JL             done189
+	JL             done207
 
-loop188:
+loop206:
 	PREFETCHT0   6144(CX)
 	PREFETCHT0   6208(CX)
-	VMOVUPS      (CX), Y7
-	VBROADCASTSS (BX), Y8
-	VMOVUPS      32(CX), Y9
-	VMOVUPS      64(CX), Y10
-	VBROADCASTSS 4(BX), Y11
-	VMOVUPS      96(CX), Y12
+	VMOVUPS      (CX), Y6
+	VBROADCASTSS (BX), Y7
+	VMOVUPS      32(CX), Y8
+	VMOVUPS      64(CX), Y9
+	VBROADCASTSS 4(BX), Y10
+	VMOVUPS      96(CX), Y11
 	CMPL         32(DX), $0x00
-	JEQ          multiply190
-	VDIVPS       Y8, Y7, Y7
-	VDIVPS       Y8, Y9, Y9
-	VDIVPS       Y11, Y10, Y10
-	VDIVPS       Y11, Y12, Y12
-	JMP          scaled191
+	JEQ          multiply208
+	VDIVPS       Y7, Y6, Y6
+	VDIVPS       Y7, Y8, Y8
+	VDIVPS       Y10, Y9, Y9
+	VDIVPS       Y10, Y11, Y11
+	JMP          scaled209
 
-multiply190:
-	VMULPS Y8, Y7, Y7
-	VMULPS Y8, Y9, Y9
-	VMULPS Y11, Y10, Y10
-	VMULPS Y11, Y12, Y12
+multiply208:
+	VMULPS Y7, Y6, Y6
+	VMULPS Y7, Y8, Y8
+	VMULPS Y10, Y9, Y9
+	VMULPS Y10, Y11, Y11
 
-scaled191:
-	VPBROADCASTD 28(DX), Y8
-	VCMPPS       $0x0c, Y8, Y7, Y11
-	VPAND        Y11, Y7, Y7
-	VCMPPS       $0x0c, Y8, Y9, Y11
-	VPAND        Y11, Y9, Y9
-	VCMPPS       $0x0c, Y8, Y10, Y11
-	VPAND        Y11, Y10, Y10
-	VCMPPS       $0x0c, Y8, Y12, Y8
-	VPAND        Y8, Y12, Y12
-	VPSRLD       $0x10, Y7, Y8
-	VPBLENDW     $0xaa, Y9, Y8, Y8
-	VPSLLD       $0x10, Y9, Y9
-	VPBLENDW     $0xaa, Y9, Y7, Y7
-	VPMINUW      Y0, Y7, Y7
-	VPADDW       Y8, Y8, Y9
-	VORPS        Y7, Y9, Y7
-	VPSRLD       $0x10, Y10, Y9
-	VPBLENDW     $0xaa, Y12, Y9, Y9
-	VPSLLD       $0x10, Y12, Y11
-	VPBLENDW     $0xaa, Y11, Y10, Y10
-	VPMINUW      Y0, Y10, Y10
-	VPADDW       Y9, Y9, Y11
-	VORPS        Y10, Y11, Y10
-	VPBROADCASTD 20(DX), Y11
-	VPSUBUSW     Y11, Y7, Y7
-	VPSUBUSW     Y11, Y10, Y10
-	VPACKSSWB    Y9, Y8, Y8
-	VPBROADCASTD 24(DX), Y9
-	VPMINUW      Y9, Y7, Y7
-	VPMINUB      Y2, Y7, Y9
-	VPSUBW       Y9, Y7, Y7
-	VPADDW       Y4, Y7, Y7
+scaled209:
+	VPBROADCASTD 28(DX), Y7
+	VCMPPS       $0x0c, Y7, Y6, Y10
+	VPAND        Y10, Y6, Y6
+	VCMPPS       $0x0c, Y7, Y8, Y10
+	VPAND        Y10, Y8, Y8
+	VCMPPS       $0x0c, Y7, Y9, Y10
+	VPAND        Y10, Y9, Y9
+	VCMPPS       $0x0c, Y7, Y11, Y7
+	VPAND        Y7, Y11, Y11
+	VPSRLD       $0x10, Y6, Y7
+	VPBLENDW     $0xaa, Y8, Y7, Y7
+	VPSLLD       $0x10, Y8, Y8
+	VPBLENDW     $0xaa, Y8, Y6, Y6
+	VPMINUW      Y4, Y6, Y6
+	VPADDW       Y7, Y7, Y8
+	VORPS        Y6, Y8, Y6
+	VPSRLD       $0x10, Y9, Y8
+	VPBLENDW     $0xaa, Y11, Y8, Y8
+	VPSLLD       $0x10, Y11, Y10
+	VPBLENDW     $0xaa, Y10, Y9, Y9
+	VPMINUW      Y4, Y9, Y9
+	VPADDW       Y8, Y8, Y10
+	VORPS        Y9, Y10, Y9
+	VPBROADCASTD 20(DX), Y10
+	VPSUBUSW     Y10, Y6, Y6
+	VPSUBUSW     Y10, Y9, Y9
+	VPACKSSWB    Y8, Y7, Y7
+	VPBROADCASTD 24(DX), Y8
+	VPMINUW      Y8, Y6, Y6
+	VPMINUB      Y1, Y6, Y8
+	VPSUBW       Y8, Y6, Y6
+	VPADDW       Y3, Y6, Y6
+	VPSRLW       $0x08, Y8, Y8
+	VPSHUFB      Y8, Y0, Y8
+	VPMULLW      Y6, Y8, Y6
+	VPSRLW       $0x09, Y6, Y8
+	VORPS        Y2, Y8, Y8
+	VPAVGW       Y6, Y8, Y6
+	VPSRLW       $0x08, Y6, Y6
+	VPBROADCASTD 24(DX), Y8
+	VPMINUW      Y8, Y9, Y8
+	VPMINUB      Y1, Y8, Y9
+	VPSUBW       Y9, Y8, Y8
+	VPADDW       Y3, Y8, Y8
 	VPSRLW       $0x08, Y9, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPMULLW      Y7, Y9, Y7
-	VPSRLW       $0x09, Y7, Y9
-	VORPS        Y3, Y9, Y9
-	VPAVGW       Y7, Y9, Y7
-	VPSRLW       $0x08, Y7, Y7
-	VPBROADCASTD 24(DX), Y9
-	VPMINUW      Y9, Y10, Y9
-	VPMINUB      Y2, Y9, Y10
-	VPSUBW       Y10, Y9, Y9
-	VPADDW       Y4, Y9, Y9
-	VPSRLW       $0x08, Y10, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPMULLW      Y9, Y10, Y9
-	VPSRLW       $0x09, Y9, Y10
-	VORPS        Y3, Y10, Y10
-	VPAVGW       Y9, Y10, Y9
-	VPSRLW       $0x08, Y9, Y9
-	VPBROADCASTD 8(DX), Y10
-	VPACKUSWB    Y9, Y7, Y7
-	VPMINUB      Y10, Y7, Y7
-	VPBROADCASTD 12(DX), Y9
-	VPSHUFB      Y8, Y9, Y8
-	VXORPS       Y9, Y8, Y8
-	VPBROADCASTD 16(DX), Y9
-	VPCMPEQB     Y9, Y7, Y9
-	VANDNPS      Y8, Y9, Y8
-	VORPS        Y8, Y7, Y7
-	VPSHUFB      Y6, Y7, Y7
-	VPERMD       Y7, Y5, Y7
-	VPBROADCASTD table6<>+0(SB), Y8
-	VPMADDUBSW   Y8, Y7, Y7
-	VPERMQ       $0x4e, Y7, Y8
-	VPACKUSWB    Y8, Y7, Y7
+	VPSHUFB      Y9, Y0, Y9
+	VPMULLW      Y8, Y9, Y8
+	VPSRLW       $0x09, Y8, Y9
+	VORPS        Y2, Y9, Y9
+	VPAVGW       Y8, Y9, Y8
+	VPSRLW       $0x08, Y8, Y8
+	VPBROADCASTD 8(DX), Y9
+	VPACKUSWB    Y8, Y6, Y6
+	VPMINUB      Y9, Y6, Y6
+	VPBROADCASTD 12(DX), Y8
+	VPSHUFB      Y7, Y8, Y7
+	VXORPS       Y8, Y7, Y7
+	VPBROADCASTD 16(DX), Y8
+	VPCMPEQB     Y8, Y6, Y8
+	VANDNPS      Y7, Y8, Y7
+	VORPS        Y7, Y6, Y6
+	VPSHUFB      Y5, Y6, Y6
+	VPBROADCASTD table6<>+0(SB), Y7
+	VPMADDUBSW   Y7, Y6, Y6
+	VPACKUSWB    Y6, Y6, Y7
+	VEXTRACTI128 $0x01, Y7, X6
+	VPUNPCKLWD   X6, X7, X6
 	CMPB         stream+88(FP), $0x00
-	JEQ          cached192
-	VMOVNTPS     X7, (AX)
-	JMP          stored193
+	JEQ          cached210
+	VMOVNTPS     X6, (AX)
+	JMP          stored211
 
-cached192:
+cached210:
 	PREFETCHT0 1536(AX)
-	VMOVUPS    X7, (AX)
+	VMOVUPS    X6, (AX)
 
-stored193:
+stored211:
 	ADDQ $0x00000008, BX
 	ADDQ $0x00000010, AX
 	ADDQ $0x00000080, CX
 	SUBQ $0x00000020, DI
-	JGE  loop188
+	JGE  loop206
 
-done189:
+done207:
 	CMPB stream+88(FP), $0x00
-	JEQ  cached194
+	JEQ  cached212
 	SFENCE
 
-cached194:
+cached212:
 	MOVQ SI, done+96(FP)
 	VZEROUPPER
 	RET
@@ -6096,62 +6179,80 @@ cached194:
 // func largestWordsAVX2(top *[16]uint16, src []uint16)
 // Requires: AVX, AVX2, MMX+
 TEXT ·largestWordsAVX2(SB), $0-32
-	MOVQ    src_base+8(FP), AX
-	MOVQ    top+0(FP), CX
-	VMOVDQU (CX), Y0
+	MOVQ    top+0(FP), AX
+	MOVQ    src_len+16(FP), CX
+	MOVQ    src_base+8(FP), DX
+	SHRQ    $0x02, CX
+	LEAQ    (DX)(CX*2), BX
+	LEAQ    (BX)(CX*2), SI
+	LEAQ    (SI)(CX*2), DI
+	VMOVDQU (AX), Y0
 	VMOVDQU table15<>+0(SB), Y1
-	MOVQ    src_len+16(FP), DX
-	SUBQ    $0x00000040, DX
-	JL      done196
+	SUBQ    $0x00000010, CX
+	JL      done214
 
-loop195:
-	PREFETCHT0 6144(AX)
-	VPAND      (AX), Y1, Y2
-	VPAND      32(AX), Y1, Y3
-	VPMAXUW    Y2, Y3, Y2
-	PREFETCHT0 6208(AX)
-	VPAND      64(AX), Y1, Y3
-	VPAND      96(AX), Y1, Y4
-	VPMAXUW    Y3, Y4, Y3
-	VPMAXUW    Y2, Y3, Y2
+loop213:
+	PREFETCHT0 1536(DX)
+	VPAND      (DX), Y1, Y2
 	VPMAXUW    Y2, Y0, Y0
-	ADDQ       $0x00000080, AX
-	SUBQ       $0x00000040, DX
-	JGE        loop195
+	PREFETCHT0 1536(BX)
+	VPAND      (BX), Y1, Y2
+	VPMAXUW    Y2, Y0, Y0
+	PREFETCHT0 1536(SI)
+	VPAND      (SI), Y1, Y2
+	VPMAXUW    Y2, Y0, Y0
+	PREFETCHT0 1536(DI)
+	VPAND      (DI), Y1, Y2
+	VPMAXUW    Y2, Y0, Y0
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x00000010, CX
+	JGE        loop213
 
-done196:
-	VMOVDQU Y0, (CX)
+done214:
+	VMOVDQU Y0, (AX)
 	VZEROUPPER
 	RET
 
 // func largestDwordsAVX2(top *[8]uint32, src []float32)
 // Requires: AVX, AVX2, MMX+
 TEXT ·largestDwordsAVX2(SB), $0-32
-	MOVQ    src_base+8(FP), AX
-	MOVQ    top+0(FP), CX
-	VMOVDQU (CX), Y0
+	MOVQ    top+0(FP), AX
+	MOVQ    src_len+16(FP), CX
+	MOVQ    src_base+8(FP), DX
+	SHRQ    $0x02, CX
+	LEAQ    (DX)(CX*4), BX
+	LEAQ    (BX)(CX*4), SI
+	LEAQ    (SI)(CX*4), DI
+	VMOVDQU (AX), Y0
 	VMOVDQU table7<>+0(SB), Y1
-	MOVQ    src_len+16(FP), DX
-	SUBQ    $0x00000020, DX
-	JL      done198
+	SUBQ    $0x00000008, CX
+	JL      done216
 
-loop197:
-	PREFETCHT0 6144(AX)
-	VPAND      (AX), Y1, Y2
-	VPAND      32(AX), Y1, Y3
-	VPMAXUD    Y2, Y3, Y2
-	PREFETCHT0 6208(AX)
-	VPAND      64(AX), Y1, Y3
-	VPAND      96(AX), Y1, Y4
-	VPMAXUD    Y3, Y4, Y3
-	VPMAXUD    Y2, Y3, Y2
+loop215:
+	PREFETCHT0 1536(DX)
+	VPAND      (DX), Y1, Y2
 	VPMAXUD    Y2, Y0, Y0
-	ADDQ       $0x00000080, AX
-	SUBQ       $0x00000020, DX
-	JGE        loop197
+	PREFETCHT0 1536(BX)
+	VPAND      (BX), Y1, Y2
+	VPMAXUD    Y2, Y0, Y0
+	PREFETCHT0 1536(SI)
+	VPAND      (SI), Y1, Y2
+	VPMAXUD    Y2, Y0, Y0
+	PREFETCHT0 1536(DI)
+	VPAND      (DI), Y1, Y2
+	VPMAXUD    Y2, Y0, Y0
+	ADDQ       $0x00000020, DX
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, DI
+	SUBQ       $0x00000008, CX
+	JGE        loop215
 
-done198:
-	VMOVDQU Y0, (CX)
+done216:
+	VMOVDQU Y0, (AX)
 	VZEROUPPER
 	RET
 
@@ -6162,9 +6263,9 @@ TEXT ·narrowF64AVX2(SB), $0-48
 	MOVQ src_base+24(FP), CX
 	MOVQ dst_len+8(FP), DX
 	SUBQ $0x00000008, DX
-	JL   done200
+	JL   done218
 
-loop199:
+loop217:
 	PREFETCHT0 1536(CX)
 	VCVTPD2PSY (CX), X0
 	VMOVUPS    X0, (AX)
@@ -6173,9 +6274,9 @@ loop199:
 	ADDQ       $0x00000020, AX
 	ADDQ       $0x00000040, CX
 	SUBQ       $0x00000008, DX
-	JGE        loop199
+	JGE        loop217
 
-done200:
+done218:
 	VZEROUPPER
 	RET
 
@@ -6187,9 +6288,9 @@ TEXT ·roundToOddAVX2(SB), $0-48
 	VMOVUPS table19<>+0(SB), Y0
 	MOVQ    dst_len+8(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done202
+	JL      done220
 
-loop201:
+loop219:
 	PREFETCHT0  1536(CX)
 	VMOVUPS     (CX), Y1
 	VCVTPD2PSY  Y1, X2
@@ -6217,9 +6318,9 @@ loop201:
 	ADDQ        $0x00000020, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000008, DX
-	JGE         loop201
+	JGE         loop219
 
-done202:
+done220:
 	VZEROUPPER
 	RET
 
@@ -6240,9 +6341,9 @@ TEXT ·mulToOddAVX2(SB), $0-48
 	MOVQ x_base+24(FP), CX
 	MOVQ acc_len+8(FP), DX
 	SUBQ $0x00000010, DX
-	JL   done204
+	JL   done222
 
-loop203:
+loop221:
 	VMOVUPS     (AX), Y0
 	VMULPS      (CX), Y0, Y1
 	VFMSUB132PS (CX), Y1, Y0
@@ -6270,8 +6371,8 @@ loop203:
 	ADDQ        $0x00000040, AX
 	ADDQ        $0x00000040, CX
 	SUBQ        $0x00000010, DX
-	JGE         loop203
+	JGE         loop221
 
-done204:
+done222:
 	VZEROUPPER
 	RET

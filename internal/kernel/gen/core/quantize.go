@@ -115,16 +115,8 @@ func unlessStreaming() string {
 	return label
 }
 
-// store writes a step's codes, which are in order.
+// store writes a step's codes, which are in order and packed.
 func (q *quantizer) store(codes Op) {
-	if q.codes.bits == 4 {
-		pairs := q.op(VPMADDUBSW, q.everyLane(0x10011001), codes)
-		if q.bytes == zmm.bytes {
-			codes = op(VPMOVWB, pairs)
-		} else {
-			codes = op(VPACKUSWB, op(VPERMQ, U8(0x4E), pairs), pairs).AsX()
-		}
-	}
 	cached, done := unlessStreaming(), newLabel("stored")
 	VMOVNTPS(codes, q.codes.Mem)
 	JMP(LabelRef(done))
@@ -278,12 +270,11 @@ func (q *quantizer) mxIntegers() {
 	})
 }
 
-// scaledKeys returns code that multiplies or divides a step's elements by the factor of each run of 16.
-// That code gives their keys, less the base, and their signs.
-func (q *quantizer) scaledKeys() func(factor func(run int) Op) (above [2]Op, signs Op) {
+// encodeScaled multiplies or divides n elements by the factor of each run of 16 in a step, and encodes them. It moves another cursor along.
+func (q *quantizer) encodeScaled(n Op, encode encoder, factor func(run int) Op, along cursor) {
 	const unequal = U8(0x0C) // and ordered
-	keysOf := q.floatKeys()
-	return func(factor func(run int) Op) (above [2]Op, signs Op) {
+	keysOf, arrange := q.floatKeys(), q.arranger(true)
+	q.encodeLoop(n, func() {
 		var x, factors [4]Op
 		for i := range x {
 			if x[i], factors[i] = q.floats(q.src, i), factors[max(i-1, 0)]; i*q.bytes%64 == 0 {
@@ -314,18 +305,15 @@ func (q *quantizer) scaledKeys() func(factor func(run int) Op) (above [2]Op, sig
 		k0, s0 := keysOf(x[0], x[1])
 		k1, s1 := keysOf(x[2], x[3])
 		base := q.parameter(q.width, atBase)
-		return [2]Op{q.op(VPSUBUSW, base, k0), q.op(VPSUBUSW, base, k1)}, q.op(VPACKSSWB, s1, s0)
-	}
+		q.store(arrange(encode([2]Op{q.op(VPSUBUSW, base, k0), q.op(VPSUBUSW, base, k1)}, q.op(VPACKSSWB, s1, s0))))
+	}, along)
 }
 
 // givenFactors reads a float32 factor for each 16 elements from the parameter scales.
 func (q *quantizer) givenFactors() {
 	factors, n := walk("scales", 32/16), integer("n")
 	ANDQ(I8(-q.bytes), n)
-	keys, encode, arrange := q.scaledKeys(), q.byMultipliers(true), q.arranger(true)
-	q.encodeLoop(n, func() {
-		q.store(arrange(encode(keys(func(run int) Op { return q.op(VBROADCASTSS, factors.Offset(4*run)) }))))
-	}, factors)
+	q.encodeScaled(n, q.byMultipliers(true), func(run int) Op { return q.op(VBROADCASTSS, factors.Offset(4*run)) }, factors)
 	q.finish(n)
 }
 
@@ -351,50 +339,76 @@ func (q *quantizer) largestOf16s(src cursor) Op {
 	return op(VPMAXUD, lows, highs)
 }
 
-// twoLevel works out E4M3 scales, and looks up the factor of each by its code. The slot has the codes as dwords.
+// twoLevel works out E4M3 scales, and looks up the factor of each by its code. From a block's elements to its scale is too long
+// a chain for the processor to overlap with other work. So each stage is a loop of its own, over a batch of blocks.
 func (q *quantizer) twoLevel() {
+	const batch, step = 64 * 16, 8 * 16
+	dwords := cursor{alignedFrame(batch/16*4, cacheLine), 32 / 16} // of each block: its largest magnitude, then its scale's code
+	scales, done := walk("scales", 0), integer("n")
+	ANDQ(I32(-step), done)
+	top, left, n := newLabel("batch"), clone(done), GP64()
+	Label(top)
+	MOVQ(U32(batch), n)
+	CMPQ(left, n)
+	CMOVQLT(left, n)
+
+	block, src := dwords.fork(dwords.bits), q.src.fork(q.src.bits)
+	loop(n, step, func() { VMOVUPS(q.largestOf16s(src), block.Mem) }, block, src)
+
+	block = dwords.fork(dwords.bits)
+	loop(n, step, func() {
+		codes := q.e4m3Scales(load(block.Mem))
+		VMOVDQU(codes, block.Mem)
+		words := op(VPERMQ, U8(packed), op(VPACKUSDW, codes, codes))
+		VMOVQ(op(VPACKUSWB, words, words).AsX(), scales.Mem)
+		ADDQ(U8(8), scales.Base)
+	}, block)
+
+	block = dwords.fork(dwords.bits)
+	q.encodeScaled(n, q.byCells(true), func(run int) Op {
+		code := GP64()
+		MOVL(block.Offset(4*run), code.As32())
+		return q.op(VBROADCASTSS, q.block.Offset(atFactors).Idx(code, 4))
+	}, block)
+
+	SUBQ(n, left)
+	JG(LabelRef(top))
+	q.finish(done)
+}
+
+// e4m3Scales applies kernel.ScaleFormula to eight largest magnitudes, and returns the codes as dwords.
+func (q *quantizer) e4m3Scales(amax Op) reg.VecVirtual {
 	const (
 		atMost      = 0x12
 		largestE4M3 = 0x43E00000
 		leastNormal = 121 << 23
 		dropped     = 20
 	)
-	q.pipeline(16, cacheLine, func(src cursor, scales, slot Mem, _ LabelRef) {
-		p, amax := func(at int) Op { return q.parameter(ymm, at) }, q.largestOf16s(src)
-		scale := op(VDIVPS, p(atDiv2), op(VMULPS, p(atMul2), op(VDIVPS, p(atDiv1), op(VMULPS, p(atMul1), amax))))
-		scale = blend(op(VCMPPS, U8(atMost), p(atZeroUpTo), scale), p(atForZero), scale)
-		scale = op(VPMINUD, splat(largestE4M3), op(VPMAXUD, p(atLeast), scale))
-		// This is how a kernel.Narrower rounds.
-		e := op(VPMAXUD, splat(leastNormal), op3(VPAND, splat(infinity), scale))
-		addend := op(VPADDD, op(VPSRLD, U8(dropped), e), op(VPADDD, splat(dropped<<23-leastNormal>>dropped), e))
-		codes := op3(VPAND, splat(0x7F), op(VADDPS, scale, addend))
-		VMOVDQU(codes, slot)
-		words := op(VPERMQ, U8(packed), op(VPACKUSDW, codes, codes))
-		VMOVQ(op(VPACKUSWB, words, words).AsX(), scales)
-	}, func(n Op, slot Mem) {
-		codes := cursor{slot, 0}.fork(32 / 16)
-		keys, encode, arrange := q.scaledKeys(), q.byCells(true), q.arranger(true)
-		q.encodeLoop(n, func() {
-			q.store(arrange(encode(keys(func(run int) Op {
-				code := GP64()
-				MOVL(codes.Offset(4*run), code.As32())
-				return q.op(VBROADCASTSS, q.block.Offset(atFactors).Idx(code, 4))
-			}))))
-		}, codes)
-	})
+	p := func(at int) Op { return q.parameter(ymm, at) }
+	scale := op(VDIVPS, p(atDiv2), op(VMULPS, p(atMul2), op(VDIVPS, p(atDiv1), op(VMULPS, p(atMul1), amax))))
+	scale = blend(op(VCMPPS, U8(atMost), p(atZeroUpTo), scale), p(atForZero), scale)
+	scale = op(VPMINUD, splat(largestE4M3), op(VPMAXUD, p(atLeast), scale))
+	// This is how a kernel.Narrower rounds.
+	e := op(VPMAXUD, splat(leastNormal), op3(VPAND, splat(infinity), scale))
+	addend := op(VPADDD, op(VPSRLD, U8(dropped), e), op(VPADDD, splat(dropped<<23-leastNormal>>dropped), e))
+	return op3(VPAND, splat(0x7F), op(VADDPS, scale, addend))
 }
 
-// largestLanes raises each lane of top to the largest magnitude among some of the source's, 128 bytes at a time.
+// largestLanes raises each lane of top to the largest magnitude among some of the source's, whose size is a multiple of 128 bytes.
+// It reads the four quarters together, since memory is quickest when several pages are read at once.
 func largestLanes(bits int, larger func(...Op), magnitudes uint32) {
-	src, top := walk("src", bits), pointer("top")
+	top, n, quarters := pointer("top"), length("src"), []cursor{walk("src", bits)}
+	SHRQ(U8(2), n)
+	for i := range 3 {
+		quarters = append(quarters, cursor{Mem{Base: GP64()}, bits})
+		LEAQ(quarters[i].Idx(n, uint8(bits/8)), quarters[i+1].Base)
+	}
 	most, abs := loadInts(top), loadInts(splat(magnitudes))
-	loop(length("src"), 2*cacheLine*8/bits, func() {
-		var lines [2]Op
-		for i := range lines {
-			PREFETCHT0(src.Offset(quantizeDistance + i*cacheLine))
-			lines[i] = op(larger, op3(VPAND, src.vector(2*i), abs), op3(VPAND, src.vector(2*i+1), abs))
+	loop(n, vectorBytes*8/bits, func() {
+		for _, src := range quarters {
+			src.prefetch(vectorBytes * 8 / bits)
+			larger(op3(VPAND, src.Mem, abs), most, most)
 		}
-		larger(op(larger, lines[0], lines[1]), most, most)
-	}, src)
+	}, quarters...)
 	VMOVDQU(most, top)
 }

@@ -107,12 +107,27 @@ func (q *quantizer) order(vectors int) Op {
 	return q.op(VPMOVZXBD, table(indices))
 }
 
-// arranger puts an encoder's codes in order. They alternate if their keys are from floatKeys.
+// arranger puts an encoder's codes in order, and packs those of four bits. They alternate if their keys are from floatKeys.
 func (q *quantizer) arranger(alternate bool) func(codes Op) Op {
-	if !alternate {
-		order := q.order(2)
-		return func(codes Op) Op { return q.op(VPERMD, codes, order) }
+	vectors, interleave, apart := 2, VPUNPCKLDQ, func(codes Op) Op { return codes }
+	if alternate {
+		shuffle := q.everyRow(table([8]uint32{0x06040200, 0x07050301, 0x0E0C0A08, 0x0F0D0B09}))
+		vectors, interleave, apart = 4, VPUNPCKLWD, func(codes Op) Op { return q.op(VPSHUFB, shuffle, codes) }
 	}
-	order, apart := q.order(4), q.everyRow(table([8]uint32{0x06040200, 0x07050301, 0x0E0C0A08, 0x0F0D0B09}))
-	return func(codes Op) Op { return q.op(VPERMD, q.op(VPSHUFB, apart, codes), order) }
+	pairs := func(codes Op) Op { return q.op(VPMADDUBSW, q.everyLane(0x10011001), codes) }
+	if q.codes.bits == 4 && q.bytes == ymm.bytes { // packing first avoids two permutations across lanes, which are slow on Zen
+		return func(codes Op) Op {
+			words, high := pairs(apart(codes)), XMM()
+			both := op(VPACKUSWB, words, words)
+			VEXTRACTI128(U8(1), both, high)
+			return into(high, interleave, high, both.AsX())
+		}
+	}
+	order := q.order(vectors)
+	return func(codes Op) Op {
+		if codes = q.op(VPERMD, apart(codes), order); q.codes.bits == 4 {
+			return op(VPMOVWB, pairs(codes))
+		}
+		return codes
+	}
 }
