@@ -61,7 +61,8 @@ typedef struct lowp_context {
   int (*interrupted)(void *argument);
   void *argument;
   /* A call with a matrix on_device is queued in this cudaStream_t of this card,
-   * and may return before it is done. The stream must never be destroyed. */
+   * and may return before it is done. The stream must never be destroyed,
+   * and cannot be cudaStreamPerThread. */
   int64_t device;
   void *stream;
 } lowp_context;

@@ -26,7 +26,8 @@ class Hook(BuildHookInterface):  # type: ignore[misc,type-arg,unused-ignore]
         headers = ["-I", str(root / "c"), "-isystem", sysconfig.get_path("include")]
         flags = ["-O2", "-s", "-Wall", "-Wextra", "-shared", "-fPIC", *headers]
         subprocess.run([*compiler, *flags, package / "_native.c", "-o", extension], check=True)
-        go = [os.environ.get("GO", "go"), "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w"]
+        link = f"-ldflags=-s -w -X main.packagedVersion=v{self.metadata.version}"
+        go = [os.environ.get("GO", "go"), "build", "-trimpath", "-buildvcs=false", link]
         environment = os.environ | {"CGO_ENABLED": "1", "GOWORK": "off"}
         subprocess.run([*go, "-o", command, "./cmd/lowp"], check=True, cwd=root, env=environment)
 

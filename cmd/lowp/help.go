@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"runtime"
@@ -44,12 +45,16 @@ type versionReport struct {
 	Platform string `json:"platform"`
 }
 
-// printVersion reports the module's version as the go command stamped it: the
-// tag that was installed, or in a checkout one made from the commit.
+// packagedVersion is set at link time by the build of a wheel, which may have no commit to take one from.
+var packagedVersion string
+
+// printVersion reports that, or else the module's version as the go command stamped it:
+// the tag that was installed, or in a checkout one made from the commit.
 func printVersion(cmd *cobra.Command) error {
-	r := versionReport{"(devel)", runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
-		r.Version = info.Main.Version
+	var stamped string
+	if info, ok := debug.ReadBuildInfo(); ok {
+		stamped = info.Main.Version
 	}
+	r := versionReport{cmp.Or(packagedVersion, stamped, "(devel)"), runtime.Version(), runtime.GOOS + "/" + runtime.GOARCH}
 	return report(cmd, r, func(w io.Writer) { fmt.Fprintln(w, "lowp version", r.Version) })
 }
