@@ -1,3 +1,7 @@
+// The race detector maps memory of its own, and dies under a limit on the address space.
+
+//go:build !race
+
 package lowp_test
 
 import (

@@ -177,7 +177,8 @@ func TestWarmProductsAllocateNothing(t *testing.T) {
 		ctx, rounding := t.Context(), opt
 		rounding.Accumulate = gemm.Int8Rows
 		allocations := uint64(1)
-		for try := 0; try < 200 && allocations > 0; try++ { // not testing.AllocsPerRun, which would leave only one worker
+		// The runtime reuses goroutines only once each processor has 64 spare, so warming up can take hundreds of calls.
+		for try := 0; try < 2000 && allocations > 0; try++ { // not testing.AllocsPerRun, which would leave only one worker
 			var before, after runtime.MemStats
 			runtime.ReadMemStats(&before)
 			errs := [...]error{
