@@ -14,7 +14,7 @@ import (
 )
 
 // stopSignals returns the signals that stop lowp. While this process catches SIGHUP, its
-// children do not inherit an order to ignore it.
+// children do not inherit an order to ignore it. So call this before starting one.
 func stopSignals(t *testing.T) []syscall.Signal {
 	caught := make(chan os.Signal, 1)
 	signal.Notify(caught, syscall.SIGHUP)
@@ -52,6 +52,7 @@ func partialSize() int64 {
 
 func TestSignalWhileWriting(t *testing.T) {
 	const size = 64 << 20
+	signals := stopSignals(t)
 	for i, line := range []string{
 		"convert zeros.bin:e4m3:2048x4096 --to f64", "layout zeros.bin:e4m3:2048x4096 --to nd --stride 32768", "gemm /dev/null:f32:4096x0 /dev/null:f32:0x4096",
 	} {
@@ -60,7 +61,7 @@ func TestSignalWhileWriting(t *testing.T) {
 				checkStopped := enterFolderWithOldOutput(t, size/8)
 				p := shell(t, "exec lowp "+line+" -o old.bin").start()
 				eventually(t, "the output", func() bool { info, _ := os.Stat("old.bin"); return partialSize() > 0 || info.Size() == size })
-				p.signal(stopSignals(t)[i])
+				p.signal(signals[i])
 				if written, r := partialSize(), p.wait(); written >= 0 && written < size/2 || r.status != exitOK {
 					checkStopped(r)
 					return
@@ -130,7 +131,7 @@ func openTerminal(t *testing.T) (screen, terminal *os.File) {
 }
 
 func TestLongWorkShowsProgressAndStops(t *testing.T) {
-	checkStopped := enterFolderWithOldOutput(t, 4<<20)
+	checkStopped, signals := enterFolderWithOldOutput(t, 4<<20), stopSignals(t)
 	for i, line := range []string{
 		"gemm zeros.bin:e4m3:4096x1024 zeros.bin:e4m3:1024x4096 --accumulate h100 -o old.bin",
 		"golden matmul -m 2048 -n 2048 -k 1024 --type e4m3 --accumulate h100 -o case",
@@ -144,7 +145,7 @@ func TestLongWorkShowsProgressAndStops(t *testing.T) {
 			if shown, err := bufio.NewReader(screen).ReadString('%'); err != nil {
 				t.Fatalf("no progress in %q", shown)
 			}
-			p.signal(stopSignals(t)[i])
+			p.signal(signals[i])
 			checkStopped(p.wait())
 		})
 	}
