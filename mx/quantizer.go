@@ -82,7 +82,7 @@ func (q *quantizer) run(ctx context.Context, workers int, dst *Matrix, src *lowp
 	if q.each = (*quantizer).byGroups; !opt.Search {
 		q.chooseKernel(opt)
 	}
-	groups := max(taskElements/q.groupWidth()/q.height, 1)
+	groups := max(parallel.Parts(parallel.TaskSize(q.src.Rows*q.src.Cols, taskElements), q.groupWidth())/q.height, 1)
 	q.tiling = parallel.NewTiling(q.src.Rows, q.src.Cols, q.height, groups*q.groupWidth())
 	return parallel.Run(ctx, workers, q.tiling.Len(), q.task)
 }

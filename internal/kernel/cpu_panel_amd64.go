@@ -15,7 +15,7 @@ var (
 			{{1, panelF32x1AVX2}, {2, panelF32x2AVX2}, {4, panelF32x4AVX2}},
 		},
 		two:        [...]twoPanelKernel{nil, nil, twoPanelsFP8AVX2, twoPanelsBF16AVX2, twoPanelsF16AVX2, twoPanelsF32AVX2},
-		stagedRows: 13, stagedRows16: 25,
+		stagedRows: 13, stagedRows16: 97,
 	}
 	panelFloatsAVX512 = panelFloats{
 		decode: [...]panelDecoder{panelDecodeNibbleAVX512, panelDecodeInt8AVX512, panelDecodeFP8AVX512, panelDecodeBF16AVX512, panelDecodeF16AVX512, panelDecodeF32AVX512},

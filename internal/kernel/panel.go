@@ -129,9 +129,10 @@ func (f *PanelFormat) holding(p PanelPart) (codes, scales []byte) {
 
 // A panelKernel adds to c, whose rows are ldc apart, the products of some rows of a and k weights of a panel.
 // An integer kernel scales its sums after each block; the others ignore that argument.
+// Unless pace is zero, it may prefetch from codes[ahead] on, and moves on by pace bytes for each cache line that it reads.
 type panelKernel struct {
 	rows int
-	run  func(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+	run  func(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 }
 
 // A twoPanelKernel is the panelKernel for one row, on two panels at once.
@@ -162,13 +163,19 @@ func fitting(kernels []panelKernel, rows int) *panelKernel {
 // MostPanelRows is the most rows that any kernel takes. Both A and C must have room for so many more than they hold.
 const MostPanelRows = 12
 
-// multiplyRows covers the rows with as few kernels as it can.
+// multiplyRows covers the rows with as few kernels as it can. If that is several, each prefetches its
+// share of the codes that follow. Left to the first, memory would hold that one up and idle during the rest.
 func (f *PanelFormat) multiplyRows(kernels []panelKernel, c []float32, ldc int, a []byte, pitch, rows int, p PanelPart, block int) {
 	codes, scales := f.holding(p)
-	for row := 0; row < rows; {
-		k := fitting(kernels, rows-row)
-		k.run(c[row*ldc:][:(k.rows-1)*ldc+PanelCols], ldc, a[row*pitch:][:k.rows*pitch], codes, scales, p.K, f.ScaleRun, block, f.constants())
-		row += k.rows
+	const line, leastAhead = 64, 6 << 10
+	lines := p.K * PanelCols * f.Kind.codeBits() / 8 / line
+	for row, ahead := 0, max(lines*line, leastAhead); row < rows; {
+		k, pace := fitting(kernels, rows-row), 0
+		if k.rows < rows {
+			pace = (line*k.rows + rows - 1) / rows
+		}
+		k.run(c[row*ldc:][:(k.rows-1)*ldc+PanelCols], ldc, a[row*pitch:][:k.rows*pitch], codes, scales, p.K, f.ScaleRun, block, f.constants(), ahead, pace)
+		row, ahead = row+k.rows, ahead+lines*pace
 	}
 }
 

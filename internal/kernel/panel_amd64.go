@@ -8,25 +8,25 @@ package kernel
 func panelDecodeNibbleAVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
-func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeInt8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
 
 //go:noescape
-func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeFP8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -35,13 +35,13 @@ func panelDecodeFP8AVX2(dst []float32, pitch int, codes []byte, scales []byte, k
 func twoPanelsFP8AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelFP8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeBF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -50,13 +50,13 @@ func panelDecodeBF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, 
 func twoPanelsBF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -65,13 +65,13 @@ func panelDecodeF16AVX2(dst []float32, pitch int, codes []byte, scales []byte, k
 func twoPanelsF16AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeF32AVX2(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -80,13 +80,13 @@ func panelDecodeF32AVX2(dst []float32, pitch int, codes []byte, scales []byte, k
 func twoPanelsF32AVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelF32x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeNibbleAVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -95,19 +95,19 @@ func panelDecodeNibbleAVX512(dst []float32, pitch int, codes []byte, scales []by
 func twoPanelsNibbleAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelNibblex1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibblex12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibblex12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeInt8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -116,19 +116,19 @@ func panelDecodeInt8AVX512(dst []float32, pitch int, codes []byte, scales []byte
 func twoPanelsInt8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelInt8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeFP8AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -137,19 +137,19 @@ func panelDecodeFP8AVX512(dst []float32, pitch int, codes []byte, scales []byte,
 func twoPanelsFP8AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelFP8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelFP8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelFP8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeBF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -158,19 +158,19 @@ func panelDecodeBF16AVX512(dst []float32, pitch int, codes []byte, scales []byte
 func twoPanelsBF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelBF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelBF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelBF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeF16AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -179,19 +179,19 @@ func panelDecodeF16AVX512(dst []float32, pitch int, codes []byte, scales []byte,
 func twoPanelsF16AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func panelDecodeF32AVX512(dst []float32, pitch int, codes []byte, scales []byte, k int, scaleRun int, p *byte)
@@ -200,139 +200,139 @@ func panelDecodeF32AVX512(dst []float32, pitch int, codes []byte, scales []byte,
 func twoPanelsF32AVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelF32x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelF32x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelF32x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsNibbleIntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsInt8IntsAVX2(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsNibbleIntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsInt8IntsAVXVNNI(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsNibbleIntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsInt8IntsAVX512BW(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsNibbleIntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelNibbleIntsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelNibbleIntsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func twoPanelsInt8IntsAVX512(c []float32, c2 []float32, a []byte, codes []byte, scales []byte, codes2 []byte, scales2 []byte, k int, scaleRun int, block int, p *byte)
 
 //go:noescape
-func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
-func panelInt8Intsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+func panelInt8Intsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 
 //go:noescape
 func arrangeNibbleWordsAVX2(dst []byte, src []byte, k int, block int, bias int)

@@ -474,9 +474,9 @@ DATA table8<>+24(SB)/4, $0x8080800b
 DATA table8<>+28(SB)/4, $0x8080800f
 GLOBL table8<>(SB), RODATA|NOPTR, $32
 
-// func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibblex1AVX2(SB), $584-136
+TEXT ·panelNibblex1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -879,9 +879,9 @@ done10:
 	VZEROUPPER
 	RET
 
-// func panelNibblex2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibblex2AVX2(SB), $584-136
+TEXT ·panelNibblex2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -900,11 +900,26 @@ TEXT ·panelNibblex2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
 	JL     done18
 
 loop17:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced21
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked20
+
+unpaced21:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
 	JHI        near19
@@ -930,12 +945,12 @@ near19:
 
 asked20:
 	SUBQ         $0x08, DI
-	JGE          scaled21
+	JGE          scaled22
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other22
+	JNE          other23
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -977,11 +992,11 @@ asked20:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled21
+	JMP          scaled22
 
-other22:
+other23:
 	CMPL         100(AX), $0x02
-	JNE          other23
+	JNE          other24
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1023,11 +1038,11 @@ other22:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled21
+	JMP          scaled22
 
-other23:
+other24:
 	CMPL         100(AX), $0x03
-	JNE          other24
+	JNE          other25
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1057,9 +1072,9 @@ other23:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled21
+	JMP          scaled22
 
-other24:
+other25:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1081,7 +1096,7 @@ other24:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled21:
+scaled22:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         (BX), Y8, Y10
@@ -1363,9 +1378,9 @@ done18:
 	VZEROUPPER
 	RET
 
-// func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibblex4AVX2(SB), $592-136
+TEXT ·panelNibblex4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -1384,16 +1399,31 @@ TEXT ·panelNibblex4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done26
+	JL     done27
 
-loop25:
+loop26:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced30
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked29
+
+unpaced30:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near27
+	JHI        near28
 	TESTQ      $0x000001ff, R9
-	JNZ        asked28
+	JNZ        asked29
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -1406,20 +1436,20 @@ loop25:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked28
+	JMP        asked29
 
-near27:
+near28:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked28:
+asked29:
 	SUBQ         $0x08, DI
-	JGE          scaled29
+	JGE          scaled31
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other30
+	JNE          other32
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1461,11 +1491,11 @@ asked28:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled29
+	JMP          scaled31
 
-other30:
+other32:
 	CMPL         100(AX), $0x02
-	JNE          other31
+	JNE          other33
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1507,11 +1537,11 @@ other30:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled29
+	JMP          scaled31
 
-other31:
+other33:
 	CMPL         100(AX), $0x03
-	JNE          other32
+	JNE          other34
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1541,9 +1571,9 @@ other31:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled29
+	JMP          scaled31
 
-other32:
+other34:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1565,7 +1595,7 @@ other32:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled29:
+scaled31:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         (BX), Y8, Y10
@@ -1743,9 +1773,9 @@ scaled29:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop25
+	JGE            loop26
 
-done26:
+done27:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -1782,19 +1812,22 @@ done26:
 	XORQ    DI, DI
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
-	MOVQ    R8, 584(SP)
+	MOVQ    R8, 592(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done34
+	JL      done36
 
-loop33:
+loop35:
 	SUBQ         $0x08, DI
-	JGE          scaled35
+	JGE          scaled37
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other36
+	JNE          other38
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1836,11 +1869,11 @@ loop33:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled35
+	JMP          scaled37
 
-other36:
+other38:
 	CMPL         100(AX), $0x02
-	JNE          other37
+	JNE          other39
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1882,11 +1915,11 @@ other36:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled35
+	JMP          scaled37
 
-other37:
+other39:
 	CMPL         100(AX), $0x03
-	JNE          other38
+	JNE          other40
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1916,9 +1949,9 @@ other37:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled35
+	JMP          scaled37
 
-other38:
+other40:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1940,7 +1973,7 @@ other38:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled35:
+scaled37:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         64(BX), Y8, Y10
@@ -2118,9 +2151,9 @@ scaled35:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop33
+	JGE            loop35
 
-done34:
+done36:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -2164,14 +2197,14 @@ TEXT ·panelDecodeInt8AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done40
+	JL     done42
 
-loop39:
+loop41:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near41
+	JHI        near43
 	TESTQ      $0x000001ff, R10
-	JNZ        asked42
+	JNZ        asked44
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -2184,22 +2217,22 @@ loop39:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked42
+	JMP        asked44
 
-near41:
+near43:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
 	PREFETCHT0 6336(SI)
 
-asked42:
+asked44:
 	SUBQ         $0x08, R8
-	JGE          scaled43
+	JGE          scaled45
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other44
+	JNE          other46
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -2241,11 +2274,11 @@ asked42:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled43
+	JMP          scaled45
 
-other44:
+other46:
 	CMPL         100(AX), $0x02
-	JNE          other45
+	JNE          other47
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -2287,11 +2320,11 @@ other44:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled43
+	JMP          scaled45
 
-other45:
+other47:
 	CMPL         100(AX), $0x03
-	JNE          other46
+	JNE          other48
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -2321,9 +2354,9 @@ other45:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled43
+	JMP          scaled45
 
-other46:
+other48:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD table1<>+0(SB), Y1
@@ -2345,7 +2378,7 @@ other46:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 
-scaled43:
+scaled45:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      128(CX), Y2
@@ -2518,9 +2551,9 @@ scaled43:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop39
+	JGE          loop41
 
-done40:
+done42:
 	VZEROUPPER
 	RET
 
@@ -2534,9 +2567,9 @@ DATA table9<>+24(SB)/4, $0x80808080
 DATA table9<>+28(SB)/4, $0x80808080
 GLOBL table9<>(SB), RODATA|NOPTR, $32
 
-// func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8x1AVX2(SB), $584-136
+TEXT ·panelInt8x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -2553,14 +2586,14 @@ TEXT ·panelInt8x1AVX2(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done48
+	JL     done50
 
-loop47:
+loop49:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near49
+	JHI        near51
 	TESTQ      $0x000001ff, R9
-	JNZ        asked50
+	JNZ        asked52
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -2573,22 +2606,22 @@ loop47:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked50
+	JMP        asked52
 
-near49:
+near51:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked50:
+asked52:
 	SUBQ         $0x08, DI
-	JGE          scaled51
+	JGE          scaled53
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other52
+	JNE          other54
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -2630,11 +2663,11 @@ asked50:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled51
+	JMP          scaled53
 
-other52:
+other54:
 	CMPL         100(AX), $0x02
-	JNE          other53
+	JNE          other55
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -2676,11 +2709,11 @@ other52:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled51
+	JMP          scaled53
 
-other53:
+other55:
 	CMPL         100(AX), $0x03
-	JNE          other54
+	JNE          other56
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -2710,9 +2743,9 @@ other53:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled51
+	JMP          scaled53
 
-other54:
+other56:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -2734,7 +2767,7 @@ other54:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled51:
+scaled53:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMOVUPS      128(CX), Y6
@@ -2922,9 +2955,9 @@ scaled51:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop47
+	JGE          loop49
 
-done48:
+done50:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -2937,9 +2970,9 @@ done48:
 	VZEROUPPER
 	RET
 
-// func panelInt8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8x2AVX2(SB), $584-136
+TEXT ·panelInt8x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -2958,16 +2991,35 @@ TEXT ·panelInt8x2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done56
+	JL     done58
 
-loop55:
+loop57:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced61
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked60
+
+unpaced61:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near57
+	JHI        near59
 	TESTQ      $0x000001ff, R9
-	JNZ        asked58
+	JNZ        asked60
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -2980,22 +3032,22 @@ loop55:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked58
+	JMP        asked60
 
-near57:
+near59:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked58:
+asked60:
 	SUBQ         $0x08, DI
-	JGE          scaled59
+	JGE          scaled62
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other60
+	JNE          other63
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3037,11 +3089,11 @@ asked58:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled59
+	JMP          scaled62
 
-other60:
+other63:
 	CMPL         100(AX), $0x02
-	JNE          other61
+	JNE          other64
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3083,11 +3135,11 @@ other60:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled59
+	JMP          scaled62
 
-other61:
+other64:
 	CMPL         100(AX), $0x03
-	JNE          other62
+	JNE          other65
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3117,9 +3169,9 @@ other61:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled59
+	JMP          scaled62
 
-other62:
+other65:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3141,7 +3193,7 @@ other62:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled59:
+scaled62:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       (BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -3385,9 +3437,9 @@ scaled59:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop55
+	JGE          loop57
 
-done56:
+done58:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -3411,9 +3463,9 @@ done56:
 	VZEROUPPER
 	RET
 
-// func panelInt8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8x4AVX2(SB), $592-136
+TEXT ·panelInt8x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -3432,16 +3484,35 @@ TEXT ·panelInt8x4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done64
+	JL     done67
 
-loop63:
+loop66:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced70
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked69
+
+unpaced70:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near65
+	JHI        near68
 	TESTQ      $0x000001ff, R9
-	JNZ        asked66
+	JNZ        asked69
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -3454,22 +3525,22 @@ loop63:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked66
+	JMP        asked69
 
-near65:
+near68:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked66:
+asked69:
 	SUBQ         $0x08, DI
-	JGE          scaled67
+	JGE          scaled71
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other68
+	JNE          other72
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3511,11 +3582,11 @@ asked66:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled67
+	JMP          scaled71
 
-other68:
+other72:
 	CMPL         100(AX), $0x02
-	JNE          other69
+	JNE          other73
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3557,11 +3628,11 @@ other68:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled67
+	JMP          scaled71
 
-other69:
+other73:
 	CMPL         100(AX), $0x03
-	JNE          other70
+	JNE          other74
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3591,9 +3662,9 @@ other69:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled67
+	JMP          scaled71
 
-other70:
+other74:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3615,7 +3686,7 @@ other70:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled67:
+scaled71:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       (BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -3787,9 +3858,9 @@ scaled67:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop63
+	JGE          loop66
 
-done64:
+done67:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -3826,19 +3897,22 @@ done64:
 	XORQ    DI, DI
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
-	MOVQ    R8, 584(SP)
+	MOVQ    R8, 592(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done72
+	JL      done76
 
-loop71:
+loop75:
 	SUBQ         $0x08, DI
-	JGE          scaled73
+	JGE          scaled77
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other74
+	JNE          other78
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3880,11 +3954,11 @@ loop71:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled73
+	JMP          scaled77
 
-other74:
+other78:
 	CMPL         100(AX), $0x02
-	JNE          other75
+	JNE          other79
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3926,11 +4000,11 @@ other74:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled73
+	JMP          scaled77
 
-other75:
+other79:
 	CMPL         100(AX), $0x03
-	JNE          other76
+	JNE          other80
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3960,9 +4034,9 @@ other75:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled73
+	JMP          scaled77
 
-other76:
+other80:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3984,7 +4058,7 @@ other76:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled73:
+scaled77:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       64(BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -4156,9 +4230,9 @@ scaled73:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop71
+	JGE          loop75
 
-done72:
+done76:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -4202,14 +4276,14 @@ TEXT ·panelDecodeFP8AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done78
+	JL     done82
 
-loop77:
+loop81:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near79
+	JHI        near83
 	TESTQ      $0x000001ff, R10
-	JNZ        asked80
+	JNZ        asked84
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -4222,22 +4296,22 @@ loop77:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked80
+	JMP        asked84
 
-near79:
+near83:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
 	PREFETCHT0 6336(SI)
 
-asked80:
+asked84:
 	SUBQ         $0x08, R8
-	JGE          scaled81
+	JGE          scaled85
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other82
+	JNE          other86
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -4267,11 +4341,11 @@ asked80:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled81
+	JMP          scaled85
 
-other82:
+other86:
 	CMPL         100(AX), $0x02
-	JNE          other83
+	JNE          other87
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -4301,11 +4375,11 @@ other82:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled81
+	JMP          scaled85
 
-other83:
+other87:
 	CMPL         100(AX), $0x03
-	JNE          other84
+	JNE          other88
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -4323,9 +4397,9 @@ other83:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled81
+	JMP          scaled85
 
-other84:
+other88:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -4335,7 +4409,7 @@ other84:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled81:
+scaled85:
 	VPBROADCASTD 104(AX), Y0
 	VPBROADCASTD 108(AX), Y1
 	VPMOVSXBW    (SI), Y2
@@ -4504,9 +4578,9 @@ scaled81:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop77
+	JGE          loop81
 
-done78:
+done82:
 	VZEROUPPER
 	RET
 
@@ -4539,14 +4613,14 @@ TEXT ·twoPanelsFP8AVX2(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done86
+	JL     done90
 
-loop85:
+loop89:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near87
+	JHI        near91
 	TESTQ      $0x000001ff, R12
-	JNZ        asked88
+	JNZ        asked92
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -4559,22 +4633,22 @@ loop85:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked88
+	JMP        asked92
 
-near87:
+near91:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked88:
+asked92:
 	SUBQ         $0x08, DI
-	JGE          scaled89
+	JGE          scaled93
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other90
+	JNE          other94
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -4604,11 +4678,11 @@ asked88:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled89
+	JMP          scaled93
 
-other90:
+other94:
 	CMPL         100(AX), $0x02
-	JNE          other91
+	JNE          other95
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -4638,11 +4712,11 @@ other90:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled89
+	JMP          scaled93
 
-other91:
+other95:
 	CMPL         100(AX), $0x03
-	JNE          other92
+	JNE          other96
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -4660,9 +4734,9 @@ other91:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled89
+	JMP          scaled93
 
-other92:
+other96:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -4672,7 +4746,7 @@ other92:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled89:
+scaled93:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -4855,9 +4929,9 @@ scaled89:
 	VFMADD231PS  Y9, Y10, Y3
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near93
+	JHI          near97
 	TESTQ        $0x000001ff, R12
-	JNZ          asked94
+	JNZ          asked98
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -4870,22 +4944,22 @@ scaled89:
 	PREFETCHT1   53248(R12)(R13*1)
 	PREFETCHT1   57344(R12)(R13*1)
 	PREFETCHT1   61440(R12)(R13*1)
-	JMP          asked94
+	JMP          asked98
 
-near93:
+near97:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked94:
+asked98:
 	SUBQ         $0x08, R10
-	JGE          scaled95
+	JGE          scaled99
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other96
+	JNE          other100
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (R9), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -4915,11 +4989,11 @@ asked94:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled95
+	JMP          scaled99
 
-other96:
+other100:
 	CMPL         100(AX), $0x02
-	JNE          other97
+	JNE          other101
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (R9), Y10
@@ -4949,11 +5023,11 @@ other96:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled95
+	JMP          scaled99
 
-other97:
+other101:
 	CMPL         100(AX), $0x03
-	JNE          other98
+	JNE          other102
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -4971,9 +5045,9 @@ other97:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled95
+	JMP          scaled99
 
-other98:
+other102:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 256(CX)
 	VPBROADCASTD 96(AX), Y8
@@ -4983,7 +5057,7 @@ other98:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 352(CX)
 
-scaled95:
+scaled99:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (R8), Y10
@@ -5168,9 +5242,9 @@ scaled95:
 	ADDQ         $0x00000100, BX
 	ADDQ         $0x00000100, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop85
+	JGE          loop89
 
-done86:
+done90:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -5192,9 +5266,9 @@ done86:
 	VZEROUPPER
 	RET
 
-// func panelFP8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelFP8x1AVX2(SB), $584-136
+TEXT ·panelFP8x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -5211,14 +5285,14 @@ TEXT ·panelFP8x1AVX2(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done100
+	JL     done104
 
-loop99:
+loop103:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near101
+	JHI        near105
 	TESTQ      $0x000001ff, R9
-	JNZ        asked102
+	JNZ        asked106
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -5231,22 +5305,22 @@ loop99:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked102
+	JMP        asked106
 
-near101:
+near105:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked102:
+asked106:
 	SUBQ         $0x08, DI
-	JGE          scaled103
+	JGE          scaled107
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other104
+	JNE          other108
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -5276,11 +5350,11 @@ asked102:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled103
+	JMP          scaled107
 
-other104:
+other108:
 	CMPL         100(AX), $0x02
-	JNE          other105
+	JNE          other109
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -5310,11 +5384,11 @@ other104:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled103
+	JMP          scaled107
 
-other105:
+other109:
 	CMPL         100(AX), $0x03
-	JNE          other106
+	JNE          other110
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -5332,9 +5406,9 @@ other105:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled103
+	JMP          scaled107
 
-other106:
+other110:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -5344,7 +5418,7 @@ other106:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled103:
+scaled107:
 	VPBROADCASTD 104(AX), Y4
 	VPBROADCASTD 108(AX), Y5
 	VPMOVSXBW    (BX), Y6
@@ -5528,9 +5602,9 @@ scaled103:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop99
+	JGE          loop103
 
-done100:
+done104:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -5543,9 +5617,9 @@ done100:
 	VZEROUPPER
 	RET
 
-// func panelFP8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelFP8x2AVX2(SB), $584-136
+TEXT ·panelFP8x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -5564,16 +5638,35 @@ TEXT ·panelFP8x2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done108
+	JL     done112
 
-loop107:
+loop111:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced115
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked114
+
+unpaced115:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near109
+	JHI        near113
 	TESTQ      $0x000001ff, R9
-	JNZ        asked110
+	JNZ        asked114
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -5586,22 +5679,22 @@ loop107:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked110
+	JMP        asked114
 
-near109:
+near113:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked110:
+asked114:
 	SUBQ         $0x08, DI
-	JGE          scaled111
+	JGE          scaled116
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other112
+	JNE          other117
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -5631,11 +5724,11 @@ asked110:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled111
+	JMP          scaled116
 
-other112:
+other117:
 	CMPL         100(AX), $0x02
-	JNE          other113
+	JNE          other118
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -5665,11 +5758,11 @@ other112:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled111
+	JMP          scaled116
 
-other113:
+other118:
 	CMPL         100(AX), $0x03
-	JNE          other114
+	JNE          other119
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -5687,9 +5780,9 @@ other113:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled111
+	JMP          scaled116
 
-other114:
+other119:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -5699,7 +5792,7 @@ other114:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled111:
+scaled116:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -5931,9 +6024,9 @@ scaled111:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop107
+	JGE          loop111
 
-done108:
+done112:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -5957,9 +6050,9 @@ done108:
 	VZEROUPPER
 	RET
 
-// func panelFP8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelFP8x4AVX2(SB), $592-136
+TEXT ·panelFP8x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -5978,16 +6071,35 @@ TEXT ·panelFP8x4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done116
+	JL     done121
 
-loop115:
+loop120:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced124
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked123
+
+unpaced124:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near117
+	JHI        near122
 	TESTQ      $0x000001ff, R9
-	JNZ        asked118
+	JNZ        asked123
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -6000,330 +6112,15 @@ loop115:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked118
+	JMP        asked123
 
-near117:
+near122:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked118:
-	SUBQ         $0x08, DI
-	JGE          scaled119
-	MOVQ         scaleRun+112(FP), R9
-	ADDQ         R9, DI
-	PREFETCHT0   512(SI)
-	CMPL         100(AX), $0x01
-	JNE          other120
-	VPBROADCASTD table0<>+0(SB), Y8
-	VPMOVZXBD    (SI), Y9
-	VPSLLD       $0x17, Y9, Y9
-	VPMAXUD      Y8, Y9, Y8
-	VPBROADCASTD table0<>+0(SB), Y9
-	VPMOVZXBD    8(SI), Y10
-	VPSLLD       $0x17, Y10, Y10
-	VPMAXUD      Y9, Y10, Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, (CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 32(CX)
-	VPBROADCASTD table0<>+0(SB), Y8
-	VPMOVZXBD    16(SI), Y9
-	VPSLLD       $0x17, Y9, Y9
-	VPMAXUD      Y8, Y9, Y8
-	VPBROADCASTD table0<>+0(SB), Y9
-	VPMOVZXBD    24(SI), Y10
-	VPSLLD       $0x17, Y10, Y10
-	VPMAXUD      Y9, Y10, Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, 64(CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 96(CX)
-	ADDQ         $0x00000020, SI
-	JMP          scaled119
-
-other120:
-	CMPL         100(AX), $0x02
-	JNE          other121
-	VPBROADCASTD table2<>+0(SB), Y8
-	VPBROADCASTD table3<>+0(SB), Y9
-	VPMOVSXBW    (SI), Y10
-	VPMULLW      Y8, Y10, Y8
-	VANDPS       Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X9
-	VCVTPH2PS    X8, Y8
-	VCVTPH2PS    X9, Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, (CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 32(CX)
-	VPBROADCASTD table2<>+0(SB), Y8
-	VPBROADCASTD table3<>+0(SB), Y9
-	VPMOVSXBW    16(SI), Y10
-	VPMULLW      Y8, Y10, Y8
-	VANDPS       Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X9
-	VCVTPH2PS    X8, Y8
-	VCVTPH2PS    X9, Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, 64(CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 96(CX)
-	ADDQ         $0x00000020, SI
-	JMP          scaled119
-
-other121:
-	CMPL         100(AX), $0x03
-	JNE          other122
-	VMOVUPS      (SI), Y8
-	VMOVUPS      32(SI), Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, (CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 32(CX)
-	VMOVUPS      64(SI), Y8
-	VMOVUPS      96(SI), Y9
-	VPBROADCASTD 96(AX), Y10
-	VMULPS       Y10, Y8, Y8
-	VMOVUPS      Y8, 64(CX)
-	VPBROADCASTD 96(AX), Y8
-	VMULPS       Y8, Y9, Y8
-	VMOVUPS      Y8, 96(CX)
-	ADDQ         $0x00000080, SI
-	JMP          scaled119
-
-other122:
-	VPBROADCASTD 96(AX), Y8
-	VMOVUPS      Y8, (CX)
-	VPBROADCASTD 96(AX), Y8
-	VMOVUPS      Y8, 32(CX)
-	VPBROADCASTD 96(AX), Y8
-	VMOVUPS      Y8, 64(CX)
-	VPBROADCASTD 96(AX), Y8
-	VMOVUPS      Y8, 96(CX)
-
-scaled119:
-	VPBROADCASTD 104(AX), Y8
-	VPBROADCASTD 108(AX), Y9
-	VPMOVSXBW    (BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS (DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1088(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2176(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3264(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    32(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 4(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1092(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2180(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3268(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    64(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 8(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1096(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2184(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3272(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    96(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 12(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1100(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2188(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3276(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    128(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 16(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1104(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2192(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3280(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    160(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 20(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1108(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2196(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3284(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    192(BX), Y10
-	VPMULLW      Y8, Y10, Y10
-	VANDPS       Y9, Y10, Y10
-	VEXTRACTI128 $0x01, Y10, X11
-	VCVTPH2PS    X10, Y10
-	VCVTPH2PS    X11, Y11
-	VMULPS       (CX), Y10, Y10
-	VMULPS       32(CX), Y11, Y11
-	VBROADCASTSS 24(DX), Y12
-	VFMADD231PS  Y10, Y12, Y0
-	VFMADD231PS  Y11, Y12, Y1
-	VBROADCASTSS 1112(DX), Y12
-	VFMADD231PS  Y10, Y12, Y2
-	VFMADD231PS  Y11, Y12, Y3
-	VBROADCASTSS 2200(DX), Y12
-	VFMADD231PS  Y10, Y12, Y4
-	VFMADD231PS  Y11, Y12, Y5
-	VBROADCASTSS 3288(DX), Y12
-	VFMADD231PS  Y10, Y12, Y6
-	VFMADD231PS  Y11, Y12, Y7
-	VPMOVSXBW    224(BX), Y10
-	VPMULLW      Y8, Y10, Y8
-	VANDPS       Y9, Y8, Y8
-	VEXTRACTI128 $0x01, Y8, X9
-	VCVTPH2PS    X8, Y8
-	VCVTPH2PS    X9, Y9
-	VMULPS       (CX), Y8, Y8
-	VMULPS       32(CX), Y9, Y9
-	VBROADCASTSS 28(DX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1116(DX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2204(DX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3292(DX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x00000020, DX
-	ADDQ         $0x00000100, BX
-	SUBQ         $0x00000008, R8
-	JGE          loop115
-
-done116:
-	MOVQ    c_base+0(FP), DX
-	VADDPS  (DX), Y0, Y0
-	VMOVUPS Y0, (DX)
-	VADDPS  32(DX), Y1, Y0
-	VMOVUPS Y0, 32(DX)
-	MOVQ    ldc+24(FP), BX
-	IMUL3Q  $0x00000004, BX, BX
-	ADDQ    BX, DX
-	VADDPS  (DX), Y2, Y0
-	VMOVUPS Y0, (DX)
-	VADDPS  32(DX), Y3, Y0
-	VMOVUPS Y0, 32(DX)
-	ADDQ    BX, DX
-	VADDPS  (DX), Y4, Y0
-	VMOVUPS Y0, (DX)
-	VADDPS  32(DX), Y5, Y0
-	VMOVUPS Y0, 32(DX)
-	ADDQ    BX, DX
-	VADDPS  (DX), Y6, Y0
-	VMOVUPS Y0, (DX)
-	VADDPS  32(DX), Y7, Y0
-	VMOVUPS Y0, 32(DX)
-	VXORPS  Y0, Y0, Y0
-	VXORPS  Y1, Y1, Y1
-	VXORPS  Y2, Y2, Y2
-	VXORPS  Y3, Y3, Y3
-	VXORPS  Y4, Y4, Y4
-	VXORPS  Y5, Y5, Y5
-	VXORPS  Y6, Y6, Y6
-	VXORPS  Y7, Y7, Y7
-	MOVQ    a_base+32(FP), DX
-	MOVQ    codes_base+56(FP), BX
-	MOVQ    scales_base+80(FP), SI
-	XORQ    DI, DI
-	MOVQ    codes_len+64(FP), R8
-	LEAQ    -65536(BX)(R8*1), R8
-	MOVQ    R8, 584(SP)
-	MOVQ    k+104(FP), R8
-	SUBQ    $0x00000008, R8
-	JL      done124
-
-loop123:
+asked123:
 	SUBQ         $0x08, DI
 	JGE          scaled125
 	MOVQ         scaleRun+112(FP), R9
@@ -6431,6 +6228,324 @@ other128:
 scaled125:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
+	VPMOVSXBW    (BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS (DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1088(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2176(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3264(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    32(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 4(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1092(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2180(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3268(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    64(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 8(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1096(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2184(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3272(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    96(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 12(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1100(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2188(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3276(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    128(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 16(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1104(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2192(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3280(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    160(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 20(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1108(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2196(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3284(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    192(BX), Y10
+	VPMULLW      Y8, Y10, Y10
+	VANDPS       Y9, Y10, Y10
+	VEXTRACTI128 $0x01, Y10, X11
+	VCVTPH2PS    X10, Y10
+	VCVTPH2PS    X11, Y11
+	VMULPS       (CX), Y10, Y10
+	VMULPS       32(CX), Y11, Y11
+	VBROADCASTSS 24(DX), Y12
+	VFMADD231PS  Y10, Y12, Y0
+	VFMADD231PS  Y11, Y12, Y1
+	VBROADCASTSS 1112(DX), Y12
+	VFMADD231PS  Y10, Y12, Y2
+	VFMADD231PS  Y11, Y12, Y3
+	VBROADCASTSS 2200(DX), Y12
+	VFMADD231PS  Y10, Y12, Y4
+	VFMADD231PS  Y11, Y12, Y5
+	VBROADCASTSS 3288(DX), Y12
+	VFMADD231PS  Y10, Y12, Y6
+	VFMADD231PS  Y11, Y12, Y7
+	VPMOVSXBW    224(BX), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VMULPS       (CX), Y8, Y8
+	VMULPS       32(CX), Y9, Y9
+	VBROADCASTSS 28(DX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1116(DX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2204(DX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3292(DX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000100, BX
+	SUBQ         $0x00000008, R8
+	JGE          loop120
+
+done121:
+	MOVQ    c_base+0(FP), DX
+	VADDPS  (DX), Y0, Y0
+	VMOVUPS Y0, (DX)
+	VADDPS  32(DX), Y1, Y0
+	VMOVUPS Y0, 32(DX)
+	MOVQ    ldc+24(FP), BX
+	IMUL3Q  $0x00000004, BX, BX
+	ADDQ    BX, DX
+	VADDPS  (DX), Y2, Y0
+	VMOVUPS Y0, (DX)
+	VADDPS  32(DX), Y3, Y0
+	VMOVUPS Y0, 32(DX)
+	ADDQ    BX, DX
+	VADDPS  (DX), Y4, Y0
+	VMOVUPS Y0, (DX)
+	VADDPS  32(DX), Y5, Y0
+	VMOVUPS Y0, 32(DX)
+	ADDQ    BX, DX
+	VADDPS  (DX), Y6, Y0
+	VMOVUPS Y0, (DX)
+	VADDPS  32(DX), Y7, Y0
+	VMOVUPS Y0, 32(DX)
+	VXORPS  Y0, Y0, Y0
+	VXORPS  Y1, Y1, Y1
+	VXORPS  Y2, Y2, Y2
+	VXORPS  Y3, Y3, Y3
+	VXORPS  Y4, Y4, Y4
+	VXORPS  Y5, Y5, Y5
+	VXORPS  Y6, Y6, Y6
+	VXORPS  Y7, Y7, Y7
+	MOVQ    a_base+32(FP), DX
+	MOVQ    codes_base+56(FP), BX
+	MOVQ    scales_base+80(FP), SI
+	XORQ    DI, DI
+	MOVQ    codes_len+64(FP), R8
+	LEAQ    -65536(BX)(R8*1), R8
+	MOVQ    R8, 592(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 600(SP)
+	MOVQ    k+104(FP), R8
+	SUBQ    $0x00000008, R8
+	JL      done130
+
+loop129:
+	SUBQ         $0x08, DI
+	JGE          scaled131
+	MOVQ         scaleRun+112(FP), R9
+	ADDQ         R9, DI
+	PREFETCHT0   512(SI)
+	CMPL         100(AX), $0x01
+	JNE          other132
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    (SI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    8(SI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table0<>+0(SB), Y8
+	VPMOVZXBD    16(SI), Y9
+	VPSLLD       $0x17, Y9, Y9
+	VPMAXUD      Y8, Y9, Y8
+	VPBROADCASTD table0<>+0(SB), Y9
+	VPMOVZXBD    24(SI), Y10
+	VPSLLD       $0x17, Y10, Y10
+	VPMAXUD      Y9, Y10, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled131
+
+other132:
+	CMPL         100(AX), $0x02
+	JNE          other133
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    (SI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD table2<>+0(SB), Y8
+	VPBROADCASTD table3<>+0(SB), Y9
+	VPMOVSXBW    16(SI), Y10
+	VPMULLW      Y8, Y10, Y8
+	VANDPS       Y9, Y8, Y8
+	VEXTRACTI128 $0x01, Y8, X9
+	VCVTPH2PS    X8, Y8
+	VCVTPH2PS    X9, Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000020, SI
+	JMP          scaled131
+
+other133:
+	CMPL         100(AX), $0x03
+	JNE          other134
+	VMOVUPS      (SI), Y8
+	VMOVUPS      32(SI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 32(CX)
+	VMOVUPS      64(SI), Y8
+	VMOVUPS      96(SI), Y9
+	VPBROADCASTD 96(AX), Y10
+	VMULPS       Y10, Y8, Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMULPS       Y8, Y9, Y8
+	VMOVUPS      Y8, 96(CX)
+	ADDQ         $0x00000080, SI
+	JMP          scaled131
+
+other134:
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, (CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 32(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 64(CX)
+	VPBROADCASTD 96(AX), Y8
+	VMOVUPS      Y8, 96(CX)
+
+scaled131:
+	VPBROADCASTD 104(AX), Y8
+	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    16(BX), Y10
 	VPMULLW      Y8, Y10, Y10
 	VANDPS       Y9, Y10, Y10
@@ -6594,9 +6709,9 @@ scaled125:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop123
+	JGE          loop129
 
-done124:
+done130:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -6640,12 +6755,12 @@ TEXT ·panelDecodeBF16AVX2(SB), $584-104
 	MOVQ   BX, 576(SP)
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done130
+	JL     done136
 
-loop129:
+loop135:
 	LEAQ       (DX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near131
+	JHI        near137
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -6658,9 +6773,9 @@ loop129:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked132
+	JMP        asked138
 
-near131:
+near137:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -6670,7 +6785,7 @@ near131:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked132:
+asked138:
 	VPBROADCASTD table10<>+0(SB), Y0
 	VMOVUPS      (DX), Y1
 	VMOVUPS      32(DX), Y2
@@ -6757,9 +6872,9 @@ asked132:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop129
+	JGE          loop135
 
-done130:
+done136:
 	VZEROUPPER
 	RET
 
@@ -6802,12 +6917,12 @@ TEXT ·twoPanelsBF16AVX2(SB), $592-200
 	MOVQ   BX, 584(SP)
 	MOVQ   k+168(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done134
+	JL     done140
 
-loop133:
+loop139:
 	LEAQ       (CX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near135
+	JHI        near141
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -6820,9 +6935,9 @@ loop133:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked136
+	JMP        asked142
 
-near135:
+near141:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -6832,7 +6947,7 @@ near135:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked136:
+asked142:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
@@ -6933,7 +7048,7 @@ asked136:
 	VFMADD231PS  Y8, Y10, Y3
 	LEAQ         (DX), SI
 	CMPQ         SI, 584(SP)
-	JHI          near137
+	JHI          near143
 	MOVQ         SI, DI
 	ANDQ         $-32768, SI
 	SUBQ         SI, DI
@@ -6946,9 +7061,9 @@ asked136:
 	PREFETCHT1   53248(SI)(DI*1)
 	PREFETCHT1   57344(SI)(DI*1)
 	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked138
+	JMP          asked144
 
-near137:
+near143:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -6958,7 +7073,7 @@ near137:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked138:
+asked144:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      (DX), Y9
 	VMOVUPS      32(DX), Y10
@@ -7061,9 +7176,9 @@ asked138:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop133
+	JGE          loop139
 
-done134:
+done140:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7085,9 +7200,9 @@ done134:
 	VZEROUPPER
 	RET
 
-// func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·panelBF16x1AVX2(SB), $584-136
+TEXT ·panelBF16x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -7104,12 +7219,12 @@ TEXT ·panelBF16x1AVX2(SB), $584-136
 	MOVQ   DX, 576(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done140
+	JL     done146
 
-loop139:
+loop145:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near141
+	JHI        near147
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -7122,9 +7237,9 @@ loop139:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked142
+	JMP        asked148
 
-near141:
+near147:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -7134,7 +7249,7 @@ near141:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked142:
+asked148:
 	VPBROADCASTD table10<>+0(SB), Y4
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
@@ -7236,9 +7351,9 @@ asked142:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop139
+	JGE          loop145
 
-done140:
+done146:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7251,9 +7366,9 @@ done140:
 	VZEROUPPER
 	RET
 
-// func panelBF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·panelBF16x2AVX2(SB), $584-136
+TEXT ·panelBF16x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -7272,14 +7387,41 @@ TEXT ·panelBF16x2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done144
+	JL     done150
 
-loop143:
+loop149:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced153
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked152
+
+unpaced153:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near145
+	JHI        near151
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -7292,9 +7434,9 @@ loop143:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked146
+	JMP        asked152
 
-near145:
+near151:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -7304,7 +7446,7 @@ near145:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked146:
+asked152:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
@@ -7454,9 +7596,9 @@ asked146:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop143
+	JGE          loop149
 
-done144:
+done150:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7480,9 +7622,9 @@ done144:
 	VZEROUPPER
 	RET
 
-// func panelBF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·panelBF16x4AVX2(SB), $592-136
+TEXT ·panelBF16x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -7501,14 +7643,41 @@ TEXT ·panelBF16x4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done148
+	JL     done155
 
-loop147:
+loop154:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced158
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked157
+
+unpaced158:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near149
+	JHI        near156
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -7521,9 +7690,9 @@ loop147:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked150
+	JMP        asked157
 
-near149:
+near156:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -7533,7 +7702,7 @@ near149:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked150:
+asked157:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
@@ -7658,9 +7827,9 @@ asked150:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop147
+	JGE          loop154
 
-done148:
+done155:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7697,12 +7866,15 @@ done148:
 	XORQ    DX, DX
 	MOVQ    codes_len+64(FP), DX
 	LEAQ    -65536(CX)(DX*1), DX
-	MOVQ    DX, 584(SP)
+	MOVQ    DX, 592(SP)
+	MOVQ    ahead+136(FP), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 600(SP)
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done152
+	JL      done160
 
-loop151:
+loop159:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
@@ -7827,9 +7999,9 @@ loop151:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop151
+	JGE          loop159
 
-done152:
+done160:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -7873,12 +8045,12 @@ TEXT ·panelDecodeF16AVX2(SB), $584-104
 	MOVQ   BX, 576(SP)
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done154
+	JL     done162
 
-loop153:
+loop161:
 	LEAQ       (DX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near155
+	JHI        near163
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -7891,9 +8063,9 @@ loop153:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked156
+	JMP        asked164
 
-near155:
+near163:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -7903,7 +8075,7 @@ near155:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked156:
+asked164:
 	VCVTPH2PS (DX), Y0
 	VCVTPH2PS 16(DX), Y1
 	VMOVUPS   Y0, (AX)
@@ -7972,9 +8144,9 @@ asked156:
 	ADDQ      $0x00000200, CX
 	ADDQ      $0x00000200, DX
 	SUBQ      $0x00000008, BX
-	JGE       loop153
+	JGE       loop161
 
-done154:
+done162:
 	VZEROUPPER
 	RET
 
@@ -8007,12 +8179,12 @@ TEXT ·twoPanelsF16AVX2(SB), $592-200
 	MOVQ   BX, 584(SP)
 	MOVQ   k+168(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done158
+	JL     done166
 
-loop157:
+loop165:
 	LEAQ       (CX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near159
+	JHI        near167
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -8025,9 +8197,9 @@ loop157:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked160
+	JMP        asked168
 
-near159:
+near167:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -8037,7 +8209,7 @@ near159:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked160:
+asked168:
 	VCVTPH2PS    (CX), Y8
 	VCVTPH2PS    16(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -8120,7 +8292,7 @@ asked160:
 	VFMADD231PS  Y9, Y10, Y3
 	LEAQ         (DX), SI
 	CMPQ         SI, 584(SP)
-	JHI          near161
+	JHI          near169
 	MOVQ         SI, DI
 	ANDQ         $-32768, SI
 	SUBQ         SI, DI
@@ -8133,9 +8305,9 @@ asked160:
 	PREFETCHT1   53248(SI)(DI*1)
 	PREFETCHT1   57344(SI)(DI*1)
 	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked162
+	JMP          asked170
 
-near161:
+near169:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -8145,7 +8317,7 @@ near161:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked162:
+asked170:
 	VCVTPH2PS    (DX), Y8
 	VCVTPH2PS    16(DX), Y9
 	VBROADCASTSS (AX), Y10
@@ -8230,9 +8402,9 @@ asked162:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop157
+	JGE          loop165
 
-done158:
+done166:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8254,9 +8426,9 @@ done158:
 	VZEROUPPER
 	RET
 
-// func panelF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, F16C, FMA3, MMX+
-TEXT ·panelF16x1AVX2(SB), $584-136
+TEXT ·panelF16x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -8273,12 +8445,12 @@ TEXT ·panelF16x1AVX2(SB), $584-136
 	MOVQ   DX, 576(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done164
+	JL     done172
 
-loop163:
+loop171:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near165
+	JHI        near173
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -8291,9 +8463,9 @@ loop163:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked166
+	JMP        asked174
 
-near165:
+near173:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -8303,7 +8475,7 @@ near165:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked166:
+asked174:
 	VCVTPH2PS    (CX), Y4
 	VCVTPH2PS    16(CX), Y5
 	VBROADCASTSS (AX), Y6
@@ -8387,9 +8559,9 @@ asked166:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop163
+	JGE          loop171
 
-done164:
+done172:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8402,9 +8574,9 @@ done164:
 	VZEROUPPER
 	RET
 
-// func panelF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, F16C, FMA3, MMX+
-TEXT ·panelF16x2AVX2(SB), $584-136
+TEXT ·panelF16x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -8423,14 +8595,41 @@ TEXT ·panelF16x2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done168
+	JL     done176
 
-loop167:
+loop175:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced179
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked178
+
+unpaced179:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near169
+	JHI        near177
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -8443,9 +8642,9 @@ loop167:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked170
+	JMP        asked178
 
-near169:
+near177:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -8455,7 +8654,7 @@ near169:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked170:
+asked178:
 	VCVTPH2PS    (CX), Y8
 	VCVTPH2PS    16(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -8587,9 +8786,9 @@ asked170:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop167
+	JGE          loop175
 
-done168:
+done176:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8613,9 +8812,9 @@ done168:
 	VZEROUPPER
 	RET
 
-// func panelF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, F16C, FMA3, MMX+
-TEXT ·panelF16x4AVX2(SB), $592-136
+TEXT ·panelF16x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -8634,14 +8833,41 @@ TEXT ·panelF16x4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done172
+	JL     done181
 
-loop171:
+loop180:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced184
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked183
+
+unpaced184:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near173
+	JHI        near182
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -8654,9 +8880,9 @@ loop171:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked174
+	JMP        asked183
 
-near173:
+near182:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -8666,7 +8892,7 @@ near173:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked174:
+asked183:
 	VCVTPH2PS    (CX), Y8
 	VCVTPH2PS    16(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -8782,9 +9008,9 @@ asked174:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop171
+	JGE          loop180
 
-done172:
+done181:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8821,12 +9047,15 @@ done172:
 	XORQ    DX, DX
 	MOVQ    codes_len+64(FP), DX
 	LEAQ    -65536(CX)(DX*1), DX
-	MOVQ    DX, 584(SP)
+	MOVQ    DX, 592(SP)
+	MOVQ    ahead+136(FP), DX
+	ADDQ    CX, DX
+	MOVQ    DX, 600(SP)
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done176
+	JL      done186
 
-loop175:
+loop185:
 	VCVTPH2PS    32(CX), Y8
 	VCVTPH2PS    48(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -8942,9 +9171,9 @@ loop175:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop175
+	JGE          loop185
 
-done176:
+done186:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -8988,12 +9217,12 @@ TEXT ·panelDecodeF32AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done178
+	JL     done188
 
-loop177:
+loop187:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near179
+	JHI        near189
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -9014,9 +9243,9 @@ loop177:
 	PREFETCHT1 53312(R10)(R11*1)
 	PREFETCHT1 57408(R10)(R11*1)
 	PREFETCHT1 61504(R10)(R11*1)
-	JMP        asked180
+	JMP        asked190
 
-near179:
+near189:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
@@ -9034,14 +9263,14 @@ near179:
 	PREFETCHT0 7040(SI)
 	PREFETCHT0 7104(SI)
 
-asked180:
+asked190:
 	SUBQ         $0x08, R8
-	JGE          scaled181
+	JGE          scaled191
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other182
+	JNE          other192
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -9071,11 +9300,11 @@ asked180:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled181
+	JMP          scaled191
 
-other182:
+other192:
 	CMPL         100(AX), $0x02
-	JNE          other183
+	JNE          other193
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -9105,11 +9334,11 @@ other182:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled181
+	JMP          scaled191
 
-other183:
+other193:
 	CMPL         100(AX), $0x03
-	JNE          other184
+	JNE          other194
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -9127,9 +9356,9 @@ other183:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled181
+	JMP          scaled191
 
-other184:
+other194:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -9139,7 +9368,7 @@ other184:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled181:
+scaled191:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	VMULPS  (SI), Y0, Y2
@@ -9212,9 +9441,9 @@ scaled181:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop177
+	JGE     loop187
 
-done178:
+done188:
 	VZEROUPPER
 	RET
 
@@ -9247,12 +9476,12 @@ TEXT ·twoPanelsF32AVX2(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done186
+	JL     done196
 
-loop185:
+loop195:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near187
+	JHI        near197
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -9273,9 +9502,9 @@ loop185:
 	PREFETCHT1 53312(R12)(R13*1)
 	PREFETCHT1 57408(R12)(R13*1)
 	PREFETCHT1 61504(R12)(R13*1)
-	JMP        asked188
+	JMP        asked198
 
-near187:
+near197:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -9293,14 +9522,14 @@ near187:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked188:
+asked198:
 	SUBQ         $0x08, DI
-	JGE          scaled189
+	JGE          scaled199
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other190
+	JNE          other200
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -9330,11 +9559,11 @@ asked188:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled189
+	JMP          scaled199
 
-other190:
+other200:
 	CMPL         100(AX), $0x02
-	JNE          other191
+	JNE          other201
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -9364,11 +9593,11 @@ other190:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled189
+	JMP          scaled199
 
-other191:
+other201:
 	CMPL         100(AX), $0x03
-	JNE          other192
+	JNE          other202
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -9386,9 +9615,9 @@ other191:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled189
+	JMP          scaled199
 
-other192:
+other202:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -9398,7 +9627,7 @@ other192:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled189:
+scaled199:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -9485,7 +9714,7 @@ scaled189:
 	VFMADD231PS  Y9, Y10, Y3
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near193
+	JHI          near203
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -9506,9 +9735,9 @@ scaled189:
 	PREFETCHT1   53312(R12)(R13*1)
 	PREFETCHT1   57408(R12)(R13*1)
 	PREFETCHT1   61504(R12)(R13*1)
-	JMP          asked194
+	JMP          asked204
 
-near193:
+near203:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -9526,14 +9755,14 @@ near193:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked194:
+asked204:
 	SUBQ         $0x08, R10
-	JGE          scaled195
+	JGE          scaled205
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other196
+	JNE          other206
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (R9), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -9563,11 +9792,11 @@ asked194:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled195
+	JMP          scaled205
 
-other196:
+other206:
 	CMPL         100(AX), $0x02
-	JNE          other197
+	JNE          other207
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (R9), Y10
@@ -9597,11 +9826,11 @@ other196:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled195
+	JMP          scaled205
 
-other197:
+other207:
 	CMPL         100(AX), $0x03
-	JNE          other198
+	JNE          other208
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -9619,9 +9848,9 @@ other197:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled195
+	JMP          scaled205
 
-other198:
+other208:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 256(CX)
 	VPBROADCASTD 96(AX), Y8
@@ -9631,7 +9860,7 @@ other198:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 352(CX)
 
-scaled195:
+scaled205:
 	VMOVUPS      256(CX), Y8
 	VMOVUPS      288(CX), Y9
 	VMULPS       (R8), Y8, Y10
@@ -9720,9 +9949,9 @@ scaled195:
 	ADDQ         $0x00000400, BX
 	ADDQ         $0x00000400, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop185
+	JGE          loop195
 
-done186:
+done196:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -9744,9 +9973,9 @@ done186:
 	VZEROUPPER
 	RET
 
-// func panelF32x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelF32x1AVX2(SB), $584-136
+TEXT ·panelF32x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -9763,12 +9992,12 @@ TEXT ·panelF32x1AVX2(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done200
+	JL     done210
 
-loop199:
+loop209:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near201
+	JHI        near211
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -9789,9 +10018,9 @@ loop199:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked202
+	JMP        asked212
 
-near201:
+near211:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -9809,14 +10038,14 @@ near201:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked202:
+asked212:
 	SUBQ         $0x08, DI
-	JGE          scaled203
+	JGE          scaled213
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other204
+	JNE          other214
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -9846,11 +10075,11 @@ asked202:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled203
+	JMP          scaled213
 
-other204:
+other214:
 	CMPL         100(AX), $0x02
-	JNE          other205
+	JNE          other215
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -9880,11 +10109,11 @@ other204:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled203
+	JMP          scaled213
 
-other205:
+other215:
 	CMPL         100(AX), $0x03
-	JNE          other206
+	JNE          other216
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -9902,9 +10131,9 @@ other205:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled203
+	JMP          scaled213
 
-other206:
+other216:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -9914,7 +10143,7 @@ other206:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled203:
+scaled213:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMULPS       (BX), Y4, Y6
@@ -10002,9 +10231,9 @@ scaled203:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop199
+	JGE          loop209
 
-done200:
+done210:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -10017,9 +10246,9 @@ done200:
 	VZEROUPPER
 	RET
 
-// func panelF32x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelF32x2AVX2(SB), $584-136
+TEXT ·panelF32x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -10038,14 +10267,57 @@ TEXT ·panelF32x2AVX2(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done208
+	JL     done218
 
-loop207:
+loop217:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced221
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked220
+
+unpaced221:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near209
+	JHI        near219
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -10066,9 +10338,9 @@ loop207:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked210
+	JMP        asked220
 
-near209:
+near219:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -10086,14 +10358,14 @@ near209:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked210:
+asked220:
 	SUBQ         $0x08, DI
-	JGE          scaled211
+	JGE          scaled222
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other212
+	JNE          other223
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -10123,11 +10395,11 @@ asked210:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled211
+	JMP          scaled222
 
-other212:
+other223:
 	CMPL         100(AX), $0x02
-	JNE          other213
+	JNE          other224
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -10157,11 +10429,11 @@ other212:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled211
+	JMP          scaled222
 
-other213:
+other224:
 	CMPL         100(AX), $0x03
-	JNE          other214
+	JNE          other225
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -10179,9 +10451,9 @@ other213:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled211
+	JMP          scaled222
 
-other214:
+other225:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -10191,7 +10463,7 @@ other214:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled211:
+scaled222:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -10327,9 +10599,9 @@ scaled211:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop207
+	JGE          loop217
 
-done208:
+done218:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -10353,9 +10625,9 @@ done208:
 	VZEROUPPER
 	RET
 
-// func panelF32x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelF32x4AVX2(SB), $592-136
+TEXT ·panelF32x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -10374,14 +10646,57 @@ TEXT ·panelF32x4AVX2(SB), $592-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done216
+	JL     done227
 
-loop215:
+loop226:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced230
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked229
+
+unpaced230:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near217
+	JHI        near228
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -10402,9 +10717,9 @@ loop215:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked218
+	JMP        asked229
 
-near217:
+near228:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -10422,14 +10737,14 @@ near217:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked218:
+asked229:
 	SUBQ         $0x08, DI
-	JGE          scaled219
+	JGE          scaled231
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other220
+	JNE          other232
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -10459,11 +10774,11 @@ asked218:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled219
+	JMP          scaled231
 
-other220:
+other232:
 	CMPL         100(AX), $0x02
-	JNE          other221
+	JNE          other233
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -10493,11 +10808,11 @@ other220:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled219
+	JMP          scaled231
 
-other221:
+other233:
 	CMPL         100(AX), $0x03
-	JNE          other222
+	JNE          other234
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -10515,9 +10830,9 @@ other221:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled219
+	JMP          scaled231
 
-other222:
+other234:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -10527,7 +10842,7 @@ other222:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled219:
+scaled231:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -10645,9 +10960,9 @@ scaled219:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop215
+	JGE          loop226
 
-done216:
+done227:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -10684,19 +10999,22 @@ done216:
 	XORQ    DI, DI
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
-	MOVQ    R8, 584(SP)
+	MOVQ    R8, 592(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done224
+	JL      done236
 
-loop223:
+loop235:
 	SUBQ         $0x08, DI
-	JGE          scaled225
+	JGE          scaled237
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other226
+	JNE          other238
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -10726,11 +11044,11 @@ loop223:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled225
+	JMP          scaled237
 
-other226:
+other238:
 	CMPL         100(AX), $0x02
-	JNE          other227
+	JNE          other239
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -10760,11 +11078,11 @@ other226:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled225
+	JMP          scaled237
 
-other227:
+other239:
 	CMPL         100(AX), $0x03
-	JNE          other228
+	JNE          other240
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -10782,9 +11100,9 @@ other227:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled225
+	JMP          scaled237
 
-other228:
+other240:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -10794,7 +11112,7 @@ other228:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled225:
+scaled237:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VMULPS       64(BX), Y8, Y10
@@ -10912,9 +11230,9 @@ scaled225:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop223
+	JGE          loop235
 
-done224:
+done236:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -10958,14 +11276,14 @@ TEXT ·panelDecodeNibbleAVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done230
+	JL     done242
 
-loop229:
+loop241:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near231
+	JHI        near243
 	TESTQ      $0x000001ff, R10
-	JNZ        asked232
+	JNZ        asked244
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -10978,20 +11296,20 @@ loop229:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked232
+	JMP        asked244
 
-near231:
+near243:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 
-asked232:
+asked244:
 	SUBQ         $0x08, R8
-	JGE          scaled233
+	JGE          scaled245
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other234
+	JNE          other246
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -11007,11 +11325,11 @@ asked232:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled233
+	JMP          scaled245
 
-other234:
+other246:
 	CMPL          100(AX), $0x02
-	JNE           other235
+	JNE           other247
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -11027,11 +11345,11 @@ other234:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled233
+	JMP           scaled245
 
-other235:
+other247:
 	CMPL         100(AX), $0x03
-	JNE          other236
+	JNE          other248
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -11041,15 +11359,15 @@ other235:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled233
+	JMP          scaled245
 
-other236:
+other248:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled233:
+scaled245:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS (AX), Z2
@@ -11121,9 +11439,9 @@ scaled233:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000080, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop229
+	JGE     loop241
 
-done230:
+done242:
 	VZEROUPPER
 	RET
 
@@ -11152,14 +11470,14 @@ TEXT ·twoPanelsNibbleAVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done238
+	JL     done250
 
-loop237:
+loop249:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near239
+	JHI        near251
 	TESTQ      $0x000001ff, R12
-	JNZ        asked240
+	JNZ        asked252
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -11172,20 +11490,20 @@ loop237:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked240
+	JMP        asked252
 
-near239:
+near251:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked240:
+asked252:
 	SUBQ         $0x08, DI
-	JGE          scaled241
+	JGE          scaled253
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other242
+	JNE          other254
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -11201,11 +11519,11 @@ asked240:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled241
+	JMP          scaled253
 
-other242:
+other254:
 	CMPL          100(AX), $0x02
-	JNE           other243
+	JNE           other255
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -11221,11 +11539,11 @@ other242:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled241
+	JMP           scaled253
 
-other243:
+other255:
 	CMPL         100(AX), $0x03
-	JNE          other244
+	JNE          other256
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -11235,15 +11553,15 @@ other243:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled241
+	JMP          scaled253
 
-other244:
+other256:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled241:
+scaled253:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -11321,9 +11639,9 @@ scaled241:
 	VFMADD231PS  Z5, Z6, Z1
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near245
+	JHI          near257
 	TESTQ        $0x000001ff, R12
-	JNZ          asked246
+	JNZ          asked258
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -11336,20 +11654,20 @@ scaled241:
 	PREFETCHT1   53248(R12)(R13*1)
 	PREFETCHT1   57344(R12)(R13*1)
 	PREFETCHT1   61440(R12)(R13*1)
-	JMP          asked246
+	JMP          asked258
 
-near245:
+near257:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 
-asked246:
+asked258:
 	SUBQ         $0x08, R10
-	JGE          scaled247
+	JGE          scaled259
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other248
+	JNE          other260
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -11365,11 +11683,11 @@ asked246:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled247
+	JMP          scaled259
 
-other248:
+other260:
 	CMPL          100(AX), $0x02
-	JNE           other249
+	JNE           other261
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -11385,11 +11703,11 @@ other248:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled247
+	JMP           scaled259
 
-other249:
+other261:
 	CMPL         100(AX), $0x03
-	JNE          other250
+	JNE          other262
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -11399,15 +11717,15 @@ other249:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled247
+	JMP          scaled259
 
-other250:
+other262:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled247:
+scaled259:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -11487,9 +11805,9 @@ scaled247:
 	ADDQ         $0x00000080, BX
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop237
+	JGE          loop249
 
-done238:
+done250:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -11503,9 +11821,9 @@ done238:
 	VZEROUPPER
 	RET
 
-// func panelNibblex1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibblex1AVX512(SB), $584-136
+TEXT ·panelNibblex1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -11520,14 +11838,14 @@ TEXT ·panelNibblex1AVX512(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done252
+	JL     done264
 
-loop251:
+loop263:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near253
+	JHI        near265
 	TESTQ      $0x000001ff, R9
-	JNZ        asked254
+	JNZ        asked266
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -11540,20 +11858,20 @@ loop251:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked254
+	JMP        asked266
 
-near253:
+near265:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked254:
+asked266:
 	SUBQ         $0x08, DI
-	JGE          scaled255
+	JGE          scaled267
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other256
+	JNE          other268
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -11569,11 +11887,11 @@ asked254:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled255
+	JMP          scaled267
 
-other256:
+other268:
 	CMPL          100(AX), $0x02
-	JNE           other257
+	JNE           other269
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -11589,11 +11907,11 @@ other256:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled255
+	JMP           scaled267
 
-other257:
+other269:
 	CMPL         100(AX), $0x03
-	JNE          other258
+	JNE          other270
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -11603,15 +11921,15 @@ other257:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled255
+	JMP          scaled267
 
-other258:
+other270:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled255:
+scaled267:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMOVUPS      (AX), Z4
@@ -11690,9 +12008,9 @@ scaled255:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop251
+	JGE          loop263
 
-done252:
+done264:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -11701,9 +12019,9 @@ done252:
 	VZEROUPPER
 	RET
 
-// func panelNibblex2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibblex2AVX512(SB), $584-136
+TEXT ·panelNibblex2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -11718,16 +12036,31 @@ TEXT ·panelNibblex2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done260
+	JL     done272
 
-loop259:
+loop271:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced275
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked274
+
+unpaced275:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near261
+	JHI        near273
 	TESTQ      $0x000001ff, R9
-	JNZ        asked262
+	JNZ        asked274
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -11740,20 +12073,20 @@ loop259:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked262
+	JMP        asked274
 
-near261:
+near273:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked262:
+asked274:
 	SUBQ         $0x08, DI
-	JGE          scaled263
+	JGE          scaled276
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other264
+	JNE          other277
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -11769,11 +12102,11 @@ asked262:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled263
+	JMP          scaled276
 
-other264:
+other277:
 	CMPL          100(AX), $0x02
-	JNE           other265
+	JNE           other278
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -11789,11 +12122,11 @@ other264:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled263
+	JMP           scaled276
 
-other265:
+other278:
 	CMPL         100(AX), $0x03
-	JNE          other266
+	JNE          other279
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -11803,15 +12136,15 @@ other265:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled263
+	JMP          scaled276
 
-other266:
+other279:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled263:
+scaled276:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -11914,9 +12247,9 @@ scaled263:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop259
+	JGE          loop271
 
-done260:
+done272:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -11932,9 +12265,9 @@ done260:
 	VZEROUPPER
 	RET
 
-// func panelNibblex4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibblex4AVX512(SB), $584-136
+TEXT ·panelNibblex4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -11953,16 +12286,31 @@ TEXT ·panelNibblex4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done268
+	JL     done281
 
-loop267:
+loop280:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced284
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked283
+
+unpaced284:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near269
+	JHI        near282
 	TESTQ      $0x000001ff, R9
-	JNZ        asked270
+	JNZ        asked283
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -11975,20 +12323,20 @@ loop267:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked270
+	JMP        asked283
 
-near269:
+near282:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked270:
+asked283:
 	SUBQ         $0x08, DI
-	JGE          scaled271
+	JGE          scaled285
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other272
+	JNE          other286
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -12004,11 +12352,11 @@ asked270:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled271
+	JMP          scaled285
 
-other272:
+other286:
 	CMPL          100(AX), $0x02
-	JNE           other273
+	JNE           other287
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -12024,11 +12372,11 @@ other272:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled271
+	JMP           scaled285
 
-other273:
+other287:
 	CMPL         100(AX), $0x03
-	JNE          other274
+	JNE          other288
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -12038,15 +12386,15 @@ other273:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled271
+	JMP          scaled285
 
-other274:
+other288:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled271:
+scaled285:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMOVUPS      (AX), Z10
@@ -12197,9 +12545,9 @@ scaled271:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop267
+	JGE          loop280
 
-done268:
+done281:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -12225,9 +12573,9 @@ done268:
 	VZEROUPPER
 	RET
 
-// func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibblex8AVX512(SB), $584-136
+TEXT ·panelNibblex8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -12254,16 +12602,31 @@ TEXT ·panelNibblex8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done276
+	JL     done290
 
-loop275:
+loop289:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced293
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked292
+
+unpaced293:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near277
+	JHI        near291
 	TESTQ      $0x000001ff, R9
-	JNZ        asked278
+	JNZ        asked292
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -12276,20 +12639,20 @@ loop275:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked278
+	JMP        asked292
 
-near277:
+near291:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked278:
+asked292:
 	SUBQ         $0x08, DI
-	JGE          scaled279
+	JGE          scaled294
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other280
+	JNE          other295
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -12305,11 +12668,11 @@ asked278:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled279
+	JMP          scaled294
 
-other280:
+other295:
 	CMPL          100(AX), $0x02
-	JNE           other281
+	JNE           other296
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -12325,11 +12688,11 @@ other280:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled279
+	JMP           scaled294
 
-other281:
+other296:
 	CMPL         100(AX), $0x03
-	JNE          other282
+	JNE          other297
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -12339,15 +12702,15 @@ other281:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled279
+	JMP          scaled294
 
-other282:
+other297:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled279:
+scaled294:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMOVUPS      (AX), Z18
@@ -12594,9 +12957,9 @@ scaled279:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop275
+	JGE          loop289
 
-done276:
+done290:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -12642,9 +13005,9 @@ done276:
 	VZEROUPPER
 	RET
 
-// func panelNibblex12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibblex12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibblex12AVX512(SB), $584-136
+TEXT ·panelNibblex12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -12679,16 +13042,31 @@ TEXT ·panelNibblex12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done284
+	JL     done299
 
-loop283:
+loop298:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced302
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked301
+
+unpaced302:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near285
+	JHI        near300
 	TESTQ      $0x000001ff, R9
-	JNZ        asked286
+	JNZ        asked301
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -12701,20 +13079,20 @@ loop283:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked286
+	JMP        asked301
 
-near285:
+near300:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 
-asked286:
+asked301:
 	SUBQ         $0x08, DI
-	JGE          scaled287
+	JGE          scaled303
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other288
+	JNE          other304
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -12730,11 +13108,11 @@ asked286:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled287
+	JMP          scaled303
 
-other288:
+other304:
 	CMPL          100(AX), $0x02
-	JNE           other289
+	JNE           other305
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -12750,11 +13128,11 @@ other288:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled287
+	JMP           scaled303
 
-other289:
+other305:
 	CMPL         100(AX), $0x03
-	JNE          other290
+	JNE          other306
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -12764,15 +13142,15 @@ other289:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled287
+	JMP          scaled303
 
-other290:
+other306:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled287:
+scaled303:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      (AX), Z26
@@ -13115,9 +13493,9 @@ scaled287:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop283
+	JGE          loop298
 
-done284:
+done299:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -13201,14 +13579,14 @@ TEXT ·panelDecodeInt8AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done292
+	JL     done308
 
-loop291:
+loop307:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near293
+	JHI        near309
 	TESTQ      $0x000001ff, R10
-	JNZ        asked294
+	JNZ        asked310
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -13221,22 +13599,22 @@ loop291:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked294
+	JMP        asked310
 
-near293:
+near309:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
 	PREFETCHT0 6336(SI)
 
-asked294:
+asked310:
 	SUBQ         $0x08, R8
-	JGE          scaled295
+	JGE          scaled311
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other296
+	JNE          other312
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -13258,11 +13636,11 @@ asked294:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled295
+	JMP          scaled311
 
-other296:
+other312:
 	CMPL          100(AX), $0x02
-	JNE           other297
+	JNE           other313
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -13284,11 +13662,11 @@ other296:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 192(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled295
+	JMP           scaled311
 
-other297:
+other313:
 	CMPL         100(AX), $0x03
-	JNE          other298
+	JNE          other314
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -13304,9 +13682,9 @@ other297:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled295
+	JMP          scaled311
 
-other298:
+other314:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD table1<>+0(SB), Z1
@@ -13318,7 +13696,7 @@ other298:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 
-scaled295:
+scaled311:
 	VMOVUPS         (CX), Z0
 	VMOVUPS         64(CX), Z1
 	VMOVUPS         128(CX), Z2
@@ -13407,9 +13785,9 @@ scaled295:
 	ADDQ            $0x00000200, BX
 	ADDQ            $0x00000100, SI
 	SUBQ            $0x00000008, R9
-	JGE             loop291
+	JGE             loop307
 
-done292:
+done308:
 	VZEROUPPER
 	RET
 
@@ -13438,14 +13816,14 @@ TEXT ·twoPanelsInt8AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done300
+	JL     done316
 
-loop299:
+loop315:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near301
+	JHI        near317
 	TESTQ      $0x000001ff, R12
-	JNZ        asked302
+	JNZ        asked318
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -13458,22 +13836,22 @@ loop299:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked302
+	JMP        asked318
 
-near301:
+near317:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked302:
+asked318:
 	SUBQ         $0x08, DI
-	JGE          scaled303
+	JGE          scaled319
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other304
+	JNE          other320
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -13495,11 +13873,11 @@ asked302:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled303
+	JMP          scaled319
 
-other304:
+other320:
 	CMPL          100(AX), $0x02
-	JNE           other305
+	JNE           other321
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -13521,11 +13899,11 @@ other304:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled303
+	JMP           scaled319
 
-other305:
+other321:
 	CMPL         100(AX), $0x03
-	JNE          other306
+	JNE          other322
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -13541,9 +13919,9 @@ other305:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled303
+	JMP          scaled319
 
-other306:
+other322:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -13555,7 +13933,7 @@ other306:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 
-scaled303:
+scaled319:
 	VMOVUPS         (CX), Z4
 	VMOVUPS         64(CX), Z5
 	VMOVUPS         128(CX), Z6
@@ -13650,9 +14028,9 @@ scaled303:
 	VFMADD231PS     Z4, Z5, Z1
 	LEAQ            (R8), R12
 	CMPQ            R12, 584(SP)
-	JHI             near307
+	JHI             near323
 	TESTQ           $0x000001ff, R12
-	JNZ             asked308
+	JNZ             asked324
 	MOVQ            R12, R13
 	ANDQ            $-32768, R12
 	SUBQ            R12, R13
@@ -13665,22 +14043,22 @@ scaled303:
 	PREFETCHT1      53248(R12)(R13*1)
 	PREFETCHT1      57344(R12)(R13*1)
 	PREFETCHT1      61440(R12)(R13*1)
-	JMP             asked308
+	JMP             asked324
 
-near307:
+near323:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked308:
+asked324:
 	SUBQ         $0x08, R10
-	JGE          scaled309
+	JGE          scaled325
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other310
+	JNE          other326
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -13702,11 +14080,11 @@ asked308:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled309
+	JMP          scaled325
 
-other310:
+other326:
 	CMPL          100(AX), $0x02
-	JNE           other311
+	JNE           other327
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -13728,11 +14106,11 @@ other310:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 448(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled309
+	JMP           scaled325
 
-other311:
+other327:
 	CMPL         100(AX), $0x03
-	JNE          other312
+	JNE          other328
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -13748,9 +14126,9 @@ other311:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled309
+	JMP          scaled325
 
-other312:
+other328:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -13762,7 +14140,7 @@ other312:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 
-scaled309:
+scaled325:
 	VMOVUPS         256(CX), Z4
 	VMOVUPS         320(CX), Z5
 	VMOVUPS         384(CX), Z6
@@ -13859,9 +14237,9 @@ scaled309:
 	ADDQ            $0x00000100, BX
 	ADDQ            $0x00000100, R8
 	SUBQ            $0x00000008, R11
-	JGE             loop299
+	JGE             loop315
 
-done300:
+done316:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -13875,9 +14253,9 @@ done300:
 	VZEROUPPER
 	RET
 
-// func panelInt8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8x1AVX512(SB), $584-136
+TEXT ·panelInt8x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -13892,14 +14270,14 @@ TEXT ·panelInt8x1AVX512(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done314
+	JL     done330
 
-loop313:
+loop329:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near315
+	JHI        near331
 	TESTQ      $0x000001ff, R9
-	JNZ        asked316
+	JNZ        asked332
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -13912,22 +14290,22 @@ loop313:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked316
+	JMP        asked332
 
-near315:
+near331:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked316:
+asked332:
 	SUBQ         $0x08, DI
-	JGE          scaled317
+	JGE          scaled333
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other318
+	JNE          other334
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -13949,11 +14327,11 @@ asked316:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled317
+	JMP          scaled333
 
-other318:
+other334:
 	CMPL          100(AX), $0x02
-	JNE           other319
+	JNE           other335
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -13975,11 +14353,11 @@ other318:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled317
+	JMP           scaled333
 
-other319:
+other335:
 	CMPL         100(AX), $0x03
-	JNE          other320
+	JNE          other336
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -13995,9 +14373,9 @@ other319:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled317
+	JMP          scaled333
 
-other320:
+other336:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD table1<>+0(SB), Z3
@@ -14009,7 +14387,7 @@ other320:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 
-scaled317:
+scaled333:
 	VMOVUPS         (CX), Z2
 	VMOVUPS         64(CX), Z3
 	VMOVUPS         128(CX), Z4
@@ -14105,9 +14483,9 @@ scaled317:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop313
+	JGE             loop329
 
-done314:
+done330:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14116,9 +14494,9 @@ done314:
 	VZEROUPPER
 	RET
 
-// func panelInt8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8x2AVX512(SB), $584-136
+TEXT ·panelInt8x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -14133,16 +14511,35 @@ TEXT ·panelInt8x2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done322
+	JL     done338
 
-loop321:
+loop337:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced341
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked340
+
+unpaced341:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near323
+	JHI        near339
 	TESTQ      $0x000001ff, R9
-	JNZ        asked324
+	JNZ        asked340
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14155,22 +14552,22 @@ loop321:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked324
+	JMP        asked340
 
-near323:
+near339:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked324:
+asked340:
 	SUBQ         $0x08, DI
-	JGE          scaled325
+	JGE          scaled342
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other326
+	JNE          other343
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -14192,11 +14589,11 @@ asked324:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled325
+	JMP          scaled342
 
-other326:
+other343:
 	CMPL          100(AX), $0x02
-	JNE           other327
+	JNE           other344
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -14218,11 +14615,11 @@ other326:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled325
+	JMP           scaled342
 
-other327:
+other344:
 	CMPL         100(AX), $0x03
-	JNE          other328
+	JNE          other345
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -14238,9 +14635,9 @@ other327:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled325
+	JMP          scaled342
 
-other328:
+other345:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -14252,7 +14649,7 @@ other328:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 
-scaled325:
+scaled342:
 	VMOVUPS         (CX), Z4
 	VMOVUPS         64(CX), Z5
 	VMOVUPS         128(CX), Z6
@@ -14372,9 +14769,9 @@ scaled325:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop321
+	JGE             loop337
 
-done322:
+done338:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14390,9 +14787,9 @@ done322:
 	VZEROUPPER
 	RET
 
-// func panelInt8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8x4AVX512(SB), $584-136
+TEXT ·panelInt8x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -14411,16 +14808,35 @@ TEXT ·panelInt8x4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done330
+	JL     done347
 
-loop329:
+loop346:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced350
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked349
+
+unpaced350:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near331
+	JHI        near348
 	TESTQ      $0x000001ff, R9
-	JNZ        asked332
+	JNZ        asked349
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14433,22 +14849,22 @@ loop329:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked332
+	JMP        asked349
 
-near331:
+near348:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked332:
+asked349:
 	SUBQ         $0x08, DI
-	JGE          scaled333
+	JGE          scaled351
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other334
+	JNE          other352
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -14470,11 +14886,11 @@ asked332:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled333
+	JMP          scaled351
 
-other334:
+other352:
 	CMPL          100(AX), $0x02
-	JNE           other335
+	JNE           other353
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -14496,11 +14912,11 @@ other334:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled333
+	JMP           scaled351
 
-other335:
+other353:
 	CMPL         100(AX), $0x03
-	JNE          other336
+	JNE          other354
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -14516,9 +14932,9 @@ other335:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled333
+	JMP          scaled351
 
-other336:
+other354:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD table1<>+0(SB), Z9
@@ -14530,7 +14946,7 @@ other336:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 
-scaled333:
+scaled351:
 	VMOVUPS         (CX), Z8
 	VMOVUPS         64(CX), Z9
 	VMOVUPS         128(CX), Z10
@@ -14698,9 +15114,9 @@ scaled333:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop329
+	JGE             loop346
 
-done330:
+done347:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14726,9 +15142,9 @@ done330:
 	VZEROUPPER
 	RET
 
-// func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8x8AVX512(SB), $584-136
+TEXT ·panelInt8x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -14755,16 +15171,35 @@ TEXT ·panelInt8x8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done338
+	JL     done356
 
-loop337:
+loop355:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced359
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked358
+
+unpaced359:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near339
+	JHI        near357
 	TESTQ      $0x000001ff, R9
-	JNZ        asked340
+	JNZ        asked358
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14777,22 +15212,22 @@ loop337:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked340
+	JMP        asked358
 
-near339:
+near357:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked340:
+asked358:
 	SUBQ         $0x08, DI
-	JGE          scaled341
+	JGE          scaled360
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other342
+	JNE          other361
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -14814,11 +15249,11 @@ asked340:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled341
+	JMP          scaled360
 
-other342:
+other361:
 	CMPL          100(AX), $0x02
-	JNE           other343
+	JNE           other362
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -14840,11 +15275,11 @@ other342:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled341
+	JMP           scaled360
 
-other343:
+other362:
 	CMPL         100(AX), $0x03
-	JNE          other344
+	JNE          other363
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -14860,9 +15295,9 @@ other343:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled341
+	JMP          scaled360
 
-other344:
+other363:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD table1<>+0(SB), Z17
@@ -14874,7 +15309,7 @@ other344:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 
-scaled341:
+scaled360:
 	VPBROADCASTD    table9<>+0(SB), Z16
 	VXORPS          (BX), Z16, Z16
 	VPBROADCASTD    table9<>+0(SB), Z17
@@ -15150,9 +15585,9 @@ scaled341:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop337
+	JGE             loop355
 
-done338:
+done356:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -15198,9 +15633,9 @@ done338:
 	VZEROUPPER
 	RET
 
-// func panelInt8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8x12AVX512(SB), $584-136
+TEXT ·panelInt8x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -15235,16 +15670,35 @@ TEXT ·panelInt8x12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done346
+	JL     done365
 
-loop345:
+loop364:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced368
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked367
+
+unpaced368:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near347
+	JHI        near366
 	TESTQ      $0x000001ff, R9
-	JNZ        asked348
+	JNZ        asked367
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -15257,22 +15711,22 @@ loop345:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked348
+	JMP        asked367
 
-near347:
+near366:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked348:
+asked367:
 	SUBQ         $0x08, DI
-	JGE          scaled349
+	JGE          scaled369
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other350
+	JNE          other370
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -15294,11 +15748,11 @@ asked348:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled349
+	JMP          scaled369
 
-other350:
+other370:
 	CMPL          100(AX), $0x02
-	JNE           other351
+	JNE           other371
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -15320,11 +15774,11 @@ other350:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled349
+	JMP           scaled369
 
-other351:
+other371:
 	CMPL         100(AX), $0x03
-	JNE          other352
+	JNE          other372
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -15340,9 +15794,9 @@ other351:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled349
+	JMP          scaled369
 
-other352:
+other372:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD table1<>+0(SB), Z25
@@ -15354,7 +15808,7 @@ other352:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 
-scaled349:
+scaled369:
 	VPBROADCASTD    table9<>+0(SB), Z24
 	VXORPS          (BX), Z24, Z24
 	VPBROADCASTD    table9<>+0(SB), Z25
@@ -15726,9 +16180,9 @@ scaled349:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop345
+	JGE             loop364
 
-done346:
+done365:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -15812,14 +16266,14 @@ TEXT ·panelDecodeFP8AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done354
+	JL     done374
 
-loop353:
+loop373:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near355
+	JHI        near375
 	TESTQ      $0x000001ff, R10
-	JNZ        asked356
+	JNZ        asked376
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -15832,22 +16286,22 @@ loop353:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked356
+	JMP        asked376
 
-near355:
+near375:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
 	PREFETCHT0 6336(SI)
 
-asked356:
+asked376:
 	SUBQ         $0x08, R8
-	JGE          scaled357
+	JGE          scaled377
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other358
+	JNE          other378
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -15863,11 +16317,11 @@ asked356:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled357
+	JMP          scaled377
 
-other358:
+other378:
 	CMPL          100(AX), $0x02
-	JNE           other359
+	JNE           other379
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -15883,11 +16337,11 @@ other358:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled357
+	JMP           scaled377
 
-other359:
+other379:
 	CMPL         100(AX), $0x03
-	JNE          other360
+	JNE          other380
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -15897,15 +16351,15 @@ other359:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled357
+	JMP          scaled377
 
-other360:
+other380:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled357:
+scaled377:
 	VMOVUPS       (CX), Z0
 	VMOVUPS       64(CX), Z1
 	VPBROADCASTD  104(AX), Z2
@@ -15994,9 +16448,9 @@ scaled357:
 	ADDQ          $0x00000200, BX
 	ADDQ          $0x00000100, SI
 	SUBQ          $0x00000008, R9
-	JGE           loop353
+	JGE           loop373
 
-done354:
+done374:
 	VZEROUPPER
 	RET
 
@@ -16025,14 +16479,14 @@ TEXT ·twoPanelsFP8AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done362
+	JL     done382
 
-loop361:
+loop381:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near363
+	JHI        near383
 	TESTQ      $0x000001ff, R12
-	JNZ        asked364
+	JNZ        asked384
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -16045,22 +16499,22 @@ loop361:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked364
+	JMP        asked384
 
-near363:
+near383:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked364:
+asked384:
 	SUBQ         $0x08, DI
-	JGE          scaled365
+	JGE          scaled385
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other366
+	JNE          other386
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -16076,11 +16530,11 @@ asked364:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled365
+	JMP          scaled385
 
-other366:
+other386:
 	CMPL          100(AX), $0x02
-	JNE           other367
+	JNE           other387
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -16096,11 +16550,11 @@ other366:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled365
+	JMP           scaled385
 
-other367:
+other387:
 	CMPL         100(AX), $0x03
-	JNE          other368
+	JNE          other388
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -16110,15 +16564,15 @@ other367:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled365
+	JMP          scaled385
 
-other368:
+other388:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled365:
+scaled385:
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -16213,9 +16667,9 @@ scaled365:
 	VFMADD231PS   Z5, Z6, Z1
 	LEAQ          (R8), R12
 	CMPQ          R12, 584(SP)
-	JHI           near369
+	JHI           near389
 	TESTQ         $0x000001ff, R12
-	JNZ           asked370
+	JNZ           asked390
 	MOVQ          R12, R13
 	ANDQ          $-32768, R12
 	SUBQ          R12, R13
@@ -16228,22 +16682,22 @@ scaled365:
 	PREFETCHT1    53248(R12)(R13*1)
 	PREFETCHT1    57344(R12)(R13*1)
 	PREFETCHT1    61440(R12)(R13*1)
-	JMP           asked370
+	JMP           asked390
 
-near369:
+near389:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked370:
+asked390:
 	SUBQ         $0x08, R10
-	JGE          scaled371
+	JGE          scaled391
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other372
+	JNE          other392
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -16259,11 +16713,11 @@ asked370:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled371
+	JMP          scaled391
 
-other372:
+other392:
 	CMPL          100(AX), $0x02
-	JNE           other373
+	JNE           other393
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -16279,11 +16733,11 @@ other372:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled371
+	JMP           scaled391
 
-other373:
+other393:
 	CMPL         100(AX), $0x03
-	JNE          other374
+	JNE          other394
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -16293,15 +16747,15 @@ other373:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled371
+	JMP          scaled391
 
-other374:
+other394:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled371:
+scaled391:
 	VMOVUPS       256(CX), Z4
 	VMOVUPS       320(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -16398,9 +16852,9 @@ scaled371:
 	ADDQ          $0x00000100, BX
 	ADDQ          $0x00000100, R8
 	SUBQ          $0x00000008, R11
-	JGE           loop361
+	JGE           loop381
 
-done362:
+done382:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -16414,9 +16868,9 @@ done362:
 	VZEROUPPER
 	RET
 
-// func panelFP8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelFP8x1AVX512(SB), $584-136
+TEXT ·panelFP8x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -16431,14 +16885,14 @@ TEXT ·panelFP8x1AVX512(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done376
+	JL     done396
 
-loop375:
+loop395:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near377
+	JHI        near397
 	TESTQ      $0x000001ff, R9
-	JNZ        asked378
+	JNZ        asked398
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -16451,22 +16905,22 @@ loop375:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked378
+	JMP        asked398
 
-near377:
+near397:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked378:
+asked398:
 	SUBQ         $0x08, DI
-	JGE          scaled379
+	JGE          scaled399
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other380
+	JNE          other400
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -16482,11 +16936,11 @@ asked378:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled379
+	JMP          scaled399
 
-other380:
+other400:
 	CMPL          100(AX), $0x02
-	JNE           other381
+	JNE           other401
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -16502,11 +16956,11 @@ other380:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled379
+	JMP           scaled399
 
-other381:
+other401:
 	CMPL         100(AX), $0x03
-	JNE          other382
+	JNE          other402
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -16516,15 +16970,15 @@ other381:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled379
+	JMP          scaled399
 
-other382:
+other402:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled379:
+scaled399:
 	VMOVUPS       (CX), Z2
 	VMOVUPS       64(CX), Z3
 	VPBROADCASTD  104(AX), Z4
@@ -16620,9 +17074,9 @@ scaled379:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop375
+	JGE           loop395
 
-done376:
+done396:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -16631,9 +17085,9 @@ done376:
 	VZEROUPPER
 	RET
 
-// func panelFP8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelFP8x2AVX512(SB), $584-136
+TEXT ·panelFP8x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -16648,16 +17102,35 @@ TEXT ·panelFP8x2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done384
+	JL     done404
 
-loop383:
+loop403:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced407
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked406
+
+unpaced407:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near385
+	JHI        near405
 	TESTQ      $0x000001ff, R9
-	JNZ        asked386
+	JNZ        asked406
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -16670,22 +17143,22 @@ loop383:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked386
+	JMP        asked406
 
-near385:
+near405:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked386:
+asked406:
 	SUBQ         $0x08, DI
-	JGE          scaled387
+	JGE          scaled408
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other388
+	JNE          other409
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -16701,11 +17174,11 @@ asked386:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled387
+	JMP          scaled408
 
-other388:
+other409:
 	CMPL          100(AX), $0x02
-	JNE           other389
+	JNE           other410
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -16721,11 +17194,11 @@ other388:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled387
+	JMP           scaled408
 
-other389:
+other410:
 	CMPL         100(AX), $0x03
-	JNE          other390
+	JNE          other411
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -16735,15 +17208,15 @@ other389:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled387
+	JMP          scaled408
 
-other390:
+other411:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled387:
+scaled408:
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -16863,9 +17336,9 @@ scaled387:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop383
+	JGE           loop403
 
-done384:
+done404:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -16881,9 +17354,9 @@ done384:
 	VZEROUPPER
 	RET
 
-// func panelFP8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelFP8x4AVX512(SB), $584-136
+TEXT ·panelFP8x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -16902,16 +17375,35 @@ TEXT ·panelFP8x4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done392
+	JL     done413
 
-loop391:
+loop412:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced416
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked415
+
+unpaced416:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near393
+	JHI        near414
 	TESTQ      $0x000001ff, R9
-	JNZ        asked394
+	JNZ        asked415
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -16924,22 +17416,22 @@ loop391:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked394
+	JMP        asked415
 
-near393:
+near414:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked394:
+asked415:
 	SUBQ         $0x08, DI
-	JGE          scaled395
+	JGE          scaled417
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other396
+	JNE          other418
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -16955,11 +17447,11 @@ asked394:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled395
+	JMP          scaled417
 
-other396:
+other418:
 	CMPL          100(AX), $0x02
-	JNE           other397
+	JNE           other419
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -16975,11 +17467,11 @@ other396:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled395
+	JMP           scaled417
 
-other397:
+other419:
 	CMPL         100(AX), $0x03
-	JNE          other398
+	JNE          other420
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -16989,15 +17481,15 @@ other397:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled395
+	JMP          scaled417
 
-other398:
+other420:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled395:
+scaled417:
 	VMOVUPS       (CX), Z8
 	VMOVUPS       64(CX), Z9
 	VPBROADCASTD  104(AX), Z10
@@ -17165,9 +17657,9 @@ scaled395:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop391
+	JGE           loop412
 
-done392:
+done413:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -17193,9 +17685,9 @@ done392:
 	VZEROUPPER
 	RET
 
-// func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelFP8x8AVX512(SB), $584-136
+TEXT ·panelFP8x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -17222,16 +17714,35 @@ TEXT ·panelFP8x8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done400
+	JL     done422
 
-loop399:
+loop421:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced425
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked424
+
+unpaced425:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near401
+	JHI        near423
 	TESTQ      $0x000001ff, R9
-	JNZ        asked402
+	JNZ        asked424
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -17244,22 +17755,22 @@ loop399:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked402
+	JMP        asked424
 
-near401:
+near423:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked402:
+asked424:
 	SUBQ         $0x08, DI
-	JGE          scaled403
+	JGE          scaled426
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other404
+	JNE          other427
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -17275,11 +17786,11 @@ asked402:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled403
+	JMP          scaled426
 
-other404:
+other427:
 	CMPL          100(AX), $0x02
-	JNE           other405
+	JNE           other428
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -17295,11 +17806,11 @@ other404:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled403
+	JMP           scaled426
 
-other405:
+other428:
 	CMPL         100(AX), $0x03
-	JNE          other406
+	JNE          other429
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -17309,15 +17820,15 @@ other405:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled403
+	JMP          scaled426
 
-other406:
+other429:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled403:
+scaled426:
 	VMOVUPS       (CX), Z16
 	VMOVUPS       64(CX), Z17
 	VPBROADCASTD  104(AX), Z18
@@ -17581,9 +18092,9 @@ scaled403:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop399
+	JGE           loop421
 
-done400:
+done422:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -17629,9 +18140,9 @@ done400:
 	VZEROUPPER
 	RET
 
-// func panelFP8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelFP8x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelFP8x12AVX512(SB), $584-136
+TEXT ·panelFP8x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -17666,16 +18177,35 @@ TEXT ·panelFP8x12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done408
+	JL     done431
 
-loop407:
+loop430:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced434
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked433
+
+unpaced434:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near409
+	JHI        near432
 	TESTQ      $0x000001ff, R9
-	JNZ        asked410
+	JNZ        asked433
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -17688,22 +18218,22 @@ loop407:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked410
+	JMP        asked433
 
-near409:
+near432:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked410:
+asked433:
 	SUBQ         $0x08, DI
-	JGE          scaled411
+	JGE          scaled435
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other412
+	JNE          other436
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -17719,11 +18249,11 @@ asked410:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled411
+	JMP          scaled435
 
-other412:
+other436:
 	CMPL          100(AX), $0x02
-	JNE           other413
+	JNE           other437
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -17739,11 +18269,11 @@ other412:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled411
+	JMP           scaled435
 
-other413:
+other437:
 	CMPL         100(AX), $0x03
-	JNE          other414
+	JNE          other438
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -17753,15 +18283,15 @@ other413:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled411
+	JMP          scaled435
 
-other414:
+other438:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled411:
+scaled435:
 	VMOVUPS       (CX), Z24
 	VMOVUPS       64(CX), Z25
 	VPBROADCASTD  104(AX), Z26
@@ -18121,9 +18651,9 @@ scaled411:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop407
+	JGE           loop430
 
-done408:
+done431:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18207,12 +18737,12 @@ TEXT ·panelDecodeBF16AVX512(SB), $584-104
 	MOVQ   BX, 576(SP)
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done416
+	JL     done440
 
-loop415:
+loop439:
 	LEAQ       (DX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near417
+	JHI        near441
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -18225,9 +18755,9 @@ loop415:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked418
+	JMP        asked442
 
-near417:
+near441:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -18237,7 +18767,7 @@ near417:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked418:
+asked442:
 	VPBROADCASTD table10<>+0(SB), Z0
 	VMOVUPS      (DX), Z1
 	VMOVUPS      64(DX), Z2
@@ -18283,9 +18813,9 @@ asked418:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop415
+	JGE          loop439
 
-done416:
+done440:
 	VZEROUPPER
 	RET
 
@@ -18314,12 +18844,12 @@ TEXT ·twoPanelsBF16AVX512(SB), $592-200
 	MOVQ   BX, 584(SP)
 	MOVQ   k+168(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done420
+	JL     done444
 
-loop419:
+loop443:
 	LEAQ       (CX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near421
+	JHI        near445
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -18332,9 +18862,9 @@ loop419:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked422
+	JMP        asked446
 
-near421:
+near445:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -18344,7 +18874,7 @@ near421:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked422:
+asked446:
 	VPBROADCASTD table10<>+0(SB), Z4
 	VMOVUPS      (CX), Z5
 	VMOVUPS      64(CX), Z6
@@ -18396,7 +18926,7 @@ asked422:
 	VFMADD231PS  Z4, Z6, Z1
 	LEAQ         (DX), SI
 	CMPQ         SI, 584(SP)
-	JHI          near423
+	JHI          near447
 	MOVQ         SI, DI
 	ANDQ         $-32768, SI
 	SUBQ         SI, DI
@@ -18409,9 +18939,9 @@ asked422:
 	PREFETCHT1   53248(SI)(DI*1)
 	PREFETCHT1   57344(SI)(DI*1)
 	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked424
+	JMP          asked448
 
-near423:
+near447:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -18421,7 +18951,7 @@ near423:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked424:
+asked448:
 	VPBROADCASTD table10<>+0(SB), Z4
 	VMOVUPS      (DX), Z5
 	VMOVUPS      64(DX), Z6
@@ -18475,9 +19005,9 @@ asked424:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop419
+	JGE          loop443
 
-done420:
+done444:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18491,9 +19021,9 @@ done420:
 	VZEROUPPER
 	RET
 
-// func panelBF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelBF16x1AVX512(SB), $584-136
+TEXT ·panelBF16x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -18508,12 +19038,12 @@ TEXT ·panelBF16x1AVX512(SB), $584-136
 	MOVQ   DX, 576(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done426
+	JL     done450
 
-loop425:
+loop449:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near427
+	JHI        near451
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -18526,9 +19056,9 @@ loop425:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked428
+	JMP        asked452
 
-near427:
+near451:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -18538,7 +19068,7 @@ near427:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked428:
+asked452:
 	VPBROADCASTD table10<>+0(SB), Z2
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
@@ -18591,9 +19121,9 @@ asked428:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop425
+	JGE          loop449
 
-done426:
+done450:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18602,9 +19132,9 @@ done426:
 	VZEROUPPER
 	RET
 
-// func panelBF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelBF16x2AVX512(SB), $584-136
+TEXT ·panelBF16x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -18619,14 +19149,41 @@ TEXT ·panelBF16x2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done430
+	JL     done454
 
-loop429:
+loop453:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced457
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked456
+
+unpaced457:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near431
+	JHI        near455
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -18639,9 +19196,9 @@ loop429:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked432
+	JMP        asked456
 
-near431:
+near455:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -18651,7 +19208,7 @@ near431:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked432:
+asked456:
 	VPBROADCASTD table10<>+0(SB), Z4
 	VMOVUPS      (CX), Z5
 	VMOVUPS      64(CX), Z6
@@ -18728,9 +19285,9 @@ asked432:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop429
+	JGE          loop453
 
-done430:
+done454:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18746,9 +19303,9 @@ done430:
 	VZEROUPPER
 	RET
 
-// func panelBF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelBF16x4AVX512(SB), $584-136
+TEXT ·panelBF16x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -18767,14 +19324,41 @@ TEXT ·panelBF16x4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done434
+	JL     done459
 
-loop433:
+loop458:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced462
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked461
+
+unpaced462:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near435
+	JHI        near460
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -18787,9 +19371,9 @@ loop433:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked436
+	JMP        asked461
 
-near435:
+near460:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -18799,7 +19383,7 @@ near435:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked436:
+asked461:
 	VPBROADCASTD table10<>+0(SB), Z8
 	VMOVUPS      (CX), Z9
 	VMOVUPS      64(CX), Z10
@@ -18924,9 +19508,9 @@ asked436:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop433
+	JGE          loop458
 
-done434:
+done459:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18952,9 +19536,9 @@ done434:
 	VZEROUPPER
 	RET
 
-// func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelBF16x8AVX512(SB), $584-136
+TEXT ·panelBF16x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -18981,14 +19565,41 @@ TEXT ·panelBF16x8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done438
+	JL     done464
 
-loop437:
+loop463:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced467
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked466
+
+unpaced467:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near439
+	JHI        near465
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -19001,9 +19612,9 @@ loop437:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked440
+	JMP        asked466
 
-near439:
+near465:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -19013,7 +19624,7 @@ near439:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked440:
+asked466:
 	VPBROADCASTD table10<>+0(SB), Z16
 	VMOVUPS      (CX), Z17
 	VMOVUPS      64(CX), Z18
@@ -19234,9 +19845,9 @@ asked440:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop437
+	JGE          loop463
 
-done438:
+done464:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19282,9 +19893,9 @@ done438:
 	VZEROUPPER
 	RET
 
-// func panelBF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelBF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelBF16x12AVX512(SB), $584-136
+TEXT ·panelBF16x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -19319,14 +19930,41 @@ TEXT ·panelBF16x12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done442
+	JL     done469
 
-loop441:
+loop468:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced472
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked471
+
+unpaced472:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near443
+	JHI        near470
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -19339,9 +19977,9 @@ loop441:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked444
+	JMP        asked471
 
-near443:
+near470:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -19351,7 +19989,7 @@ near443:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked444:
+asked471:
 	VPBROADCASTD table10<>+0(SB), Z24
 	VMOVUPS      (CX), Z25
 	VMOVUPS      64(CX), Z26
@@ -19668,9 +20306,9 @@ asked444:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop441
+	JGE          loop468
 
-done442:
+done469:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19754,12 +20392,12 @@ TEXT ·panelDecodeF16AVX512(SB), $584-104
 	MOVQ   BX, 576(SP)
 	MOVQ   k+80(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done446
+	JL     done474
 
-loop445:
+loop473:
 	LEAQ       (DX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near447
+	JHI        near475
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -19772,9 +20410,9 @@ loop445:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked448
+	JMP        asked476
 
-near447:
+near475:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -19784,7 +20422,7 @@ near447:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked448:
+asked476:
 	VCVTPH2PS (DX), Z0
 	VCVTPH2PS 32(DX), Z1
 	VMOVUPS   Z0, (AX)
@@ -19821,9 +20459,9 @@ asked448:
 	ADDQ      $0x00000200, CX
 	ADDQ      $0x00000200, DX
 	SUBQ      $0x00000008, BX
-	JGE       loop445
+	JGE       loop473
 
-done446:
+done474:
 	VZEROUPPER
 	RET
 
@@ -19852,12 +20490,12 @@ TEXT ·twoPanelsF16AVX512(SB), $592-200
 	MOVQ   BX, 584(SP)
 	MOVQ   k+168(FP), BX
 	SUBQ   $0x00000008, BX
-	JL     done450
+	JL     done478
 
-loop449:
+loop477:
 	LEAQ       (CX), SI
 	CMPQ       SI, 576(SP)
-	JHI        near451
+	JHI        near479
 	MOVQ       SI, DI
 	ANDQ       $-32768, SI
 	SUBQ       SI, DI
@@ -19870,9 +20508,9 @@ loop449:
 	PREFETCHT1 53248(SI)(DI*1)
 	PREFETCHT1 57344(SI)(DI*1)
 	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked452
+	JMP        asked480
 
-near451:
+near479:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -19882,7 +20520,7 @@ near451:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked452:
+asked480:
 	VCVTPH2PS    (CX), Z4
 	VCVTPH2PS    32(CX), Z5
 	VBROADCASTSS (AX), Z6
@@ -19925,7 +20563,7 @@ asked452:
 	VFMADD231PS  Z5, Z6, Z1
 	LEAQ         (DX), SI
 	CMPQ         SI, 584(SP)
-	JHI          near453
+	JHI          near481
 	MOVQ         SI, DI
 	ANDQ         $-32768, SI
 	SUBQ         SI, DI
@@ -19938,9 +20576,9 @@ asked452:
 	PREFETCHT1   53248(SI)(DI*1)
 	PREFETCHT1   57344(SI)(DI*1)
 	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked454
+	JMP          asked482
 
-near453:
+near481:
 	PREFETCHT0 6144(DX)
 	PREFETCHT0 6208(DX)
 	PREFETCHT0 6272(DX)
@@ -19950,7 +20588,7 @@ near453:
 	PREFETCHT0 6528(DX)
 	PREFETCHT0 6592(DX)
 
-asked454:
+asked482:
 	VCVTPH2PS    (DX), Z4
 	VCVTPH2PS    32(DX), Z5
 	VBROADCASTSS (AX), Z6
@@ -19995,9 +20633,9 @@ asked454:
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
 	SUBQ         $0x00000008, BX
-	JGE          loop449
+	JGE          loop477
 
-done450:
+done478:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20011,9 +20649,9 @@ done450:
 	VZEROUPPER
 	RET
 
-// func panelF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF16x1AVX512(SB), $584-136
+TEXT ·panelF16x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -20028,12 +20666,12 @@ TEXT ·panelF16x1AVX512(SB), $584-136
 	MOVQ   DX, 576(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done456
+	JL     done484
 
-loop455:
+loop483:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near457
+	JHI        near485
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -20046,9 +20684,9 @@ loop455:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked458
+	JMP        asked486
 
-near457:
+near485:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -20058,7 +20696,7 @@ near457:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked458:
+asked486:
 	VCVTPH2PS    (CX), Z2
 	VCVTPH2PS    32(CX), Z3
 	VBROADCASTSS (AX), Z4
@@ -20102,9 +20740,9 @@ asked458:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop455
+	JGE          loop483
 
-done456:
+done484:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20113,9 +20751,9 @@ done456:
 	VZEROUPPER
 	RET
 
-// func panelF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF16x2AVX512(SB), $584-136
+TEXT ·panelF16x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -20130,14 +20768,41 @@ TEXT ·panelF16x2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done460
+	JL     done488
 
-loop459:
+loop487:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced491
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked490
+
+unpaced491:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near461
+	JHI        near489
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -20150,9 +20815,9 @@ loop459:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked462
+	JMP        asked490
 
-near461:
+near489:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -20162,7 +20827,7 @@ near461:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked462:
+asked490:
 	VCVTPH2PS    (CX), Z4
 	VCVTPH2PS    32(CX), Z5
 	VBROADCASTSS (AX), Z6
@@ -20230,9 +20895,9 @@ asked462:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop459
+	JGE          loop487
 
-done460:
+done488:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20248,9 +20913,9 @@ done460:
 	VZEROUPPER
 	RET
 
-// func panelF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF16x4AVX512(SB), $584-136
+TEXT ·panelF16x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -20269,14 +20934,41 @@ TEXT ·panelF16x4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done464
+	JL     done493
 
-loop463:
+loop492:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced496
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked495
+
+unpaced496:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near465
+	JHI        near494
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -20289,9 +20981,9 @@ loop463:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked466
+	JMP        asked495
 
-near465:
+near494:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -20301,7 +20993,7 @@ near465:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked466:
+asked495:
 	VCVTPH2PS    (CX), Z8
 	VCVTPH2PS    32(CX), Z9
 	VBROADCASTSS (AX), Z10
@@ -20417,9 +21109,9 @@ asked466:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop463
+	JGE          loop492
 
-done464:
+done493:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20445,9 +21137,9 @@ done464:
 	VZEROUPPER
 	RET
 
-// func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF16x8AVX512(SB), $584-136
+TEXT ·panelF16x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -20474,14 +21166,41 @@ TEXT ·panelF16x8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done468
+	JL     done498
 
-loop467:
+loop497:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced501
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked500
+
+unpaced501:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near469
+	JHI        near499
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -20494,9 +21213,9 @@ loop467:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked470
+	JMP        asked500
 
-near469:
+near499:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -20506,7 +21225,7 @@ near469:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked470:
+asked500:
 	VCVTPH2PS    (CX), Z16
 	VCVTPH2PS    32(CX), Z17
 	VBROADCASTSS (AX), Z18
@@ -20718,9 +21437,9 @@ asked470:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop467
+	JGE          loop497
 
-done468:
+done498:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20766,9 +21485,9 @@ done468:
 	VZEROUPPER
 	RET
 
-// func panelF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF16x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF16x12AVX512(SB), $584-136
+TEXT ·panelF16x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), AX
 	ANDQ   $-64, AX
@@ -20803,14 +21522,41 @@ TEXT ·panelF16x12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), DX
 	LEAQ   -65536(CX)(DX*1), DX
 	MOVQ   DX, 576(SP)
+	MOVQ   ahead+136(FP), DX
+	ADDQ   CX, DX
+	MOVQ   DX, 584(SP)
 	MOVQ   k+104(FP), DX
 	SUBQ   $0x00000008, DX
-	JL     done472
+	JL     done503
 
-loop471:
+loop502:
+	MOVQ       pace+144(FP), BX
+	TESTQ      BX, BX
+	JZ         unpaced506
+	MOVQ       584(SP), SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	PREFETCHT1 (SI)
+	ADDQ       BX, SI
+	MOVQ       SI, 584(SP)
+	JMP        asked505
+
+unpaced506:
 	LEAQ       (CX), BX
 	CMPQ       BX, 576(SP)
-	JHI        near473
+	JHI        near504
 	MOVQ       BX, SI
 	ANDQ       $-32768, BX
 	SUBQ       BX, SI
@@ -20823,9 +21569,9 @@ loop471:
 	PREFETCHT1 53248(BX)(SI*1)
 	PREFETCHT1 57344(BX)(SI*1)
 	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked474
+	JMP        asked505
 
-near473:
+near504:
 	PREFETCHT0 6144(CX)
 	PREFETCHT0 6208(CX)
 	PREFETCHT0 6272(CX)
@@ -20835,7 +21581,7 @@ near473:
 	PREFETCHT0 6528(CX)
 	PREFETCHT0 6592(CX)
 
-asked474:
+asked505:
 	VCVTPH2PS    (CX), Z24
 	VCVTPH2PS    32(CX), Z25
 	VBROADCASTSS (AX), Z26
@@ -21143,9 +21889,9 @@ asked474:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop471
+	JGE          loop502
 
-done472:
+done503:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21229,12 +21975,12 @@ TEXT ·panelDecodeF32AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done476
+	JL     done508
 
-loop475:
+loop507:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near477
+	JHI        near509
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -21255,9 +22001,9 @@ loop475:
 	PREFETCHT1 53312(R10)(R11*1)
 	PREFETCHT1 57408(R10)(R11*1)
 	PREFETCHT1 61504(R10)(R11*1)
-	JMP        asked478
+	JMP        asked510
 
-near477:
+near509:
 	PREFETCHT0 6144(SI)
 	PREFETCHT0 6208(SI)
 	PREFETCHT0 6272(SI)
@@ -21275,14 +22021,14 @@ near477:
 	PREFETCHT0 7040(SI)
 	PREFETCHT0 7104(SI)
 
-asked478:
+asked510:
 	SUBQ         $0x08, R8
-	JGE          scaled479
+	JGE          scaled511
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other480
+	JNE          other512
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -21298,11 +22044,11 @@ asked478:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled479
+	JMP          scaled511
 
-other480:
+other512:
 	CMPL          100(AX), $0x02
-	JNE           other481
+	JNE           other513
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -21318,11 +22064,11 @@ other480:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled479
+	JMP           scaled511
 
-other481:
+other513:
 	CMPL         100(AX), $0x03
-	JNE          other482
+	JNE          other514
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -21332,15 +22078,15 @@ other481:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled479
+	JMP          scaled511
 
-other482:
+other514:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled479:
+scaled511:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMULPS  (SI), Z0, Z2
@@ -21379,9 +22125,9 @@ scaled479:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop475
+	JGE     loop507
 
-done476:
+done508:
 	VZEROUPPER
 	RET
 
@@ -21410,12 +22156,12 @@ TEXT ·twoPanelsF32AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done484
+	JL     done516
 
-loop483:
+loop515:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near485
+	JHI        near517
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -21436,9 +22182,9 @@ loop483:
 	PREFETCHT1 53312(R12)(R13*1)
 	PREFETCHT1 57408(R12)(R13*1)
 	PREFETCHT1 61504(R12)(R13*1)
-	JMP        asked486
+	JMP        asked518
 
-near485:
+near517:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -21456,14 +22202,14 @@ near485:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked486:
+asked518:
 	SUBQ         $0x08, DI
-	JGE          scaled487
+	JGE          scaled519
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other488
+	JNE          other520
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -21479,11 +22225,11 @@ asked486:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled487
+	JMP          scaled519
 
-other488:
+other520:
 	CMPL          100(AX), $0x02
-	JNE           other489
+	JNE           other521
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -21499,11 +22245,11 @@ other488:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled487
+	JMP           scaled519
 
-other489:
+other521:
 	CMPL         100(AX), $0x03
-	JNE          other490
+	JNE          other522
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -21513,15 +22259,15 @@ other489:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled487
+	JMP          scaled519
 
-other490:
+other522:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled487:
+scaled519:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMULPS       (BX), Z4, Z6
@@ -21566,7 +22312,7 @@ scaled487:
 	VFMADD231PS  Z5, Z6, Z1
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near491
+	JHI          near523
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -21587,9 +22333,9 @@ scaled487:
 	PREFETCHT1   53312(R12)(R13*1)
 	PREFETCHT1   57408(R12)(R13*1)
 	PREFETCHT1   61504(R12)(R13*1)
-	JMP          asked492
+	JMP          asked524
 
-near491:
+near523:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -21607,14 +22353,14 @@ near491:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked492:
+asked524:
 	SUBQ         $0x08, R10
-	JGE          scaled493
+	JGE          scaled525
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other494
+	JNE          other526
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -21630,11 +22376,11 @@ asked492:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled493
+	JMP          scaled525
 
-other494:
+other526:
 	CMPL          100(AX), $0x02
-	JNE           other495
+	JNE           other527
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -21650,11 +22396,11 @@ other494:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled493
+	JMP           scaled525
 
-other495:
+other527:
 	CMPL         100(AX), $0x03
-	JNE          other496
+	JNE          other528
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -21664,15 +22410,15 @@ other495:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled493
+	JMP          scaled525
 
-other496:
+other528:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled493:
+scaled525:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VMULPS       (R8), Z4, Z6
@@ -21719,9 +22465,9 @@ scaled493:
 	ADDQ         $0x00000400, BX
 	ADDQ         $0x00000400, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop483
+	JGE          loop515
 
-done484:
+done516:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21735,9 +22481,9 @@ done484:
 	VZEROUPPER
 	RET
 
-// func panelF32x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF32x1AVX512(SB), $584-136
+TEXT ·panelF32x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -21752,12 +22498,12 @@ TEXT ·panelF32x1AVX512(SB), $584-136
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done498
+	JL     done530
 
-loop497:
+loop529:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near499
+	JHI        near531
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -21778,9 +22524,9 @@ loop497:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked500
+	JMP        asked532
 
-near499:
+near531:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -21798,14 +22544,14 @@ near499:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked500:
+asked532:
 	SUBQ         $0x08, DI
-	JGE          scaled501
+	JGE          scaled533
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other502
+	JNE          other534
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -21821,11 +22567,11 @@ asked500:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled501
+	JMP          scaled533
 
-other502:
+other534:
 	CMPL          100(AX), $0x02
-	JNE           other503
+	JNE           other535
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -21841,11 +22587,11 @@ other502:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled501
+	JMP           scaled533
 
-other503:
+other535:
 	CMPL         100(AX), $0x03
-	JNE          other504
+	JNE          other536
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -21855,15 +22601,15 @@ other503:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled501
+	JMP          scaled533
 
-other504:
+other536:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled501:
+scaled533:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMULPS       (BX), Z2, Z4
@@ -21909,9 +22655,9 @@ scaled501:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop497
+	JGE          loop529
 
-done498:
+done530:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21920,9 +22666,9 @@ done498:
 	VZEROUPPER
 	RET
 
-// func panelF32x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF32x2AVX512(SB), $584-136
+TEXT ·panelF32x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -21937,14 +22683,57 @@ TEXT ·panelF32x2AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done506
+	JL     done538
 
-loop505:
+loop537:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced541
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked540
+
+unpaced541:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near507
+	JHI        near539
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -21965,9 +22754,9 @@ loop505:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked508
+	JMP        asked540
 
-near507:
+near539:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -21985,14 +22774,14 @@ near507:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked508:
+asked540:
 	SUBQ         $0x08, DI
-	JGE          scaled509
+	JGE          scaled542
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other510
+	JNE          other543
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -22008,11 +22797,11 @@ asked508:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled509
+	JMP          scaled542
 
-other510:
+other543:
 	CMPL          100(AX), $0x02
-	JNE           other511
+	JNE           other544
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -22028,11 +22817,11 @@ other510:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled509
+	JMP           scaled542
 
-other511:
+other544:
 	CMPL         100(AX), $0x03
-	JNE          other512
+	JNE          other545
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -22042,15 +22831,15 @@ other511:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled509
+	JMP          scaled542
 
-other512:
+other545:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled509:
+scaled542:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMULPS       (BX), Z4, Z6
@@ -22120,9 +22909,9 @@ scaled509:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop505
+	JGE          loop537
 
-done506:
+done538:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22138,9 +22927,9 @@ done506:
 	VZEROUPPER
 	RET
 
-// func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF32x4AVX512(SB), $584-136
+TEXT ·panelF32x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -22159,14 +22948,57 @@ TEXT ·panelF32x4AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done514
+	JL     done547
 
-loop513:
+loop546:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced550
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked549
+
+unpaced550:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near515
+	JHI        near548
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -22187,9 +23019,9 @@ loop513:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked516
+	JMP        asked549
 
-near515:
+near548:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -22207,14 +23039,14 @@ near515:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked516:
+asked549:
 	SUBQ         $0x08, DI
-	JGE          scaled517
+	JGE          scaled551
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other518
+	JNE          other552
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -22230,11 +23062,11 @@ asked516:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled517
+	JMP          scaled551
 
-other518:
+other552:
 	CMPL          100(AX), $0x02
-	JNE           other519
+	JNE           other553
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -22250,11 +23082,11 @@ other518:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled517
+	JMP           scaled551
 
-other519:
+other553:
 	CMPL         100(AX), $0x03
-	JNE          other520
+	JNE          other554
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -22264,15 +23096,15 @@ other519:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled517
+	JMP          scaled551
 
-other520:
+other554:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled517:
+scaled551:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMULPS       (BX), Z8, Z10
@@ -22390,9 +23222,9 @@ scaled517:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop513
+	JGE          loop546
 
-done514:
+done547:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22418,9 +23250,9 @@ done514:
 	VZEROUPPER
 	RET
 
-// func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF32x8AVX512(SB), $584-136
+TEXT ·panelF32x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -22447,14 +23279,57 @@ TEXT ·panelF32x8AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done522
+	JL     done556
 
-loop521:
+loop555:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced559
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked558
+
+unpaced559:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near523
+	JHI        near557
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -22475,9 +23350,9 @@ loop521:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked524
+	JMP        asked558
 
-near523:
+near557:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -22495,14 +23370,14 @@ near523:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked524:
+asked558:
 	SUBQ         $0x08, DI
-	JGE          scaled525
+	JGE          scaled560
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other526
+	JNE          other561
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -22518,11 +23393,11 @@ asked524:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled525
+	JMP          scaled560
 
-other526:
+other561:
 	CMPL          100(AX), $0x02
-	JNE           other527
+	JNE           other562
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -22538,11 +23413,11 @@ other526:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled525
+	JMP           scaled560
 
-other527:
+other562:
 	CMPL         100(AX), $0x03
-	JNE          other528
+	JNE          other563
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -22552,15 +23427,15 @@ other527:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled525
+	JMP          scaled560
 
-other528:
+other563:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled525:
+scaled560:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMULPS       (BX), Z16, Z18
@@ -22774,9 +23649,9 @@ scaled525:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop521
+	JGE          loop555
 
-done522:
+done556:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22822,9 +23697,9 @@ done522:
 	VZEROUPPER
 	RET
 
-// func panelF32x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelF32x12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelF32x12AVX512(SB), $584-136
+TEXT ·panelF32x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
 	LEAQ   63(SP), CX
 	ANDQ   $-64, CX
@@ -22859,14 +23734,57 @@ TEXT ·panelF32x12AVX512(SB), $584-136
 	MOVQ   codes_len+64(FP), R8
 	LEAQ   -65536(BX)(R8*1), R8
 	MOVQ   R8, 576(SP)
+	MOVQ   ahead+136(FP), R8
+	ADDQ   BX, R8
+	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done530
+	JL     done565
 
-loop529:
+loop564:
+	MOVQ       pace+144(FP), R9
+	TESTQ      R9, R9
+	JZ         unpaced568
+	MOVQ       584(SP), R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	PREFETCHT1 (R10)
+	ADDQ       R9, R10
+	MOVQ       R10, 584(SP)
+	JMP        asked567
+
+unpaced568:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near531
+	JHI        near566
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -22887,9 +23805,9 @@ loop529:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked532
+	JMP        asked567
 
-near531:
+near566:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -22907,14 +23825,14 @@ near531:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked532:
+asked567:
 	SUBQ         $0x08, DI
-	JGE          scaled533
+	JGE          scaled569
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other534
+	JNE          other570
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -22930,11 +23848,11 @@ asked532:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled533
+	JMP          scaled569
 
-other534:
+other570:
 	CMPL          100(AX), $0x02
-	JNE           other535
+	JNE           other571
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -22950,11 +23868,11 @@ other534:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled533
+	JMP           scaled569
 
-other535:
+other571:
 	CMPL         100(AX), $0x03
-	JNE          other536
+	JNE          other572
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -22964,15 +23882,15 @@ other535:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled533
+	JMP          scaled569
 
-other536:
+other572:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled533:
+scaled569:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMULPS       (BX), Z24, Z26
@@ -23282,9 +24200,9 @@ scaled533:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop529
+	JGE          loop564
 
-done530:
+done565:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -23387,14 +24305,14 @@ TEXT ·twoPanelsNibbleIntsAVX2(SB), $920-200
 	MOVQ           k+168(FP), R14
 	MOVQ           R14, 912(SP)
 
-block537:
+block573:
 	SUBQ         R13, DI
-	JGE          scaled538
+	JGE          scaled574
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other539
+	JNE          other575
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -23424,11 +24342,11 @@ block537:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled538
+	JMP          scaled574
 
-other539:
+other575:
 	CMPL         100(AX), $0x02
-	JNE          other540
+	JNE          other576
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -23458,11 +24376,11 @@ other539:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled538
+	JMP          scaled574
 
-other540:
+other576:
 	CMPL         100(AX), $0x03
-	JNE          other541
+	JNE          other577
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -23480,9 +24398,9 @@ other540:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled538
+	JMP          scaled574
 
-other541:
+other577:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -23492,14 +24410,14 @@ other541:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled538:
+scaled574:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near543
+	JHI          near579
 	TESTQ        $0x000001ff, R14
-	JNZ          asked544
+	JNZ          asked580
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -23512,15 +24430,15 @@ scaled538:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked544
+	JMP          asked580
 
-near543:
+near579:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked544:
+asked580:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -23566,12 +24484,12 @@ asked544:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short542
+	JE           short578
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near545
+	JHI          near581
 	TESTQ        $0x000001ff, R14
-	JNZ          asked546
+	JNZ          asked582
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -23584,15 +24502,15 @@ asked544:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked546
+	JMP          asked582
 
-near545:
+near581:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked546:
+asked582:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -23638,7 +24556,7 @@ asked546:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short542:
+short578:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -23699,7 +24617,7 @@ short542:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short547
+	JE           short583
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -23745,7 +24663,7 @@ short542:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short547:
+short583:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -23762,12 +24680,12 @@ short547:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled548
+	JGE          scaled584
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other549
+	JNE          other585
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (R9), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -23797,11 +24715,11 @@ short547:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled548
+	JMP          scaled584
 
-other549:
+other585:
 	CMPL         100(AX), $0x02
-	JNE          other550
+	JNE          other586
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (R9), Y4
@@ -23831,11 +24749,11 @@ other549:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled548
+	JMP          scaled584
 
-other550:
+other586:
 	CMPL         100(AX), $0x03
-	JNE          other551
+	JNE          other587
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -23853,9 +24771,9 @@ other550:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled548
+	JMP          scaled584
 
-other551:
+other587:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 256(CX)
 	VPBROADCASTD 96(AX), Y2
@@ -23865,14 +24783,14 @@ other551:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 352(CX)
 
-scaled548:
+scaled584:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near553
+	JHI          near589
 	TESTQ        $0x000001ff, R14
-	JNZ          asked554
+	JNZ          asked590
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -23885,15 +24803,15 @@ scaled548:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked554
+	JMP          asked590
 
-near553:
+near589:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked554:
+asked590:
 	VANDPS       (R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(R8), Y0, Y5
@@ -23939,12 +24857,12 @@ asked554:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short552
+	JE           short588
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near555
+	JHI          near591
 	TESTQ        $0x000001ff, R14
-	JNZ          asked556
+	JNZ          asked592
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -23957,15 +24875,15 @@ asked554:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked556
+	JMP          asked592
 
-near555:
+near591:
 	PREFETCHT0 6400(R8)
 	PREFETCHT0 6464(R8)
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked556:
+asked592:
 	VANDPS       256(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(R8), Y0, Y5
@@ -24011,7 +24929,7 @@ asked556:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short552:
+short588:
 	VMOVUPS      256(CX), Y4
 	VMOVUPS      288(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -24072,7 +24990,7 @@ short552:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short557
+	JE           short593
 	VANDPS       320(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(R8), Y0, Y5
@@ -24118,7 +25036,7 @@ short552:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short557:
+short593:
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -24137,7 +25055,7 @@ short557:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block537
+	JG           block573
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -24177,9 +25095,9 @@ DATA table11<>+24(SB)/4, $0x00010001
 DATA table11<>+28(SB)/4, $0x00010001
 GLOBL table11<>(SB), RODATA|NOPTR, $32
 
-// func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx1AVX2(SB), $784-136
+TEXT ·panelNibbleIntsx1AVX2(SB), $784-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -24204,14 +25122,14 @@ TEXT ·panelNibbleIntsx1AVX2(SB), $784-136
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 776(SP)
 
-block558:
+block594:
 	SUBQ         R10, DI
-	JGE          scaled559
+	JGE          scaled595
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other560
+	JNE          other596
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -24241,11 +25159,11 @@ block558:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled559
+	JMP          scaled595
 
-other560:
+other596:
 	CMPL         100(AX), $0x02
-	JNE          other561
+	JNE          other597
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -24275,11 +25193,11 @@ other560:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled559
+	JMP          scaled595
 
-other561:
+other597:
 	CMPL         100(AX), $0x03
-	JNE          other562
+	JNE          other598
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -24297,9 +25215,9 @@ other561:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled559
+	JMP          scaled595
 
-other562:
+other598:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -24309,14 +25227,14 @@ other562:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled559:
+scaled595:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near564
+	JHI          near600
 	TESTQ        $0x000001ff, R11
-	JNZ          asked565
+	JNZ          asked601
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -24329,15 +25247,15 @@ scaled559:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked565
+	JMP          asked601
 
-near564:
+near600:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked565:
+asked601:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -24383,12 +25301,12 @@ asked565:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short563
+	JE           short599
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near566
+	JHI          near602
 	TESTQ        $0x000001ff, R11
-	JNZ          asked567
+	JNZ          asked603
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -24401,15 +25319,15 @@ asked565:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked567
+	JMP          asked603
 
-near566:
+near602:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked567:
+asked603:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -24455,7 +25373,7 @@ asked567:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short563:
+short599:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -24516,7 +25434,7 @@ short563:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short568
+	JE           short604
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -24562,7 +25480,7 @@ short563:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short568:
+short604:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -24581,7 +25499,7 @@ short568:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block558
+	JG           block594
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -24598,9 +25516,9 @@ short568:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx2AVX2(SB), $912-136
+TEXT ·panelNibbleIntsx2AVX2(SB), $920-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -24621,22 +25539,25 @@ TEXT ·panelNibbleIntsx2AVX2(SB), $912-136
 	MOVQ           codes_len+64(FP), R8
 	LEAQ           -65536(BX)(R8*1), R8
 	MOVQ           R8, 896(SP)
+	MOVQ           ahead+136(FP), R8
+	ADDQ           BX, R8
+	MOVQ           R8, 904(SP)
 	MOVQ           a_base+32(FP), R8
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 	MOVQ           k+104(FP), R11
-	MOVQ           R11, 904(SP)
+	MOVQ           R11, 912(SP)
 
-block569:
+block605:
 	SUBQ         R10, DI
-	JGE          scaled570
+	JGE          scaled606
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other571
+	JNE          other607
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -24666,11 +25587,11 @@ block569:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled570
+	JMP          scaled606
 
-other571:
+other607:
 	CMPL         100(AX), $0x02
-	JNE          other572
+	JNE          other608
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -24700,11 +25621,11 @@ other571:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled570
+	JMP          scaled606
 
-other572:
+other608:
 	CMPL         100(AX), $0x03
-	JNE          other573
+	JNE          other609
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -24722,9 +25643,9 @@ other572:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled570
+	JMP          scaled606
 
-other573:
+other609:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -24734,37 +25655,53 @@ other573:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled570:
+scaled606:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
 	VPBROADCASTD 2368(R9), Y5
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near575
-	TESTQ        $0x000001ff, R11
-	JNZ          asked576
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked576
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced613
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked612
 
-near575:
+unpaced613:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near611
+	TESTQ      $0x000001ff, R11
+	JNZ        asked612
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked612
+
+near611:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked576:
+asked612:
 	VANDPS       (BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       32(BX), Y0, Y7
@@ -24830,33 +25767,49 @@ asked576:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short574
-	LEAQ         256(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near577
-	TESTQ        $0x000001ff, R11
-	JNZ          asked578
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked578
+	JE           short610
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced616
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked615
 
-near577:
+unpaced616:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near614
+	TESTQ      $0x000001ff, R11
+	JNZ        asked615
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked615
+
+near614:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked578:
+asked615:
 	VANDPS       256(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       288(BX), Y0, Y7
@@ -24922,7 +25875,7 @@ asked578:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short574:
+short610:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -25016,7 +25969,7 @@ short574:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short579
+	JE           short617
 	VANDPS       320(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       352(BX), Y0, Y7
@@ -25082,7 +26035,7 @@ short574:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short579:
+short617:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -25111,8 +26064,8 @@ short579:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block569
+	SUBQ         R10, 912(SP)
+	JG           block605
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -25144,9 +26097,9 @@ short579:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx4AVX2(SB), $1168-136
+TEXT ·panelNibbleIntsx4AVX2(SB), $1176-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -25175,22 +26128,25 @@ TEXT ·panelNibbleIntsx4AVX2(SB), $1168-136
 	MOVQ           codes_len+64(FP), R8
 	LEAQ           -65536(BX)(R8*1), R8
 	MOVQ           R8, 1152(SP)
+	MOVQ           ahead+136(FP), R8
+	ADDQ           BX, R8
+	MOVQ           R8, 1160(SP)
 	MOVQ           a_base+32(FP), R8
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 	MOVQ           k+104(FP), R11
-	MOVQ           R11, 1160(SP)
+	MOVQ           R11, 1168(SP)
 
-block580:
+block618:
 	SUBQ         R10, DI
-	JGE          scaled581
+	JGE          scaled619
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other582
+	JNE          other620
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -25220,11 +26176,11 @@ block580:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled581
+	JMP          scaled619
 
-other582:
+other620:
 	CMPL         100(AX), $0x02
-	JNE          other583
+	JNE          other621
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -25254,11 +26210,11 @@ other582:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled581
+	JMP          scaled619
 
-other583:
+other621:
 	CMPL         100(AX), $0x03
-	JNE          other584
+	JNE          other622
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -25276,9 +26232,9 @@ other583:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled581
+	JMP          scaled619
 
-other584:
+other622:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -25288,7 +26244,7 @@ other584:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled581:
+scaled619:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -25297,32 +26253,48 @@ scaled581:
 	VPBROADCASTD 3712(R9), Y7
 	VPBROADCASTD 5056(R9), Y8
 	VPBROADCASTD 5056(R9), Y9
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near586
-	TESTQ        $0x000001ff, R11
-	JNZ          asked587
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked587
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced626
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked625
 
-near586:
+unpaced626:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near624
+	TESTQ      $0x000001ff, R11
+	JNZ        asked625
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked625
+
+near624:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked587:
+asked625:
 	VANDPS       (BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       32(BX), Y0, Y11
@@ -25428,33 +26400,49 @@ asked587:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short585
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near588
-	TESTQ        $0x000001ff, R11
-	JNZ          asked589
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked589
+	JE           short623
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced629
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked628
 
-near588:
+unpaced629:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near627
+	TESTQ      $0x000001ff, R11
+	JNZ        asked628
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked628
+
+near627:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked589:
+asked628:
 	VANDPS       256(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       288(BX), Y0, Y11
@@ -25560,7 +26548,7 @@ asked589:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short585:
+short623:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -25720,7 +26708,7 @@ short585:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short590
+	JE           short630
 	VANDPS       320(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       352(BX), Y0, Y11
@@ -25826,7 +26814,7 @@ short585:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short590:
+short630:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -25877,8 +26865,8 @@ short590:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block580
+	SUBQ         R10, 1168(SP)
+	JG           block618
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -25971,14 +26959,14 @@ TEXT ·twoPanelsInt8IntsAVX2(SB), $920-200
 	MOVQ    k+168(FP), R14
 	MOVQ    R14, 912(SP)
 
-block591:
+block631:
 	SUBQ         R13, DI
-	JGE          scaled592
+	JGE          scaled632
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other593
+	JNE          other633
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -26008,11 +26996,11 @@ block591:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled592
+	JMP          scaled632
 
-other593:
+other633:
 	CMPL         100(AX), $0x02
-	JNE          other594
+	JNE          other634
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -26042,11 +27030,11 @@ other593:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled592
+	JMP          scaled632
 
-other594:
+other634:
 	CMPL         100(AX), $0x03
-	JNE          other595
+	JNE          other635
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -26064,9 +27052,9 @@ other594:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled592
+	JMP          scaled632
 
-other595:
+other635:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -26076,12 +27064,12 @@ other595:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled592:
+scaled632:
 	VPBROADCASTD 1024(R12), Y0
 	VPBROADCASTD 1024(R12), Y1
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near597
+	JHI          near637
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -26094,9 +27082,9 @@ scaled592:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked598
+	JMP          asked638
 
-near597:
+near637:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -26106,7 +27094,7 @@ near597:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked598:
+asked638:
 	VMOVUPS      (BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26188,10 +27176,10 @@ asked598:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short596
+	JE           short636
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near599
+	JHI          near639
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -26204,9 +27192,9 @@ asked598:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked600
+	JMP          asked640
 
-near599:
+near639:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -26216,7 +27204,7 @@ near599:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked600:
+asked640:
 	VMOVUPS      512(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26298,7 +27286,7 @@ asked600:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short596:
+short636:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -26393,7 +27381,7 @@ short596:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short601
+	JE           short641
 	VMOVUPS      576(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26475,7 +27463,7 @@ short596:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short601:
+short641:
 	VMOVUPS      64(CX), Y2
 	VMOVUPS      96(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -26490,12 +27478,12 @@ short601:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled602
+	JGE          scaled642
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other603
+	JNE          other643
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (R9), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -26525,11 +27513,11 @@ short601:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled602
+	JMP          scaled642
 
-other603:
+other643:
 	CMPL         100(AX), $0x02
-	JNE          other604
+	JNE          other644
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (R9), Y2
@@ -26559,11 +27547,11 @@ other603:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled602
+	JMP          scaled642
 
-other604:
+other644:
 	CMPL         100(AX), $0x03
-	JNE          other605
+	JNE          other645
 	VMOVUPS      (R9), Y0
 	VMOVUPS      32(R9), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -26581,9 +27569,9 @@ other604:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled602
+	JMP          scaled642
 
-other605:
+other645:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 256(CX)
 	VPBROADCASTD 96(AX), Y0
@@ -26593,12 +27581,12 @@ other605:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 352(CX)
 
-scaled602:
+scaled642:
 	VPBROADCASTD 1024(R12), Y0
 	VPBROADCASTD 1024(R12), Y1
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near607
+	JHI          near647
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -26611,9 +27599,9 @@ scaled602:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked608
+	JMP          asked648
 
-near607:
+near647:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -26623,7 +27611,7 @@ near607:
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked608:
+asked648:
 	VMOVUPS      (R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26705,10 +27693,10 @@ asked608:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short606
+	JE           short646
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near609
+	JHI          near649
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -26721,9 +27709,9 @@ asked608:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked610
+	JMP          asked650
 
-near609:
+near649:
 	PREFETCHT0 6656(R8)
 	PREFETCHT0 6720(R8)
 	PREFETCHT0 6784(R8)
@@ -26733,7 +27721,7 @@ near609:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked610:
+asked650:
 	VMOVUPS      512(R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26815,7 +27803,7 @@ asked610:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short606:
+short646:
 	VMOVUPS      256(CX), Y2
 	VMOVUPS      288(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -26910,7 +27898,7 @@ short606:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short611
+	JE           short651
 	VMOVUPS      576(R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -26992,7 +27980,7 @@ short606:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short611:
+short651:
 	VMOVUPS      320(CX), Y2
 	VMOVUPS      352(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -27009,7 +27997,7 @@ short611:
 	LEAQ         (R11)(R13*2), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block591
+	JG           block631
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -27039,9 +28027,9 @@ short611:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx1AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx1AVX2(SB), $784-136
+TEXT ·panelInt8Intsx1AVX2(SB), $784-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -27064,14 +28052,14 @@ TEXT ·panelInt8Intsx1AVX2(SB), $784-136
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 776(SP)
 
-block612:
+block652:
 	SUBQ         R10, DI
-	JGE          scaled613
+	JGE          scaled653
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other614
+	JNE          other654
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -27101,11 +28089,11 @@ block612:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled613
+	JMP          scaled653
 
-other614:
+other654:
 	CMPL         100(AX), $0x02
-	JNE          other615
+	JNE          other655
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -27135,11 +28123,11 @@ other614:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled613
+	JMP          scaled653
 
-other615:
+other655:
 	CMPL         100(AX), $0x03
-	JNE          other616
+	JNE          other656
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -27157,9 +28145,9 @@ other615:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled613
+	JMP          scaled653
 
-other616:
+other656:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -27169,12 +28157,12 @@ other616:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled613:
+scaled653:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near618
+	JHI          near658
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -27187,9 +28175,9 @@ scaled613:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked619
+	JMP          asked659
 
-near618:
+near658:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -27199,7 +28187,7 @@ near618:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked619:
+asked659:
 	VMOVUPS      (BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27281,10 +28269,10 @@ asked619:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R10, $0x10
-	JE           short617
+	JE           short657
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near620
+	JHI          near660
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -27297,9 +28285,9 @@ asked619:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked621
+	JMP          asked661
 
-near620:
+near660:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -27309,7 +28297,7 @@ near620:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked621:
+asked661:
 	VMOVUPS      512(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27391,7 +28379,7 @@ asked621:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short617:
+short657:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSS 1152(R9), Y4
@@ -27486,7 +28474,7 @@ short617:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R10, $0x10
-	JE           short622
+	JE           short662
 	VMOVUPS      576(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27568,7 +28556,7 @@ short617:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short622:
+short662:
 	VMOVUPS      64(CX), Y2
 	VMOVUPS      96(CX), Y3
 	VBROADCASTSS 1152(R9), Y4
@@ -27585,7 +28573,7 @@ short622:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block612
+	JG           block652
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -27602,9 +28590,9 @@ short622:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx2AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx2AVX2(SB), $912-136
+TEXT ·panelInt8Intsx2AVX2(SB), $920-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -27625,20 +28613,23 @@ TEXT ·panelInt8Intsx2AVX2(SB), $912-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 896(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 904(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 904(SP)
+	MOVQ    R11, 912(SP)
 
-block623:
+block663:
 	SUBQ         R10, DI
-	JGE          scaled624
+	JGE          scaled664
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other625
+	JNE          other665
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -27668,11 +28659,11 @@ block623:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled624
+	JMP          scaled664
 
-other625:
+other665:
 	CMPL         100(AX), $0x02
-	JNE          other626
+	JNE          other666
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -27702,11 +28693,11 @@ other625:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled624
+	JMP          scaled664
 
-other626:
+other666:
 	CMPL         100(AX), $0x03
-	JNE          other627
+	JNE          other667
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -27724,9 +28715,9 @@ other626:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled624
+	JMP          scaled664
 
-other627:
+other667:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -27736,29 +28727,53 @@ other627:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled624:
+scaled664:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near629
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked630
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced671
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked670
 
-near629:
+unpaced671:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near669
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked670
+
+near669:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -27768,7 +28783,7 @@ near629:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked630:
+asked670:
 	VMOVUPS      (BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -27890,25 +28905,49 @@ asked630:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short628
-	LEAQ         512(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near631
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked632
+	JE           short668
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced674
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked673
 
-near631:
+unpaced674:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near672
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked673
+
+near672:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -27918,7 +28957,7 @@ near631:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked632:
+asked673:
 	VMOVUPS      512(BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -28040,7 +29079,7 @@ asked632:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short628:
+short668:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -28186,7 +29225,7 @@ short628:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short633
+	JE           short675
 	VMOVUPS      576(BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -28308,7 +29347,7 @@ short628:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short633:
+short675:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -28333,8 +29372,8 @@ short633:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block623
+	SUBQ         R10, 912(SP)
+	JG           block663
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -28366,9 +29405,9 @@ short633:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx4AVX2(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx4AVX2(SB), $1168-136
+TEXT ·panelInt8Intsx4AVX2(SB), $1176-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -28397,20 +29436,23 @@ TEXT ·panelInt8Intsx4AVX2(SB), $1168-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 1152(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 1160(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 1160(SP)
+	MOVQ    R11, 1168(SP)
 
-block634:
+block676:
 	SUBQ         R10, DI
-	JGE          scaled635
+	JGE          scaled677
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other636
+	JNE          other678
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -28440,11 +29482,11 @@ block634:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled635
+	JMP          scaled677
 
-other636:
+other678:
 	CMPL         100(AX), $0x02
-	JNE          other637
+	JNE          other679
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -28474,11 +29516,11 @@ other636:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled635
+	JMP          scaled677
 
-other637:
+other679:
 	CMPL         100(AX), $0x03
-	JNE          other638
+	JNE          other680
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -28496,9 +29538,9 @@ other637:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled635
+	JMP          scaled677
 
-other638:
+other680:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -28508,7 +29550,7 @@ other638:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled635:
+scaled677:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
@@ -28517,24 +29559,48 @@ scaled635:
 	VPBROADCASTD 3712(R9), Y5
 	VPBROADCASTD 5056(R9), Y6
 	VPBROADCASTD 5056(R9), Y7
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near640
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked641
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced684
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked683
 
-near640:
+unpaced684:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near682
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked683
+
+near682:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -28544,7 +29610,7 @@ near640:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked641:
+asked683:
 	VMOVUPS      (BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -28746,25 +29812,49 @@ asked641:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short639
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near642
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked643
+	JE           short681
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced687
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked686
 
-near642:
+unpaced687:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near685
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked686
+
+near685:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -28774,7 +29864,7 @@ near642:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked643:
+asked686:
 	VMOVUPS      512(BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -28976,7 +30066,7 @@ asked643:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short639:
+short681:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -29224,7 +30314,7 @@ short639:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short644
+	JE           short688
 	VMOVUPS      576(BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -29426,7 +30516,7 @@ short639:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short644:
+short688:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -29469,8 +30559,8 @@ short644:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block634
+	SUBQ         R10, 1168(SP)
+	JG           block676
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -29565,14 +30655,14 @@ TEXT ·twoPanelsNibbleIntsAVXVNNI(SB), $920-200
 	MOVQ           k+168(FP), R14
 	MOVQ           R14, 912(SP)
 
-block645:
+block689:
 	SUBQ         R13, DI
-	JGE          scaled646
+	JGE          scaled690
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other647
+	JNE          other691
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -29602,11 +30692,11 @@ block645:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled646
+	JMP          scaled690
 
-other647:
+other691:
 	CMPL         100(AX), $0x02
-	JNE          other648
+	JNE          other692
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -29636,11 +30726,11 @@ other647:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled646
+	JMP          scaled690
 
-other648:
+other692:
 	CMPL         100(AX), $0x03
-	JNE          other649
+	JNE          other693
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -29658,9 +30748,9 @@ other648:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled646
+	JMP          scaled690
 
-other649:
+other693:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -29670,14 +30760,14 @@ other649:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled646:
+scaled690:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near651
+	JHI          near695
 	TESTQ        $0x000001ff, R14
-	JNZ          asked652
+	JNZ          asked696
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -29690,15 +30780,15 @@ scaled646:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked652
+	JMP          asked696
 
-near651:
+near695:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked652:
+asked696:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -29736,12 +30826,12 @@ asked652:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short650
+	JE           short694
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near653
+	JHI          near697
 	TESTQ        $0x000001ff, R14
-	JNZ          asked654
+	JNZ          asked698
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -29754,15 +30844,15 @@ asked652:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked654
+	JMP          asked698
 
-near653:
+near697:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked654:
+asked698:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -29800,7 +30890,7 @@ asked654:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short650:
+short694:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -29851,7 +30941,7 @@ short650:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short655
+	JE           short699
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -29889,7 +30979,7 @@ short650:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short655:
+short699:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -29904,12 +30994,12 @@ short655:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled656
+	JGE          scaled700
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other657
+	JNE          other701
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (R9), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -29939,11 +31029,11 @@ short655:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled656
+	JMP          scaled700
 
-other657:
+other701:
 	CMPL         100(AX), $0x02
-	JNE          other658
+	JNE          other702
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (R9), Y4
@@ -29973,11 +31063,11 @@ other657:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled656
+	JMP          scaled700
 
-other658:
+other702:
 	CMPL         100(AX), $0x03
-	JNE          other659
+	JNE          other703
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -29995,9 +31085,9 @@ other658:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled656
+	JMP          scaled700
 
-other659:
+other703:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 256(CX)
 	VPBROADCASTD 96(AX), Y2
@@ -30007,14 +31097,14 @@ other659:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 352(CX)
 
-scaled656:
+scaled700:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near661
+	JHI          near705
 	TESTQ        $0x000001ff, R14
-	JNZ          asked662
+	JNZ          asked706
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -30027,15 +31117,15 @@ scaled656:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked662
+	JMP          asked706
 
-near661:
+near705:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked662:
+asked706:
 	VANDPS       (R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(R8), Y0, Y5
@@ -30073,12 +31163,12 @@ asked662:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short660
+	JE           short704
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near663
+	JHI          near707
 	TESTQ        $0x000001ff, R14
-	JNZ          asked664
+	JNZ          asked708
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -30091,15 +31181,15 @@ asked662:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked664
+	JMP          asked708
 
-near663:
+near707:
 	PREFETCHT0 6400(R8)
 	PREFETCHT0 6464(R8)
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked664:
+asked708:
 	VANDPS       256(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(R8), Y0, Y5
@@ -30137,7 +31227,7 @@ asked664:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short660:
+short704:
 	VMOVUPS      256(CX), Y4
 	VMOVUPS      288(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -30188,7 +31278,7 @@ short660:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short665
+	JE           short709
 	VANDPS       320(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(R8), Y0, Y5
@@ -30226,7 +31316,7 @@ short660:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short665:
+short709:
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -30243,7 +31333,7 @@ short665:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block645
+	JG           block689
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -30273,9 +31363,9 @@ short665:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx1AVXVNNI(SB), $784-136
+TEXT ·panelNibbleIntsx1AVXVNNI(SB), $784-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -30300,14 +31390,14 @@ TEXT ·panelNibbleIntsx1AVXVNNI(SB), $784-136
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 776(SP)
 
-block666:
+block710:
 	SUBQ         R10, DI
-	JGE          scaled667
+	JGE          scaled711
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other668
+	JNE          other712
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -30337,11 +31427,11 @@ block666:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled667
+	JMP          scaled711
 
-other668:
+other712:
 	CMPL         100(AX), $0x02
-	JNE          other669
+	JNE          other713
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -30371,11 +31461,11 @@ other668:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled667
+	JMP          scaled711
 
-other669:
+other713:
 	CMPL         100(AX), $0x03
-	JNE          other670
+	JNE          other714
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -30393,9 +31483,9 @@ other669:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled667
+	JMP          scaled711
 
-other670:
+other714:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -30405,14 +31495,14 @@ other670:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled667:
+scaled711:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near672
+	JHI          near716
 	TESTQ        $0x000001ff, R11
-	JNZ          asked673
+	JNZ          asked717
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -30425,15 +31515,15 @@ scaled667:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked673
+	JMP          asked717
 
-near672:
+near716:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked673:
+asked717:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -30471,12 +31561,12 @@ asked673:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R10, $0x10
-	JE           short671
+	JE           short715
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near674
+	JHI          near718
 	TESTQ        $0x000001ff, R11
-	JNZ          asked675
+	JNZ          asked719
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -30489,15 +31579,15 @@ asked673:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked675
+	JMP          asked719
 
-near674:
+near718:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked675:
+asked719:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -30535,7 +31625,7 @@ asked675:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short671:
+short715:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -30586,7 +31676,7 @@ short671:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R10, $0x10
-	JE           short676
+	JE           short720
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -30624,7 +31714,7 @@ short671:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short676:
+short720:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -30641,7 +31731,7 @@ short676:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block666
+	JG           block710
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -30658,9 +31748,9 @@ short676:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx2AVXVNNI(SB), $912-136
+TEXT ·panelNibbleIntsx2AVXVNNI(SB), $920-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -30681,22 +31771,25 @@ TEXT ·panelNibbleIntsx2AVXVNNI(SB), $912-136
 	MOVQ           codes_len+64(FP), R8
 	LEAQ           -65536(BX)(R8*1), R8
 	MOVQ           R8, 896(SP)
+	MOVQ           ahead+136(FP), R8
+	ADDQ           BX, R8
+	MOVQ           R8, 904(SP)
 	MOVQ           a_base+32(FP), R8
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 	MOVQ           k+104(FP), R11
-	MOVQ           R11, 904(SP)
+	MOVQ           R11, 912(SP)
 
-block677:
+block721:
 	SUBQ         R10, DI
-	JGE          scaled678
+	JGE          scaled722
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other679
+	JNE          other723
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -30726,11 +31819,11 @@ block677:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled678
+	JMP          scaled722
 
-other679:
+other723:
 	CMPL         100(AX), $0x02
-	JNE          other680
+	JNE          other724
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -30760,11 +31853,11 @@ other679:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled678
+	JMP          scaled722
 
-other680:
+other724:
 	CMPL         100(AX), $0x03
-	JNE          other681
+	JNE          other725
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -30782,9 +31875,9 @@ other680:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled678
+	JMP          scaled722
 
-other681:
+other725:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -30794,37 +31887,53 @@ other681:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled678:
+scaled722:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
 	VPBROADCASTD 2368(R9), Y5
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near683
-	TESTQ        $0x000001ff, R11
-	JNZ          asked684
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked684
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced729
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked728
 
-near683:
+unpaced729:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near727
+	TESTQ      $0x000001ff, R11
+	JNZ        asked728
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked728
+
+near727:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked684:
+asked728:
 	VANDPS       (BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       32(BX), Y0, Y7
@@ -30874,33 +31983,49 @@ asked684:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short682
-	LEAQ         256(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near685
-	TESTQ        $0x000001ff, R11
-	JNZ          asked686
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked686
+	JE           short726
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced732
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked731
 
-near685:
+unpaced732:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near730
+	TESTQ      $0x000001ff, R11
+	JNZ        asked731
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked731
+
+near730:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked686:
+asked731:
 	VANDPS       256(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       288(BX), Y0, Y7
@@ -30950,7 +32075,7 @@ asked686:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short682:
+short726:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -31024,7 +32149,7 @@ short682:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short687
+	JE           short733
 	VANDPS       320(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       352(BX), Y0, Y7
@@ -31074,7 +32199,7 @@ short682:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short687:
+short733:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -31099,8 +32224,8 @@ short687:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block677
+	SUBQ         R10, 912(SP)
+	JG           block721
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -31132,9 +32257,9 @@ short687:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelNibbleIntsx4AVXVNNI(SB), $1168-136
+TEXT ·panelNibbleIntsx4AVXVNNI(SB), $1176-152
 	MOVQ           p+128(FP), AX
 	LEAQ           63(SP), CX
 	ANDQ           $-64, CX
@@ -31163,22 +32288,25 @@ TEXT ·panelNibbleIntsx4AVXVNNI(SB), $1168-136
 	MOVQ           codes_len+64(FP), R8
 	LEAQ           -65536(BX)(R8*1), R8
 	MOVQ           R8, 1152(SP)
+	MOVQ           ahead+136(FP), R8
+	ADDQ           BX, R8
+	MOVQ           R8, 1160(SP)
 	MOVQ           a_base+32(FP), R8
 	MOVQ           a_base+32(FP), R9
 	MOVQ           block+120(FP), R10
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 80(AX), Y1
 	MOVQ           k+104(FP), R11
-	MOVQ           R11, 1160(SP)
+	MOVQ           R11, 1168(SP)
 
-block688:
+block734:
 	SUBQ         R10, DI
-	JGE          scaled689
+	JGE          scaled735
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other690
+	JNE          other736
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -31208,11 +32336,11 @@ block688:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled689
+	JMP          scaled735
 
-other690:
+other736:
 	CMPL         100(AX), $0x02
-	JNE          other691
+	JNE          other737
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -31242,11 +32370,11 @@ other690:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled689
+	JMP          scaled735
 
-other691:
+other737:
 	CMPL         100(AX), $0x03
-	JNE          other692
+	JNE          other738
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -31264,9 +32392,9 @@ other691:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled689
+	JMP          scaled735
 
-other692:
+other738:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -31276,7 +32404,7 @@ other692:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled689:
+scaled735:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -31285,32 +32413,48 @@ scaled689:
 	VPBROADCASTD 3712(R9), Y7
 	VPBROADCASTD 5056(R9), Y8
 	VPBROADCASTD 5056(R9), Y9
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near694
-	TESTQ        $0x000001ff, R11
-	JNZ          asked695
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked695
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced742
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked741
 
-near694:
+unpaced742:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near740
+	TESTQ      $0x000001ff, R11
+	JNZ        asked741
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked741
+
+near740:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked695:
+asked741:
 	VANDPS       (BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       32(BX), Y0, Y11
@@ -31384,33 +32528,49 @@ asked695:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short693
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near696
-	TESTQ        $0x000001ff, R11
-	JNZ          asked697
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked697
+	JE           short739
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced745
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked744
 
-near696:
+unpaced745:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near743
+	TESTQ      $0x000001ff, R11
+	JNZ        asked744
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked744
+
+near743:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked697:
+asked744:
 	VANDPS       256(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       288(BX), Y0, Y11
@@ -31484,7 +32644,7 @@ asked697:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short693:
+short739:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -31604,7 +32764,7 @@ short693:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short698
+	JE           short746
 	VANDPS       320(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       352(BX), Y0, Y11
@@ -31678,7 +32838,7 @@ short693:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short698:
+short746:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -31721,8 +32881,8 @@ short698:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block688
+	SUBQ         R10, 1168(SP)
+	JG           block734
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -31816,14 +32976,14 @@ TEXT ·twoPanelsInt8IntsAVXVNNI(SB), $920-200
 	MOVQ         k+168(FP), R14
 	MOVQ         R14, 912(SP)
 
-block699:
+block747:
 	SUBQ         R13, DI
-	JGE          scaled700
+	JGE          scaled748
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other701
+	JNE          other749
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -31853,11 +33013,11 @@ block699:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled700
+	JMP          scaled748
 
-other701:
+other749:
 	CMPL         100(AX), $0x02
-	JNE          other702
+	JNE          other750
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -31887,11 +33047,11 @@ other701:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled700
+	JMP          scaled748
 
-other702:
+other750:
 	CMPL         100(AX), $0x03
-	JNE          other703
+	JNE          other751
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -31909,9 +33069,9 @@ other702:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled700
+	JMP          scaled748
 
-other703:
+other751:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -31921,12 +33081,12 @@ other703:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled700:
+scaled748:
 	VPBROADCASTD 1024(R12), Y1
 	VPBROADCASTD 1024(R12), Y2
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near705
+	JHI          near753
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -31939,9 +33099,9 @@ scaled700:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked706
+	JMP          asked754
 
-near705:
+near753:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -31951,7 +33111,7 @@ near705:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked706:
+asked754:
 	VXORPS       (BX), Y0, Y3
 	VXORPS       32(BX), Y0, Y4
 	VPBROADCASTD (R11), Y5
@@ -31973,10 +33133,10 @@ asked706:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short704
+	JE           short752
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near707
+	JHI          near755
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -31989,9 +33149,9 @@ asked706:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked708
+	JMP          asked756
 
-near707:
+near755:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -32001,7 +33161,7 @@ near707:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked708:
+asked756:
 	VXORPS       512(BX), Y0, Y3
 	VXORPS       544(BX), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -32023,7 +33183,7 @@ asked708:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short704:
+short752:
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -32058,7 +33218,7 @@ short704:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short709
+	JE           short757
 	VXORPS       576(BX), Y0, Y3
 	VXORPS       608(BX), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -32080,7 +33240,7 @@ short704:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short709:
+short757:
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -32095,12 +33255,12 @@ short709:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled710
+	JGE          scaled758
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other711
+	JNE          other759
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (R9), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -32130,11 +33290,11 @@ short709:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled710
+	JMP          scaled758
 
-other711:
+other759:
 	CMPL         100(AX), $0x02
-	JNE          other712
+	JNE          other760
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (R9), Y3
@@ -32164,11 +33324,11 @@ other711:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled710
+	JMP          scaled758
 
-other712:
+other760:
 	CMPL         100(AX), $0x03
-	JNE          other713
+	JNE          other761
 	VMOVUPS      (R9), Y1
 	VMOVUPS      32(R9), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -32186,9 +33346,9 @@ other712:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled710
+	JMP          scaled758
 
-other713:
+other761:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 256(CX)
 	VPBROADCASTD 96(AX), Y1
@@ -32198,12 +33358,12 @@ other713:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 352(CX)
 
-scaled710:
+scaled758:
 	VPBROADCASTD 1024(R12), Y1
 	VPBROADCASTD 1024(R12), Y2
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near715
+	JHI          near763
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -32216,9 +33376,9 @@ scaled710:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked716
+	JMP          asked764
 
-near715:
+near763:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -32228,7 +33388,7 @@ near715:
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked716:
+asked764:
 	VXORPS       (R8), Y0, Y3
 	VXORPS       32(R8), Y0, Y4
 	VPBROADCASTD (R11), Y5
@@ -32250,10 +33410,10 @@ asked716:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short714
+	JE           short762
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near717
+	JHI          near765
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -32266,9 +33426,9 @@ asked716:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked718
+	JMP          asked766
 
-near717:
+near765:
 	PREFETCHT0 6656(R8)
 	PREFETCHT0 6720(R8)
 	PREFETCHT0 6784(R8)
@@ -32278,7 +33438,7 @@ near717:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked718:
+asked766:
 	VXORPS       512(R8), Y0, Y3
 	VXORPS       544(R8), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -32300,7 +33460,7 @@ asked718:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short714:
+short762:
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -32335,7 +33495,7 @@ short714:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short719
+	JE           short767
 	VXORPS       576(R8), Y0, Y3
 	VXORPS       608(R8), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -32357,7 +33517,7 @@ short714:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short719:
+short767:
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -32374,7 +33534,7 @@ short719:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block699
+	JG           block747
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -32404,9 +33564,9 @@ short719:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx1AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx1AVXVNNI(SB), $784-136
+TEXT ·panelInt8Intsx1AVXVNNI(SB), $784-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -32430,14 +33590,14 @@ TEXT ·panelInt8Intsx1AVXVNNI(SB), $784-136
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 776(SP)
 
-block720:
+block768:
 	SUBQ         R10, DI
-	JGE          scaled721
+	JGE          scaled769
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other722
+	JNE          other770
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -32467,11 +33627,11 @@ block720:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled721
+	JMP          scaled769
 
-other722:
+other770:
 	CMPL         100(AX), $0x02
-	JNE          other723
+	JNE          other771
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -32501,11 +33661,11 @@ other722:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled721
+	JMP          scaled769
 
-other723:
+other771:
 	CMPL         100(AX), $0x03
-	JNE          other724
+	JNE          other772
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -32523,9 +33683,9 @@ other723:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled721
+	JMP          scaled769
 
-other724:
+other772:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -32535,12 +33695,12 @@ other724:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled721:
+scaled769:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near726
+	JHI          near774
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -32553,9 +33713,9 @@ scaled721:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked727
+	JMP          asked775
 
-near726:
+near774:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -32565,7 +33725,7 @@ near726:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked727:
+asked775:
 	VXORPS       (BX), Y0, Y3
 	VXORPS       32(BX), Y0, Y4
 	VPBROADCASTD (R8), Y5
@@ -32587,10 +33747,10 @@ asked727:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R10, $0x10
-	JE           short725
+	JE           short773
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near728
+	JHI          near776
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -32603,9 +33763,9 @@ asked727:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked729
+	JMP          asked777
 
-near728:
+near776:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -32615,7 +33775,7 @@ near728:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked729:
+asked777:
 	VXORPS       512(BX), Y0, Y3
 	VXORPS       544(BX), Y0, Y4
 	VPBROADCASTD 16(R8), Y5
@@ -32637,7 +33797,7 @@ asked729:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short725:
+short773:
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VBROADCASTSS 1152(R9), Y5
@@ -32672,7 +33832,7 @@ short725:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R10, $0x10
-	JE           short730
+	JE           short778
 	VXORPS       576(BX), Y0, Y3
 	VXORPS       608(BX), Y0, Y4
 	VPBROADCASTD 16(R8), Y5
@@ -32694,7 +33854,7 @@ short725:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short730:
+short778:
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	VBROADCASTSS 1152(R9), Y5
@@ -32711,7 +33871,7 @@ short730:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block720
+	JG           block768
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -32728,9 +33888,9 @@ short730:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx2AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx2AVXVNNI(SB), $912-136
+TEXT ·panelInt8Intsx2AVXVNNI(SB), $920-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -32751,21 +33911,24 @@ TEXT ·panelInt8Intsx2AVXVNNI(SB), $912-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 896(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 904(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Y0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 904(SP)
+	MOVQ         R11, 912(SP)
 
-block731:
+block779:
 	SUBQ         R10, DI
-	JGE          scaled732
+	JGE          scaled780
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other733
+	JNE          other781
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -32795,11 +33958,11 @@ block731:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled732
+	JMP          scaled780
 
-other733:
+other781:
 	CMPL         100(AX), $0x02
-	JNE          other734
+	JNE          other782
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -32829,11 +33992,11 @@ other733:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled732
+	JMP          scaled780
 
-other734:
+other782:
 	CMPL         100(AX), $0x03
-	JNE          other735
+	JNE          other783
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -32851,9 +34014,9 @@ other734:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled732
+	JMP          scaled780
 
-other735:
+other783:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -32863,29 +34026,53 @@ other735:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled732:
+scaled780:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near737
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked738
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced787
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked786
 
-near737:
+unpaced787:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near785
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked786
+
+near785:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -32895,7 +34082,7 @@ near737:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked738:
+asked786:
 	VXORPS       (BX), Y0, Y5
 	VXORPS       32(BX), Y0, Y6
 	VPBROADCASTD (R8), Y7
@@ -32929,25 +34116,49 @@ asked738:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short736
-	LEAQ         512(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near739
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked740
+	JE           short784
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced790
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked789
 
-near739:
+unpaced790:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near788
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked789
+
+near788:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -32957,7 +34168,7 @@ near739:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked740:
+asked789:
 	VXORPS       512(BX), Y0, Y5
 	VXORPS       544(BX), Y0, Y6
 	VPBROADCASTD 16(R8), Y7
@@ -32991,7 +34202,7 @@ asked740:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short736:
+short784:
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -33049,7 +34260,7 @@ short736:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short741
+	JE           short791
 	VXORPS       576(BX), Y0, Y5
 	VXORPS       608(BX), Y0, Y6
 	VPBROADCASTD 16(R8), Y7
@@ -33083,7 +34294,7 @@ short736:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short741:
+short791:
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -33108,8 +34319,8 @@ short741:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block731
+	SUBQ         R10, 912(SP)
+	JG           block779
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -33141,9 +34352,9 @@ short741:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx4AVXVNNI(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX2, AVX512VL, AVX512VNNI, F16C, FMA3, MMX+
-TEXT ·panelInt8Intsx4AVXVNNI(SB), $1168-136
+TEXT ·panelInt8Intsx4AVXVNNI(SB), $1176-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -33172,21 +34383,24 @@ TEXT ·panelInt8Intsx4AVXVNNI(SB), $1168-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 1152(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 1160(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Y0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 1160(SP)
+	MOVQ         R11, 1168(SP)
 
-block742:
+block792:
 	SUBQ         R10, DI
-	JGE          scaled743
+	JGE          scaled793
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other744
+	JNE          other794
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -33216,11 +34430,11 @@ block742:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled743
+	JMP          scaled793
 
-other744:
+other794:
 	CMPL         100(AX), $0x02
-	JNE          other745
+	JNE          other795
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -33250,11 +34464,11 @@ other744:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled743
+	JMP          scaled793
 
-other745:
+other795:
 	CMPL         100(AX), $0x03
-	JNE          other746
+	JNE          other796
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -33272,9 +34486,9 @@ other745:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled743
+	JMP          scaled793
 
-other746:
+other796:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -33284,7 +34498,7 @@ other746:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled743:
+scaled793:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
@@ -33293,24 +34507,48 @@ scaled743:
 	VPBROADCASTD 3712(R9), Y6
 	VPBROADCASTD 5056(R9), Y7
 	VPBROADCASTD 5056(R9), Y8
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near748
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked749
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced800
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked799
 
-near748:
+unpaced800:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near798
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked799
+
+near798:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -33320,7 +34558,7 @@ near748:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked749:
+asked799:
 	VXORPS       (BX), Y0, Y9
 	VXORPS       32(BX), Y0, Y10
 	VPBROADCASTD (R8), Y11
@@ -33378,25 +34616,49 @@ asked749:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short747
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near750
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked751
+	JE           short797
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced803
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked802
 
-near750:
+unpaced803:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near801
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked802
+
+near801:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -33406,7 +34668,7 @@ near750:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked751:
+asked802:
 	VXORPS       512(BX), Y0, Y9
 	VXORPS       544(BX), Y0, Y10
 	VPBROADCASTD 16(R8), Y11
@@ -33464,7 +34726,7 @@ asked751:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short747:
+short797:
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -33568,7 +34830,7 @@ short747:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short752
+	JE           short804
 	VXORPS       576(BX), Y0, Y9
 	VXORPS       608(BX), Y0, Y10
 	VPBROADCASTD 16(R8), Y11
@@ -33626,7 +34888,7 @@ short747:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short752:
+short804:
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -33669,8 +34931,8 @@ short752:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block742
+	SUBQ         R10, 1168(SP)
+	JG           block792
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -33761,14 +35023,14 @@ TEXT ·twoPanelsNibbleIntsAVX512BW(SB), $920-200
 	MOVQ            k+168(FP), R14
 	MOVQ            R14, 912(SP)
 
-block753:
+block805:
 	SUBQ         R13, DI
-	JGE          scaled754
+	JGE          scaled806
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other755
+	JNE          other807
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -33784,11 +35046,11 @@ block753:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled754
+	JMP          scaled806
 
-other755:
+other807:
 	CMPL          100(AX), $0x02
-	JNE           other756
+	JNE           other808
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -33804,11 +35066,11 @@ other755:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled754
+	JMP           scaled806
 
-other756:
+other808:
 	CMPL         100(AX), $0x03
-	JNE          other757
+	JNE          other809
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -33818,22 +35080,22 @@ other756:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled754
+	JMP          scaled806
 
-other757:
+other809:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled754:
+scaled806:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near759
+	JHI          near811
 	TESTQ        $0x000001ff, R14
-	JNZ          asked760
+	JNZ          asked812
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33846,15 +35108,15 @@ scaled754:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked760
+	JMP          asked812
 
-near759:
+near811:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked760:
+asked812:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -33896,12 +35158,12 @@ asked760:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R13, $0x10
-	JE           short758
+	JE           short810
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near761
+	JHI          near813
 	TESTQ        $0x000001ff, R14
-	JNZ          asked762
+	JNZ          asked814
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33914,15 +35176,15 @@ asked760:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked762
+	JMP          asked814
 
-near761:
+near813:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked762:
+asked814:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -33964,7 +35226,7 @@ asked762:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short758:
+short810:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -33983,12 +35245,12 @@ short758:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled763
+	JGE          scaled815
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other764
+	JNE          other816
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (R9), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -34004,11 +35266,11 @@ short758:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled763
+	JMP          scaled815
 
-other764:
+other816:
 	CMPL          100(AX), $0x02
-	JNE           other765
+	JNE           other817
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (R9), Z4
@@ -34024,11 +35286,11 @@ other764:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled763
+	JMP           scaled815
 
-other765:
+other817:
 	CMPL         100(AX), $0x03
-	JNE          other766
+	JNE          other818
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -34038,22 +35300,22 @@ other765:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled763
+	JMP          scaled815
 
-other766:
+other818:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 256(CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 320(CX)
 
-scaled763:
+scaled815:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near768
+	JHI          near820
 	TESTQ        $0x000001ff, R14
-	JNZ          asked769
+	JNZ          asked821
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -34066,15 +35328,15 @@ scaled763:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked769
+	JMP          asked821
 
-near768:
+near820:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked769:
+asked821:
 	VANDPS       (R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(R8), Z0, Z5
@@ -34116,12 +35378,12 @@ asked769:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R13, $0x10
-	JE           short767
+	JE           short819
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near770
+	JHI          near822
 	TESTQ        $0x000001ff, R14
-	JNZ          asked771
+	JNZ          asked823
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -34134,15 +35396,15 @@ asked769:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked771
+	JMP          asked823
 
-near770:
+near822:
 	PREFETCHT0 6400(R8)
 	PREFETCHT0 6464(R8)
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked771:
+asked823:
 	VANDPS       256(R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(R8), Z0, Z5
@@ -34184,7 +35446,7 @@ asked771:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short767:
+short819:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -34205,7 +35467,7 @@ short767:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block753
+	JG           block805
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -34223,9 +35485,9 @@ short767:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx1AVX512BW(SB), $784-136
+TEXT ·panelNibbleIntsx1AVX512BW(SB), $784-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -34248,14 +35510,14 @@ TEXT ·panelNibbleIntsx1AVX512BW(SB), $784-136
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 776(SP)
 
-block772:
+block824:
 	SUBQ         R10, DI
-	JGE          scaled773
+	JGE          scaled825
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other774
+	JNE          other826
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -34271,11 +35533,11 @@ block772:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled773
+	JMP          scaled825
 
-other774:
+other826:
 	CMPL          100(AX), $0x02
-	JNE           other775
+	JNE           other827
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -34291,11 +35553,11 @@ other774:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled773
+	JMP           scaled825
 
-other775:
+other827:
 	CMPL         100(AX), $0x03
-	JNE          other776
+	JNE          other828
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -34305,22 +35567,22 @@ other775:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled773
+	JMP          scaled825
 
-other776:
+other828:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled773:
+scaled825:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near778
+	JHI          near830
 	TESTQ        $0x000001ff, R11
-	JNZ          asked779
+	JNZ          asked831
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -34333,15 +35595,15 @@ scaled773:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked779
+	JMP          asked831
 
-near778:
+near830:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked779:
+asked831:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -34383,12 +35645,12 @@ asked779:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R10, $0x10
-	JE           short777
+	JE           short829
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near780
+	JHI          near832
 	TESTQ        $0x000001ff, R11
-	JNZ          asked781
+	JNZ          asked833
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -34401,15 +35663,15 @@ asked779:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked781
+	JMP          asked833
 
-near780:
+near832:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked781:
+asked833:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -34451,7 +35713,7 @@ asked781:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short777:
+short829:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -34472,7 +35734,7 @@ short777:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block772
+	JG           block824
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -34483,9 +35745,9 @@ short777:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx2AVX512BW(SB), $912-136
+TEXT ·panelNibbleIntsx2AVX512BW(SB), $920-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -34502,22 +35764,25 @@ TEXT ·panelNibbleIntsx2AVX512BW(SB), $912-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 896(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 904(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 904(SP)
+	MOVQ            R11, 912(SP)
 
-block782:
+block834:
 	SUBQ         R10, DI
-	JGE          scaled783
+	JGE          scaled835
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other784
+	JNE          other836
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -34533,11 +35798,11 @@ block782:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled783
+	JMP          scaled835
 
-other784:
+other836:
 	CMPL          100(AX), $0x02
-	JNE           other785
+	JNE           other837
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -34553,11 +35818,11 @@ other784:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled783
+	JMP           scaled835
 
-other785:
+other837:
 	CMPL         100(AX), $0x03
-	JNE          other786
+	JNE          other838
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -34567,45 +35832,61 @@ other785:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled783
+	JMP          scaled835
 
-other786:
+other838:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled783:
+scaled835:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
 	VPBROADCASTD 2368(R9), Z5
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near788
-	TESTQ        $0x000001ff, R11
-	JNZ          asked789
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked789
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced842
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked841
 
-near788:
+unpaced842:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near840
+	TESTQ      $0x000001ff, R11
+	JNZ        asked841
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked841
+
+near840:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked789:
+asked841:
 	VANDPS       (BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       64(BX), Z0, Z7
@@ -34667,33 +35948,49 @@ asked789:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 	CMPQ         R10, $0x10
-	JE           short787
-	LEAQ         256(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near790
-	TESTQ        $0x000001ff, R11
-	JNZ          asked791
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked791
+	JE           short839
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced845
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked844
 
-near790:
+unpaced845:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near843
+	TESTQ      $0x000001ff, R11
+	JNZ        asked844
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked844
+
+near843:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked791:
+asked844:
 	VANDPS       256(BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       320(BX), Z0, Z7
@@ -34755,7 +36052,7 @@ asked791:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 
-short787:
+short839:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -34788,8 +36085,8 @@ short787:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block782
+	SUBQ         R10, 912(SP)
+	JG           block834
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -34809,9 +36106,9 @@ short787:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx4AVX512BW(SB), $1168-136
+TEXT ·panelNibbleIntsx4AVX512BW(SB), $1176-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -34832,22 +36129,25 @@ TEXT ·panelNibbleIntsx4AVX512BW(SB), $1168-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 1152(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 1160(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 1160(SP)
+	MOVQ            R11, 1168(SP)
 
-block792:
+block846:
 	SUBQ         R10, DI
-	JGE          scaled793
+	JGE          scaled847
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other794
+	JNE          other848
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -34863,11 +36163,11 @@ block792:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled793
+	JMP          scaled847
 
-other794:
+other848:
 	CMPL          100(AX), $0x02
-	JNE           other795
+	JNE           other849
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -34883,11 +36183,11 @@ other794:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled793
+	JMP           scaled847
 
-other795:
+other849:
 	CMPL         100(AX), $0x03
-	JNE          other796
+	JNE          other850
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -34897,15 +36197,15 @@ other795:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled793
+	JMP          scaled847
 
-other796:
+other850:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled793:
+scaled847:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -34914,32 +36214,48 @@ scaled793:
 	VPBROADCASTD 3712(R9), Z7
 	VPBROADCASTD 5056(R9), Z8
 	VPBROADCASTD 5056(R9), Z9
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near798
-	TESTQ        $0x000001ff, R11
-	JNZ          asked799
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked799
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced854
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked853
 
-near798:
+unpaced854:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near852
+	TESTQ      $0x000001ff, R11
+	JNZ        asked853
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked853
+
+near852:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked799:
+asked853:
 	VANDPS       (BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       64(BX), Z0, Z11
@@ -35041,33 +36357,49 @@ asked799:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 	CMPQ         R10, $0x10
-	JE           short797
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near800
-	TESTQ        $0x000001ff, R11
-	JNZ          asked801
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked801
+	JE           short851
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced857
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked856
 
-near800:
+unpaced857:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near855
+	TESTQ      $0x000001ff, R11
+	JNZ        asked856
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked856
+
+near855:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked801:
+asked856:
 	VANDPS       256(BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       320(BX), Z0, Z11
@@ -35169,7 +36501,7 @@ asked801:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 
-short797:
+short851:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -35228,8 +36560,8 @@ short797:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block792
+	SUBQ         R10, 1168(SP)
+	JG           block846
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -35263,9 +36595,9 @@ short797:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx8AVX512BW(SB), $1680-136
+TEXT ·panelNibbleIntsx8AVX512BW(SB), $1688-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -35294,22 +36626,25 @@ TEXT ·panelNibbleIntsx8AVX512BW(SB), $1680-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 1664(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 1672(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 1672(SP)
+	MOVQ            R11, 1680(SP)
 
-block802:
+block858:
 	SUBQ         R10, DI
-	JGE          scaled803
+	JGE          scaled859
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other804
+	JNE          other860
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -35325,11 +36660,11 @@ block802:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled803
+	JMP          scaled859
 
-other804:
+other860:
 	CMPL          100(AX), $0x02
-	JNE           other805
+	JNE           other861
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -35345,11 +36680,11 @@ other804:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled803
+	JMP           scaled859
 
-other805:
+other861:
 	CMPL         100(AX), $0x03
-	JNE          other806
+	JNE          other862
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -35359,15 +36694,15 @@ other805:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled803
+	JMP          scaled859
 
-other806:
+other862:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled803:
+scaled859:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -35384,32 +36719,48 @@ scaled803:
 	VPBROADCASTD 9088(R9), Z15
 	VPBROADCASTD 10432(R9), Z16
 	VPBROADCASTD 10432(R9), Z17
-	LEAQ         (BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near808
-	TESTQ        $0x000001ff, R11
-	JNZ          asked809
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked809
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced866
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked865
 
-near808:
+unpaced866:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near864
+	TESTQ      $0x000001ff, R11
+	JNZ        asked865
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked865
+
+near864:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked809:
+asked865:
 	VANDPS       (BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       64(BX), Z0, Z19
@@ -35591,33 +36942,49 @@ asked809:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 	CMPQ         R10, $0x10
-	JE           short807
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near810
-	TESTQ        $0x000001ff, R11
-	JNZ          asked811
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked811
+	JE           short863
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced869
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked868
 
-near810:
+unpaced869:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near867
+	TESTQ      $0x000001ff, R11
+	JNZ        asked868
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked868
+
+near867:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked811:
+asked868:
 	VANDPS       256(BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       320(BX), Z0, Z19
@@ -35799,7 +37166,7 @@ asked811:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 
-short807:
+short863:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -35910,8 +37277,8 @@ short807:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1672(SP)
-	JG           block802
+	SUBQ         R10, 1680(SP)
+	JG           block858
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -35973,9 +37340,9 @@ short807:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelNibbleIntsx12AVX512BW(SB), $2192-136
+TEXT ·panelNibbleIntsx12AVX512BW(SB), $2200-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -36012,22 +37379,25 @@ TEXT ·panelNibbleIntsx12AVX512BW(SB), $2192-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 2176(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 2184(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 2184(SP)
+	MOVQ            R11, 2192(SP)
 
-block812:
+block870:
 	SUBQ         R10, DI
-	JGE          scaled813
+	JGE          scaled871
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other814
+	JNE          other872
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -36043,11 +37413,11 @@ block812:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled813
+	JMP          scaled871
 
-other814:
+other872:
 	CMPL          100(AX), $0x02
-	JNE           other815
+	JNE           other873
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -36063,11 +37433,11 @@ other814:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled813
+	JMP           scaled871
 
-other815:
+other873:
 	CMPL         100(AX), $0x03
-	JNE          other816
+	JNE          other874
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -36077,15 +37447,15 @@ other815:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled813
+	JMP          scaled871
 
-other816:
+other874:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled813:
+scaled871:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -36110,32 +37480,48 @@ scaled813:
 	VPBROADCASTD 14464(R9), Z23
 	VPBROADCASTD 15808(R9), Z24
 	VPBROADCASTD 15808(R9), Z25
-	LEAQ         (BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near818
-	TESTQ        $0x000001ff, R11
-	JNZ          asked819
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked819
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced878
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked877
 
-near818:
+unpaced878:
+	LEAQ       (BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near876
+	TESTQ      $0x000001ff, R11
+	JNZ        asked877
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked877
+
+near876:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked819:
+asked877:
 	VANDPS       (BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       64(BX), Z0, Z27
@@ -36397,33 +37783,49 @@ asked819:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 	CMPQ         R10, $0x10
-	JE           short817
-	LEAQ         256(BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near820
-	TESTQ        $0x000001ff, R11
-	JNZ          asked821
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked821
+	JE           short875
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced881
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked880
 
-near820:
+unpaced881:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near879
+	TESTQ      $0x000001ff, R11
+	JNZ        asked880
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked880
+
+near879:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked821:
+asked880:
 	VANDPS       256(BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       320(BX), Z0, Z27
@@ -36685,7 +38087,7 @@ asked821:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 
-short817:
+short875:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -36848,8 +38250,8 @@ short817:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 2184(SP)
-	JG           block812
+	SUBQ         R10, 2192(SP)
+	JG           block870
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -36970,14 +38372,14 @@ TEXT ·twoPanelsInt8IntsAVX512BW(SB), $920-200
 	MOVQ    k+168(FP), R14
 	MOVQ    R14, 912(SP)
 
-block822:
+block882:
 	SUBQ         R13, DI
-	JGE          scaled823
+	JGE          scaled883
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other824
+	JNE          other884
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -36993,11 +38395,11 @@ block822:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled823
+	JMP          scaled883
 
-other824:
+other884:
 	CMPL          100(AX), $0x02
-	JNE           other825
+	JNE           other885
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -37013,11 +38415,11 @@ other824:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled823
+	JMP           scaled883
 
-other825:
+other885:
 	CMPL         100(AX), $0x03
-	JNE          other826
+	JNE          other886
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -37027,20 +38429,20 @@ other825:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled823
+	JMP          scaled883
 
-other826:
+other886:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled823:
+scaled883:
 	VPBROADCASTD 1024(R12), Z0
 	VPBROADCASTD 1024(R12), Z1
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near828
+	JHI          near888
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -37053,9 +38455,9 @@ scaled823:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked829
+	JMP          asked889
 
-near828:
+near888:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -37065,7 +38467,7 @@ near828:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked829:
+asked889:
 	VMOVUPS      (BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37147,10 +38549,10 @@ asked829:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R13, $0x10
-	JE           short827
+	JE           short887
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near830
+	JHI          near890
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -37163,9 +38565,9 @@ asked829:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked831
+	JMP          asked891
 
-near830:
+near890:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -37175,7 +38577,7 @@ near830:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked831:
+asked891:
 	VMOVUPS      512(BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37257,7 +38659,7 @@ asked831:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short827:
+short887:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VBROADCASTSS 1152(R12), Z4
@@ -37272,12 +38674,12 @@ short827:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled832
+	JGE          scaled892
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other833
+	JNE          other893
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (R9), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -37293,11 +38695,11 @@ short827:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled832
+	JMP          scaled892
 
-other833:
+other893:
 	CMPL          100(AX), $0x02
-	JNE           other834
+	JNE           other894
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (R9), Z2
@@ -37313,11 +38715,11 @@ other833:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled832
+	JMP           scaled892
 
-other834:
+other894:
 	CMPL         100(AX), $0x03
-	JNE          other835
+	JNE          other895
 	VMOVUPS      (R9), Z0
 	VMOVUPS      64(R9), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -37327,20 +38729,20 @@ other834:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled832
+	JMP          scaled892
 
-other835:
+other895:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 256(CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 320(CX)
 
-scaled832:
+scaled892:
 	VPBROADCASTD 1024(R12), Z0
 	VPBROADCASTD 1024(R12), Z1
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near837
+	JHI          near897
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -37353,9 +38755,9 @@ scaled832:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked838
+	JMP          asked898
 
-near837:
+near897:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -37365,7 +38767,7 @@ near837:
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked838:
+asked898:
 	VMOVUPS      (R8), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37447,10 +38849,10 @@ asked838:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R13, $0x10
-	JE           short836
+	JE           short896
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near839
+	JHI          near899
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -37463,9 +38865,9 @@ asked838:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked840
+	JMP          asked900
 
-near839:
+near899:
 	PREFETCHT0 6656(R8)
 	PREFETCHT0 6720(R8)
 	PREFETCHT0 6784(R8)
@@ -37475,7 +38877,7 @@ near839:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked840:
+asked900:
 	VMOVUPS      512(R8), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37557,7 +38959,7 @@ asked840:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short836:
+short896:
 	VMOVUPS      256(CX), Z2
 	VMOVUPS      320(CX), Z3
 	VBROADCASTSS 1152(R12), Z4
@@ -37574,7 +38976,7 @@ short836:
 	LEAQ         (R11)(R13*2), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block822
+	JG           block882
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -37592,9 +38994,9 @@ short836:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx1AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx1AVX512BW(SB), $784-136
+TEXT ·panelInt8Intsx1AVX512BW(SB), $784-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -37615,14 +39017,14 @@ TEXT ·panelInt8Intsx1AVX512BW(SB), $784-136
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 776(SP)
 
-block841:
+block901:
 	SUBQ         R10, DI
-	JGE          scaled842
+	JGE          scaled902
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other843
+	JNE          other903
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -37638,11 +39040,11 @@ block841:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled842
+	JMP          scaled902
 
-other843:
+other903:
 	CMPL          100(AX), $0x02
-	JNE           other844
+	JNE           other904
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -37658,11 +39060,11 @@ other843:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled842
+	JMP           scaled902
 
-other844:
+other904:
 	CMPL         100(AX), $0x03
-	JNE          other845
+	JNE          other905
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -37672,20 +39074,20 @@ other844:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled842
+	JMP          scaled902
 
-other845:
+other905:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled842:
+scaled902:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near847
+	JHI          near907
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -37698,9 +39100,9 @@ scaled842:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked848
+	JMP          asked908
 
-near847:
+near907:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -37710,7 +39112,7 @@ near847:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked848:
+asked908:
 	VMOVUPS      (BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37792,10 +39194,10 @@ asked848:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R10, $0x10
-	JE           short846
+	JE           short906
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near849
+	JHI          near909
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -37808,9 +39210,9 @@ asked848:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked850
+	JMP          asked910
 
-near849:
+near909:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -37820,7 +39222,7 @@ near849:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked850:
+asked910:
 	VMOVUPS      512(BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -37902,7 +39304,7 @@ asked850:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short846:
+short906:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VBROADCASTSS 1152(R9), Z4
@@ -37919,7 +39321,7 @@ short846:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block841
+	JG           block901
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -37930,9 +39332,9 @@ short846:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx2AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx2AVX512BW(SB), $912-136
+TEXT ·panelInt8Intsx2AVX512BW(SB), $920-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -37949,20 +39351,23 @@ TEXT ·panelInt8Intsx2AVX512BW(SB), $912-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 896(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 904(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 904(SP)
+	MOVQ    R11, 912(SP)
 
-block851:
+block911:
 	SUBQ         R10, DI
-	JGE          scaled852
+	JGE          scaled912
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other853
+	JNE          other913
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -37978,11 +39383,11 @@ block851:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled852
+	JMP          scaled912
 
-other853:
+other913:
 	CMPL          100(AX), $0x02
-	JNE           other854
+	JNE           other914
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -37998,11 +39403,11 @@ other853:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled852
+	JMP           scaled912
 
-other854:
+other914:
 	CMPL         100(AX), $0x03
-	JNE          other855
+	JNE          other915
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -38012,37 +39417,61 @@ other854:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled852
+	JMP          scaled912
 
-other855:
+other915:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled852:
+scaled912:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near857
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked858
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced919
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked918
 
-near857:
+unpaced919:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near917
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked918
+
+near917:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -38052,7 +39481,7 @@ near857:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked858:
+asked918:
 	VMOVUPS      (BX), Z4
 	VPSLLW       $0x08, Z4, Z4
 	VPSRAW       $0x08, Z4, Z4
@@ -38174,25 +39603,49 @@ asked858:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         R10, $0x10
-	JE           short856
-	LEAQ         512(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near859
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked860
+	JE           short916
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced922
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked921
 
-near859:
+unpaced922:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near920
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked921
+
+near920:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -38202,7 +39655,7 @@ near859:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked860:
+asked921:
 	VMOVUPS      512(BX), Z4
 	VPSLLW       $0x08, Z4, Z4
 	VPSRAW       $0x08, Z4, Z4
@@ -38324,7 +39777,7 @@ asked860:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 
-short856:
+short916:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -38349,8 +39802,8 @@ short856:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block851
+	SUBQ         R10, 912(SP)
+	JG           block911
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -38370,9 +39823,9 @@ short856:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx4AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx4AVX512BW(SB), $1168-136
+TEXT ·panelInt8Intsx4AVX512BW(SB), $1176-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -38393,20 +39846,23 @@ TEXT ·panelInt8Intsx4AVX512BW(SB), $1168-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 1152(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 1160(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 1160(SP)
+	MOVQ    R11, 1168(SP)
 
-block861:
+block923:
 	SUBQ         R10, DI
-	JGE          scaled862
+	JGE          scaled924
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other863
+	JNE          other925
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -38422,11 +39878,11 @@ block861:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled862
+	JMP          scaled924
 
-other863:
+other925:
 	CMPL          100(AX), $0x02
-	JNE           other864
+	JNE           other926
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -38442,11 +39898,11 @@ other863:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled862
+	JMP           scaled924
 
-other864:
+other926:
 	CMPL         100(AX), $0x03
-	JNE          other865
+	JNE          other927
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -38456,15 +39912,15 @@ other864:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled862
+	JMP          scaled924
 
-other865:
+other927:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled862:
+scaled924:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -38473,24 +39929,48 @@ scaled862:
 	VPBROADCASTD 3712(R9), Z5
 	VPBROADCASTD 5056(R9), Z6
 	VPBROADCASTD 5056(R9), Z7
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near867
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked868
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced931
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked930
 
-near867:
+unpaced931:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near929
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked930
+
+near929:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -38500,7 +39980,7 @@ near867:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked868:
+asked930:
 	VMOVUPS      (BX), Z8
 	VPSLLW       $0x08, Z8, Z8
 	VPSRAW       $0x08, Z8, Z8
@@ -38702,25 +40182,49 @@ asked868:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 	CMPQ         R10, $0x10
-	JE           short866
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near869
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked870
+	JE           short928
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced934
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked933
 
-near869:
+unpaced934:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near932
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked933
+
+near932:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -38730,7 +40234,7 @@ near869:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked870:
+asked933:
 	VMOVUPS      512(BX), Z8
 	VPSLLW       $0x08, Z8, Z8
 	VPSRAW       $0x08, Z8, Z8
@@ -38932,7 +40436,7 @@ asked870:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 
-short866:
+short928:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VBROADCASTSS 1152(R9), Z10
@@ -38975,8 +40479,8 @@ short866:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block861
+	SUBQ         R10, 1168(SP)
+	JG           block923
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -39010,9 +40514,9 @@ short866:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx8AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx8AVX512BW(SB), $1680-136
+TEXT ·panelInt8Intsx8AVX512BW(SB), $1688-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -39041,20 +40545,23 @@ TEXT ·panelInt8Intsx8AVX512BW(SB), $1680-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 1664(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 1672(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 1672(SP)
+	MOVQ    R11, 1680(SP)
 
-block871:
+block935:
 	SUBQ         R10, DI
-	JGE          scaled872
+	JGE          scaled936
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other873
+	JNE          other937
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -39070,11 +40577,11 @@ block871:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled872
+	JMP          scaled936
 
-other873:
+other937:
 	CMPL          100(AX), $0x02
-	JNE           other874
+	JNE           other938
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -39090,11 +40597,11 @@ other873:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled872
+	JMP           scaled936
 
-other874:
+other938:
 	CMPL         100(AX), $0x03
-	JNE          other875
+	JNE          other939
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -39104,15 +40611,15 @@ other874:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled872
+	JMP          scaled936
 
-other875:
+other939:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled872:
+scaled936:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -39129,24 +40636,48 @@ scaled872:
 	VPBROADCASTD 9088(R9), Z13
 	VPBROADCASTD 10432(R9), Z14
 	VPBROADCASTD 10432(R9), Z15
-	LEAQ         (BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near877
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked878
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced943
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked942
 
-near877:
+unpaced943:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near941
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked942
+
+near941:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -39156,7 +40687,7 @@ near877:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked878:
+asked942:
 	VMOVUPS      (BX), Z16
 	VPSLLW       $0x08, Z16, Z16
 	VPSRAW       $0x08, Z16, Z16
@@ -39518,25 +41049,49 @@ asked878:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 	CMPQ         R10, $0x10
-	JE           short876
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near879
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked880
+	JE           short940
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced946
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked945
 
-near879:
+unpaced946:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near944
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked945
+
+near944:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -39546,7 +41101,7 @@ near879:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked880:
+asked945:
 	VMOVUPS      512(BX), Z16
 	VPSLLW       $0x08, Z16, Z16
 	VPSRAW       $0x08, Z16, Z16
@@ -39908,7 +41463,7 @@ asked880:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 
-short876:
+short940:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VBROADCASTSS 1152(R9), Z18
@@ -39987,8 +41542,8 @@ short876:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1672(SP)
-	JG           block871
+	SUBQ         R10, 1680(SP)
+	JG           block935
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -40050,9 +41605,9 @@ short876:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx12AVX512BW(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
-TEXT ·panelInt8Intsx12AVX512BW(SB), $2192-136
+TEXT ·panelInt8Intsx12AVX512BW(SB), $2200-152
 	MOVQ    p+128(FP), AX
 	LEAQ    63(SP), CX
 	ANDQ    $-64, CX
@@ -40089,20 +41644,23 @@ TEXT ·panelInt8Intsx12AVX512BW(SB), $2192-136
 	MOVQ    codes_len+64(FP), R8
 	LEAQ    -65536(BX)(R8*1), R8
 	MOVQ    R8, 2176(SP)
+	MOVQ    ahead+136(FP), R8
+	ADDQ    BX, R8
+	MOVQ    R8, 2184(SP)
 	MOVQ    a_base+32(FP), R8
 	MOVQ    a_base+32(FP), R9
 	MOVQ    block+120(FP), R10
 	MOVQ    k+104(FP), R11
-	MOVQ    R11, 2184(SP)
+	MOVQ    R11, 2192(SP)
 
-block881:
+block947:
 	SUBQ         R10, DI
-	JGE          scaled882
+	JGE          scaled948
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other883
+	JNE          other949
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -40118,11 +41676,11 @@ block881:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled882
+	JMP          scaled948
 
-other883:
+other949:
 	CMPL          100(AX), $0x02
-	JNE           other884
+	JNE           other950
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -40138,11 +41696,11 @@ other883:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled882
+	JMP           scaled948
 
-other884:
+other950:
 	CMPL         100(AX), $0x03
-	JNE          other885
+	JNE          other951
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -40152,15 +41710,15 @@ other884:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled882
+	JMP          scaled948
 
-other885:
+other951:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled882:
+scaled948:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -40185,24 +41743,48 @@ scaled882:
 	VPBROADCASTD 14464(R9), Z21
 	VPBROADCASTD 15808(R9), Z22
 	VPBROADCASTD 15808(R9), Z23
-	LEAQ         (BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near887
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked888
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced955
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked954
 
-near887:
+unpaced955:
+	LEAQ       (BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near953
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked954
+
+near953:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -40212,7 +41794,7 @@ near887:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked888:
+asked954:
 	VMOVUPS      (BX), Z24
 	VPSLLW       $0x08, Z24, Z24
 	VPSRAW       $0x08, Z24, Z24
@@ -40734,25 +42316,49 @@ asked888:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 	CMPQ         R10, $0x10
-	JE           short886
-	LEAQ         512(BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near889
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked890
+	JE           short952
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced958
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked957
 
-near889:
+unpaced958:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near956
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked957
+
+near956:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -40762,7 +42368,7 @@ near889:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked890:
+asked957:
 	VMOVUPS      512(BX), Z24
 	VPSLLW       $0x08, Z24, Z24
 	VPSRAW       $0x08, Z24, Z24
@@ -41284,7 +42890,7 @@ asked890:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 
-short886:
+short952:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VBROADCASTSS 1152(R9), Z26
@@ -41399,8 +43005,8 @@ short886:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 2184(SP)
-	JG           block881
+	SUBQ         R10, 2192(SP)
+	JG           block947
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -41523,14 +43129,14 @@ TEXT ·twoPanelsNibbleIntsAVX512(SB), $920-200
 	MOVQ            k+168(FP), R14
 	MOVQ            R14, 912(SP)
 
-block891:
+block959:
 	SUBQ         R13, DI
-	JGE          scaled892
+	JGE          scaled960
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other893
+	JNE          other961
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -41546,11 +43152,11 @@ block891:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled892
+	JMP          scaled960
 
-other893:
+other961:
 	CMPL          100(AX), $0x02
-	JNE           other894
+	JNE           other962
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -41566,11 +43172,11 @@ other893:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled892
+	JMP           scaled960
 
-other894:
+other962:
 	CMPL         100(AX), $0x03
-	JNE          other895
+	JNE          other963
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -41580,22 +43186,22 @@ other894:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled892
+	JMP          scaled960
 
-other895:
+other963:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled892:
+scaled960:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near897
+	JHI          near965
 	TESTQ        $0x000001ff, R14
-	JNZ          asked898
+	JNZ          asked966
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -41608,15 +43214,15 @@ scaled892:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked898
+	JMP          asked966
 
-near897:
+near965:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked898:
+asked966:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -41650,12 +43256,12 @@ asked898:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R13, $0x10
-	JE           short896
+	JE           short964
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near899
+	JHI          near967
 	TESTQ        $0x000001ff, R14
-	JNZ          asked900
+	JNZ          asked968
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -41668,15 +43274,15 @@ asked898:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked900
+	JMP          asked968
 
-near899:
+near967:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked900:
+asked968:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -41710,7 +43316,7 @@ asked900:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short896:
+short964:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -41725,12 +43331,12 @@ short896:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled901
+	JGE          scaled969
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other902
+	JNE          other970
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (R9), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -41746,11 +43352,11 @@ short896:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled901
+	JMP          scaled969
 
-other902:
+other970:
 	CMPL          100(AX), $0x02
-	JNE           other903
+	JNE           other971
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (R9), Z4
@@ -41766,11 +43372,11 @@ other902:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled901
+	JMP           scaled969
 
-other903:
+other971:
 	CMPL         100(AX), $0x03
-	JNE          other904
+	JNE          other972
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -41780,22 +43386,22 @@ other903:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled901
+	JMP          scaled969
 
-other904:
+other972:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 256(CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 320(CX)
 
-scaled901:
+scaled969:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near906
+	JHI          near974
 	TESTQ        $0x000001ff, R14
-	JNZ          asked907
+	JNZ          asked975
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -41808,15 +43414,15 @@ scaled901:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked907
+	JMP          asked975
 
-near906:
+near974:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
 	PREFETCHT0 6336(R8)
 
-asked907:
+asked975:
 	VANDPS       (R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(R8), Z0, Z5
@@ -41850,12 +43456,12 @@ asked907:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R13, $0x10
-	JE           short905
+	JE           short973
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near908
+	JHI          near976
 	TESTQ        $0x000001ff, R14
-	JNZ          asked909
+	JNZ          asked977
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -41868,15 +43474,15 @@ asked907:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked909
+	JMP          asked977
 
-near908:
+near976:
 	PREFETCHT0 6400(R8)
 	PREFETCHT0 6464(R8)
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked909:
+asked977:
 	VANDPS       256(R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(R8), Z0, Z5
@@ -41910,7 +43516,7 @@ asked909:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short905:
+short973:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -41927,7 +43533,7 @@ short905:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block891
+	JG           block959
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -41945,9 +43551,9 @@ short905:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx1AVX512(SB), $784-136
+TEXT ·panelNibbleIntsx1AVX512(SB), $784-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -41970,14 +43576,14 @@ TEXT ·panelNibbleIntsx1AVX512(SB), $784-136
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 776(SP)
 
-block910:
+block978:
 	SUBQ         R10, DI
-	JGE          scaled911
+	JGE          scaled979
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other912
+	JNE          other980
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -41993,11 +43599,11 @@ block910:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled911
+	JMP          scaled979
 
-other912:
+other980:
 	CMPL          100(AX), $0x02
-	JNE           other913
+	JNE           other981
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -42013,11 +43619,11 @@ other912:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled911
+	JMP           scaled979
 
-other913:
+other981:
 	CMPL         100(AX), $0x03
-	JNE          other914
+	JNE          other982
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -42027,22 +43633,22 @@ other913:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled911
+	JMP          scaled979
 
-other914:
+other982:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled911:
+scaled979:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near916
+	JHI          near984
 	TESTQ        $0x000001ff, R11
-	JNZ          asked917
+	JNZ          asked985
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -42055,15 +43661,15 @@ scaled911:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked917
+	JMP          asked985
 
-near916:
+near984:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked917:
+asked985:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -42097,12 +43703,12 @@ asked917:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R10, $0x10
-	JE           short915
+	JE           short983
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near918
+	JHI          near986
 	TESTQ        $0x000001ff, R11
-	JNZ          asked919
+	JNZ          asked987
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -42115,15 +43721,15 @@ asked917:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked919
+	JMP          asked987
 
-near918:
+near986:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked919:
+asked987:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -42157,7 +43763,7 @@ asked919:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short915:
+short983:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -42174,7 +43780,7 @@ short915:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block910
+	JG           block978
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -42185,9 +43791,9 @@ short915:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx2AVX512(SB), $912-136
+TEXT ·panelNibbleIntsx2AVX512(SB), $920-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -42204,22 +43810,25 @@ TEXT ·panelNibbleIntsx2AVX512(SB), $912-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 896(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 904(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 904(SP)
+	MOVQ            R11, 912(SP)
 
-block920:
+block988:
 	SUBQ         R10, DI
-	JGE          scaled921
+	JGE          scaled989
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other922
+	JNE          other990
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -42235,11 +43844,11 @@ block920:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled921
+	JMP          scaled989
 
-other922:
+other990:
 	CMPL          100(AX), $0x02
-	JNE           other923
+	JNE           other991
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -42255,11 +43864,11 @@ other922:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled921
+	JMP           scaled989
 
-other923:
+other991:
 	CMPL         100(AX), $0x03
-	JNE          other924
+	JNE          other992
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -42269,45 +43878,61 @@ other923:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled921
+	JMP          scaled989
 
-other924:
+other992:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled921:
+scaled989:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
 	VPBROADCASTD 2368(R9), Z5
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near926
-	TESTQ        $0x000001ff, R11
-	JNZ          asked927
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked927
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced996
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked995
 
-near926:
+unpaced996:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near994
+	TESTQ      $0x000001ff, R11
+	JNZ        asked995
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked995
+
+near994:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked927:
+asked995:
 	VANDPS       (BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       64(BX), Z0, Z7
@@ -42353,33 +43978,49 @@ asked927:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 	CMPQ         R10, $0x10
-	JE           short925
-	LEAQ         256(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near928
-	TESTQ        $0x000001ff, R11
-	JNZ          asked929
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked929
+	JE           short993
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced999
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked998
 
-near928:
+unpaced999:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near997
+	TESTQ      $0x000001ff, R11
+	JNZ        asked998
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked998
+
+near997:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked929:
+asked998:
 	VANDPS       256(BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       320(BX), Z0, Z7
@@ -42425,7 +44066,7 @@ asked929:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 
-short925:
+short993:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -42450,8 +44091,8 @@ short925:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block920
+	SUBQ         R10, 912(SP)
+	JG           block988
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -42471,9 +44112,9 @@ short925:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx4AVX512(SB), $1168-136
+TEXT ·panelNibbleIntsx4AVX512(SB), $1176-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -42494,22 +44135,25 @@ TEXT ·panelNibbleIntsx4AVX512(SB), $1168-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 1152(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 1160(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 1160(SP)
+	MOVQ            R11, 1168(SP)
 
-block930:
+block1000:
 	SUBQ         R10, DI
-	JGE          scaled931
+	JGE          scaled1001
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other932
+	JNE          other1002
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -42525,11 +44169,11 @@ block930:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled931
+	JMP          scaled1001
 
-other932:
+other1002:
 	CMPL          100(AX), $0x02
-	JNE           other933
+	JNE           other1003
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -42545,11 +44189,11 @@ other932:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled931
+	JMP           scaled1001
 
-other933:
+other1003:
 	CMPL         100(AX), $0x03
-	JNE          other934
+	JNE          other1004
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -42559,15 +44203,15 @@ other933:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled931
+	JMP          scaled1001
 
-other934:
+other1004:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled931:
+scaled1001:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -42576,32 +44220,48 @@ scaled931:
 	VPBROADCASTD 3712(R9), Z7
 	VPBROADCASTD 5056(R9), Z8
 	VPBROADCASTD 5056(R9), Z9
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near936
-	TESTQ        $0x000001ff, R11
-	JNZ          asked937
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked937
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1008
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked1007
 
-near936:
+unpaced1008:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near1006
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1007
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1007
+
+near1006:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked937:
+asked1007:
 	VANDPS       (BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       64(BX), Z0, Z11
@@ -42671,33 +44331,49 @@ asked937:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 	CMPQ         R10, $0x10
-	JE           short935
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near938
-	TESTQ        $0x000001ff, R11
-	JNZ          asked939
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked939
+	JE           short1005
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1011
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked1010
 
-near938:
+unpaced1011:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near1009
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1010
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1010
+
+near1009:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked939:
+asked1010:
 	VANDPS       256(BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       320(BX), Z0, Z11
@@ -42767,7 +44443,7 @@ asked939:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 
-short935:
+short1005:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -42810,8 +44486,8 @@ short935:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block930
+	SUBQ         R10, 1168(SP)
+	JG           block1000
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -42845,9 +44521,9 @@ short935:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx8AVX512(SB), $1680-136
+TEXT ·panelNibbleIntsx8AVX512(SB), $1688-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -42876,22 +44552,25 @@ TEXT ·panelNibbleIntsx8AVX512(SB), $1680-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 1664(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 1672(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 1672(SP)
+	MOVQ            R11, 1680(SP)
 
-block940:
+block1012:
 	SUBQ         R10, DI
-	JGE          scaled941
+	JGE          scaled1013
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other942
+	JNE          other1014
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -42907,11 +44586,11 @@ block940:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled941
+	JMP          scaled1013
 
-other942:
+other1014:
 	CMPL          100(AX), $0x02
-	JNE           other943
+	JNE           other1015
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -42927,11 +44606,11 @@ other942:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled941
+	JMP           scaled1013
 
-other943:
+other1015:
 	CMPL         100(AX), $0x03
-	JNE          other944
+	JNE          other1016
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -42941,15 +44620,15 @@ other943:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled941
+	JMP          scaled1013
 
-other944:
+other1016:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled941:
+scaled1013:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -42966,32 +44645,48 @@ scaled941:
 	VPBROADCASTD 9088(R9), Z15
 	VPBROADCASTD 10432(R9), Z16
 	VPBROADCASTD 10432(R9), Z17
-	LEAQ         (BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near946
-	TESTQ        $0x000001ff, R11
-	JNZ          asked947
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked947
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1020
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked1019
 
-near946:
+unpaced1020:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near1018
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1019
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1019
+
+near1018:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked947:
+asked1019:
 	VANDPS       (BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       64(BX), Z0, Z19
@@ -43109,33 +44804,49 @@ asked947:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 	CMPQ         R10, $0x10
-	JE           short945
-	LEAQ         256(BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near948
-	TESTQ        $0x000001ff, R11
-	JNZ          asked949
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked949
+	JE           short1017
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1023
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked1022
 
-near948:
+unpaced1023:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near1021
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1022
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1022
+
+near1021:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked949:
+asked1022:
 	VANDPS       256(BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       320(BX), Z0, Z19
@@ -43253,7 +44964,7 @@ asked949:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 
-short945:
+short1017:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -43332,8 +45043,8 @@ short945:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1672(SP)
-	JG           block940
+	SUBQ         R10, 1680(SP)
+	JG           block1012
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -43395,9 +45106,9 @@ short945:
 	VZEROUPPER
 	RET
 
-// func panelNibbleIntsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelNibbleIntsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelNibbleIntsx12AVX512(SB), $2192-136
+TEXT ·panelNibbleIntsx12AVX512(SB), $2200-152
 	MOVQ            p+128(FP), AX
 	LEAQ            63(SP), CX
 	ANDQ            $-64, CX
@@ -43434,22 +45145,25 @@ TEXT ·panelNibbleIntsx12AVX512(SB), $2192-136
 	MOVQ            codes_len+64(FP), R8
 	LEAQ            -65536(BX)(R8*1), R8
 	MOVQ            R8, 2176(SP)
+	MOVQ            ahead+136(FP), R8
+	ADDQ            BX, R8
+	MOVQ            R8, 2184(SP)
 	MOVQ            a_base+32(FP), R8
 	MOVQ            a_base+32(FP), R9
 	MOVQ            block+120(FP), R10
 	VPBROADCASTD    table4<>+0(SB), Z0
 	VBROADCASTI32X4 80(AX), Z1
 	MOVQ            k+104(FP), R11
-	MOVQ            R11, 2184(SP)
+	MOVQ            R11, 2192(SP)
 
-block950:
+block1024:
 	SUBQ         R10, DI
-	JGE          scaled951
+	JGE          scaled1025
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other952
+	JNE          other1026
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -43465,11 +45179,11 @@ block950:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled951
+	JMP          scaled1025
 
-other952:
+other1026:
 	CMPL          100(AX), $0x02
-	JNE           other953
+	JNE           other1027
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -43485,11 +45199,11 @@ other952:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled951
+	JMP           scaled1025
 
-other953:
+other1027:
 	CMPL         100(AX), $0x03
-	JNE          other954
+	JNE          other1028
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -43499,15 +45213,15 @@ other953:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled951
+	JMP          scaled1025
 
-other954:
+other1028:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled951:
+scaled1025:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -43532,32 +45246,48 @@ scaled951:
 	VPBROADCASTD 14464(R9), Z23
 	VPBROADCASTD 15808(R9), Z24
 	VPBROADCASTD 15808(R9), Z25
-	LEAQ         (BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near956
-	TESTQ        $0x000001ff, R11
-	JNZ          asked957
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked957
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1032
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked1031
 
-near956:
+unpaced1032:
+	LEAQ       (BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near1030
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1031
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1031
+
+near1030:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
 	PREFETCHT0 6336(BX)
 
-asked957:
+asked1031:
 	VANDPS       (BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       64(BX), Z0, Z27
@@ -43723,33 +45453,49 @@ asked957:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 	CMPQ         R10, $0x10
-	JE           short955
-	LEAQ         256(BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near958
-	TESTQ        $0x000001ff, R11
-	JNZ          asked959
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked959
+	JE           short1029
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1035
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked1034
 
-near958:
+unpaced1035:
+	LEAQ       256(BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near1033
+	TESTQ      $0x000001ff, R11
+	JNZ        asked1034
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1034
+
+near1033:
 	PREFETCHT0 6400(BX)
 	PREFETCHT0 6464(BX)
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked959:
+asked1034:
 	VANDPS       256(BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       320(BX), Z0, Z27
@@ -43915,7 +45661,7 @@ asked959:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 
-short955:
+short1029:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -44030,8 +45776,8 @@ short955:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 2184(SP)
-	JG           block950
+	SUBQ         R10, 2192(SP)
+	JG           block1024
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -44153,14 +45899,14 @@ TEXT ·twoPanelsInt8IntsAVX512(SB), $920-200
 	MOVQ         k+168(FP), R14
 	MOVQ         R14, 912(SP)
 
-block960:
+block1036:
 	SUBQ         R13, DI
-	JGE          scaled961
+	JGE          scaled1037
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other962
+	JNE          other1038
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -44176,11 +45922,11 @@ block960:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled961
+	JMP          scaled1037
 
-other962:
+other1038:
 	CMPL          100(AX), $0x02
-	JNE           other963
+	JNE           other1039
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -44196,11 +45942,11 @@ other962:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled961
+	JMP           scaled1037
 
-other963:
+other1039:
 	CMPL         100(AX), $0x03
-	JNE          other964
+	JNE          other1040
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -44210,20 +45956,20 @@ other963:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled961
+	JMP          scaled1037
 
-other964:
+other1040:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled961:
+scaled1037:
 	VPBROADCASTD 1024(R12), Z1
 	VPBROADCASTD 1024(R12), Z2
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near966
+	JHI          near1042
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -44236,9 +45982,9 @@ scaled961:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked967
+	JMP          asked1043
 
-near966:
+near1042:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -44248,7 +45994,7 @@ near966:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked967:
+asked1043:
 	VXORPS       (BX), Z0, Z3
 	VXORPS       64(BX), Z0, Z4
 	VPBROADCASTD (R11), Z5
@@ -44270,10 +46016,10 @@ asked967:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R13, $0x10
-	JE           short965
+	JE           short1041
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near968
+	JHI          near1044
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -44286,9 +46032,9 @@ asked967:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked969
+	JMP          asked1045
 
-near968:
+near1044:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -44298,7 +46044,7 @@ near968:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked969:
+asked1045:
 	VXORPS       512(BX), Z0, Z3
 	VXORPS       576(BX), Z0, Z4
 	VPBROADCASTD 16(R11), Z5
@@ -44320,7 +46066,7 @@ asked969:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short965:
+short1041:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
 	VBROADCASTSS 1152(R12), Z5
@@ -44335,12 +46081,12 @@ short965:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled970
+	JGE          scaled1046
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other971
+	JNE          other1047
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (R9), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -44356,11 +46102,11 @@ short965:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled970
+	JMP          scaled1046
 
-other971:
+other1047:
 	CMPL          100(AX), $0x02
-	JNE           other972
+	JNE           other1048
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (R9), Z3
@@ -44376,11 +46122,11 @@ other971:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled970
+	JMP           scaled1046
 
-other972:
+other1048:
 	CMPL         100(AX), $0x03
-	JNE          other973
+	JNE          other1049
 	VMOVUPS      (R9), Z1
 	VMOVUPS      64(R9), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -44390,20 +46136,20 @@ other972:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled970
+	JMP          scaled1046
 
-other973:
+other1049:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 256(CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 320(CX)
 
-scaled970:
+scaled1046:
 	VPBROADCASTD 1024(R12), Z1
 	VPBROADCASTD 1024(R12), Z2
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near975
+	JHI          near1051
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -44416,9 +46162,9 @@ scaled970:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked976
+	JMP          asked1052
 
-near975:
+near1051:
 	PREFETCHT0 6144(R8)
 	PREFETCHT0 6208(R8)
 	PREFETCHT0 6272(R8)
@@ -44428,7 +46174,7 @@ near975:
 	PREFETCHT0 6528(R8)
 	PREFETCHT0 6592(R8)
 
-asked976:
+asked1052:
 	VXORPS       (R8), Z0, Z3
 	VXORPS       64(R8), Z0, Z4
 	VPBROADCASTD (R11), Z5
@@ -44450,10 +46196,10 @@ asked976:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R13, $0x10
-	JE           short974
+	JE           short1050
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near977
+	JHI          near1053
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -44466,9 +46212,9 @@ asked976:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked978
+	JMP          asked1054
 
-near977:
+near1053:
 	PREFETCHT0 6656(R8)
 	PREFETCHT0 6720(R8)
 	PREFETCHT0 6784(R8)
@@ -44478,7 +46224,7 @@ near977:
 	PREFETCHT0 7040(R8)
 	PREFETCHT0 7104(R8)
 
-asked978:
+asked1054:
 	VXORPS       512(R8), Z0, Z3
 	VXORPS       576(R8), Z0, Z4
 	VPBROADCASTD 16(R11), Z5
@@ -44500,7 +46246,7 @@ asked978:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short974:
+short1050:
 	VMOVUPS      256(CX), Z3
 	VMOVUPS      320(CX), Z4
 	VBROADCASTSS 1152(R12), Z5
@@ -44517,7 +46263,7 @@ short974:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block960
+	JG           block1036
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -44535,9 +46281,9 @@ short974:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx1AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx1AVX512(SB), $784-136
+TEXT ·panelInt8Intsx1AVX512(SB), $784-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -44559,14 +46305,14 @@ TEXT ·panelInt8Intsx1AVX512(SB), $784-136
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 776(SP)
 
-block979:
+block1055:
 	SUBQ         R10, DI
-	JGE          scaled980
+	JGE          scaled1056
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other981
+	JNE          other1057
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -44582,11 +46328,11 @@ block979:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled980
+	JMP          scaled1056
 
-other981:
+other1057:
 	CMPL          100(AX), $0x02
-	JNE           other982
+	JNE           other1058
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -44602,11 +46348,11 @@ other981:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled980
+	JMP           scaled1056
 
-other982:
+other1058:
 	CMPL         100(AX), $0x03
-	JNE          other983
+	JNE          other1059
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -44616,20 +46362,20 @@ other982:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled980
+	JMP          scaled1056
 
-other983:
+other1059:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled980:
+scaled1056:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near985
+	JHI          near1061
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -44642,9 +46388,9 @@ scaled980:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked986
+	JMP          asked1062
 
-near985:
+near1061:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -44654,7 +46400,7 @@ near985:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked986:
+asked1062:
 	VXORPS       (BX), Z0, Z3
 	VXORPS       64(BX), Z0, Z4
 	VPBROADCASTD (R8), Z5
@@ -44676,10 +46422,10 @@ asked986:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R10, $0x10
-	JE           short984
+	JE           short1060
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near987
+	JHI          near1063
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -44692,9 +46438,9 @@ asked986:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked988
+	JMP          asked1064
 
-near987:
+near1063:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -44704,7 +46450,7 @@ near987:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked988:
+asked1064:
 	VXORPS       512(BX), Z0, Z3
 	VXORPS       576(BX), Z0, Z4
 	VPBROADCASTD 16(R8), Z5
@@ -44726,7 +46472,7 @@ asked988:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short984:
+short1060:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
 	VBROADCASTSS 1152(R9), Z5
@@ -44743,7 +46489,7 @@ short984:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block979
+	JG           block1055
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -44754,9 +46500,9 @@ short984:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx2AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx2AVX512(SB), $912-136
+TEXT ·panelInt8Intsx2AVX512(SB), $920-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -44773,21 +46519,24 @@ TEXT ·panelInt8Intsx2AVX512(SB), $912-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 896(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 904(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Z0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 904(SP)
+	MOVQ         R11, 912(SP)
 
-block989:
+block1065:
 	SUBQ         R10, DI
-	JGE          scaled990
+	JGE          scaled1066
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other991
+	JNE          other1067
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -44803,11 +46552,11 @@ block989:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled990
+	JMP          scaled1066
 
-other991:
+other1067:
 	CMPL          100(AX), $0x02
-	JNE           other992
+	JNE           other1068
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -44823,11 +46572,11 @@ other991:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled990
+	JMP           scaled1066
 
-other992:
+other1068:
 	CMPL         100(AX), $0x03
-	JNE          other993
+	JNE          other1069
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -44837,37 +46586,61 @@ other992:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled990
+	JMP          scaled1066
 
-other993:
+other1069:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled990:
+scaled1066:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
-	LEAQ         (BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near995
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked996
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1073
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked1072
 
-near995:
+unpaced1073:
+	LEAQ       (BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near1071
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1072
+
+near1071:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -44877,7 +46650,7 @@ near995:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked996:
+asked1072:
 	VXORPS       (BX), Z0, Z5
 	VXORPS       64(BX), Z0, Z6
 	VPBROADCASTD (R8), Z7
@@ -44911,25 +46684,49 @@ asked996:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	CMPQ         R10, $0x10
-	JE           short994
-	LEAQ         512(BX), R11
-	CMPQ         R11, 896(SP)
-	JHI          near997
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked998
+	JE           short1070
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1076
+	MOVQ         904(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 904(SP)
+	JMP          asked1075
 
-near997:
+unpaced1076:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 896(SP)
+	JHI        near1074
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1075
+
+near1074:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -44939,7 +46736,7 @@ near997:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked998:
+asked1075:
 	VXORPS       512(BX), Z0, Z5
 	VXORPS       576(BX), Z0, Z6
 	VPBROADCASTD 16(R8), Z7
@@ -44973,7 +46770,7 @@ asked998:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 
-short994:
+short1070:
 	VMOVUPS      (CX), Z5
 	VMOVUPS      64(CX), Z6
 	VBROADCASTSS 1152(R9), Z7
@@ -44998,8 +46795,8 @@ short994:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 904(SP)
-	JG           block989
+	SUBQ         R10, 912(SP)
+	JG           block1065
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -45019,9 +46816,9 @@ short994:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx4AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx4AVX512(SB), $1168-136
+TEXT ·panelInt8Intsx4AVX512(SB), $1176-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -45042,21 +46839,24 @@ TEXT ·panelInt8Intsx4AVX512(SB), $1168-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 1152(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 1160(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Z0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 1160(SP)
+	MOVQ         R11, 1168(SP)
 
-block999:
+block1077:
 	SUBQ         R10, DI
-	JGE          scaled1000
+	JGE          scaled1078
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1001
+	JNE          other1079
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -45072,11 +46872,11 @@ block999:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1000
+	JMP          scaled1078
 
-other1001:
+other1079:
 	CMPL          100(AX), $0x02
-	JNE           other1002
+	JNE           other1080
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -45092,11 +46892,11 @@ other1001:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1000
+	JMP           scaled1078
 
-other1002:
+other1080:
 	CMPL         100(AX), $0x03
-	JNE          other1003
+	JNE          other1081
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -45106,15 +46906,15 @@ other1002:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1000
+	JMP          scaled1078
 
-other1003:
+other1081:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1000:
+scaled1078:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -45123,24 +46923,48 @@ scaled1000:
 	VPBROADCASTD 3712(R9), Z6
 	VPBROADCASTD 5056(R9), Z7
 	VPBROADCASTD 5056(R9), Z8
-	LEAQ         (BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near1005
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1006
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1085
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked1084
 
-near1005:
+unpaced1085:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near1083
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1084
+
+near1083:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -45150,7 +46974,7 @@ near1005:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked1006:
+asked1084:
 	VXORPS       (BX), Z0, Z9
 	VXORPS       64(BX), Z0, Z10
 	VPBROADCASTD (R8), Z11
@@ -45208,25 +47032,49 @@ asked1006:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	CMPQ         R10, $0x10
-	JE           short1004
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1152(SP)
-	JHI          near1007
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1008
+	JE           short1082
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1088
+	MOVQ         1160(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1160(SP)
+	JMP          asked1087
 
-near1007:
+unpaced1088:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1152(SP)
+	JHI        near1086
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1087
+
+near1086:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -45236,7 +47084,7 @@ near1007:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked1008:
+asked1087:
 	VXORPS       512(BX), Z0, Z9
 	VXORPS       576(BX), Z0, Z10
 	VPBROADCASTD 16(R8), Z11
@@ -45294,7 +47142,7 @@ asked1008:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 
-short1004:
+short1082:
 	VMOVUPS      (CX), Z9
 	VMOVUPS      64(CX), Z10
 	VBROADCASTSS 1152(R9), Z11
@@ -45337,8 +47185,8 @@ short1004:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1160(SP)
-	JG           block999
+	SUBQ         R10, 1168(SP)
+	JG           block1077
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -45372,9 +47220,9 @@ short1004:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx8AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx8AVX512(SB), $1680-136
+TEXT ·panelInt8Intsx8AVX512(SB), $1688-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -45403,21 +47251,24 @@ TEXT ·panelInt8Intsx8AVX512(SB), $1680-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 1664(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 1672(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Z0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 1672(SP)
+	MOVQ         R11, 1680(SP)
 
-block1009:
+block1089:
 	SUBQ         R10, DI
-	JGE          scaled1010
+	JGE          scaled1090
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1011
+	JNE          other1091
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -45433,11 +47284,11 @@ block1009:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1010
+	JMP          scaled1090
 
-other1011:
+other1091:
 	CMPL          100(AX), $0x02
-	JNE           other1012
+	JNE           other1092
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -45453,11 +47304,11 @@ other1011:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1010
+	JMP           scaled1090
 
-other1012:
+other1092:
 	CMPL         100(AX), $0x03
-	JNE          other1013
+	JNE          other1093
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -45467,15 +47318,15 @@ other1012:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1010
+	JMP          scaled1090
 
-other1013:
+other1093:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1010:
+scaled1090:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -45492,24 +47343,48 @@ scaled1010:
 	VPBROADCASTD 9088(R9), Z14
 	VPBROADCASTD 10432(R9), Z15
 	VPBROADCASTD 10432(R9), Z16
-	LEAQ         (BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near1015
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1016
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1097
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked1096
 
-near1015:
+unpaced1097:
+	LEAQ       (BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near1095
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1096
+
+near1095:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -45519,7 +47394,7 @@ near1015:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked1016:
+asked1096:
 	VXORPS       (BX), Z0, Z17
 	VXORPS       64(BX), Z0, Z18
 	VPBROADCASTD (R8), Z19
@@ -45625,25 +47500,49 @@ asked1016:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	CMPQ         R10, $0x10
-	JE           short1014
-	LEAQ         512(BX), R11
-	CMPQ         R11, 1664(SP)
-	JHI          near1017
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1018
+	JE           short1094
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1100
+	MOVQ         1672(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 1672(SP)
+	JMP          asked1099
 
-near1017:
+unpaced1100:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 1664(SP)
+	JHI        near1098
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1099
+
+near1098:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -45653,7 +47552,7 @@ near1017:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked1018:
+asked1099:
 	VXORPS       512(BX), Z0, Z17
 	VXORPS       576(BX), Z0, Z18
 	VPBROADCASTD 16(R8), Z19
@@ -45759,7 +47658,7 @@ asked1018:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 
-short1014:
+short1094:
 	VMOVUPS      (CX), Z17
 	VMOVUPS      64(CX), Z18
 	VBROADCASTSS 1152(R9), Z19
@@ -45838,8 +47737,8 @@ short1014:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 1672(SP)
-	JG           block1009
+	SUBQ         R10, 1680(SP)
+	JG           block1089
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -45901,9 +47800,9 @@ short1014:
 	VZEROUPPER
 	RET
 
-// func panelInt8Intsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte)
+// func panelInt8Intsx12AVX512(c []float32, ldc int, a []byte, codes []byte, scales []byte, k int, scaleRun int, block int, p *byte, ahead int, pace int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
-TEXT ·panelInt8Intsx12AVX512(SB), $2192-136
+TEXT ·panelInt8Intsx12AVX512(SB), $2200-152
 	MOVQ         p+128(FP), AX
 	LEAQ         63(SP), CX
 	ANDQ         $-64, CX
@@ -45940,21 +47839,24 @@ TEXT ·panelInt8Intsx12AVX512(SB), $2192-136
 	MOVQ         codes_len+64(FP), R8
 	LEAQ         -65536(BX)(R8*1), R8
 	MOVQ         R8, 2176(SP)
+	MOVQ         ahead+136(FP), R8
+	ADDQ         BX, R8
+	MOVQ         R8, 2184(SP)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
 	MOVQ         block+120(FP), R10
 	VPBROADCASTD table9<>+0(SB), Z0
 	MOVQ         k+104(FP), R11
-	MOVQ         R11, 2184(SP)
+	MOVQ         R11, 2192(SP)
 
-block1019:
+block1101:
 	SUBQ         R10, DI
-	JGE          scaled1020
+	JGE          scaled1102
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1021
+	JNE          other1103
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -45970,11 +47872,11 @@ block1019:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1020
+	JMP          scaled1102
 
-other1021:
+other1103:
 	CMPL          100(AX), $0x02
-	JNE           other1022
+	JNE           other1104
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -45990,11 +47892,11 @@ other1021:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1020
+	JMP           scaled1102
 
-other1022:
+other1104:
 	CMPL         100(AX), $0x03
-	JNE          other1023
+	JNE          other1105
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -46004,15 +47906,15 @@ other1022:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1020
+	JMP          scaled1102
 
-other1023:
+other1105:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1020:
+scaled1102:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -46037,24 +47939,48 @@ scaled1020:
 	VPBROADCASTD 14464(R9), Z22
 	VPBROADCASTD 15808(R9), Z23
 	VPBROADCASTD 15808(R9), Z24
-	LEAQ         (BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near1025
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1026
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1109
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked1108
 
-near1025:
+unpaced1109:
+	LEAQ       (BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near1107
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1108
+
+near1107:
 	PREFETCHT0 6144(BX)
 	PREFETCHT0 6208(BX)
 	PREFETCHT0 6272(BX)
@@ -46064,7 +47990,7 @@ near1025:
 	PREFETCHT0 6528(BX)
 	PREFETCHT0 6592(BX)
 
-asked1026:
+asked1108:
 	VXORPS       (BX), Z0, Z25
 	VXORPS       64(BX), Z0, Z26
 	VPBROADCASTD (R8), Z27
@@ -46218,25 +48144,49 @@ asked1026:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 	CMPQ         R10, $0x10
-	JE           short1024
-	LEAQ         512(BX), R11
-	CMPQ         R11, 2176(SP)
-	JHI          near1027
-	MOVQ         R11, R12
-	ANDQ         $-32768, R11
-	SUBQ         R11, R12
-	SHRQ         $0x03, R12
-	PREFETCHT1   32768(R11)(R12*1)
-	PREFETCHT1   36864(R11)(R12*1)
-	PREFETCHT1   40960(R11)(R12*1)
-	PREFETCHT1   45056(R11)(R12*1)
-	PREFETCHT1   49152(R11)(R12*1)
-	PREFETCHT1   53248(R11)(R12*1)
-	PREFETCHT1   57344(R11)(R12*1)
-	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1028
+	JE           short1106
+	MOVQ         pace+144(FP), R11
+	TESTQ        R11, R11
+	JZ           unpaced1112
+	MOVQ         2184(SP), R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	PREFETCHT1   (R12)
+	ADDQ         R11, R12
+	MOVQ         R12, 2184(SP)
+	JMP          asked1111
 
-near1027:
+unpaced1112:
+	LEAQ       512(BX), R11
+	CMPQ       R11, 2176(SP)
+	JHI        near1110
+	MOVQ       R11, R12
+	ANDQ       $-32768, R11
+	SUBQ       R11, R12
+	SHRQ       $0x03, R12
+	PREFETCHT1 32768(R11)(R12*1)
+	PREFETCHT1 36864(R11)(R12*1)
+	PREFETCHT1 40960(R11)(R12*1)
+	PREFETCHT1 45056(R11)(R12*1)
+	PREFETCHT1 49152(R11)(R12*1)
+	PREFETCHT1 53248(R11)(R12*1)
+	PREFETCHT1 57344(R11)(R12*1)
+	PREFETCHT1 61440(R11)(R12*1)
+	JMP        asked1111
+
+near1110:
 	PREFETCHT0 6656(BX)
 	PREFETCHT0 6720(BX)
 	PREFETCHT0 6784(BX)
@@ -46246,7 +48196,7 @@ near1027:
 	PREFETCHT0 7040(BX)
 	PREFETCHT0 7104(BX)
 
-asked1028:
+asked1111:
 	VXORPS       512(BX), Z0, Z25
 	VXORPS       576(BX), Z0, Z26
 	VPBROADCASTD 16(R8), Z27
@@ -46400,7 +48350,7 @@ asked1028:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 
-short1024:
+short1106:
 	VMOVUPS      (CX), Z25
 	VMOVUPS      64(CX), Z26
 	VBROADCASTSS 1152(R9), Z27
@@ -46515,8 +48465,8 @@ short1024:
 	ADDQ         R11, BX
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
-	SUBQ         R10, 2184(SP)
-	JG           block1019
+	SUBQ         R10, 2192(SP)
+	JG           block1101
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -46621,9 +48571,9 @@ TEXT ·arrangeNibbleWordsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1030
+	JL           done1114
 
-loop1029:
+loop1113:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -46634,25 +48584,25 @@ loop1029:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1031
+	JNE          long1115
 	VPMULLW      X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1032
+	JMP          done1116
 
-long1031:
+long1115:
 	VPADDW X4, X3, X3
 
-done1032:
+done1116:
 	VPMULLW X0, X3, X3
 	VMOVD   X3, 1024(DX)
 	ADDQ    $0x04, DX
 	ADDQ    $0x00000020, AX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000020, SI
-	JGE     loop1029
+	JGE     loop1113
 
-done1030:
+done1114:
 	VZEROUPPER
 	RET
 
@@ -46691,9 +48641,9 @@ TEXT ·arrangeNibbleVNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1034
+	JL           done1118
 
-loop1033:
+loop1117:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -46704,25 +48654,25 @@ loop1033:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1035
+	JNE          long1119
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1036
+	JMP          done1120
 
-long1035:
+long1119:
 	VPADDW X4, X3, X3
 
-done1036:
+done1120:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1033
+	JGE      loop1117
 
-done1034:
+done1118:
 	VZEROUPPER
 	RET
 
@@ -46742,9 +48692,9 @@ TEXT ·arrangeInt8VNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1038
+	JL           done1122
 
-loop1037:
+loop1121:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -46755,25 +48705,25 @@ loop1037:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1039
+	JNE          long1123
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1040
+	JMP          done1124
 
-long1039:
+long1123:
 	VPADDW X4, X3, X3
 
-done1040:
+done1124:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1037
+	JGE      loop1121
 
-done1038:
+done1122:
 	VZEROUPPER
 	RET
 
@@ -46803,9 +48753,9 @@ TEXT ·arrangeInt8PairsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1042
+	JL           done1126
 
-loop1041:
+loop1125:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
@@ -46820,25 +48770,25 @@ loop1041:
 	VPADDW       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	CMPQ         BX, $0x10
-	JNE          long1043
+	JNE          long1127
 	VPMADDWD     X0, X3, X3
 	VMOVD        X3, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1044
+	JMP          done1128
 
-long1043:
+long1127:
 	VPADDW X3, X4, X4
 
-done1044:
+done1128:
 	VPMADDWD X0, X4, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000040, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1041
+	JGE      loop1125
 
-done1042:
+done1126:
 	VZEROUPPER
 	RET
 

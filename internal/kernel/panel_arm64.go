@@ -8,97 +8,97 @@ package kernel
 func panelDecodeNibbleNEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelNibblex1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibblex1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibblex2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibblex2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibblex4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibblex4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func panelDecodeInt8NEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelInt8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func panelDecodeFP8NEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelFP8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelFP8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelFP8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelFP8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelFP8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelFP8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func panelDecodeBF16NEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelBF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelBF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelBF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelBF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelBF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelBF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func panelDecodeF16NEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func panelDecodeF32NEON(dst []float32, pitch int, codes, scales []byte, k, scaleRun int, p *byte)
 
 //go:noescape
-func panelF32x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF32x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelF32x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF32x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelF32x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelF32x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibbleIntsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibbleIntsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibbleIntsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibbleIntsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibbleIntsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibbleIntsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelNibbleIntsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelNibbleIntsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8Intsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8Intsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8Intsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8Intsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8Intsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8Intsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
-func panelInt8Intsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
+func panelInt8Intsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
 
 //go:noescape
 func arrangeNibbleDot(dst, src []byte, k, block, bias int)

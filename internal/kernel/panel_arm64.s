@@ -564,8 +564,8 @@ scaled3:
 done2:
 	RET
 
-// func panelNibblex1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibblex1NEON(SB), NOSPLIT, $208-136
+// func panelNibblex1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibblex1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -1159,8 +1159,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelNibblex2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibblex2NEON(SB), NOSPLIT, $208-136
+// func panelNibblex2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibblex2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -1853,8 +1853,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelNibblex4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibblex4NEON(SB), NOSPLIT, $208-136
+// func panelNibblex4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibblex4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -3365,8 +3365,8 @@ scaled3:
 done2:
 	RET
 
-// func panelInt8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8x1NEON(SB), NOSPLIT, $208-136
+// func panelInt8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8x1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -3930,8 +3930,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelInt8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8x2NEON(SB), NOSPLIT, $208-136
+// func panelInt8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8x2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -4594,8 +4594,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelInt8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8x4NEON(SB), NOSPLIT, $208-136
+// func panelInt8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8x4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -6034,8 +6034,8 @@ scaled3:
 done2:
 	RET
 
-// func panelFP8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelFP8x1NEON(SB), NOSPLIT, $208-136
+// func panelFP8x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelFP8x1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -6563,8 +6563,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelFP8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelFP8x2NEON(SB), NOSPLIT, $208-136
+// func panelFP8x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelFP8x2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -7191,8 +7191,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelFP8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelFP8x4NEON(SB), NOSPLIT, $208-136
+// func panelFP8x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelFP8x4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -8271,8 +8271,8 @@ loop1:
 done2:
 	RET
 
-// func panelBF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelBF16x1NEON(SB), NOSPLIT, $208-136
+// func panelBF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelBF16x1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -8496,8 +8496,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelBF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelBF16x2NEON(SB), NOSPLIT, $208-136
+// func panelBF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelBF16x2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -8820,8 +8820,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelBF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelBF16x4NEON(SB), NOSPLIT, $208-136
+// func panelBF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelBF16x4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -9563,8 +9563,8 @@ loop1:
 done2:
 	RET
 
-// func panelF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF16x1NEON(SB), NOSPLIT, $208-136
+// func panelF16x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF16x1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -9787,8 +9787,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF16x2NEON(SB), NOSPLIT, $208-136
+// func panelF16x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF16x2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -10110,8 +10110,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF16x4NEON(SB), NOSPLIT, $208-136
+// func panelF16x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF16x4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -11024,8 +11024,8 @@ scaled3:
 done2:
 	RET
 
-// func panelF32x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF32x1NEON(SB), NOSPLIT, $208-136
+// func panelF32x1NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF32x1NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -11421,8 +11421,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelF32x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF32x2NEON(SB), NOSPLIT, $208-136
+// func panelF32x2NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF32x2NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -11917,8 +11917,8 @@ done2:
 	ADD R7, R6
 	RET
 
-// func panelF32x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelF32x4NEON(SB), NOSPLIT, $208-136
+// func panelF32x4NEON(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelF32x4NEON(SB), NOSPLIT, $208-152
 	MOVD p+128(FP), R0
 	MOVD $frame-208(SP), R1
 	ADD $15, R1
@@ -12671,8 +12671,8 @@ done8:
 	ADD R7, R6
 	RET
 
-// func panelNibbleIntsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibbleIntsx1Dot(SB), NOSPLIT, $336-136
+// func panelNibbleIntsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibbleIntsx1Dot(SB), NOSPLIT, $336-152
 	MOVD p+128(FP), R0
 	MOVD $frame-336(SP), R1
 	ADD $15, R1
@@ -13167,8 +13167,8 @@ short6:
 	ADD R13, R12
 	RET
 
-// func panelNibbleIntsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibbleIntsx2Dot(SB), NOSPLIT, $464-136
+// func panelNibbleIntsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibbleIntsx2Dot(SB), NOSPLIT, $464-152
 	MOVD p+128(FP), R0
 	MOVD $frame-464(SP), R1
 	ADD $15, R1
@@ -13819,8 +13819,8 @@ short6:
 	ADD R13, R12
 	RET
 
-// func panelNibbleIntsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibbleIntsx4Dot(SB), 0, $720-136
+// func panelNibbleIntsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibbleIntsx4Dot(SB), 0, $720-152
 	MOVD p+128(FP), R0
 	MOVD $frame-720(SP), R1
 	ADD $15, R1
@@ -14799,8 +14799,8 @@ short7:
 	ADD R13, R12
 	RET
 
-// func panelNibbleIntsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelNibbleIntsx8Dot(SB), 0, $1232-136
+// func panelNibbleIntsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelNibbleIntsx8Dot(SB), 0, $1232-152
 	MOVD p+128(FP), R0
 	MOVD $frame-1232(SP), R1
 	ADD $15, R1
@@ -16471,8 +16471,8 @@ short9:
 	ADD R13, R12
 	RET
 
-// func panelInt8Intsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8Intsx1Dot(SB), NOSPLIT, $336-136
+// func panelInt8Intsx1Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8Intsx1Dot(SB), NOSPLIT, $336-152
 	MOVD p+128(FP), R0
 	MOVD $frame-336(SP), R1
 	ADD $15, R1
@@ -16865,8 +16865,8 @@ short6:
 	ADD R13, R12
 	RET
 
-// func panelInt8Intsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8Intsx2Dot(SB), NOSPLIT, $464-136
+// func panelInt8Intsx2Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8Intsx2Dot(SB), NOSPLIT, $464-152
 	MOVD p+128(FP), R0
 	MOVD $frame-464(SP), R1
 	ADD $15, R1
@@ -17415,8 +17415,8 @@ short6:
 	ADD R13, R12
 	RET
 
-// func panelInt8Intsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8Intsx4Dot(SB), 0, $720-136
+// func panelInt8Intsx4Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8Intsx4Dot(SB), 0, $720-152
 	MOVD p+128(FP), R0
 	MOVD $frame-720(SP), R1
 	ADD $15, R1
@@ -18293,8 +18293,8 @@ short7:
 	ADD R13, R12
 	RET
 
-// func panelInt8Intsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte)
-TEXT ·panelInt8Intsx8Dot(SB), 0, $1232-136
+// func panelInt8Intsx8Dot(c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int)
+TEXT ·panelInt8Intsx8Dot(SB), 0, $1232-152
 	MOVD p+128(FP), R0
 	MOVD $frame-1232(SP), R1
 	ADD $15, R1

@@ -15,7 +15,6 @@ import (
 const (
 	intBand, floatBand = 96, 288 // the most rows. Floats need more, to repay decoding the weights
 	leastPanelK        = 512     // of a panel that is read at a time, to keep the stream long
-	leastStream        = 3 << 15 // weights in a task, whose start costs about as much as so many do
 )
 
 // suitsPanelInts limits the weights as asIntegers does A, since a block's sum meets their scale first.
@@ -30,7 +29,7 @@ func suitsPanelInts(p *Problem) bool {
 func suitsPanelFloats(p *Problem) bool { return p.B.Panels != nil }
 
 type panelPlan struct {
-	Tiling
+	panelGrid
 	ints      intOperand // A, or zero if it is multiplied as floats
 	kc, pitch int        // elements and bytes in a packed run of one row of A
 	depth     int        // along K, of the part of a band that is packed at a time
@@ -55,23 +54,10 @@ func planPanelFloats(_ context.Context, p *Problem) Plan {
 
 func planPanels(p *Problem, band, kc, pitch int) *panelPlan {
 	f, room := panelPlans.get(), kernel.Current().BandBytes/pitch*kc // elements of A
-	down := parallel.Parts(p.M, min(max(room/p.K, band/2), band))
-	rows := min(parallel.RoundUp(parallel.Parts(p.M, down), kernel.MostPanelRows), p.M)
-	down = parallel.Parts(p.M, rows)
-
-	// Each worker gets a task, or several if they are long, so that one who runs slowly delays the end by little.
-	panels, across := parallel.Parts(p.N, kernel.PanelCols), parallel.Parts(p.N, tileCols)
-	if p.Share > 1 {
-		streams := int(min(float64(p.N)*float64(p.K)*float64(1+rows/4)/leastStream, 1<<20))
-		turns := min(1+streams/p.Share/8, 4)
-		across = max(across, min(parallel.Parts(turns*p.Share, down), streams))
-		if across > p.Share {
-			across = parallel.RoundUp(across, p.Share)
-		}
-	}
+	grid := newPanelGrid(p, band, room/p.K)
 	*f = panelPlan{
-		Tiling: Tiling{p, rows, parallel.Parts(panels, across) * kernel.PanelCols}, kc: kc, pitch: pitch, serial: panelSerials.Add(1),
-		depth: parallel.RoundUp(parallel.Parts(p.K, parallel.Parts(p.K, max(room/rows, leastPanelK))), kc),
+		panelGrid: grid, kc: kc, pitch: pitch, serial: panelSerials.Add(1),
+		depth: parallel.RoundUp(parallel.Parts(p.K, parallel.Parts(p.K, max(room/grid.rows, leastPanelK))), kc),
 	}
 	return f
 }

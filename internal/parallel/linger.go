@@ -10,9 +10,13 @@ import (
 // stays awake for a moment, and watches for the next Run's offer of seats. None outlives that moment.
 // One Run at a time has the offer. Others start helpers of their own, which do not stay.
 
-// patience is how long a goroutine stays awake with nothing to do: about what it
-// costs to put a thread to sleep and wake it, twice.
-const patience = 100 * time.Microsecond
+const (
+	// patience is how long a helper stays awake between Runs: about what it costs to put a thread to sleep and wake it, twice.
+	patience = 100 * time.Microsecond
+	// longPatience is how long a worker stays awake while others finish their tasks. If it left, it would
+	// start the next Run late and finish late, and so make others leave in turn.
+	longPatience = 10 * patience
+)
 
 var (
 	offer     alone[atomic.Pointer[queue]]
@@ -26,9 +30,9 @@ func now() time.Duration { return time.Since(epoch) }
 // spinsPerLook is the number of tries between looks at the clock.
 const spinsPerLook = 256
 
-// spin reports whether done came true before patience, counted from start, ran out.
-func spin(start time.Duration, done func() bool) bool {
-	for now()-start < patience {
+// spin reports whether done came true before the deadline.
+func spin(deadline time.Duration, done func() bool) bool {
+	for now() < deadline {
 		for range spinsPerLook {
 			if done() {
 				return true
@@ -36,6 +40,23 @@ func spin(start time.Duration, done func() bool) bool {
 		}
 	}
 	return false
+}
+
+// await reports whether fresh came true while a helper that has been idle since then should stay.
+func await(since time.Duration, fresh func() bool) bool {
+	for {
+		busy := now() // when a Run was last under way
+		if offer.value.Load() == nil {
+			busy = max(since, time.Duration(lastEnd.value.Load()))
+		}
+		deadline := min(busy+patience, since+longPatience)
+		if now() >= deadline {
+			return false
+		}
+		if spin(deadline, fresh) {
+			return true
+		}
+	}
 }
 
 // recruit finds helpers for q's seats, and reports whether q has the offer.
@@ -59,6 +80,15 @@ func withdrawOffer() {
 	lastEnd.value.Store(int64(now()))
 }
 
+// TaskSize returns how many of n elements to put in a task, given the usual size, which repays waking a helper.
+// Helpers that are awake already repay much smaller ones. No result may depend on the answer.
+func TaskSize(n, usual int) int {
+	if awake := int(lingering.value.Load()); awake > 0 {
+		return min(max(Parts(n, awake+1), usual/16), usual)
+	}
+	return usual
+}
+
 // linger is the life of a helper that was started for q. It serves Runs for as long as they follow each
 // other closely. Its first wait is counted from the end of the last, so one that a busy process starts late leaves at once.
 func (q *queue) linger() {
@@ -79,7 +109,7 @@ func (q *queue) linger() {
 	}
 	lingering.value.Add(1)
 	for since := time.Duration(lastEnd.value.Load()); ; since = now() {
-		for spin(since, fresh) {
+		for await(since, fresh) {
 			if help() {
 				since = now()
 			}

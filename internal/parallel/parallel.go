@@ -74,7 +74,7 @@ func Run(ctx context.Context, workers, n int, task func(worker, i int)) error {
 	q.work(0)
 	q.help(1) // in the seats that nobody has taken
 	// The spin does not yield, since that would put the caller behind every runnable goroutine.
-	if q.private || !spin(now(), q.running.TryLock) {
+	if q.private || !spin(now()+longPatience, q.running.TryLock) {
 		q.running.Lock()
 	}
 	if q.running.Unlock(); offered {

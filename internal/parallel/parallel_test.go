@@ -55,6 +55,23 @@ func TestEveryWorkerComesWhateverThePause(t *testing.T) {
 	callers.Wait()
 }
 
+// A helper that spun for as long as a slow task lasts would keep a core from the rest of the program.
+func TestIdleHelpersLeaveDuringALongTask(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	var started sync.WaitGroup
+	started.Add(3)
+	Do(3, 3, func(_, i int) {
+		started.Done()
+		started.Wait()
+		for deadline := time.Now().Add(time.Minute); i == 0 && lingering.value.Load() > 0; time.Sleep(time.Millisecond) {
+			if time.Now().After(deadline) {
+				t.Error("helpers are still awake")
+				return
+			}
+		}
+	})
+}
+
 // With one thread, another goroutine runs only if the caller yields, or is
 // preempted, which cannot happen in every round.
 func TestRunDoesNotWaitForHelpersThatHaveNotStarted(t *testing.T) {

@@ -16,7 +16,7 @@ const (
 	numbersAt, plus128At, unsignedAt       = 0, 64, 80
 	factorAt, scaleTypeAt, shiftAt, maskAt = 96, 100, 104, 108
 
-	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte"
+	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int"
 	twoParameters   = "c, c2 []float32, a, codes, scales, codes2, scales2 []byte, k, scaleRun, block int, p *byte"
 )
 
@@ -84,9 +84,11 @@ type panel struct {
 	weightKind
 	suffix        string // of the names of its parameters
 	crowded       bool   // whether the sums take half the registers or more
+	paced         bool   // whether the kernel can prefetch at the caller's pace
 	constants     Mem
 	codes, scales cursor
 	lastWindows   Op  // where the last two windows of the codes start
+	ahead         Op  // what it then asks for next
 	untilScales   Op  // weights left in this run
 	decoded       Mem // in the frame: this run's scales, and -128 times them; then room for another panel's
 }
@@ -115,6 +117,12 @@ func (p *panel) rewind() {
 	LEAQ(p.codes.Idx(end, 1).Offset(-2*window), end)
 	p.lastWindows = AllocLocal(8)
 	MOVQ(end, p.lastWindows)
+	if p.paced {
+		first := integer("ahead")
+		ADDQ(p.codes.Base, first)
+		p.ahead = AllocLocal(8)
+		MOVQ(first, p.ahead)
+	}
 }
 
 func (p *panel) word(m Mem) reg.VecVirtual { return p.op(VPBROADCASTD, m) }
@@ -131,6 +139,9 @@ func (p *panel) scale(v int) Mem { return p.decoded.Offset(v * p.bytes) }
 // prefetch asks for as many later codes as a step of k weights has, from an offset on.
 func (p *panel) prefetch(k, offset int) {
 	near, done, size := newLabel("near"), newLabel("asked"), k*panelCols*p.bits/8
+	if p.paced {
+		p.prefetchAtPace(size/cacheLine, done)
+	}
 	here := GP64()
 	LEAQ(p.codes.Offset(offset), here)
 	CMPQ(here, p.lastWindows)
@@ -152,6 +163,21 @@ func (p *panel) prefetch(k, offset int) {
 		PREFETCHT0(p.codes.Offset(offset + soon + at))
 	}
 	Label(done)
+}
+
+// prefetchAtPace asks so many times and jumps to done, unless the pace is zero.
+func (p *panel) prefetchAtPace(times int, done string) {
+	unpaced, pace, line := newLabel("unpaced"), integer("pace"), GP64()
+	TESTQ(pace, pace)
+	JZ(LabelRef(unpaced))
+	MOVQ(p.ahead, line)
+	for range times {
+		PREFETCHT1(Mem{Base: line})
+		ADDQ(pace, line)
+	}
+	MOVQ(line, p.ahead)
+	JMP(LabelRef(done))
+	Label(unpaced)
 }
 
 // nextScales decodes the scales if a run starts here, and counts step weights as used.
@@ -386,6 +412,7 @@ func (p *panel) decodeKernel() {
 // It takes several rows of one panel, or one row of several.
 func floatKernel(panels []*panel, rows int) {
 	p := panels[0]
+	p.paced = rows > 1
 	passes := [][]int{p.allPairs()}
 	if !p.wide() && rows > 2 {
 		passes = [][]int{{0}, {1}}

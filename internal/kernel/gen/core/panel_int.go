@@ -78,6 +78,7 @@ func panelIntKernels() {
 // It takes several rows of one panel, or one row of several.
 func (m panelProduct) kernel(u blockIntUnit, panels []*panel, rows int) {
 	p := panels[0]
+	p.paced = rows > 1
 	totals, nothing := alignedFrame(4*panelCols*rows*len(panels), cacheLine), p.zeros()
 	for i := range len(panels) * rows * 2 * p.pairs() {
 		VMOVUPS(nothing, totals.Offset(i*p.bytes))

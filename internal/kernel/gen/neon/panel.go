@@ -10,7 +10,7 @@ const (
 	plus128At                              = 64
 	factorAt, scaleTypeAt, shiftAt, maskAt = 96, 100, 104, 108
 
-	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte"
+	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int"
 )
 
 // floatStep is the number of weights along K that a float kernel decodes at a time.
