@@ -8,7 +8,7 @@ import (
 // Work is counted in 4-bit weights by one row. Four more rows, or four more bits, cost about as much again.
 const (
 	leastPanelWork = 3 << 14 // of a task, whose start costs about as much
-	turnWork       = 16      // so many times that earn a worker another task,
+	turnWork       = 24      // so many times that earn a worker another task,
 	mostTurns      = 4       // so that one who runs slowly delays the end by little
 )
 
