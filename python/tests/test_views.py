@@ -215,6 +215,7 @@ def test_anything_else_is_an_ordinary_exception(data):
     x, y, z = (data.draw(junk_arrays) for _ in range(3))
     name, number = data.draw(junk_names), junk_numbers
     block = st.one_of(junk_names, st.tuples(number, number))
+    padding = number.map(lambda n: 1 << 48 if n == 1 << 31 else n)  # which no machine would try to fill
     product = some(
         c=junk_arrays, bias=junk_arrays, row_scale=junk_arrays, groups=junk_arrays, group_align=number, alpha=number
     )
@@ -227,12 +228,12 @@ def test_anything_else_is_an_ordinary_exception(data):
         lambda: lowp.Scaled(x, y, name, **some(block=block, global_scale=number)).dequantize(),
         lambda: lowp.matmul(x, y, **product),
         lambda: lowp.testing.assert_matmul(z, x, y, **product, **some(acc_bits=number, promote=number, worst=number)),
-        lambda: lowp.pack(x, name, **some(c0=number, stride=number)),
+        lambda: lowp.pack(x, name, **some(c0=padding, stride=padding)),
         lambda: lowp.unpack(x, name, y.shape, **some(type=junk_names, pad_rows=number)),
     ]:
         try:
             call()
-        except (*ERRORS, lowp.testing.Mismatch):
+        except (*ERRORS, MemoryError, lowp.testing.Mismatch):
             pass
 
 
