@@ -145,7 +145,10 @@ func (m *deflatedMember) inflateTowards(index int64) (err error) {
 	}
 	left := int64(m.file.UncompressedSize64) - m.next*chunkBytes
 	n := int(min(left, chunkBytes))
-	data := slices.Grow(m.spare[:0], n)[:n]
+	if cap(m.spare) < n { // not slices.Grow, which allocates twice under the race detector
+		m.spare = make([]byte, n)
+	}
+	data := m.spare[:n]
 	if _, err := io.ReadFull(m.stream, data); err != nil {
 		return err
 	}
