@@ -134,10 +134,11 @@ func (q *quantizer) finish(n reg.Register) {
 	Store(n, ReturnIndex(0))
 }
 
-// pipeline takes eight blocks at a time. It finds the scales of the next eight before it encodes
+// pipeline takes eight MX blocks at a time. It finds the scales of the next eight before it encodes
 // those in hand, so that the encoding hides the wait for them. The two pass data in a slot
 // of the frame. If scale jumps to its label, the kernel ends before those blocks.
-func (q *quantizer) pipeline(block, slotBytes int, scale func(src cursor, scales, slot Mem, stop LabelRef), encode func(n Op, slot Mem)) {
+func (q *quantizer) pipeline(slotBytes int, scale func(src cursor, scales, slot Mem, stop LabelRef), encode func(n Op, slot Mem)) {
+	const block = 32
 	frame, ahead, scales := alignedFrame(2*slotBytes, cacheLine), q.src.fork(q.src.bits), walk("scales", 8)
 	current, next := frame.Base, clone(frame.Base)
 	ADDQ(U32(slotBytes), next)
@@ -237,7 +238,7 @@ func (q *quantizer) powerScales(keepKeys bool) func(src cursor, scales, slot Mem
 }
 
 func (q *quantizer) mxFloats() {
-	q.pipeline(32, slotKeys+8*32*keptBits/8, q.powerScales(true), func(n Op, slot Mem) {
+	q.pipeline(slotKeys+8*32*keptBits/8, q.powerScales(true), func(n Op, slot Mem) {
 		bases, kept := cursor{slot, 0}.fork(blockBits), cursor{slot, 0}.fork(keptBits)
 		round, arrange := q.byMultipliers, q.arranger(q.from.name != "BF16")
 		if q.codes.bits == 4 {
@@ -257,7 +258,7 @@ func (q *quantizer) mxFloats() {
 
 // mxIntegers adds a number whose last place is the block's step, and takes its bits away again.
 func (q *quantizer) mxIntegers() {
-	q.pipeline(32, slotKeys, q.powerScales(false), func(n Op, slot Mem) {
+	q.pipeline(slotKeys, q.powerScales(false), func(n Op, slot Mem) {
 		addends, order := cursor{slot, 0}.fork(blockBits), q.order(4)
 		q.encodeLoop(n, func() {
 			var v [4]Op
