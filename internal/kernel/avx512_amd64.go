@@ -47,16 +47,16 @@ func widenF32AVX512(dst []float64, src []float32)
 func largestAVX512(dst []float32, src []float32, run int)
 
 //go:noescape
-func microKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
+func microKernel32AVX512(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool)
 
 //go:noescape
 func scaleRuns32AVX512(x []float32, factors []float32, run int)
 
 //go:noescape
-func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
+func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool)
 
 //go:noescape
 func scaleRuns64AVX512(x []float64, factors []float64, run int)
 
 //go:noescape
-func tallKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, pairs int, add bool)
+func tallKernel32AVX512(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, pairs int, add bool)

@@ -993,12 +993,12 @@ done30:
 	VZEROUPPER
 	RET
 
-// func microKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
+// func microKernel32AVX512(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·microKernel32AVX512(SB), $0-97
+TEXT ·microKernel32AVX512(SB), $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
-	MOVQ panels+88(FP), DX
+	MOVQ panels+112(FP), DX
 
 panels33:
 	CMPQ         DX, $0x04
@@ -1007,7 +1007,7 @@ panels33:
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -1061,7 +1061,7 @@ panels33:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         kc+80(FP), R12
+	MOVQ         kc+104(FP), R12
 	SUBQ         $0x00000004, R12
 	JL           done36
 
@@ -1227,7 +1227,7 @@ loop35:
 	JGE          loop35
 
 done36:
-	MOVQ kc+80(FP), R11
+	MOVQ kc+104(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
 	JL   done38
@@ -1277,9 +1277,9 @@ loop37:
 	JGE          loop37
 
 done38:
-	MOVBQZX add+96(FP), R8
+	MOVBQZX add+120(FP), R8
 	TESTQ   R8, R8
-	JZ      store39
+	JZ      fresh39
 	VADDPS  (AX), Z0, Z0
 	VADDPS  64(AX), Z1, Z1
 	VADDPS  128(AX), Z2, Z2
@@ -1304,8 +1304,60 @@ done38:
 	VADDPS  64(SI)(BX*1), Z21, Z21
 	VADDPS  128(SI)(BX*1), Z22, Z22
 	VADDPS  192(SI)(BX*1), Z23, Z23
+	JMP     store40
 
-store39:
+fresh39:
+	VBROADCASTSS table11<>+0(SB), Z24
+	VCMPPS       $0x03, Z0, Z0, K1
+	VMOVAPS      Z24, K1, Z0
+	VCMPPS       $0x03, Z1, Z1, K1
+	VMOVAPS      Z24, K1, Z1
+	VCMPPS       $0x03, Z2, Z2, K1
+	VMOVAPS      Z24, K1, Z2
+	VCMPPS       $0x03, Z3, Z3, K1
+	VMOVAPS      Z24, K1, Z3
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVAPS      Z24, K1, Z4
+	VCMPPS       $0x03, Z5, Z5, K1
+	VMOVAPS      Z24, K1, Z5
+	VCMPPS       $0x03, Z6, Z6, K1
+	VMOVAPS      Z24, K1, Z6
+	VCMPPS       $0x03, Z7, Z7, K1
+	VMOVAPS      Z24, K1, Z7
+	VCMPPS       $0x03, Z8, Z8, K1
+	VMOVAPS      Z24, K1, Z8
+	VCMPPS       $0x03, Z9, Z9, K1
+	VMOVAPS      Z24, K1, Z9
+	VCMPPS       $0x03, Z10, Z10, K1
+	VMOVAPS      Z24, K1, Z10
+	VCMPPS       $0x03, Z11, Z11, K1
+	VMOVAPS      Z24, K1, Z11
+	VCMPPS       $0x03, Z12, Z12, K1
+	VMOVAPS      Z24, K1, Z12
+	VCMPPS       $0x03, Z13, Z13, K1
+	VMOVAPS      Z24, K1, Z13
+	VCMPPS       $0x03, Z14, Z14, K1
+	VMOVAPS      Z24, K1, Z14
+	VCMPPS       $0x03, Z15, Z15, K1
+	VMOVAPS      Z24, K1, Z15
+	VCMPPS       $0x03, Z16, Z16, K1
+	VMOVAPS      Z24, K1, Z16
+	VCMPPS       $0x03, Z17, Z17, K1
+	VMOVAPS      Z24, K1, Z17
+	VCMPPS       $0x03, Z18, Z18, K1
+	VMOVAPS      Z24, K1, Z18
+	VCMPPS       $0x03, Z19, Z19, K1
+	VMOVAPS      Z24, K1, Z19
+	VCMPPS       $0x03, Z20, Z20, K1
+	VMOVAPS      Z24, K1, Z20
+	VCMPPS       $0x03, Z21, Z21, K1
+	VMOVAPS      Z24, K1, Z21
+	VCMPPS       $0x03, Z22, Z22, K1
+	VMOVAPS      Z24, K1, Z22
+	VCMPPS       $0x03, Z23, Z23, K1
+	VMOVAPS      Z24, K1, Z23
+
+store40:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -1336,14 +1388,14 @@ store39:
 	JMP     panels33
 
 done34:
-panels40:
+panels41:
 	CMPQ         DX, $0x03
-	JL           done41
+	JL           done42
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -1385,11 +1437,11 @@ panels40:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         kc+80(FP), R11
+	MOVQ         kc+104(FP), R11
 	SUBQ         $0x00000004, R11
-	JL           done43
+	JL           done44
 
-loop42:
+loop43:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z18
 	PREFETCHT0   512(CX)(R8*1)
@@ -1516,15 +1568,15 @@ loop42:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x00000004, R11
-	JGE          loop42
+	JGE          loop43
 
-done43:
-	MOVQ kc+80(FP), R10
+done44:
+	MOVQ kc+104(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
-	JL   done45
+	JL   done46
 
-loop44:
+loop45:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z18
 	PREFETCHT0   512(CX)(R8*1)
@@ -1558,12 +1610,12 @@ loop44:
 	ADDQ         $0x00000004, R9
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R10
-	JGE          loop44
+	JGE          loop45
 
-done45:
-	MOVBQZX add+96(FP), R9
+done46:
+	MOVBQZX add+120(FP), R9
 	TESTQ   R9, R9
-	JZ      store46
+	JZ      fresh47
 	VADDPS  (AX), Z0, Z0
 	VADDPS  64(AX), Z1, Z1
 	VADDPS  128(AX), Z2, Z2
@@ -1582,8 +1634,48 @@ done45:
 	VADDPS  (SI)(BX*1), Z15, Z15
 	VADDPS  64(SI)(BX*1), Z16, Z16
 	VADDPS  128(SI)(BX*1), Z17, Z17
+	JMP     store48
 
-store46:
+fresh47:
+	VBROADCASTSS table11<>+0(SB), Z18
+	VCMPPS       $0x03, Z0, Z0, K1
+	VMOVAPS      Z18, K1, Z0
+	VCMPPS       $0x03, Z1, Z1, K1
+	VMOVAPS      Z18, K1, Z1
+	VCMPPS       $0x03, Z2, Z2, K1
+	VMOVAPS      Z18, K1, Z2
+	VCMPPS       $0x03, Z3, Z3, K1
+	VMOVAPS      Z18, K1, Z3
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVAPS      Z18, K1, Z4
+	VCMPPS       $0x03, Z5, Z5, K1
+	VMOVAPS      Z18, K1, Z5
+	VCMPPS       $0x03, Z6, Z6, K1
+	VMOVAPS      Z18, K1, Z6
+	VCMPPS       $0x03, Z7, Z7, K1
+	VMOVAPS      Z18, K1, Z7
+	VCMPPS       $0x03, Z8, Z8, K1
+	VMOVAPS      Z18, K1, Z8
+	VCMPPS       $0x03, Z9, Z9, K1
+	VMOVAPS      Z18, K1, Z9
+	VCMPPS       $0x03, Z10, Z10, K1
+	VMOVAPS      Z18, K1, Z10
+	VCMPPS       $0x03, Z11, Z11, K1
+	VMOVAPS      Z18, K1, Z11
+	VCMPPS       $0x03, Z12, Z12, K1
+	VMOVAPS      Z18, K1, Z12
+	VCMPPS       $0x03, Z13, Z13, K1
+	VMOVAPS      Z18, K1, Z13
+	VCMPPS       $0x03, Z14, Z14, K1
+	VMOVAPS      Z18, K1, Z14
+	VCMPPS       $0x03, Z15, Z15, K1
+	VMOVAPS      Z18, K1, Z15
+	VCMPPS       $0x03, Z16, Z16, K1
+	VMOVAPS      Z18, K1, Z16
+	VCMPPS       $0x03, Z17, Z17, K1
+	VMOVAPS      Z18, K1, Z17
+
+store48:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -1605,17 +1697,17 @@ store46:
 	ADDQ    $0x000000c0, AX
 	LEAQ    (CX)(R8*2), CX
 	SUBQ    $0x03, DX
-	JMP     panels40
+	JMP     panels41
 
-done41:
-panels47:
+done42:
+panels49:
 	CMPQ         DX, $0x02
-	JL           done48
+	JL           done50
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -1645,11 +1737,11 @@ panels47:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         kc+80(FP), R11
+	MOVQ         kc+104(FP), R11
 	SUBQ         $0x00000004, R11
-	JL           done50
+	JL           done52
 
-loop49:
+loop51:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z12
 	PREFETCHT0   512(CX)(R8*1)
@@ -1744,15 +1836,15 @@ loop49:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000080, R10
 	SUBQ         $0x00000004, R11
-	JGE          loop49
+	JGE          loop51
 
-done50:
-	MOVQ kc+80(FP), R10
+done52:
+	MOVQ kc+104(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
-	JL   done52
+	JL   done54
 
-loop51:
+loop53:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z12
 	PREFETCHT0   512(CX)(R8*1)
@@ -1778,12 +1870,12 @@ loop51:
 	ADDQ         $0x00000004, R9
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R10
-	JGE          loop51
+	JGE          loop53
 
-done52:
-	MOVBQZX add+96(FP), R9
+done54:
+	MOVBQZX add+120(FP), R9
 	TESTQ   R9, R9
-	JZ      store53
+	JZ      fresh55
 	VADDPS  (AX), Z0, Z0
 	VADDPS  64(AX), Z1, Z1
 	VADDPS  (AX)(BX*1), Z2, Z2
@@ -1796,8 +1888,36 @@ done52:
 	VADDPS  64(SI), Z9, Z9
 	VADDPS  (SI)(BX*1), Z10, Z10
 	VADDPS  64(SI)(BX*1), Z11, Z11
+	JMP     store56
 
-store53:
+fresh55:
+	VBROADCASTSS table11<>+0(SB), Z12
+	VCMPPS       $0x03, Z0, Z0, K1
+	VMOVAPS      Z12, K1, Z0
+	VCMPPS       $0x03, Z1, Z1, K1
+	VMOVAPS      Z12, K1, Z1
+	VCMPPS       $0x03, Z2, Z2, K1
+	VMOVAPS      Z12, K1, Z2
+	VCMPPS       $0x03, Z3, Z3, K1
+	VMOVAPS      Z12, K1, Z3
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVAPS      Z12, K1, Z4
+	VCMPPS       $0x03, Z5, Z5, K1
+	VMOVAPS      Z12, K1, Z5
+	VCMPPS       $0x03, Z6, Z6, K1
+	VMOVAPS      Z12, K1, Z6
+	VCMPPS       $0x03, Z7, Z7, K1
+	VMOVAPS      Z12, K1, Z7
+	VCMPPS       $0x03, Z8, Z8, K1
+	VMOVAPS      Z12, K1, Z8
+	VCMPPS       $0x03, Z9, Z9, K1
+	VMOVAPS      Z12, K1, Z9
+	VCMPPS       $0x03, Z10, Z10, K1
+	VMOVAPS      Z12, K1, Z10
+	VCMPPS       $0x03, Z11, Z11, K1
+	VMOVAPS      Z12, K1, Z11
+
+store56:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, (AX)(BX*1)
@@ -1813,17 +1933,17 @@ store53:
 	ADDQ    $0x00000080, AX
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $0x02, DX
-	JMP     panels47
+	JMP     panels49
 
-done48:
-panels54:
+done50:
+panels57:
 	CMPQ         DX, $0x01
-	JL           done55
+	JL           done58
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000004, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -1841,11 +1961,11 @@ panels54:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         kc+80(FP), R10
+	MOVQ         kc+104(FP), R10
 	SUBQ         $0x00000004, R10
-	JL           done57
+	JL           done60
 
-loop56:
+loop59:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z6
 	VBROADCASTSS (R8), Z7
@@ -1908,15 +2028,15 @@ loop56:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000080, R9
 	SUBQ         $0x00000004, R10
-	JGE          loop56
+	JGE          loop59
 
-done57:
-	MOVQ kc+80(FP), R9
+done60:
+	MOVQ kc+104(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
-	JL   done59
+	JL   done62
 
-loop58:
+loop61:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z6
 	VBROADCASTSS (R8), Z7
@@ -1934,20 +2054,36 @@ loop58:
 	ADDQ         $0x00000004, R8
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R9
-	JGE          loop58
+	JGE          loop61
 
-done59:
-	MOVBQZX add+96(FP), R8
+done62:
+	MOVBQZX add+120(FP), R8
 	TESTQ   R8, R8
-	JZ      store60
+	JZ      fresh63
 	VADDPS  (AX), Z0, Z0
 	VADDPS  (AX)(BX*1), Z1, Z1
 	VADDPS  (AX)(BX*2), Z2, Z2
 	VADDPS  (AX)(DI*1), Z3, Z3
 	VADDPS  (SI), Z4, Z4
 	VADDPS  (SI)(BX*1), Z5, Z5
+	JMP     store64
 
-store60:
+fresh63:
+	VBROADCASTSS table11<>+0(SB), Z6
+	VCMPPS       $0x03, Z0, Z0, K1
+	VMOVAPS      Z6, K1, Z0
+	VCMPPS       $0x03, Z1, Z1, K1
+	VMOVAPS      Z6, K1, Z1
+	VCMPPS       $0x03, Z2, Z2, K1
+	VMOVAPS      Z6, K1, Z2
+	VCMPPS       $0x03, Z3, Z3, K1
+	VMOVAPS      Z6, K1, Z3
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVAPS      Z6, K1, Z4
+	VCMPPS       $0x03, Z5, Z5, K1
+	VMOVAPS      Z6, K1, Z5
+
+store64:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, (AX)(BX*1)
 	VMOVUPS Z2, (AX)(BX*2)
@@ -1957,9 +2093,9 @@ store60:
 	ADDQ    $0x00000040, AX
 	LEAQ    (CX), CX
 	SUBQ    $0x01, DX
-	JMP     panels54
+	JMP     panels57
 
-done55:
+done58:
 	VZEROUPPER
 	RET
 
@@ -1971,45 +2107,45 @@ TEXT ·scaleRuns32AVX512(SB), $0-56
 	MOVQ run+48(FP), DX
 	MOVQ factors_len+32(FP), BX
 	SUBQ $0x00000001, BX
-	JL   done62
+	JL   done66
 
-loop61:
+loop65:
 	VBROADCASTSS (CX), Z0
 	MOVQ         DX, SI
 	SUBQ         $0x00000010, SI
-	JL           done64
+	JL           done68
 
-loop63:
+loop67:
 	VMULPS  (AX), Z0, Z1
 	VMOVUPS Z1, (AX)
 	ADDQ    $0x00000040, AX
 	SUBQ    $0x00000010, SI
-	JGE     loop63
+	JGE     loop67
 
-done64:
+done68:
 	ADDQ $0x00000004, CX
 	SUBQ $0x00000001, BX
-	JGE  loop61
+	JGE  loop65
 
-done62:
+done66:
 	VZEROUPPER
 	RET
 
-// func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
+// func microKernel64AVX512(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·microKernel64AVX512(SB), $0-97
+TEXT ·microKernel64AVX512(SB), $0-121
 	MOVQ c_base+0(FP), AX
 	MOVQ b_base+56(FP), CX
-	MOVQ panels+88(FP), DX
+	MOVQ panels+112(FP), DX
 
-panels65:
+panels69:
 	CMPQ         DX, $0x04
-	JL           done66
+	JL           done70
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R10
 	LEAQ         (CX)(R8*4), R9
@@ -2063,11 +2199,11 @@ panels65:
 	PREFETCHT1   192(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R11
-	MOVQ         kc+80(FP), R12
+	MOVQ         kc+104(FP), R12
 	SUBQ         $0x00000004, R12
-	JL           done68
+	JL           done72
 
-loop67:
+loop71:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z24
 	PREFETCHT0   512(CX)(R8*1)
@@ -2228,15 +2364,15 @@ loop67:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000100, R11
 	SUBQ         $0x00000004, R12
-	JGE          loop67
+	JGE          loop71
 
-done68:
-	MOVQ kc+80(FP), R11
+done72:
+	MOVQ kc+104(FP), R11
 	ANDQ $0x03, R11
 	SUBQ $0x00000001, R11
-	JL   done70
+	JL   done74
 
-loop69:
+loop73:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z24
 	PREFETCHT0   512(CX)(R8*1)
@@ -2278,12 +2414,12 @@ loop69:
 	ADDQ         $0x00000008, R9
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R11
-	JGE          loop69
+	JGE          loop73
 
-done70:
-	MOVBQZX add+96(FP), R8
+done74:
+	MOVBQZX add+120(FP), R8
 	TESTQ   R8, R8
-	JZ      store71
+	JZ      fresh75
 	VADDPD  (AX), Z0, Z0
 	VADDPD  64(AX), Z1, Z1
 	VADDPD  128(AX), Z2, Z2
@@ -2308,8 +2444,10 @@ done70:
 	VADDPD  64(SI)(BX*1), Z21, Z21
 	VADDPD  128(SI)(BX*1), Z22, Z22
 	VADDPD  192(SI)(BX*1), Z23, Z23
+	JMP     store76
 
-store71:
+fresh75:
+store76:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -2337,17 +2475,17 @@ store71:
 	ADDQ    $0x00000100, AX
 	LEAQ    (CX)(R10*1), CX
 	SUBQ    $0x04, DX
-	JMP     panels65
+	JMP     panels69
 
-done66:
-panels72:
+done70:
+panels77:
 	CMPQ         DX, $0x03
-	JL           done73
+	JL           done78
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2389,11 +2527,11 @@ panels72:
 	PREFETCHT1   128(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         kc+80(FP), R11
+	MOVQ         kc+104(FP), R11
 	SUBQ         $0x00000004, R11
-	JL           done75
+	JL           done80
 
-loop74:
+loop79:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z18
 	PREFETCHT0   512(CX)(R8*1)
@@ -2522,15 +2660,15 @@ loop74:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000100, R10
 	SUBQ         $0x00000004, R11
-	JGE          loop74
+	JGE          loop79
 
-done75:
-	MOVQ kc+80(FP), R10
+done80:
+	MOVQ kc+104(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
-	JL   done77
+	JL   done82
 
-loop76:
+loop81:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z18
 	PREFETCHT0   512(CX)(R8*1)
@@ -2564,12 +2702,12 @@ loop76:
 	ADDQ         $0x00000008, R9
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R10
-	JGE          loop76
+	JGE          loop81
 
-done77:
-	MOVBQZX add+96(FP), R9
+done82:
+	MOVBQZX add+120(FP), R9
 	TESTQ   R9, R9
-	JZ      store78
+	JZ      fresh83
 	VADDPD  (AX), Z0, Z0
 	VADDPD  64(AX), Z1, Z1
 	VADDPD  128(AX), Z2, Z2
@@ -2588,8 +2726,10 @@ done77:
 	VADDPD  (SI)(BX*1), Z15, Z15
 	VADDPD  64(SI)(BX*1), Z16, Z16
 	VADDPD  128(SI)(BX*1), Z17, Z17
+	JMP     store84
 
-store78:
+fresh83:
+store84:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, 128(AX)
@@ -2611,17 +2751,17 @@ store78:
 	ADDQ    $0x000000c0, AX
 	LEAQ    (CX)(R8*2), CX
 	SUBQ    $0x03, DX
-	JMP     panels72
+	JMP     panels77
 
-done73:
-panels79:
+done78:
+panels85:
 	CMPQ         DX, $0x02
-	JL           done80
+	JL           done86
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R9
@@ -2651,11 +2791,11 @@ panels79:
 	PREFETCHT1   64(SI)(BX*1)
 	MOVQ         a_base+32(FP), R9
 	MOVQ         a_base+32(FP), R10
-	MOVQ         kc+80(FP), R11
+	MOVQ         kc+104(FP), R11
 	SUBQ         $0x00000004, R11
-	JL           done82
+	JL           done88
 
-loop81:
+loop87:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z12
 	PREFETCHT0   512(CX)(R8*1)
@@ -2752,15 +2892,15 @@ loop81:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000100, R10
 	SUBQ         $0x00000004, R11
-	JGE          loop81
+	JGE          loop87
 
-done82:
-	MOVQ kc+80(FP), R10
+done88:
+	MOVQ kc+104(FP), R10
 	ANDQ $0x03, R10
 	SUBQ $0x00000001, R10
-	JL   done84
+	JL   done90
 
-loop83:
+loop89:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z12
 	PREFETCHT0   512(CX)(R8*1)
@@ -2786,12 +2926,12 @@ loop83:
 	ADDQ         $0x00000008, R9
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R10
-	JGE          loop83
+	JGE          loop89
 
-done84:
-	MOVBQZX add+96(FP), R9
+done90:
+	MOVBQZX add+120(FP), R9
 	TESTQ   R9, R9
-	JZ      store85
+	JZ      fresh91
 	VADDPD  (AX), Z0, Z0
 	VADDPD  64(AX), Z1, Z1
 	VADDPD  (AX)(BX*1), Z2, Z2
@@ -2804,8 +2944,10 @@ done84:
 	VADDPD  64(SI), Z9, Z9
 	VADDPD  (SI)(BX*1), Z10, Z10
 	VADDPD  64(SI)(BX*1), Z11, Z11
+	JMP     store92
 
-store85:
+fresh91:
+store92:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, 64(AX)
 	VMOVUPS Z2, (AX)(BX*1)
@@ -2821,17 +2963,17 @@ store85:
 	ADDQ    $0x00000080, AX
 	LEAQ    (CX)(R8*1), CX
 	SUBQ    $0x02, DX
-	JMP     panels79
+	JMP     panels85
 
-done80:
-panels86:
+done86:
+panels93:
 	CMPQ         DX, $0x01
-	JL           done87
+	JL           done94
 	MOVQ         ldc+24(FP), BX
 	IMUL3Q       $0x00000008, BX, BX
 	LEAQ         (BX)(BX*2), DI
 	LEAQ         (AX)(BX*4), SI
-	MOVQ         kc+80(FP), R8
+	MOVQ         kc+104(FP), R8
 	IMUL3Q       $0x00000040, R8, R8
 	LEAQ         (R8)(R8*2), R9
 	LEAQ         (CX)(R8*4), R8
@@ -2849,11 +2991,11 @@ panels86:
 	PREFETCHT1   (SI)(BX*1)
 	MOVQ         a_base+32(FP), R8
 	MOVQ         a_base+32(FP), R9
-	MOVQ         kc+80(FP), R10
+	MOVQ         kc+104(FP), R10
 	SUBQ         $0x00000004, R10
-	JL           done89
+	JL           done96
 
-loop88:
+loop95:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z6
 	VBROADCASTSD (R8), Z7
@@ -2918,15 +3060,15 @@ loop88:
 	ADDQ         $0x00000100, CX
 	ADDQ         $0x00000100, R9
 	SUBQ         $0x00000004, R10
-	JGE          loop88
+	JGE          loop95
 
-done89:
-	MOVQ kc+80(FP), R9
+done96:
+	MOVQ kc+104(FP), R9
 	ANDQ $0x03, R9
 	SUBQ $0x00000001, R9
-	JL   done91
+	JL   done98
 
-loop90:
+loop97:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z6
 	VBROADCASTSD (R8), Z7
@@ -2944,20 +3086,22 @@ loop90:
 	ADDQ         $0x00000008, R8
 	ADDQ         $0x00000040, CX
 	SUBQ         $0x00000001, R9
-	JGE          loop90
+	JGE          loop97
 
-done91:
-	MOVBQZX add+96(FP), R8
+done98:
+	MOVBQZX add+120(FP), R8
 	TESTQ   R8, R8
-	JZ      store92
+	JZ      fresh99
 	VADDPD  (AX), Z0, Z0
 	VADDPD  (AX)(BX*1), Z1, Z1
 	VADDPD  (AX)(BX*2), Z2, Z2
 	VADDPD  (AX)(DI*1), Z3, Z3
 	VADDPD  (SI), Z4, Z4
 	VADDPD  (SI)(BX*1), Z5, Z5
+	JMP     store100
 
-store92:
+fresh99:
+store100:
 	VMOVUPS Z0, (AX)
 	VMOVUPS Z1, (AX)(BX*1)
 	VMOVUPS Z2, (AX)(BX*2)
@@ -2967,9 +3111,9 @@ store92:
 	ADDQ    $0x00000040, AX
 	LEAQ    (CX), CX
 	SUBQ    $0x01, DX
-	JMP     panels86
+	JMP     panels93
 
-done87:
+done94:
 	VZEROUPPER
 	RET
 
@@ -2991,340 +3135,344 @@ TEXT ·scaleRuns64AVX512(SB), $0-56
 	MOVQ run+48(FP), DX
 	MOVQ factors_len+32(FP), BX
 	SUBQ $0x00000001, BX
-	JL   done94
+	JL   done102
 
-loop93:
+loop101:
 	VBROADCASTSD (CX), Z0
 	MOVQ         DX, SI
 	SUBQ         $0x00000010, SI
-	JL           done96
+	JL           done104
 
-loop95:
+loop103:
 	VMULPD  (AX), Z0, Z1
 	VMOVUPS Z1, (AX)
 	VMULPD  64(AX), Z0, Z1
 	VMOVUPS Z1, 64(AX)
 	ADDQ    $0x00000080, AX
 	SUBQ    $0x00000010, SI
-	JGE     loop95
+	JGE     loop103
 
-done96:
+done104:
 	ADDQ $0x00000008, CX
 	SUBQ $0x00000001, BX
-	JGE  loop93
+	JGE  loop101
 
-done94:
+done102:
 	VZEROUPPER
 	RET
 
-// func tallKernel32AVX512(c []float32, ldc int, a []float32, b []float32, kc int, pairs int, add bool)
+// func tallKernel32AVX512(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, pairs int, add bool)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·tallKernel32AVX512(SB), $0-97
+TEXT ·tallKernel32AVX512(SB), $0-121
 	MOVQ   c_base+0(FP), AX
 	MOVQ   b_base+56(FP), CX
 	MOVQ   ldc+24(FP), DX
 	IMUL3Q $0x00000004, DX, DX
 	MOVQ   a_base+32(FP), BX
-	MOVQ   pairs+88(FP), SI
-	SUBQ   $0x00000001, SI
-	JL     done98
+	MOVQ   later_base+80(FP), SI
+	MOVQ   pairs+112(FP), DI
+	SUBQ   $0x00000001, DI
+	JL     done106
 
-loop97:
-	MOVQ         kc+80(FP), DI
-	IMUL3Q       $0x00000040, DI, DI
-	ADDQ         CX, DI
-	MOVQ         AX, R8
-	VPBROADCASTQ table3<>+0(SB), Z0
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z1
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z2
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z3
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z4
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z5
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z6
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z7
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z8
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z9
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z10
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z11
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z12
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z13
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z14
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z15
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z16
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z17
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z18
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z19
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z20
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z21
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	VPBROADCASTQ table3<>+0(SB), Z22
-	PREFETCHT1   (R8)
-	VPBROADCASTQ table3<>+0(SB), Z23
-	PREFETCHT1   64(R8)
-	ADDQ         DX, R8
-	MOVQ         a_base+32(FP), R8
-	MOVQ         kc+80(FP), R9
-	SUBQ         $0x00000004, R9
-	JL           done100
+loop105:
+	MOVQ         kc+104(FP), R8
+	IMUL3Q       $0x00000040, R8, R8
+	ADDQ         CX, R8
+	VPBROADCASTD table3<>+0(SB), Z0
+	VPBROADCASTD table3<>+0(SB), Z1
+	VPBROADCASTD table3<>+0(SB), Z2
+	VPBROADCASTD table3<>+0(SB), Z3
+	VPBROADCASTD table3<>+0(SB), Z4
+	VPBROADCASTD table3<>+0(SB), Z5
+	VPBROADCASTD table3<>+0(SB), Z6
+	VPBROADCASTD table3<>+0(SB), Z7
+	VPBROADCASTD table3<>+0(SB), Z8
+	VPBROADCASTD table3<>+0(SB), Z9
+	VPBROADCASTD table3<>+0(SB), Z10
+	VPBROADCASTD table3<>+0(SB), Z11
+	VPBROADCASTD table3<>+0(SB), Z12
+	VPBROADCASTD table3<>+0(SB), Z13
+	VPBROADCASTD table3<>+0(SB), Z14
+	VPBROADCASTD table3<>+0(SB), Z15
+	VPBROADCASTD table3<>+0(SB), Z16
+	VPBROADCASTD table3<>+0(SB), Z17
+	VPBROADCASTD table3<>+0(SB), Z18
+	VPBROADCASTD table3<>+0(SB), Z19
+	VPBROADCASTD table3<>+0(SB), Z20
+	VPBROADCASTD table3<>+0(SB), Z21
+	VPBROADCASTD table3<>+0(SB), Z22
+	VPBROADCASTD table3<>+0(SB), Z23
+	MOVQ         AX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	PREFETCHT1   (R9)
+	PREFETCHT1   64(R9)
+	ADDQ         DX, R9
+	MOVQ         a_base+32(FP), R9
+	MOVQ         kc+104(FP), R10
+	SUBQ         $0x00000004, R10
+	JL           done108
 
-loop99:
+loop107:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z24
-	PREFETCHT0   512(DI)
-	VMOVUPS      (DI), Z25
-	VBROADCASTSS (R8), Z26
+	PREFETCHT0   512(R8)
+	VMOVUPS      (R8), Z25
+	VBROADCASTSS (R9), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1088(R8), Z26
+	VBROADCASTSS 1088(R9), Z26
 	VFMADD231PS  Z24, Z26, Z2
 	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2176(R8), Z26
+	VBROADCASTSS 2176(R9), Z26
 	VFMADD231PS  Z24, Z26, Z4
 	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3264(R8), Z26
+	VBROADCASTSS 3264(R9), Z26
 	VFMADD231PS  Z24, Z26, Z6
 	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4352(R8), Z26
+	VBROADCASTSS 4352(R9), Z26
 	VFMADD231PS  Z24, Z26, Z8
 	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5440(R8), Z26
+	VBROADCASTSS 5440(R9), Z26
 	VFMADD231PS  Z24, Z26, Z10
 	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6528(R8), Z26
+	VBROADCASTSS 6528(R9), Z26
 	VFMADD231PS  Z24, Z26, Z12
 	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7616(R8), Z26
+	VBROADCASTSS 7616(R9), Z26
 	VFMADD231PS  Z24, Z26, Z14
 	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8704(R8), Z26
+	VBROADCASTSS 8704(R9), Z26
 	VFMADD231PS  Z24, Z26, Z16
 	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9792(R8), Z26
+	VBROADCASTSS 9792(R9), Z26
 	VFMADD231PS  Z24, Z26, Z18
 	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10880(R8), Z26
+	VBROADCASTSS 10880(R9), Z26
 	VFMADD231PS  Z24, Z26, Z20
 	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11968(R8), Z26
+	VBROADCASTSS 11968(R9), Z26
 	VFMADD231PS  Z24, Z26, Z22
 	VFMADD231PS  Z25, Z26, Z23
 	PREFETCHT0   576(CX)
 	VMOVUPS      64(CX), Z24
-	PREFETCHT0   576(DI)
-	VMOVUPS      64(DI), Z25
-	VBROADCASTSS 4(R8), Z26
+	PREFETCHT0   576(R8)
+	VMOVUPS      64(R8), Z25
+	VBROADCASTSS 4(R9), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1092(R8), Z26
+	VBROADCASTSS 1092(R9), Z26
 	VFMADD231PS  Z24, Z26, Z2
 	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2180(R8), Z26
+	VBROADCASTSS 2180(R9), Z26
 	VFMADD231PS  Z24, Z26, Z4
 	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3268(R8), Z26
+	VBROADCASTSS 3268(R9), Z26
 	VFMADD231PS  Z24, Z26, Z6
 	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4356(R8), Z26
+	VBROADCASTSS 4356(R9), Z26
 	VFMADD231PS  Z24, Z26, Z8
 	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5444(R8), Z26
+	VBROADCASTSS 5444(R9), Z26
 	VFMADD231PS  Z24, Z26, Z10
 	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6532(R8), Z26
+	VBROADCASTSS 6532(R9), Z26
 	VFMADD231PS  Z24, Z26, Z12
 	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7620(R8), Z26
+	VBROADCASTSS 7620(R9), Z26
 	VFMADD231PS  Z24, Z26, Z14
 	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8708(R8), Z26
+	VBROADCASTSS 8708(R9), Z26
 	VFMADD231PS  Z24, Z26, Z16
 	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9796(R8), Z26
+	VBROADCASTSS 9796(R9), Z26
 	VFMADD231PS  Z24, Z26, Z18
 	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10884(R8), Z26
+	VBROADCASTSS 10884(R9), Z26
 	VFMADD231PS  Z24, Z26, Z20
 	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11972(R8), Z26
+	VBROADCASTSS 11972(R9), Z26
 	VFMADD231PS  Z24, Z26, Z22
 	VFMADD231PS  Z25, Z26, Z23
 	PREFETCHT0   640(CX)
 	VMOVUPS      128(CX), Z24
-	PREFETCHT0   640(DI)
-	VMOVUPS      128(DI), Z25
-	VBROADCASTSS 8(R8), Z26
+	PREFETCHT0   640(R8)
+	VMOVUPS      128(R8), Z25
+	VBROADCASTSS 8(R9), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1096(R8), Z26
+	VBROADCASTSS 1096(R9), Z26
 	VFMADD231PS  Z24, Z26, Z2
 	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2184(R8), Z26
+	VBROADCASTSS 2184(R9), Z26
 	VFMADD231PS  Z24, Z26, Z4
 	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3272(R8), Z26
+	VBROADCASTSS 3272(R9), Z26
 	VFMADD231PS  Z24, Z26, Z6
 	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4360(R8), Z26
+	VBROADCASTSS 4360(R9), Z26
 	VFMADD231PS  Z24, Z26, Z8
 	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5448(R8), Z26
+	VBROADCASTSS 5448(R9), Z26
 	VFMADD231PS  Z24, Z26, Z10
 	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6536(R8), Z26
+	VBROADCASTSS 6536(R9), Z26
 	VFMADD231PS  Z24, Z26, Z12
 	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7624(R8), Z26
+	VBROADCASTSS 7624(R9), Z26
 	VFMADD231PS  Z24, Z26, Z14
 	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8712(R8), Z26
+	VBROADCASTSS 8712(R9), Z26
 	VFMADD231PS  Z24, Z26, Z16
 	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9800(R8), Z26
+	VBROADCASTSS 9800(R9), Z26
 	VFMADD231PS  Z24, Z26, Z18
 	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10888(R8), Z26
+	VBROADCASTSS 10888(R9), Z26
 	VFMADD231PS  Z24, Z26, Z20
 	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11976(R8), Z26
+	VBROADCASTSS 11976(R9), Z26
 	VFMADD231PS  Z24, Z26, Z22
 	VFMADD231PS  Z25, Z26, Z23
 	PREFETCHT0   704(CX)
 	VMOVUPS      192(CX), Z24
-	PREFETCHT0   704(DI)
-	VMOVUPS      192(DI), Z25
-	VBROADCASTSS 12(R8), Z26
+	PREFETCHT0   704(R8)
+	VMOVUPS      192(R8), Z25
+	VBROADCASTSS 12(R9), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1100(R8), Z26
+	VBROADCASTSS 1100(R9), Z26
 	VFMADD231PS  Z24, Z26, Z2
 	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2188(R8), Z26
+	VBROADCASTSS 2188(R9), Z26
 	VFMADD231PS  Z24, Z26, Z4
 	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3276(R8), Z26
+	VBROADCASTSS 3276(R9), Z26
 	VFMADD231PS  Z24, Z26, Z6
 	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4364(R8), Z26
+	VBROADCASTSS 4364(R9), Z26
 	VFMADD231PS  Z24, Z26, Z8
 	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5452(R8), Z26
+	VBROADCASTSS 5452(R9), Z26
 	VFMADD231PS  Z24, Z26, Z10
 	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6540(R8), Z26
+	VBROADCASTSS 6540(R9), Z26
 	VFMADD231PS  Z24, Z26, Z12
 	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7628(R8), Z26
+	VBROADCASTSS 7628(R9), Z26
 	VFMADD231PS  Z24, Z26, Z14
 	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8716(R8), Z26
+	VBROADCASTSS 8716(R9), Z26
 	VFMADD231PS  Z24, Z26, Z16
 	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9804(R8), Z26
+	VBROADCASTSS 9804(R9), Z26
 	VFMADD231PS  Z24, Z26, Z18
 	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10892(R8), Z26
+	VBROADCASTSS 10892(R9), Z26
 	VFMADD231PS  Z24, Z26, Z20
 	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11980(R8), Z26
+	VBROADCASTSS 11980(R9), Z26
 	VFMADD231PS  Z24, Z26, Z22
 	VFMADD231PS  Z25, Z26, Z23
 	PREFETCHT1   13056(BX)
-	ADDQ         $0x00000010, R8
+	PREFETCHT1   (SI)
+	PREFETCHT1   64(SI)
+	ADDQ         $0x00000010, R9
 	ADDQ         $0x00000100, CX
-	ADDQ         $0x00000100, DI
+	ADDQ         $0x00000100, R8
 	ADDQ         $0x00000020, BX
-	SUBQ         $0x00000004, R9
-	JGE          loop99
+	ADDQ         $0x00000080, SI
+	SUBQ         $0x00000004, R10
+	JGE          loop107
 
-done100:
-	MOVQ kc+80(FP), R9
-	ANDQ $0x03, R9
-	SUBQ $0x00000001, R9
-	JL   done102
+done108:
+	MOVQ kc+104(FP), R10
+	ANDQ $0x03, R10
+	SUBQ $0x00000001, R10
+	JL   done110
 
-loop101:
+loop109:
 	PREFETCHT0   512(CX)
 	VMOVUPS      (CX), Z24
-	PREFETCHT0   512(DI)
-	VMOVUPS      (DI), Z25
-	VBROADCASTSS (R8), Z26
+	PREFETCHT0   512(R8)
+	VMOVUPS      (R8), Z25
+	VBROADCASTSS (R9), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1088(R8), Z26
+	VBROADCASTSS 1088(R9), Z26
 	VFMADD231PS  Z24, Z26, Z2
 	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2176(R8), Z26
+	VBROADCASTSS 2176(R9), Z26
 	VFMADD231PS  Z24, Z26, Z4
 	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3264(R8), Z26
+	VBROADCASTSS 3264(R9), Z26
 	VFMADD231PS  Z24, Z26, Z6
 	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4352(R8), Z26
+	VBROADCASTSS 4352(R9), Z26
 	VFMADD231PS  Z24, Z26, Z8
 	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5440(R8), Z26
+	VBROADCASTSS 5440(R9), Z26
 	VFMADD231PS  Z24, Z26, Z10
 	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6528(R8), Z26
+	VBROADCASTSS 6528(R9), Z26
 	VFMADD231PS  Z24, Z26, Z12
 	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7616(R8), Z26
+	VBROADCASTSS 7616(R9), Z26
 	VFMADD231PS  Z24, Z26, Z14
 	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8704(R8), Z26
+	VBROADCASTSS 8704(R9), Z26
 	VFMADD231PS  Z24, Z26, Z16
 	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9792(R8), Z26
+	VBROADCASTSS 9792(R9), Z26
 	VFMADD231PS  Z24, Z26, Z18
 	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10880(R8), Z26
+	VBROADCASTSS 10880(R9), Z26
 	VFMADD231PS  Z24, Z26, Z20
 	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11968(R8), Z26
+	VBROADCASTSS 11968(R9), Z26
 	VFMADD231PS  Z24, Z26, Z22
 	VFMADD231PS  Z25, Z26, Z23
-	ADDQ         $0x00000004, R8
+	ADDQ         $0x00000004, R9
 	ADDQ         $0x00000040, CX
-	ADDQ         $0x00000040, DI
-	SUBQ         $0x00000001, R9
-	JGE          loop101
+	ADDQ         $0x00000040, R8
+	SUBQ         $0x00000001, R10
+	JGE          loop109
 
-done102:
-	MOVBQZX add+96(FP), CX
+done110:
+	MOVBQZX add+120(FP), CX
 	TESTQ   CX, CX
-	JZ      store103
+	JZ      fresh111
 	MOVQ    AX, CX
 	VADDPS  (CX), Z0, Z0
 	VADDPS  64(CX), Z1, Z1
@@ -3362,8 +3510,73 @@ done102:
 	VADDPS  (CX), Z22, Z22
 	VADDPS  64(CX), Z23, Z23
 	ADDQ    DX, CX
+	JMP     store112
 
-store103:
+fresh111:
+	VBROADCASTSS table11<>+0(SB), Z24
+	MOVQ         AX, CX
+	VCMPPS       $0x03, Z0, Z0, K1
+	VMOVAPS      Z24, K1, Z0
+	VCMPPS       $0x03, Z1, Z1, K1
+	VMOVAPS      Z24, K1, Z1
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z2, Z2, K1
+	VMOVAPS      Z24, K1, Z2
+	VCMPPS       $0x03, Z3, Z3, K1
+	VMOVAPS      Z24, K1, Z3
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z4, Z4, K1
+	VMOVAPS      Z24, K1, Z4
+	VCMPPS       $0x03, Z5, Z5, K1
+	VMOVAPS      Z24, K1, Z5
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z6, Z6, K1
+	VMOVAPS      Z24, K1, Z6
+	VCMPPS       $0x03, Z7, Z7, K1
+	VMOVAPS      Z24, K1, Z7
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z8, Z8, K1
+	VMOVAPS      Z24, K1, Z8
+	VCMPPS       $0x03, Z9, Z9, K1
+	VMOVAPS      Z24, K1, Z9
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z10, Z10, K1
+	VMOVAPS      Z24, K1, Z10
+	VCMPPS       $0x03, Z11, Z11, K1
+	VMOVAPS      Z24, K1, Z11
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z12, Z12, K1
+	VMOVAPS      Z24, K1, Z12
+	VCMPPS       $0x03, Z13, Z13, K1
+	VMOVAPS      Z24, K1, Z13
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z14, Z14, K1
+	VMOVAPS      Z24, K1, Z14
+	VCMPPS       $0x03, Z15, Z15, K1
+	VMOVAPS      Z24, K1, Z15
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z16, Z16, K1
+	VMOVAPS      Z24, K1, Z16
+	VCMPPS       $0x03, Z17, Z17, K1
+	VMOVAPS      Z24, K1, Z17
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z18, Z18, K1
+	VMOVAPS      Z24, K1, Z18
+	VCMPPS       $0x03, Z19, Z19, K1
+	VMOVAPS      Z24, K1, Z19
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z20, Z20, K1
+	VMOVAPS      Z24, K1, Z20
+	VCMPPS       $0x03, Z21, Z21, K1
+	VMOVAPS      Z24, K1, Z21
+	ADDQ         DX, CX
+	VCMPPS       $0x03, Z22, Z22, K1
+	VMOVAPS      Z24, K1, Z22
+	VCMPPS       $0x03, Z23, Z23, K1
+	VMOVAPS      Z24, K1, Z23
+	ADDQ         DX, CX
+
+store112:
 	MOVQ    AX, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
@@ -3401,11 +3614,11 @@ store103:
 	VMOVUPS Z22, (CX)
 	VMOVUPS Z23, 64(CX)
 	ADDQ    DX, CX
-	MOVQ    DI, CX
+	MOVQ    R8, CX
 	ADDQ    $0x00000080, AX
-	SUBQ    $0x00000001, SI
-	JGE     loop97
+	SUBQ    $0x00000001, DI
+	JGE     loop105
 
-done98:
+done106:
 	VZEROUPPER
 	RET

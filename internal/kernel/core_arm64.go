@@ -65,7 +65,7 @@ func largestVector(dst []float32, src []float32, run int)
 func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32)
 
 //go:noescape
-func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
+func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool)
 
 //go:noescape
 func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int)
@@ -74,7 +74,7 @@ func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int)
 func scaleRuns32Vector(x []float32, factors []float32, run int)
 
 //go:noescape
-func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
+func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool)
 
 //go:noescape
 func transpose64Vector(dst []float64, ldd int, src []float64, lds int, cols int)

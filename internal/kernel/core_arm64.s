@@ -1306,16 +1306,16 @@ done2:
 	FMOVQ F6, 80(R3)
 	RET
 
-// func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool)
-TEXT ·microKernel32Vector(SB), NOSPLIT, $0-97
+// func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool)
+TEXT ·microKernel32Vector(SB), NOSPLIT, $0-121
 	MOVD c_base+0(FP), R0
 	MOVD ldc+24(FP), R1
 	LSL $2, R1
 	MOVD a_base+32(FP), R2
 	MOVD b_base+56(FP), R3
-	MOVD kc+80(FP), R4
-	MOVBU add+96(FP), R5
-	MOVD panels+88(FP), R6
+	MOVD kc+104(FP), R4
+	MOVBU add+120(FP), R5
+	MOVD panels+112(FP), R6
 	SUBS $1, R6, R7
 	BLT done2
 
@@ -1413,7 +1413,7 @@ loop3:
 	BGE loop3
 
 done4:
-	CBZ R5, store5
+	CBZ R5, fresh5
 	MOVD R0, R9
 	FMOVQ 0(R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -1469,39 +1469,99 @@ done4:
 	FMOVQ 48(R9), F24
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	ADD R1, R9
+	B store6
 
-store5:
+fresh5:
+	MOVD $0x7fc00000, R10
+	VDUP R10, V24.S4
 	MOVD R0, R10
-	FMOVQ F0, 0(R10)
-	FMOVQ F1, 16(R10)
-	FMOVQ F2, 32(R10)
-	FMOVQ F3, 48(R10)
+	WORD $0x4e20e419 // fcmeq v25.4s, v0.4s, v0.4s
+	WORD $0x6ef91f00 // bif v0.16b, v24.16b, v25.16b
+	WORD $0x4e21e439 // fcmeq v25.4s, v1.4s, v1.4s
+	WORD $0x6ef91f01 // bif v1.16b, v24.16b, v25.16b
+	WORD $0x4e22e459 // fcmeq v25.4s, v2.4s, v2.4s
+	WORD $0x6ef91f02 // bif v2.16b, v24.16b, v25.16b
+	WORD $0x4e23e479 // fcmeq v25.4s, v3.4s, v3.4s
+	WORD $0x6ef91f03 // bif v3.16b, v24.16b, v25.16b
 	ADD R1, R10
-	FMOVQ F4, 0(R10)
-	FMOVQ F5, 16(R10)
-	FMOVQ F6, 32(R10)
-	FMOVQ F7, 48(R10)
+	WORD $0x4e24e499 // fcmeq v25.4s, v4.4s, v4.4s
+	WORD $0x6ef91f04 // bif v4.16b, v24.16b, v25.16b
+	WORD $0x4e25e4b9 // fcmeq v25.4s, v5.4s, v5.4s
+	WORD $0x6ef91f05 // bif v5.16b, v24.16b, v25.16b
+	WORD $0x4e26e4d9 // fcmeq v25.4s, v6.4s, v6.4s
+	WORD $0x6ef91f06 // bif v6.16b, v24.16b, v25.16b
+	WORD $0x4e27e4f9 // fcmeq v25.4s, v7.4s, v7.4s
+	WORD $0x6ef91f07 // bif v7.16b, v24.16b, v25.16b
 	ADD R1, R10
-	FMOVQ F8, 0(R10)
-	FMOVQ F9, 16(R10)
-	FMOVQ F10, 32(R10)
-	FMOVQ F11, 48(R10)
+	WORD $0x4e28e519 // fcmeq v25.4s, v8.4s, v8.4s
+	WORD $0x6ef91f08 // bif v8.16b, v24.16b, v25.16b
+	WORD $0x4e29e539 // fcmeq v25.4s, v9.4s, v9.4s
+	WORD $0x6ef91f09 // bif v9.16b, v24.16b, v25.16b
+	WORD $0x4e2ae559 // fcmeq v25.4s, v10.4s, v10.4s
+	WORD $0x6ef91f0a // bif v10.16b, v24.16b, v25.16b
+	WORD $0x4e2be579 // fcmeq v25.4s, v11.4s, v11.4s
+	WORD $0x6ef91f0b // bif v11.16b, v24.16b, v25.16b
 	ADD R1, R10
-	FMOVQ F12, 0(R10)
-	FMOVQ F13, 16(R10)
-	FMOVQ F14, 32(R10)
-	FMOVQ F15, 48(R10)
+	WORD $0x4e2ce599 // fcmeq v25.4s, v12.4s, v12.4s
+	WORD $0x6ef91f0c // bif v12.16b, v24.16b, v25.16b
+	WORD $0x4e2de5b9 // fcmeq v25.4s, v13.4s, v13.4s
+	WORD $0x6ef91f0d // bif v13.16b, v24.16b, v25.16b
+	WORD $0x4e2ee5d9 // fcmeq v25.4s, v14.4s, v14.4s
+	WORD $0x6ef91f0e // bif v14.16b, v24.16b, v25.16b
+	WORD $0x4e2fe5f9 // fcmeq v25.4s, v15.4s, v15.4s
+	WORD $0x6ef91f0f // bif v15.16b, v24.16b, v25.16b
 	ADD R1, R10
-	FMOVQ F16, 0(R10)
-	FMOVQ F17, 16(R10)
-	FMOVQ F18, 32(R10)
-	FMOVQ F19, 48(R10)
+	WORD $0x4e30e619 // fcmeq v25.4s, v16.4s, v16.4s
+	WORD $0x6ef91f10 // bif v16.16b, v24.16b, v25.16b
+	WORD $0x4e31e639 // fcmeq v25.4s, v17.4s, v17.4s
+	WORD $0x6ef91f11 // bif v17.16b, v24.16b, v25.16b
+	WORD $0x4e32e659 // fcmeq v25.4s, v18.4s, v18.4s
+	WORD $0x6ef91f12 // bif v18.16b, v24.16b, v25.16b
+	WORD $0x4e33e679 // fcmeq v25.4s, v19.4s, v19.4s
+	WORD $0x6ef91f13 // bif v19.16b, v24.16b, v25.16b
 	ADD R1, R10
-	FMOVQ F20, 0(R10)
-	FMOVQ F21, 16(R10)
-	FMOVQ F22, 32(R10)
-	FMOVQ F23, 48(R10)
+	WORD $0x4e34e699 // fcmeq v25.4s, v20.4s, v20.4s
+	WORD $0x6ef91f14 // bif v20.16b, v24.16b, v25.16b
+	WORD $0x4e35e6b9 // fcmeq v25.4s, v21.4s, v21.4s
+	WORD $0x6ef91f15 // bif v21.16b, v24.16b, v25.16b
+	WORD $0x4e36e6d9 // fcmeq v25.4s, v22.4s, v22.4s
+	WORD $0x6ef91f16 // bif v22.16b, v24.16b, v25.16b
+	WORD $0x4e37e6f9 // fcmeq v25.4s, v23.4s, v23.4s
+	WORD $0x6ef91f17 // bif v23.16b, v24.16b, v25.16b
 	ADD R1, R10
+
+store6:
+	MOVD R0, R11
+	FMOVQ F0, 0(R11)
+	FMOVQ F1, 16(R11)
+	FMOVQ F2, 32(R11)
+	FMOVQ F3, 48(R11)
+	ADD R1, R11
+	FMOVQ F4, 0(R11)
+	FMOVQ F5, 16(R11)
+	FMOVQ F6, 32(R11)
+	FMOVQ F7, 48(R11)
+	ADD R1, R11
+	FMOVQ F8, 0(R11)
+	FMOVQ F9, 16(R11)
+	FMOVQ F10, 32(R11)
+	FMOVQ F11, 48(R11)
+	ADD R1, R11
+	FMOVQ F12, 0(R11)
+	FMOVQ F13, 16(R11)
+	FMOVQ F14, 32(R11)
+	FMOVQ F15, 48(R11)
+	ADD R1, R11
+	FMOVQ F16, 0(R11)
+	FMOVQ F17, 16(R11)
+	FMOVQ F18, 32(R11)
+	FMOVQ F19, 48(R11)
+	ADD R1, R11
+	FMOVQ F20, 0(R11)
+	FMOVQ F21, 16(R11)
+	FMOVQ F22, 32(R11)
+	FMOVQ F23, 48(R11)
+	ADD R1, R11
 	ADD $64, R0
 	SUBS $1, R7
 	BGE loop1
@@ -1613,16 +1673,16 @@ done4:
 done2:
 	RET
 
-// func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool)
-TEXT ·microKernel64Vector(SB), NOSPLIT, $0-97
+// func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool)
+TEXT ·microKernel64Vector(SB), NOSPLIT, $0-121
 	MOVD c_base+0(FP), R0
 	MOVD ldc+24(FP), R1
 	LSL $3, R1
 	MOVD a_base+32(FP), R2
 	MOVD b_base+56(FP), R3
-	MOVD kc+80(FP), R4
-	MOVBU add+96(FP), R5
-	MOVD panels+88(FP), R6
+	MOVD kc+104(FP), R4
+	MOVBU add+120(FP), R5
+	MOVD panels+112(FP), R6
 	SUBS $1, R6, R7
 	BLT done2
 
@@ -1720,7 +1780,7 @@ loop3:
 	BGE loop3
 
 done4:
-	CBZ R5, store5
+	CBZ R5, fresh5
 	MOVD R0, R9
 	FMOVQ 0(R9), F24
 	WORD $0x4e78d400 // fadd v0.2d, v0.2d, v24.2d
@@ -1776,8 +1836,11 @@ done4:
 	FMOVQ 48(R9), F24
 	WORD $0x4e78d6f7 // fadd v23.2d, v23.2d, v24.2d
 	ADD R1, R9
+	B store6
 
-store5:
+fresh5:
+
+store6:
 	MOVD R0, R10
 	FMOVQ F0, 0(R10)
 	FMOVQ F1, 16(R10)

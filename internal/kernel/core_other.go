@@ -58,7 +58,7 @@ func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32) 
 	panic("kernel: not in this build")
 }
 
-func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool) {
+func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 
@@ -68,7 +68,7 @@ func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int)
 
 func scaleRuns32Vector(x []float32, factors []float32, run int) { panic("kernel: not in this build") }
 
-func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool) {
+func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool) {
 	panic("kernel: not in this build")
 }
 

@@ -140,12 +140,12 @@ func errorsVector(sums *[12]float64, x []float32, y []float32, limit []float32) 
 	errorsAVX2(sums, x, y, limit)
 }
 
-func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, kc int, panels int, add bool) {
+func microKernel32Vector(c []float32, ldc int, a []float32, b []float32, later []float32, kc int, panels int, add bool) {
 	if Has(AVX512) {
-		microKernel32AVX512(c, ldc, a, b, kc, panels, add)
+		microKernel32AVX512(c, ldc, a, b, later, kc, panels, add)
 		return
 	}
-	microKernel32AVX2(c, ldc, a, b, kc, panels, add)
+	microKernel32AVX2(c, ldc, a, b, later, kc, panels, add)
 }
 
 func transpose32Vector(dst []float32, ldd int, src []float32, lds int, cols int) {
@@ -160,12 +160,12 @@ func scaleRuns32Vector(x []float32, factors []float32, run int) {
 	scaleRuns32AVX2(x, factors, run)
 }
 
-func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, kc int, panels int, add bool) {
+func microKernel64Vector(c []float64, ldc int, a []float64, b []float64, later []float64, kc int, panels int, add bool) {
 	if Has(AVX512) {
-		microKernel64AVX512(c, ldc, a, b, kc, panels, add)
+		microKernel64AVX512(c, ldc, a, b, later, kc, panels, add)
 		return
 	}
-	microKernel64AVX2(c, ldc, a, b, kc, panels, add)
+	microKernel64AVX2(c, ldc, a, b, later, kc, panels, add)
 }
 
 func transpose64Vector(dst []float64, ldd int, src []float64, lds int, cols int) {

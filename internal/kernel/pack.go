@@ -33,22 +33,28 @@ func fp8Words(t lowp.Type) [4]uint32 {
 // each run of 32 by the value of its one-byte scale.
 func DecodeByRuns(dst []float32, ldd int, t lowp.Type, src Rows, rows, cols int, scales Rows, values *Widener) {
 	dst, src, scales = dst[:(rows-1)*ldd+cols], src.holding(rows, cols), scales.holding(rows, cols/PackStep)
-	if words := fp8Words(t); Packs() {
+	switch words := fp8Words(t); {
+	case Has(AVX512):
+		decodeByRunsAVX512(dst, ldd, src.Data, src.Pitch, rows, cols, &words, scales.Data, scales.Pitch, &values.values)
+	case Has(AVX2):
 		decodeByRunsAVX2(dst, ldd, src.Data, src.Pitch, rows, cols, &words, scales.Data, scales.Pitch, &values.values)
-		return
+	default:
+		decodeGo(dst, ldd, t, src, rows, cols, func(i, j int) float32 { return values.Value(scales.Data[i*scales.Pitch+j/PackStep]) })
 	}
-	decodeGo(dst, ldd, t, src, rows, cols, func(i, j int) float32 { return values.Value(scales.Data[i*scales.Pitch+j/PackStep]) })
 }
 
 // DecodeByColumns is DecodeByRuns with a factor for each column.
 func DecodeByColumns(dst []float32, ldd int, t lowp.Type, src Rows, rows int, factors []float32) {
 	cols := len(factors)
 	dst, src = dst[:(rows-1)*ldd+cols], src.holding(rows, cols)
-	if words := fp8Words(t); Packs() {
+	switch words := fp8Words(t); {
+	case Has(AVX512):
+		decodeByColumnsAVX512(dst, ldd, src.Data, src.Pitch, rows, cols, &words, factors)
+	case Has(AVX2):
 		decodeByColumnsAVX2(dst, ldd, src.Data, src.Pitch, rows, cols, &words, factors)
-		return
+	default:
+		decodeGo(dst, ldd, t, src, rows, cols, func(_, j int) float32 { return factors[j] })
 	}
-	decodeGo(dst, ldd, t, src, rows, cols, func(_, j int) float32 { return factors[j] })
 }
 
 func decodeGo(dst []float32, ldd int, t lowp.Type, src Rows, rows, cols int, factor func(i, j int) float32) {

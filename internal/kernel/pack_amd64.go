@@ -11,6 +11,12 @@ func decodeByRunsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, col
 func decodeByColumnsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32)
 
 //go:noescape
+func decodeByRunsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, scales []byte, ldScales int, values *[256]float32)
+
+//go:noescape
+func decodeByColumnsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32)
+
+//go:noescape
 func expandNibblesAVX2(dst []byte, ldd int, src []byte, lds int, rows int, cols int, table *[16]byte)
 
 //go:noescape

@@ -43,10 +43,10 @@ loop3:
 	INCQ         R13
 	VPMOVSXBW    (R12), Y5
 	VPMULLW      Y0, Y5, Y5
-	VPAND        Y1, Y5, Y5
+	VANDPS       Y1, Y5, Y5
 	VPADDW       Y0, Y5, Y6
-	VPAND        Y2, Y6, Y6
-	VPOR         Y6, Y5, Y5
+	VANDPS       Y2, Y6, Y6
+	VORPS        Y6, Y5, Y5
 	VEXTRACTI128 $0x01, Y5, X6
 	VCVTPH2PS    X5, Y5
 	VMULPS       Y3, Y5, Y5
@@ -58,10 +58,10 @@ loop3:
 	VMOVUPS      Y5, 32(R11)
 	VPMOVSXBW    16(R12), Y5
 	VPMULLW      Y0, Y5, Y5
-	VPAND        Y1, Y5, Y5
+	VANDPS       Y1, Y5, Y5
 	VPADDW       Y0, Y5, Y6
-	VPAND        Y2, Y6, Y6
-	VPOR         Y6, Y5, Y5
+	VANDPS       Y2, Y6, Y6
+	VORPS        Y6, Y5, Y5
 	VEXTRACTI128 $0x01, Y5, X6
 	VCVTPH2PS    X5, Y5
 	VMULPS       Y3, Y5, Y5
@@ -116,10 +116,10 @@ loop7:
 	PREFETCHT0   (R9)(SI*8)
 	VPMOVSXBW    (R9), Y4
 	VPMULLW      Y0, Y4, Y4
-	VPAND        Y1, Y4, Y4
+	VANDPS       Y1, Y4, Y4
 	VPADDW       Y0, Y4, Y5
-	VPAND        Y2, Y5, Y5
-	VPOR         Y5, Y4, Y4
+	VANDPS       Y2, Y5, Y5
+	VORPS        Y5, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VCVTPH2PS    X4, Y4
 	VMULPS       Y3, Y4, Y4
@@ -131,10 +131,10 @@ loop7:
 	VMOVUPS      Y4, 32(R8)
 	VPMOVSXBW    16(R9), Y4
 	VPMULLW      Y0, Y4, Y4
-	VPAND        Y1, Y4, Y4
+	VANDPS       Y1, Y4, Y4
 	VPADDW       Y0, Y4, Y5
-	VPAND        Y2, Y5, Y5
-	VPOR         Y5, Y4, Y4
+	VANDPS       Y2, Y5, Y5
+	VORPS        Y5, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X5
 	VCVTPH2PS    X4, Y4
 	VMULPS       Y3, Y4, Y4
@@ -160,6 +160,132 @@ done6:
 	VZEROUPPER
 	RET
 
+// func decodeByRunsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, scales []byte, ldScales int, values *[256]float32)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·decodeByRunsAVX512(SB), $0-128
+	MOVQ         p+80(FP), AX
+	VPBROADCASTD (AX), Z0
+	VPBROADCASTD 4(AX), Z1
+	VPBROADCASTD 8(AX), Z2
+	VPBROADCASTD 12(AX), Z3
+	MOVQ         scales_base+88(FP), AX
+	MOVQ         values+120(FP), CX
+	MOVQ         ldScales+112(FP), DX
+	MOVQ         dst_base+0(FP), BX
+	MOVQ         src_base+32(FP), SI
+	MOVQ         cols+72(FP), DI
+	MOVQ         ldd+24(FP), R8
+	IMUL3Q       $0x00000004, R8, R8
+	MOVQ         lds+56(FP), R9
+	MOVQ         rows+64(FP), R10
+	SUBQ         $0x00000001, R10
+	JL           done10
+
+loop9:
+	MOVQ       BX, R11
+	MOVQ       SI, R12
+	MOVQ       AX, R13
+	IMUL3Q     $0x00000008, DX, R14
+	PREFETCHT0 (R14)(AX*1)
+	ADDQ       DX, AX
+	MOVQ       DI, R14
+	SUBQ       $0x00000020, R14
+	JL         done12
+
+loop11:
+	PREFETCHT0    (R12)(R9*8)
+	MOVBQZX       (R13), R15
+	VBROADCASTSS  (CX)(R15*4), Z4
+	INCQ          R13
+	VPMOVSXBW     (R12), Z5
+	VPMULLW       Z0, Z5, Z5
+	VANDPS        Z1, Z5, Z5
+	VPADDW        Z0, Z5, Z6
+	VANDPS        Z2, Z6, Z6
+	VORPS         Z6, Z5, Z5
+	VEXTRACTI64X4 $0x01, Z5, Y6
+	VCVTPH2PS     Y5, Z5
+	VMULPS        Z3, Z5, Z5
+	VMULPS        Z4, Z5, Z5
+	VMOVUPS       Z5, (R11)
+	VCVTPH2PS     Y6, Z5
+	VMULPS        Z3, Z5, Z5
+	VMULPS        Z4, Z5, Z4
+	VMOVUPS       Z4, 64(R11)
+	ADDQ          $0x00000080, R11
+	ADDQ          $0x00000020, R12
+	SUBQ          $0x00000020, R14
+	JGE           loop11
+
+done12:
+	ADDQ R8, BX
+	ADDQ R9, SI
+	SUBQ $0x00000001, R10
+	JGE  loop9
+
+done10:
+	VZEROUPPER
+	RET
+
+// func decodeByColumnsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32)
+// Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
+TEXT ·decodeByColumnsAVX512(SB), $0-112
+	MOVQ         p+80(FP), AX
+	VPBROADCASTD (AX), Z0
+	VPBROADCASTD 4(AX), Z1
+	VPBROADCASTD 8(AX), Z2
+	VPBROADCASTD 12(AX), Z3
+	MOVQ         dst_base+0(FP), AX
+	MOVQ         src_base+32(FP), CX
+	MOVQ         cols+72(FP), DX
+	MOVQ         ldd+24(FP), BX
+	IMUL3Q       $0x00000004, BX, BX
+	MOVQ         lds+56(FP), SI
+	MOVQ         rows+64(FP), DI
+	SUBQ         $0x00000001, DI
+	JL           done14
+
+loop13:
+	MOVQ AX, R8
+	MOVQ CX, R9
+	MOVQ factors_base+88(FP), R10
+	MOVQ DX, R11
+	SUBQ $0x00000020, R11
+	JL   done16
+
+loop15:
+	PREFETCHT0    (R9)(SI*8)
+	VPMOVSXBW     (R9), Z4
+	VPMULLW       Z0, Z4, Z4
+	VANDPS        Z1, Z4, Z4
+	VPADDW        Z0, Z4, Z5
+	VANDPS        Z2, Z5, Z5
+	VORPS         Z5, Z4, Z4
+	VEXTRACTI64X4 $0x01, Z4, Y5
+	VCVTPH2PS     Y4, Z4
+	VMULPS        Z3, Z4, Z4
+	VMULPS        (R10), Z4, Z4
+	VMOVUPS       Z4, (R8)
+	VCVTPH2PS     Y5, Z4
+	VMULPS        Z3, Z4, Z4
+	VMULPS        64(R10), Z4, Z4
+	VMOVUPS       Z4, 64(R8)
+	ADDQ          $0x00000080, R8
+	ADDQ          $0x00000020, R9
+	ADDQ          $0x00000080, R10
+	SUBQ          $0x00000020, R11
+	JGE           loop15
+
+done16:
+	ADDQ BX, AX
+	ADDQ SI, CX
+	SUBQ $0x00000001, DI
+	JGE  loop13
+
+done14:
+	VZEROUPPER
+	RET
+
 // func expandNibblesAVX2(dst []byte, ldd int, src []byte, lds int, rows int, cols int, table *[16]byte)
 // Requires: AVX, AVX2, MMX+
 TEXT ·expandNibblesAVX2(SB), $0-88
@@ -173,16 +299,16 @@ TEXT ·expandNibblesAVX2(SB), $0-88
 	MOVQ           lds+56(FP), SI
 	MOVQ           rows+64(FP), DI
 	SUBQ           $0x00000001, DI
-	JL             done10
+	JL             done18
 
-loop9:
+loop17:
 	MOVQ AX, R8
 	MOVQ CX, R9
 	MOVQ DX, R10
 	SUBQ $0x00000020, R10
-	JL   done12
+	JL   done20
 
-loop11:
+loop19:
 	PREFETCHT0 (R9)(SI*8)
 	VPMOVZXBW  (R9), Y1
 	VPSLLW     $0x04, Y1, Y2
@@ -193,15 +319,15 @@ loop11:
 	ADDQ       $0x00000020, R8
 	ADDQ       $0x00000010, R9
 	SUBQ       $0x00000020, R10
-	JGE        loop11
+	JGE        loop19
 
-done12:
+done20:
 	ADDQ BX, AX
 	ADDQ SI, CX
 	SUBQ $0x00000001, DI
-	JGE  loop9
+	JGE  loop17
 
-done10:
+done18:
 	VZEROUPPER
 	RET
 
@@ -223,9 +349,9 @@ TEXT ·copyFixingNaNsAVX2(SB), $0-48
 	VMOVUPS table1<>+0(SB), Y0
 	MOVQ    src_len+32(FP), DX
 	SUBQ    $0x00000010, DX
-	JL      done14
+	JL      done22
 
-loop13:
+loop21:
 	PREFETCHT0 1536(CX)
 	VMOVUPS    (CX), Y1
 	VCMPPS     $0x03, Y1, Y1, Y2
@@ -238,9 +364,9 @@ loop13:
 	ADDQ       $0x00000040, AX
 	ADDQ       $0x00000040, CX
 	SUBQ       $0x00000010, DX
-	JGE        loop13
+	JGE        loop21
 
-done14:
+done22:
 	VZEROUPPER
 	RET
 
@@ -260,15 +386,15 @@ TEXT ·prefetchAVX2(SB), $0-16
 	MOVQ first+0(FP), AX
 	MOVQ n+8(FP), CX
 	SUBQ $0x00000040, CX
-	JL   done16
+	JL   done24
 
-loop15:
+loop23:
 	PREFETCHT1 (AX)
 	ADDQ       $0x00000040, AX
 	SUBQ       $0x00000040, CX
-	JGE        loop15
+	JGE        loop23
 
-done16:
+done24:
 	PREFETCHT1 (AX)
 	VZEROUPPER
 	RET

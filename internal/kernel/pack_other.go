@@ -12,6 +12,14 @@ func decodeByColumnsAVX2(dst []float32, ldd int, src []byte, lds int, rows int, 
 	panic("kernel: not in this build")
 }
 
+func decodeByRunsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, scales []byte, ldScales int, values *[256]float32) {
+	panic("kernel: not in this build")
+}
+
+func decodeByColumnsAVX512(dst []float32, ldd int, src []byte, lds int, rows int, cols int, p *[4]uint32, factors []float32) {
+	panic("kernel: not in this build")
+}
+
 func expandNibblesAVX2(dst []byte, ldd int, src []byte, lds int, rows int, cols int, table *[16]byte) {
 	panic("kernel: not in this build")
 }

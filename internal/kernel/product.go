@@ -28,9 +28,9 @@ type MicroKernel[T Sum] struct {
 	KC int // the most elements along K in a call, at most MaxKC
 	NC int // columns of B that are packed at a time, and stay in the second-level cache
 
-	run func(c []T, ldc int, a, b []T, kc, panels int, add bool)
+	run func(c []T, ldc int, a, b, later []T, kc, panels int, add bool)
 	// tall, unless it is nil, takes 2·MR rows and pairs of panels, and gives the same bits.
-	tall func(c []T, ldc int, a, b []T, kc, pairs int, add bool)
+	tall func(c []T, ldc int, a, b, later []T, kc, pairs int, add bool)
 }
 
 // Strip returns how many of some rows, a multiple of MR, are best multiplied in one call.
@@ -41,24 +41,33 @@ func (k *MicroKernel[T]) Strip(rows int) int {
 	return k.MR
 }
 
-// MultiplyStrip is Multiply for a number of rows that Strip gave.
-func (k *MicroKernel[T]) MultiplyStrip(c []T, ldc int, a []T, rows int, b []T, kc, panels int, add bool) {
+// stripsPerFetch is how many strips of MR rows it takes to prefetch as much memory as their panels fill.
+const stripsPerFetch = 8
+
+// MultiplyStrip is Multiply for a number of rows that Strip gave. Meanwhile it may bring the start
+// of later, which can be empty, into the second-level cache. It returns the rest, for the next strip.
+func (k *MicroKernel[T]) MultiplyStrip(c []T, ldc int, a []T, rows int, b, later []T, kc, panels int, add bool) []T {
+	rest := later[min(rows/k.MR*panels*kc*k.NR/stripsPerFetch, len(later)):]
+	if len(later) == 0 {
+		later = b // which costs least, being in the cache already
+	}
 	if pairs := panels / 2; rows > k.MR && pairs > 0 {
-		k.tall(c[:(rows-1)*ldc+2*pairs*k.NR], ldc, a[:(rows-1)*RowPitch+kc], b[:2*pairs*kc*k.NR], kc, pairs, add)
+		k.tall(c[:(rows-1)*ldc+2*pairs*k.NR], ldc, a[:(rows-1)*RowPitch+kc], b[:2*pairs*kc*k.NR], later, kc, pairs, add)
 		c, b, panels = c[2*pairs*k.NR:], b[2*pairs*kc*k.NR:], panels%2
 	}
 	for row := 0; row < rows && panels > 0; row += k.MR {
-		k.Multiply(c[row*ldc:], ldc, a[row*RowPitch:], b, kc, panels, add)
+		k.run(c[row*ldc:][:(k.MR-1)*ldc+panels*k.NR], ldc, a[row*RowPitch:][:(k.MR-1)*RowPitch+kc], b[:panels*kc*k.NR], later, kc, panels, add)
 	}
+	return rest
 }
 
 // Multiply multiplies MR rows of a, which are RowPitch apart, by consecutive panels of b,
 // each of kc rows, and stores the sums in c or adds them to it. The rows of c are ldc apart.
 //
-// Float32 sums start from +0. Float64 sums start from -0, which stays only if
-// every product is -0. A machine may or may not fuse the multiplications.
+// Float32 sums start from +0, and if they are only stored their NaNs are as after [FixNaNs].
+// Float64 sums start from -0, which stays only if every product is -0. A machine may or may not fuse the multiplications.
 func (k *MicroKernel[T]) Multiply(c []T, ldc int, a, b []T, kc, panels int, add bool) {
-	k.run(c[:(k.MR-1)*ldc+panels*k.NR], ldc, a[:(k.MR-1)*RowPitch+kc], b[:panels*kc*k.NR], kc, panels, add)
+	k.MultiplyStrip(c, ldc, a, k.MR, b, nil, kc, panels, add)
 }
 
 // FloatKernel returns the current CPU's micro-kernel for T.
@@ -77,7 +86,7 @@ func single[T Float]() bool { return native.Size[T]() == 4 }
 // as views a slice as the type that it is known to have.
 func as[U, T Float](s []T) []U { return native.Slice[U](native.Bytes(s)) }
 
-func multiplyFloatsGo[T Float](c []T, ldc int, a, b []T, kc, panels int, add bool) {
+func multiplyFloatsGo[T Float](c []T, ldc int, a, b, _ []T, kc, panels int, add bool) {
 	const mr = 6
 	nr := perLine[T]()
 	for j := 0; j < panels*nr; j += 4 {
@@ -104,6 +113,8 @@ func patch[T Float](c []T, ldc int, a, b []T, kc int, add bool) {
 		for j, sum := range sums {
 			if add {
 				sum += c[i*ldc+j]
+			} else if single[T]() && sum != sum {
+				sum = T(math.Float32frombits(quietNaN))
 			}
 			c[i*ldc+j] = sum
 		}

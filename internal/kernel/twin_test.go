@@ -52,13 +52,19 @@ func fenced[T ChipRowPanel | ChipColPanel](c *trial, panel *T) *T {
 	return moved
 }
 
-func microKernel[T Sum](k *MicroKernel[T], n int, draw func(n int) []T) {
+func microKernel[T Float](k *MicroKernel[T], n int, draw func(n int) []T) {
 	kc, panels := 1+n%k.KC, 1+n%11
 	ldc := panels*k.NR + n%5
 	const rows = 18
 	c, a, b := draw((rows-1)*ldc+panels*k.NR), draw((rows-1)*RowPitch+kc), draw(panels*kc*k.NR)
+	if single[T]() && n%2 != 0 { // sums that are only stored have one NaN on every machine
+		for row := range rows {
+			a[row*RowPitch] = []T{T(math.Inf(1)), T(math.Float32frombits(0xFFC12345)), a[row*RowPitch]}[(row+n/2)%3]
+		}
+		b[n%k.NR] = 0
+	}
 	for left := rows; left > 0; left -= k.Strip(left) {
-		k.MultiplyStrip(c[(rows-left)*ldc:], ldc, a[(rows-left)*RowPitch:], k.Strip(left), b, kc, panels, n%2 == 0)
+		k.MultiplyStrip(c[(rows-left)*ldc:], ldc, a[(rows-left)*RowPitch:], k.Strip(left), b, a[:n%3], kc, panels, n%2 == 0)
 	}
 }
 

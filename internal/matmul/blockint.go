@@ -57,8 +57,11 @@ func newBlockIntProduct(p *Problem) (_ blockIntProduct, ok bool) {
 	return blockIntProduct{micro, a, b}, okA && okB && ok
 }
 
+// blockIntNC is the columns of B that are packed at a time. Their panels fill about a third of the second-level cache.
+const blockIntNC = 256
+
 func (b *blockIntProduct) panelShape() panelShape {
-	return panelShape{kernel.BlockIntKC, b.PanelBytes(kernel.BlockIntKC / b.Block)}
+	return panelShape{kernel.BlockIntKC, blockIntNC, kernel.BlockIntMR, b.PanelBytes(kernel.BlockIntKC / b.Block)}
 }
 
 func suitsBlockInt(p *Problem) bool {
@@ -110,7 +113,7 @@ type blockIntMacroKernel struct {
 
 // sum is [macroKernel.sum] in integers, into w's sums.
 func (b *blockIntProduct) sum(ctx context.Context, w *worker, t Tile, packedB *slab) bool {
-	const mr, nr, nc = kernel.BlockIntMR, kernel.BlockIntNR, 256 // whose panels fill about a third of the second-level cache
+	const mr, nr, nc = kernel.BlockIntMR, kernel.BlockIntNR, blockIntNC
 	m, height := &w.blockInt, w.resize(t, mr, nr)
 	clear(w.sums)
 	m.a, m.b = aligned(m.a, height*kernel.BlockIntPitch/4), aligned(m.b, min(nc, w.pitch)/nr*b.panelShape().bytes/4)
@@ -127,7 +130,7 @@ func (b *blockIntProduct) sum(ctx context.Context, w *worker, t Tile, packedB *s
 			}
 			col := cols.Start - t.Cols.Start
 			if packedB != nil {
-				panels = packedB.run(k)[col/nr*b.PanelBytes(blocks):]
+				panels = packedB.piece(k, cols)
 			} else {
 				b.packB(w, panels, cols, k)
 			}

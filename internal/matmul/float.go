@@ -52,8 +52,8 @@ func (f *float32Plan) packB(w *worker, dst []byte, cols, k Span) {
 func (f *float32Plan) panelShape() panelShape { return float32Panels() }
 
 func float32Panels() panelShape {
-	kc := kernel.Current().Float32.KC
-	return panelShape{kc, 4 * kc * colAlignment}
+	micro := &kernel.Current().Float32
+	return panelShape{micro.KC, micro.NC, micro.Strip(mostBand), 4 * micro.KC * colAlignment}
 }
 
 func suitsFloat32Slabs(p *Problem) bool { return p.slabCols(float32Panels()) > 0 }

@@ -83,9 +83,9 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 			if ctx.Err() != nil {
 				return false
 			}
-			b, col := m.b, cols.Start-t.Cols.Start
+			b, later, col := m.b, []T(nil), cols.Start-t.Cols.Start
 			if how.packedB != nil {
-				b = native.Slice[T](how.packedB.run(k))[col*k.Len:]
+				b, later = native.Slice[T](how.packedB.piece(k, cols)), native.Slice[T](how.packedB.pieceAfter(k, cols))
 			} else {
 				m.Panels(b, micro.NR, &p.B, cols, k)
 			}
@@ -93,16 +93,12 @@ func (m *macroKernel[T]) sum(ctx context.Context, p *Problem, t Tile, how pass[T
 				how.observer.packedPanels(b[:parallel.RoundUp(cols.Len, micro.NR)*k.Len], cols, k)
 			}
 			for row := 0; row < height && !how.packOnly; {
-				strip, direct := micro.Strip(height-row), row < how.directRows
-				c := tileSums[T]{m.sums[row*m.pitch+col:], m.pitch}
-				if direct {
+				strip, c := micro.Strip(height-row), tileSums[T]{m.sums[row*m.pitch+col:], m.pitch}
+				if row < how.directRows {
 					d := p.D.RowsFrom(t.Rows.Start+row, cols.Start)
 					strip, c = micro.Strip(how.directRows-row), tileSums[T]{native.Slice[T](d.Data), d.Pitch / native.Size[T]()}
 				}
-				micro.MultiplyStrip(c.sums, c.pitch, m.a[row*kernel.RowPitch:], strip, b, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
-				for i := 0; i < strip && direct; i++ {
-					kernel.FixNaNs(native.Slice[float32](native.Bytes(c.sums[i*c.pitch:][:cols.Len])))
-				}
+				later = micro.MultiplyStrip(c.sums, c.pitch, m.a[row*kernel.RowPitch:], strip, b, later, k.Len, parallel.Parts(cols.Len, micro.NR), k.Start > 0)
 				row += strip
 			}
 		}

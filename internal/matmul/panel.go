@@ -122,7 +122,7 @@ func (f *panelPlan) multiply(w *worker, a []float32, rows, first int, panels, de
 			b.Decode(w.b, part.K*micro.NR, part)
 			for row := 0; row < rows; {
 				strip := micro.Strip(rows - row + micro.MR - 1)
-				micro.MultiplyStrip(sums[row*w.pitch:], w.pitch, a[row*kernel.RowPitch:], strip, w.b, part.K, kernel.PanelCols/micro.NR, true)
+				micro.MultiplyStrip(sums[row*w.pitch:], w.pitch, a[row*kernel.RowPitch:], strip, w.b, nil, part.K, kernel.PanelCols/micro.NR, true)
 				row += strip
 			}
 		default:

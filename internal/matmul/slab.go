@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"github.com/lowp/lowp/internal/format/native"
-	"github.com/lowp/lowp/internal/kernel"
 	"github.com/lowp/lowp/internal/parallel"
 )
 
@@ -18,8 +17,9 @@ import (
 const (
 	leastSharers = 8   // workers
 	leastSlab    = 512 // columns that the budget must allow, or decoding A for each slab would cost as much
-	mostBand     = 126 // rows, whose sums stay in the second-level cache
-	leastBand    = 24
+	leastRows    = 96  // of A for each worker
+	mostBand     = 132 // rows, whose sums stay in the second-level cache
+	leastBand    = 12
 )
 
 // A packingPlan packs B in panels. It can do that for each tile, or leave it to a slabPlan.
@@ -30,8 +30,12 @@ type packingPlan interface {
 	multiply(ctx context.Context, t Tile, packedB *slab)
 }
 
-// panelShape is the length along K of a packed panel of 16 columns, and its size.
-type panelShape struct{ kc, bytes int }
+// panelShape says how a plan packs B, and how it then reads it.
+type panelShape struct {
+	kc, nc int // the length along K of a run, and the columns of a piece, which is what is multiplied at a time
+	strip  int // rows of A in a call of the kernel
+	bytes  int // in a run's panel of 16 columns
+}
 
 func alone(plan func(*Problem) packingPlan) func(context.Context, *Problem) Plan {
 	return func(_ context.Context, p *Problem) Plan { return plan(p) }
@@ -43,7 +47,7 @@ func sharingB(plan func(*Problem) packingPlan) func(context.Context, *Problem) P
 
 // slabCols returns the width of a slab, or zero if tiles serve better.
 func (p *Problem) slabCols(panel panelShape) int {
-	if p.Share < max(leastSharers, p.Workers) || p.M < 4*leastBand*p.Workers || min(p.N, p.K) < leastTile {
+	if p.Share < max(leastSharers, p.Workers) || p.M < leastRows*p.Workers || min(p.N, p.K) < leastTile {
 		return 0
 	}
 	most := min(tileBudget/2/panel.bytes/parallel.Parts(p.K, panel.kc)*colAlignment, tileCols)
@@ -55,15 +59,29 @@ func (p *Problem) slabCols(panel panelShape) int {
 
 // A slab is some columns of op(B), packed for one run of K after another.
 type slab struct {
+	panelShape
 	cols           Span
 	memory         []byte
-	kc, runBytes   int
 	packed, summed latch
 	previous       *slab // whose memory this takes over
 }
 
-// run returns the panels of a run.
-func (s *slab) run(k Span) []byte { return s.memory[k.Start/s.kc*s.runBytes:][:s.runBytes] }
+// offset returns where a run's panels for the columns from col on begin.
+func (s *slab) offset(k Span, col int) int {
+	return (k.Start/s.kc*parallel.Parts(s.cols.Len, colAlignment) + parallel.Parts(col-s.cols.Start, colAlignment)) * s.bytes
+}
+
+// piece returns the panels of a run for a piece's columns.
+func (s *slab) piece(k, cols Span) []byte {
+	return s.memory[s.offset(k, cols.Start):s.offset(k, cols.Start+cols.Len)]
+}
+
+// pieceAfter returns the memory that a worker reads next. Other cores wrote it, and it is far
+// from this one, so it is worth prefetching. The next band starts again with the first piece.
+func (s *slab) pieceAfter(k, cols Span) []byte {
+	next := s.memory[s.offset(k, cols.Start+cols.Len)%len(s.memory):]
+	return next[:min(len(next), s.nc/colAlignment*s.bytes)]
+}
 
 // A latch opens when some tasks have ended. Unlike a sync.WaitGroup it can be
 // waited for until a context ends, after which those tasks may never start.
@@ -87,10 +105,10 @@ type slabPlan struct {
 	memory []float32
 }
 
-// A slabTask packs a run of a slab, or else multiplies the slab by a band of A.
+// A slabTask packs a piece of a slab, or else multiplies the slab by a band of A.
 type slabTask struct {
 	*slab
-	k, band Span
+	k, pieceCols, band Span
 }
 
 var slabPlans pool[slabPlan]
@@ -99,18 +117,21 @@ func planSlabs(p *Problem, inner packingPlan) Plan {
 	s, panel := slabPlans.get(), inner.panelShape()
 	cols := p.slabCols(panel)
 	s.slabs = slices.Grow(s.slabs, parallel.Parts(p.N, cols))[:parallel.Parts(p.N, cols)]
-	slabs, runBytes := s.slabs, cols/colAlignment*panel.bytes
-	size := parallel.Parts(p.K, panel.kc) * runBytes
+	slabs, panelBytes := s.slabs, parallel.Parts(p.K, panel.kc)*panel.bytes // along all of K
+	size := cols / colAlignment * panelBytes
 	s.packingPlan, s.memory = inner, aligned(s.memory, min(len(slabs), 2)*size/4)
 	pack := func(i int) {
 		b := &slabs[i]
-		b.cols, b.memory, b.kc, b.runBytes = span(0, p.N).Part(i*cols, cols), native.Bytes(s.memory)[i%2*size:][:size], panel.kc, runBytes
+		b.panelShape, b.cols = panel, span(0, p.N).Part(i*cols, cols)
+		b.memory = native.Bytes(s.memory)[i%2*size:][:parallel.Parts(b.cols.Len, colAlignment)*panelBytes]
 		if i >= 2 {
 			b.previous = &slabs[i-2]
 		}
 		for k := range span(0, p.K).Parts(panel.kc) {
-			b.packed.left.Add(1)
-			s.tasks = append(s.tasks, slabTask{slab: b, k: k})
+			for piece := range b.cols.Parts(panel.nc) {
+				b.packed.left.Add(1)
+				s.tasks = append(s.tasks, slabTask{slab: b, k: k, pieceCols: piece})
+			}
 		}
 	}
 	pack(0)
@@ -121,7 +142,7 @@ func planSlabs(p *Problem, inner packingPlan) Plan {
 			if last { // the bands shrink, so that all workers end together
 				rows = min(rows, (p.M-row)/3*2/p.Workers)
 			}
-			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), kernel.Current().Float32.MR), p.M-row)
+			rows = min(parallel.RoundUp(min(max(rows, leastBand), mostBand), panel.strip), p.M-row)
 			if late := p.M / 4 * 3; !last && row <= late && late < row+rows {
 				pack(i + 1)
 			}
@@ -147,7 +168,7 @@ func (s *slabPlan) Do(ctx context.Context, task int) {
 	if t.previous == nil || t.previous.summed.wait(ctx) {
 		w := workers.get()
 		defer workers.Put(w)
-		s.packB(w, t.run(t.k), t.cols, t.k)
+		s.packB(w, t.piece(t.k, t.pieceCols), t.pieceCols, t.k)
 	}
 }
 

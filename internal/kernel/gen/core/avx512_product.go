@@ -55,23 +55,23 @@ func (p precision) tile512(c, b cursor, panels int) {
 // tallKernel512 multiplies 2·MR rows of A by a pair of panels at a time, and so reads B half as often from the second-level cache.
 func (p precision) tallKernel512() {
 	c, b, ldc := walk("c", 2*64*8), walk("b", 64*8), stride("ldc", p.size)
-	next := walk("a", 8*8)
+	next, later := walk("a", 8*8), walk("later", 8*4*laterPace)
 	loop(integer("pairs"), 1, func() {
 		second := cursor{Mem{Base: stride("kc", 64)}, b.bits}
 		ADDQ(b.Base, second.Base)
 		var sums [2 * mr][2]Op
-		eachSum := func(use func(sum *Op, place Mem)) {
+		for i := range sums {
+			sums[i] = [2]Op{zero512(), zero512()}
+		}
+		eachSum := func(use func(sum Op, place Mem)) {
 			row := clone(c.Base)
 			for i := range sums {
-				use(&sums[i][0], Mem{Base: row})
-				use(&sums[i][1], Mem{Base: row, Disp: 64})
+				use(sums[i][0], Mem{Base: row})
+				use(sums[i][1], Mem{Base: row, Disp: 64})
 				ADDQ(ldc, row)
 			}
 		}
-		eachSum(func(sum *Op, place Mem) {
-			*sum = op512(VPBROADCASTQ, splat64(0))
-			PREFETCHT1(place)
-		})
+		eachSum(func(_ Op, place Mem) { PREFETCHT1(place) })
 		a := walk("a", 8*p.size)
 		step := func(k int) {
 			var row [2]Op
@@ -90,16 +90,14 @@ func (p precision) tallKernel512() {
 				step(k)
 			}
 			PREFETCHT1(next.Offset(2 * mr * rowPitch * p.size)) // the next rows of A, a little at a time
-		}, a, b, second, next)
+			for at := 0; at < unroll*later.bits/8; at += cacheLine {
+				PREFETCHT1(later.Offset(at))
+			}
+		}, a, b, second, next, later)
 		rest := integer("kc")
 		ANDQ(U8(unroll-1), rest)
 		loop(rest, 1, func() { step(0) }, a, b, second)
-		store, add := newLabel("store"), integer("add")
-		TESTQ(add, add)
-		JZ(LabelRef(store))
-		eachSum(func(sum *Op, place Mem) { p.add(place, *sum, *sum) })
-		Label(store)
-		eachSum(func(sum *Op, place Mem) { VMOVUPS(*sum, place) })
+		p.storeSums(zmm, integer("add"), eachSum)
 		MOVQ(second.Base, b.Base)
 	}, c)
 }

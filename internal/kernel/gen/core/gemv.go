@@ -48,7 +48,7 @@ type gemvRow struct {
 	largest     Op                 // of the bytes seen, each ORed with p[2]; nil if none are looked at
 }
 
-func (d *gemvRow) scale(run int) Op { return lookUpScale(d.codes.Offset(run), d.scales) }
+func (d *gemvRow) scale(run int) Op { return ymm.lookUpScale(d.codes.Offset(run), d.scales) }
 
 // halfScales returns one run's scale in the low half of a vector, and another's in the high half.
 func (d *gemvRow) halfScales(low, high int) Op {

@@ -3,19 +3,26 @@ package main
 import (
 	. "github.com/mmcloughlin/avo/build"   //nolint:staticcheck // avo is made to be read like assembly
 	. "github.com/mmcloughlin/avo/operand" //nolint:staticcheck // likewise
+	"github.com/mmcloughlin/avo/reg"
 )
 
 func packKernels() {
 	const rectangle = "ldd int, src []byte, lds, rows, cols int"
-	kernel("decodeByRuns", "dst []float32, "+rectangle+", p *[4]uint32, scales []byte, ldScales int, values *[256]float32", func() { decodeFP8(true) })
-	kernel("decodeByColumns", "dst []float32, "+rectangle+", p *[4]uint32, factors []float32", func() { decodeFP8(false) })
+	const decode = "dst []float32, " + rectangle + ", p *[4]uint32, "
+	for _, form := range []struct {
+		suffix string
+		width
+	}{{"AVX2", ymm}, {"AVX512", zmm}} {
+		function("decodeByRuns"+form.suffix, decode+"scales []byte, ldScales int, values *[256]float32", func() { form.decodeFP8(true) })
+		function("decodeByColumns"+form.suffix, decode+"factors []float32", func() { form.decodeFP8(false) })
+	}
 	kernel("expandNibbles", "dst []byte, "+rectangle+", table *[16]byte", expandNibbles)
 	kernel("copyFixingNaNs", "dst, src []float32", func() {
 		dst, src, nan := walk("dst", 32), walk("src", 32), load(splat(0x7FC00000))
 		stream("src", 16, func() {
 			for i := range 2 {
 				x := load(src.vector(i))
-				VBLENDVPS(op(VCMPPS, unordered, x, x), nan, x, x)
+				ymm.replaceNaNs(x, nan)
 				VMOVUPS(x, dst.vector(i))
 			}
 		}, dst, src)
@@ -42,9 +49,9 @@ func eachRow(dstBits, srcBits int, row func(dst, src cursor, cols Op, prefetch f
 
 // decodeFP8 shifts codes into halves. Adding one to E4M3's NaN carries into the
 // half's top exponent bit, which then makes it a NaN as well.
-func decodeFP8(byRuns bool) {
+func (w width) decodeFP8(byRuns bool) {
 	p := pointer("p")
-	word := func(i int) Op { return op(VPBROADCASTD, p.Offset(4*i)) }
+	word := func(i int) Op { return w.op(VPBROADCASTD, p.Offset(4*i)) }
 	shift, mask, carry, unit := word(0), word(1), word(2), word(3)
 	var scaleRow cursor
 	var values Mem
@@ -64,29 +71,38 @@ func decodeFP8(byRuns bool) {
 		}
 		loop(cols, 32, func() {
 			prefetch()
-			scale := func(i int) Op { return scales.vector(i) }
+			scale := func(i int) Op { return scales.Offset(i * w.bytes) }
 			if byRuns {
-				shared := lookUpScale(scales.Mem, values)
+				shared := w.lookUpScale(scales.Mem, values)
 				scale = func(int) Op { return shared }
 				INCQ(scales.Base)
 			}
-			for h := range 2 {
-				halves, high := op3(VPAND, mask, op(VPMULLW, shift, op(VPMOVSXBW, src.Offset(16*h)))), XMM()
-				VPOR(op3(VPAND, carry, op(VPADDW, shift, halves)), halves, halves)
-				VEXTRACTI128(U8(1), halves, high)
-				for i, half := range []Op{halves.AsX(), high} {
-					VMOVUPS(op(VMULPS, scale(2*h+i), op(VMULPS, unit, op(VCVTPH2PS, half))), dst.vector(2*h+i))
+			for h := range 64 / w.bytes {
+				halves := w.op(VANDPS, mask, w.op(VPMULLW, shift, w.op(VPMOVSXBW, src.Offset(16*h))))
+				VORPS(w.op(VANDPS, carry, w.op(VPADDW, shift, halves)), halves, halves)
+				for i, half := range w.split(halves) {
+					VMOVUPS(w.op(VMULPS, scale(2*h+i), w.op(VMULPS, unit, w.op(VCVTPH2PS, half))), dst.Offset((2*h+i)*w.bytes))
 				}
 			}
 		}, dst, src, scales)
 	})
 }
 
+// split returns the low and the high half of a vector.
+func (w width) split(x reg.VecVirtual) [2]Op {
+	if w.bytes == zmm.bytes {
+		return [2]Op{x.AsY(), op(VEXTRACTI64X4, U8(1), x)}
+	}
+	high := XMM()
+	VEXTRACTI128(U8(1), x, high)
+	return [2]Op{x.AsX(), high}
+}
+
 // lookUpScale spreads over a vector the float32 that a byte indexes.
-func lookUpScale(index, values Mem) Op {
+func (w width) lookUpScale(index, values Mem) Op {
 	code := GP64()
 	MOVBQZX(index, code)
-	return op(VBROADCASTSS, values.Idx(code, 4))
+	return w.op(VBROADCASTSS, values.Idx(code, 4))
 }
 
 // unpackNibbles returns 32 codes, one to a byte.

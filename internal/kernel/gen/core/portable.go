@@ -38,10 +38,10 @@ var portableKernels = []struct {
 	{"largest", "dst, src []float32, run int", largest, largest512},
 	{"errors", "sums *[12]float64, x, y, limit []float32", errorSums, nil},
 
-	{"microKernel32", "c []float32, ldc int, a, b []float32, kc, panels int, add bool", single.microKernel, single.microKernel512},
+	{"microKernel32", "c []float32, ldc int, a, b, later []float32, kc, panels int, add bool", single.microKernel, single.microKernel512},
 	{"transpose32", "dst []float32, ldd int, src []float32, lds, cols int", single.transposeBand, nil},
 	{"scaleRuns32", "x, factors []float32, run int", func() { single.scaleRuns(ymm) }, func() { single.scaleRuns(zmm) }},
-	{"microKernel64", "c []float64, ldc int, a, b []float64, kc, panels int, add bool", double.microKernel, double.microKernel512},
+	{"microKernel64", "c []float64, ldc int, a, b, later []float64, kc, panels int, add bool", double.microKernel, double.microKernel512},
 	{"transpose64", "dst []float64, ldd int, src []float64, lds, cols int", double.transposeBand, nil},
 	{"scaleRuns64", "x, factors []float64, run int", func() { double.scaleRuns(ymm) }, func() { double.scaleRuns(zmm) }},
 	{"survey", "s *[16]float64, x []float64", survey, nil},
@@ -59,7 +59,7 @@ func avx512Kernels() {
 			function(k.name+"AVX512", k.parameters, k.avx512)
 		}
 	}
-	function("tallKernel32AVX512", "c []float32, ldc int, a, b []float32, kc, pairs int, add bool", single.tallKernel512)
+	function("tallKernel32AVX512", "c []float32, ldc int, a, b, later []float32, kc, pairs int, add bool", single.tallKernel512)
 }
 
 var parameterType = regexp.MustCompile(` [^,]+(, |$)`)

@@ -11,6 +11,8 @@ const (
 	mr       = 6
 	rowPitch = 256 + 16
 	unroll   = 4
+	// laterPace is the bytes of later that are fetched while MR rows meet one row of a panel.
+	laterPace = 8
 )
 
 // precision holds the instructions of one floating-point width.
@@ -67,6 +69,7 @@ func (p precision) microKernel() {
 	ANDQ(U8(unroll-1), rest)
 	// The next MR rows of A follow these, and are fetched a little at a time over the panels.
 	next := cursor{Mem{Base: clone(first.Base), Disp: mr * rowPitch * p.size}, 8 * p.size}
+	later := walk("later", 8*laterPace)
 	loop(integer("panels"), 1, func() {
 		out.follow()
 		a := first.fork(8 * p.size)
@@ -81,7 +84,8 @@ func (p precision) microKernel() {
 				step(k)
 			}
 			PREFETCHT1(next.Mem)
-		}, a, b, next)
+			PREFETCHT1(later.Mem)
+		}, a, b, next, later)
 		loop(rest, 1, func() { step(0) }, a, b)
 		t.store(add)
 	}, c)
@@ -122,16 +126,36 @@ func (t tile) multiplyAdd(a cursor, b rows, k int) {
 
 // store writes each sum to its place, after adding what is there unless add is zero.
 func (t tile) store(add Op) {
-	store := newLabel("store")
+	t.storeSums(t.width, add, func(use func(sum Op, place Mem)) {
+		for i, sum := range t.sums {
+			use(sum, t.place(i))
+		}
+	})
+}
+
+// storeSums is [tile.store] for sums in any order. Float32 sums that add to nothing have their NaNs fixed.
+func (p precision) storeSums(w width, add Op, eachSum func(use func(sum Op, place Mem))) {
+	fresh, store := newLabel("fresh"), newLabel("store")
 	TESTQ(add, add)
-	JZ(LabelRef(store))
-	for i, sum := range t.sums {
-		t.add(t.place(i), sum, sum)
+	JZ(LabelRef(fresh))
+	eachSum(func(sum Op, place Mem) { p.add(place, sum, sum) })
+	JMP(LabelRef(store))
+	Label(fresh)
+	if p.size == 4 {
+		nan := w.op(VBROADCASTSS, splat(0x7FC00000))
+		eachSum(func(sum Op, _ Mem) { w.replaceNaNs(sum, nan) })
 	}
 	Label(store)
-	for i, sum := range t.sums {
-		VMOVUPS(sum, t.place(i))
+	eachSum(func(sum Op, place Mem) { VMOVUPS(sum, place) })
+}
+
+// replaceNaNs puts the lanes of with in place of the float32 NaNs of x.
+func (w width) replaceNaNs(x, with Op) {
+	if w.bytes == zmm.bytes {
+		VMOVAPS(with, mask512(VCMPPS, unordered, x, x), x)
+		return
 	}
+	VBLENDVPS(op(VCMPPS, unordered, x, x), with, x, x)
 }
 
 // takePanels runs body, which multiplies n panels, for as long as so many are left.

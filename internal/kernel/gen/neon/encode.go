@@ -70,6 +70,7 @@ var (
 	eor = integral("eor", 0x6E201C00)(b16)
 	bsl = integral("bsl", 0x6E601C00)(b16) // N where D is set, and M elsewhere
 	bit = integral("bit", 0x6EA01C00)(b16) // N where M is set, and D elsewhere
+	bif = integral("bif", 0x6EE01C00)(b16) // D where M is set, and N elsewhere
 
 	add  = integral("add", 0x4E208400)
 	sub  = integral("sub", 0x6E208400)

@@ -37,9 +37,15 @@ func microKernel(l lanes) {
 				emit("ADD %v, %v", ldc, row)
 			}
 		}
-		store := newLabel("store")
-		emit("CBZ %v, %s", adding, store)
+		fresh, store := newLabel("fresh"), newLabel("store")
+		emit("CBZ %v, %s", adding, fresh)
 		each(func(row gp, j int, sum vec) { fadd(l).on(sum, row.load(j)) })
+		emit("B %s", store)
+		place(fresh)
+		if l == s4 {
+			nan := splat(s4, 0x7FC00000)
+			each(func(_ gp, _ int, sum vec) { bif.to(sum, nan, fcmeq(s4).of(sum, sum)) })
+		}
 		place(store)
 		each(gp.store)
 	}, c)
