@@ -115,13 +115,21 @@ func (f *PanelFormat) ScaleBytes(k int) int {
 	return (k + f.ScaleRun - 1) >> bits.TrailingZeros(uint(f.ScaleRun)) * f.runBytes
 }
 
+func (f *PanelFormat) partBytes(k int) int { return k * PanelCols * f.Kind.codeBits() / 8 }
+
+// CodesAfter returns those of the part that the caller will read next, if there is one.
+func (f *PanelFormat) CodesAfter(p PanelPart) []byte {
+	size := f.partBytes(p.K)
+	return p.Codes[min(size, len(p.Codes)):min(2*size, len(p.Codes))]
+}
+
 // readsAcrossPages lets the kernels see the codes that follow a part, for which they then ask in several pages at once.
 // That makes memory a quarter faster on a Xeon, and a tenth slower on Zen.
 var readsAcrossPages bool
 
 // holding is the bounds check for the assembly.
 func (f *PanelFormat) holding(p PanelPart) (codes, scales []byte) {
-	if codes = p.Codes[:p.K*PanelCols*f.Kind.codeBits()/8]; readsAcrossPages {
+	if codes = p.Codes[:f.partBytes(p.K)]; readsAcrossPages {
 		codes = p.Codes[:max(len(codes), len(p.Codes))]
 	}
 	return codes, p.Scales[:f.ScaleBytes(p.K)]
@@ -168,7 +176,7 @@ const MostPanelRows = 12
 func (f *PanelFormat) multiplyRows(kernels []panelKernel, c []float32, ldc int, a []byte, pitch, rows int, p PanelPart, block int) {
 	codes, scales := f.holding(p)
 	const line, leastAhead = 64, 6 << 10
-	lines := p.K * PanelCols * f.Kind.codeBits() / 8 / line
+	lines := f.partBytes(p.K) / line
 	for row, ahead := 0, max(lines*line, leastAhead); row < rows; {
 		k, pace := fitting(kernels, rows-row), 0
 		if k.rows < rows {

@@ -117,12 +117,12 @@ func (f *panelPlan) multiply(w *worker, a []float32, rows, first int, panels, de
 		case f.ints.block > 0:
 			b.MultiplyInts(sums, w.pitch, native.Bytes(a), rows, part, f.ints.block)
 		case b.Stages(rows):
-			micro := &kernel.Current().Float32
+			micro, later := &kernel.Current().Float32, native.Slice[float32](b.CodesAfter(part))
 			w.b = aligned(w.b, part.K*kernel.PanelCols)
 			b.Decode(w.b, part.K*micro.NR, part)
 			for row := 0; row < rows; {
 				strip := micro.Strip(rows - row + micro.MR - 1)
-				micro.MultiplyStrip(sums[row*w.pitch:], w.pitch, a[row*kernel.RowPitch:], strip, w.b, nil, part.K, kernel.PanelCols/micro.NR, true)
+				later = micro.MultiplyStrip(sums[row*w.pitch:], w.pitch, a[row*kernel.RowPitch:], strip, w.b, later, part.K, kernel.PanelCols/micro.NR, true)
 				row += strip
 			}
 		default:

@@ -160,7 +160,7 @@ func (p *panel) prefetch(k, offset int) {
 	JMP(LabelRef(done))
 	Label(near)
 	for at := 0; at < size; at += cacheLine {
-		PREFETCHT0(p.codes.Offset(offset + soon + at))
+		PREFETCHT1(p.codes.Offset(offset + soon + at)) // into the first-level cache is up to a quarter slower on Zen 4
 	}
 	Label(done)
 }
