@@ -87,4 +87,4 @@ func hasF16C() bool
 
 func isIntel() bool
 
-func init() { readsAcrossPages = isIntel() }
+func init() { prefetchesForIntel = isIntel() }

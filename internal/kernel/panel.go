@@ -72,6 +72,7 @@ type panelConstants struct {
 	factor      float32 // 96: what a decoded scale is multiplied by
 	scaleType   uint32  // 100: an index of PanelScaleTypes
 	shift, mask uint32  // 104, 108: see fp8Words
+	firstLevel  uint32  // 112: 1 if codes that come soon are prefetched into the first-level cache, and 0 for the second
 }
 
 // NewPanelFormat describes codes of a type that suits the kind. The unit, a power of two, is
@@ -80,6 +81,9 @@ func NewPanelFormat(kind WeightKind, element lowp.Type, unit float32, number fun
 	f := PanelFormat{Kind: kind, ScaleType: scaleType, ScaleRun: scaleRun, element: element, unit: 1, runBytes: PanelCols * scaleType.Bits() / 8}
 	if kind <= Int8Weights {
 		f.unit = unit
+	}
+	if prefetchesForIntel {
+		f.firstLevel = 1
 	}
 	f.factor = f.unit
 	switch kind {
@@ -123,13 +127,14 @@ func (f *PanelFormat) CodesAfter(p PanelPart) []byte {
 	return p.Codes[min(size, len(p.Codes)):min(2*size, len(p.Codes))]
 }
 
-// readsAcrossPages lets the kernels see the codes that follow a part, for which they then ask in several pages at once.
-// That makes memory a quarter faster on a Xeon, and a tenth slower on Zen.
-var readsAcrossPages bool
+// prefetchesForIntel lets the kernels see the codes that follow a part, for which they then ask in several pages at once.
+// That makes memory a quarter faster on a Xeon, and a tenth slower on Zen. It also has the last codes
+// brought into the first-level cache, which gains a Xeon a twentieth and would cost Zen 4 up to a third.
+var prefetchesForIntel bool
 
 // holding is the bounds check for the assembly.
 func (f *PanelFormat) holding(p PanelPart) (codes, scales []byte) {
-	if codes = p.Codes[:f.partBytes(p.K)]; readsAcrossPages {
+	if codes = p.Codes[:f.partBytes(p.K)]; prefetchesForIntel {
 		codes = p.Codes[:max(len(codes), len(p.Codes))]
 	}
 	return codes, p.Scales[:f.ScaleBytes(p.K)]

@@ -45,17 +45,24 @@ loop1:
 	JMP        asked4
 
 near3:
+	CMPL       112(AX), $0x00
+	JEQ        second5
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	JMP        asked4
+
+second5:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 
 asked4:
 	SUBQ         $0x08, R8
-	JGE          scaled5
+	JGE          scaled6
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other6
+	JNE          other7
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -97,11 +104,11 @@ asked4:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled5
+	JMP          scaled6
 
-other6:
+other7:
 	CMPL         100(AX), $0x02
-	JNE          other7
+	JNE          other8
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -143,11 +150,11 @@ other6:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled5
+	JMP          scaled6
 
-other7:
+other8:
 	CMPL         100(AX), $0x03
-	JNE          other8
+	JNE          other9
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -177,9 +184,9 @@ other7:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled5
+	JMP          scaled6
 
-other8:
+other9:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD table1<>+0(SB), Y1
@@ -201,7 +208,7 @@ other8:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 
-scaled5:
+scaled6:
 	VPBROADCASTD   table4<>+0(SB), Y0
 	VBROADCASTI128 64(AX), Y1
 	VANDPS         (SI), Y0, Y2
@@ -493,14 +500,14 @@ TEXT ·panelNibblex1AVX2(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done10
+	JL     done11
 
-loop9:
+loop10:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near11
+	JHI        near12
 	TESTQ      $0x000001ff, R9
-	JNZ        asked12
+	JNZ        asked13
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -513,20 +520,27 @@ loop9:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked12
+	JMP        asked13
 
-near11:
+near12:
+	CMPL       112(AX), $0x00
+	JEQ        second14
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked13
+
+second14:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked12:
+asked13:
 	SUBQ         $0x08, DI
-	JGE          scaled13
+	JGE          scaled15
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other14
+	JNE          other16
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -568,11 +582,11 @@ asked12:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled13
+	JMP          scaled15
 
-other14:
+other16:
 	CMPL         100(AX), $0x02
-	JNE          other15
+	JNE          other17
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -614,11 +628,11 @@ other14:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled13
+	JMP          scaled15
 
-other15:
+other17:
 	CMPL         100(AX), $0x03
-	JNE          other16
+	JNE          other18
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -648,9 +662,9 @@ other15:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled13
+	JMP          scaled15
 
-other16:
+other18:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -672,7 +686,7 @@ other16:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled13:
+scaled15:
 	VPBROADCASTD   table4<>+0(SB), Y4
 	VBROADCASTI128 64(AX), Y5
 	VANDPS         (BX), Y4, Y6
@@ -864,9 +878,9 @@ scaled13:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop9
+	JGE            loop10
 
-done10:
+done11:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -905,26 +919,26 @@ TEXT ·panelNibblex2AVX2(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done18
+	JL     done20
 
-loop17:
+loop19:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced21
+	JZ         unpaced23
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked20
+	JMP        asked22
 
-unpaced21:
+unpaced23:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near19
+	JHI        near21
 	TESTQ      $0x000001ff, R9
-	JNZ        asked20
+	JNZ        asked22
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -937,20 +951,27 @@ unpaced21:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked20
+	JMP        asked22
 
-near19:
+near21:
+	CMPL       112(AX), $0x00
+	JEQ        second24
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked22
+
+second24:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked20:
+asked22:
 	SUBQ         $0x08, DI
-	JGE          scaled22
+	JGE          scaled25
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other23
+	JNE          other26
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -992,11 +1013,11 @@ asked20:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled22
+	JMP          scaled25
 
-other23:
+other26:
 	CMPL         100(AX), $0x02
-	JNE          other24
+	JNE          other27
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1038,11 +1059,11 @@ other23:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled22
+	JMP          scaled25
 
-other24:
+other27:
 	CMPL         100(AX), $0x03
-	JNE          other25
+	JNE          other28
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1072,9 +1093,9 @@ other24:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled22
+	JMP          scaled25
 
-other25:
+other28:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1096,7 +1117,7 @@ other25:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled22:
+scaled25:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         (BX), Y8, Y10
@@ -1352,9 +1373,9 @@ scaled22:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop17
+	JGE            loop19
 
-done18:
+done20:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -1404,26 +1425,26 @@ TEXT ·panelNibblex4AVX2(SB), $608-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done27
+	JL     done30
 
-loop26:
+loop29:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced30
+	JZ         unpaced33
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked29
+	JMP        asked32
 
-unpaced30:
+unpaced33:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near28
+	JHI        near31
 	TESTQ      $0x000001ff, R9
-	JNZ        asked29
+	JNZ        asked32
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -1436,20 +1457,27 @@ unpaced30:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked29
+	JMP        asked32
 
-near28:
+near31:
+	CMPL       112(AX), $0x00
+	JEQ        second34
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked32
+
+second34:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked29:
+asked32:
 	SUBQ         $0x08, DI
-	JGE          scaled31
+	JGE          scaled35
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other32
+	JNE          other36
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1491,11 +1519,11 @@ asked29:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled31
+	JMP          scaled35
 
-other32:
+other36:
 	CMPL         100(AX), $0x02
-	JNE          other33
+	JNE          other37
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1537,11 +1565,11 @@ other32:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled31
+	JMP          scaled35
 
-other33:
+other37:
 	CMPL         100(AX), $0x03
-	JNE          other34
+	JNE          other38
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1571,9 +1599,9 @@ other33:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled31
+	JMP          scaled35
 
-other34:
+other38:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1595,7 +1623,7 @@ other34:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled31:
+scaled35:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         (BX), Y8, Y10
@@ -1773,9 +1801,9 @@ scaled31:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop26
+	JGE            loop29
 
-done27:
+done30:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -1818,16 +1846,16 @@ done27:
 	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done36
+	JL      done40
 
-loop35:
+loop39:
 	SUBQ         $0x08, DI
-	JGE          scaled37
+	JGE          scaled41
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other38
+	JNE          other42
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -1869,11 +1897,11 @@ loop35:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled37
+	JMP          scaled41
 
-other38:
+other42:
 	CMPL         100(AX), $0x02
-	JNE          other39
+	JNE          other43
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -1915,11 +1943,11 @@ other38:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled37
+	JMP          scaled41
 
-other39:
+other43:
 	CMPL         100(AX), $0x03
-	JNE          other40
+	JNE          other44
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -1949,9 +1977,9 @@ other39:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled37
+	JMP          scaled41
 
-other40:
+other44:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -1973,7 +2001,7 @@ other40:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled37:
+scaled41:
 	VPBROADCASTD   table4<>+0(SB), Y8
 	VBROADCASTI128 64(AX), Y9
 	VANDPS         64(BX), Y8, Y10
@@ -2151,9 +2179,9 @@ scaled37:
 	ADDQ           $0x00000020, DX
 	ADDQ           $0x00000080, BX
 	SUBQ           $0x00000008, R8
-	JGE            loop35
+	JGE            loop39
 
-done36:
+done40:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -2197,14 +2225,14 @@ TEXT ·panelDecodeInt8AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done42
+	JL     done46
 
-loop41:
+loop45:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near43
+	JHI        near47
 	TESTQ      $0x000001ff, R10
-	JNZ        asked44
+	JNZ        asked48
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -2217,22 +2245,31 @@ loop41:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked44
+	JMP        asked48
 
-near43:
+near47:
+	CMPL       112(AX), $0x00
+	JEQ        second49
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	JMP        asked48
+
+second49:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
 	PREFETCHT1 6336(SI)
 
-asked44:
+asked48:
 	SUBQ         $0x08, R8
-	JGE          scaled45
+	JGE          scaled50
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other46
+	JNE          other51
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -2274,11 +2311,11 @@ asked44:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled45
+	JMP          scaled50
 
-other46:
+other51:
 	CMPL         100(AX), $0x02
-	JNE          other47
+	JNE          other52
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -2320,11 +2357,11 @@ other46:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled45
+	JMP          scaled50
 
-other47:
+other52:
 	CMPL         100(AX), $0x03
-	JNE          other48
+	JNE          other53
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -2354,9 +2391,9 @@ other47:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled45
+	JMP          scaled50
 
-other48:
+other53:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD table1<>+0(SB), Y1
@@ -2378,7 +2415,7 @@ other48:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 224(CX)
 
-scaled45:
+scaled50:
 	VMOVUPS      (CX), Y0
 	VMOVUPS      32(CX), Y1
 	VMOVUPS      128(CX), Y2
@@ -2551,9 +2588,9 @@ scaled45:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop41
+	JGE          loop45
 
-done42:
+done46:
 	VZEROUPPER
 	RET
 
@@ -2586,14 +2623,14 @@ TEXT ·panelInt8x1AVX2(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done50
+	JL     done55
 
-loop49:
+loop54:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near51
+	JHI        near56
 	TESTQ      $0x000001ff, R9
-	JNZ        asked52
+	JNZ        asked57
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -2606,22 +2643,31 @@ loop49:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked52
+	JMP        asked57
 
-near51:
+near56:
+	CMPL       112(AX), $0x00
+	JEQ        second58
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked57
+
+second58:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked52:
+asked57:
 	SUBQ         $0x08, DI
-	JGE          scaled53
+	JGE          scaled59
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other54
+	JNE          other60
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -2663,11 +2709,11 @@ asked52:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled53
+	JMP          scaled59
 
-other54:
+other60:
 	CMPL         100(AX), $0x02
-	JNE          other55
+	JNE          other61
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -2709,11 +2755,11 @@ other54:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled53
+	JMP          scaled59
 
-other55:
+other61:
 	CMPL         100(AX), $0x03
-	JNE          other56
+	JNE          other62
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -2743,9 +2789,9 @@ other55:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled53
+	JMP          scaled59
 
-other56:
+other62:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD table1<>+0(SB), Y5
@@ -2767,7 +2813,7 @@ other56:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 224(CX)
 
-scaled53:
+scaled59:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMOVUPS      128(CX), Y6
@@ -2955,9 +3001,9 @@ scaled53:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop49
+	JGE          loop54
 
-done50:
+done55:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -2996,12 +3042,12 @@ TEXT ·panelInt8x2AVX2(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done58
+	JL     done64
 
-loop57:
+loop63:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced61
+	JZ         unpaced67
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -3012,14 +3058,14 @@ loop57:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked60
+	JMP        asked66
 
-unpaced61:
+unpaced67:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near59
+	JHI        near65
 	TESTQ      $0x000001ff, R9
-	JNZ        asked60
+	JNZ        asked66
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -3032,22 +3078,31 @@ unpaced61:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked60
+	JMP        asked66
 
-near59:
+near65:
+	CMPL       112(AX), $0x00
+	JEQ        second68
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked66
+
+second68:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked60:
+asked66:
 	SUBQ         $0x08, DI
-	JGE          scaled62
+	JGE          scaled69
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other63
+	JNE          other70
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3089,11 +3144,11 @@ asked60:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled62
+	JMP          scaled69
 
-other63:
+other70:
 	CMPL         100(AX), $0x02
-	JNE          other64
+	JNE          other71
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3135,11 +3190,11 @@ other63:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled62
+	JMP          scaled69
 
-other64:
+other71:
 	CMPL         100(AX), $0x03
-	JNE          other65
+	JNE          other72
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3169,9 +3224,9 @@ other64:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled62
+	JMP          scaled69
 
-other65:
+other72:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3193,7 +3248,7 @@ other65:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled62:
+scaled69:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       (BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -3437,9 +3492,9 @@ scaled62:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop57
+	JGE          loop63
 
-done58:
+done64:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -3489,12 +3544,12 @@ TEXT ·panelInt8x4AVX2(SB), $608-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done67
+	JL     done74
 
-loop66:
+loop73:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced70
+	JZ         unpaced77
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -3505,14 +3560,14 @@ loop66:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked69
+	JMP        asked76
 
-unpaced70:
+unpaced77:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near68
+	JHI        near75
 	TESTQ      $0x000001ff, R9
-	JNZ        asked69
+	JNZ        asked76
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -3525,22 +3580,31 @@ unpaced70:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked69
+	JMP        asked76
 
-near68:
+near75:
+	CMPL       112(AX), $0x00
+	JEQ        second78
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked76
+
+second78:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked69:
+asked76:
 	SUBQ         $0x08, DI
-	JGE          scaled71
+	JGE          scaled79
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other72
+	JNE          other80
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3582,11 +3646,11 @@ asked69:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled71
+	JMP          scaled79
 
-other72:
+other80:
 	CMPL         100(AX), $0x02
-	JNE          other73
+	JNE          other81
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -3628,11 +3692,11 @@ other72:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled71
+	JMP          scaled79
 
-other73:
+other81:
 	CMPL         100(AX), $0x03
-	JNE          other74
+	JNE          other82
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -3662,9 +3726,9 @@ other73:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled71
+	JMP          scaled79
 
-other74:
+other82:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -3686,7 +3750,7 @@ other74:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled71:
+scaled79:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       (BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -3858,9 +3922,9 @@ scaled71:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop66
+	JGE          loop73
 
-done67:
+done74:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -3903,16 +3967,16 @@ done67:
 	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done76
+	JL      done84
 
-loop75:
+loop83:
 	SUBQ         $0x08, DI
-	JGE          scaled77
+	JGE          scaled85
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other78
+	JNE          other86
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -3954,11 +4018,11 @@ loop75:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled77
+	JMP          scaled85
 
-other78:
+other86:
 	CMPL         100(AX), $0x02
-	JNE          other79
+	JNE          other87
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -4000,11 +4064,11 @@ other78:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled77
+	JMP          scaled85
 
-other79:
+other87:
 	CMPL         100(AX), $0x03
-	JNE          other80
+	JNE          other88
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -4034,9 +4098,9 @@ other79:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled77
+	JMP          scaled85
 
-other80:
+other88:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD table1<>+0(SB), Y9
@@ -4058,7 +4122,7 @@ other80:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 224(CX)
 
-scaled77:
+scaled85:
 	VPBROADCASTD table9<>+0(SB), Y8
 	VXORPS       64(BX), Y8, Y8
 	VPBROADCASTD table9<>+0(SB), Y9
@@ -4230,9 +4294,9 @@ scaled77:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop75
+	JGE          loop83
 
-done76:
+done84:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -4276,14 +4340,14 @@ TEXT ·panelDecodeFP8AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done82
+	JL     done90
 
-loop81:
+loop89:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near83
+	JHI        near91
 	TESTQ      $0x000001ff, R10
-	JNZ        asked84
+	JNZ        asked92
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -4296,22 +4360,31 @@ loop81:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked84
+	JMP        asked92
 
-near83:
+near91:
+	CMPL       112(AX), $0x00
+	JEQ        second93
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	JMP        asked92
+
+second93:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
 	PREFETCHT1 6336(SI)
 
-asked84:
+asked92:
 	SUBQ         $0x08, R8
-	JGE          scaled85
+	JGE          scaled94
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other86
+	JNE          other95
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -4341,11 +4414,11 @@ asked84:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled85
+	JMP          scaled94
 
-other86:
+other95:
 	CMPL         100(AX), $0x02
-	JNE          other87
+	JNE          other96
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -4375,11 +4448,11 @@ other86:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled85
+	JMP          scaled94
 
-other87:
+other96:
 	CMPL         100(AX), $0x03
-	JNE          other88
+	JNE          other97
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -4397,9 +4470,9 @@ other87:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled85
+	JMP          scaled94
 
-other88:
+other97:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -4409,7 +4482,7 @@ other88:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled85:
+scaled94:
 	VPBROADCASTD 104(AX), Y0
 	VPBROADCASTD 108(AX), Y1
 	VPMOVSXBW    (SI), Y2
@@ -4578,9 +4651,9 @@ scaled85:
 	ADDQ         $0x00000200, BX
 	ADDQ         $0x00000100, SI
 	SUBQ         $0x00000008, R9
-	JGE          loop81
+	JGE          loop89
 
-done82:
+done90:
 	VZEROUPPER
 	RET
 
@@ -4613,14 +4686,14 @@ TEXT ·twoPanelsFP8AVX2(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done90
+	JL     done99
 
-loop89:
+loop98:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near91
+	JHI        near100
 	TESTQ      $0x000001ff, R12
-	JNZ        asked92
+	JNZ        asked101
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -4633,22 +4706,31 @@ loop89:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked92
+	JMP        asked101
 
-near91:
+near100:
+	CMPL       112(AX), $0x00
+	JEQ        second102
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked101
+
+second102:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked92:
+asked101:
 	SUBQ         $0x08, DI
-	JGE          scaled93
+	JGE          scaled103
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other94
+	JNE          other104
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -4678,11 +4760,11 @@ asked92:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled93
+	JMP          scaled103
 
-other94:
+other104:
 	CMPL         100(AX), $0x02
-	JNE          other95
+	JNE          other105
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -4712,11 +4794,11 @@ other94:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled93
+	JMP          scaled103
 
-other95:
+other105:
 	CMPL         100(AX), $0x03
-	JNE          other96
+	JNE          other106
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -4734,9 +4816,9 @@ other95:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled93
+	JMP          scaled103
 
-other96:
+other106:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -4746,7 +4828,7 @@ other96:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled93:
+scaled103:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -4929,9 +5011,9 @@ scaled93:
 	VFMADD231PS  Y9, Y10, Y3
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near97
+	JHI          near107
 	TESTQ        $0x000001ff, R12
-	JNZ          asked98
+	JNZ          asked108
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -4944,22 +5026,31 @@ scaled93:
 	PREFETCHT1   53248(R12)(R13*1)
 	PREFETCHT1   57344(R12)(R13*1)
 	PREFETCHT1   61440(R12)(R13*1)
-	JMP          asked98
+	JMP          asked108
 
-near97:
+near107:
+	CMPL       112(AX), $0x00
+	JEQ        second109
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked108
+
+second109:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked98:
+asked108:
 	SUBQ         $0x08, R10
-	JGE          scaled99
+	JGE          scaled110
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other100
+	JNE          other111
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (R9), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -4989,11 +5080,11 @@ asked98:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled99
+	JMP          scaled110
 
-other100:
+other111:
 	CMPL         100(AX), $0x02
-	JNE          other101
+	JNE          other112
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (R9), Y10
@@ -5023,11 +5114,11 @@ other100:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled99
+	JMP          scaled110
 
-other101:
+other112:
 	CMPL         100(AX), $0x03
-	JNE          other102
+	JNE          other113
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -5045,9 +5136,9 @@ other101:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled99
+	JMP          scaled110
 
-other102:
+other113:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 256(CX)
 	VPBROADCASTD 96(AX), Y8
@@ -5057,7 +5148,7 @@ other102:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 352(CX)
 
-scaled99:
+scaled110:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (R8), Y10
@@ -5242,9 +5333,9 @@ scaled99:
 	ADDQ         $0x00000100, BX
 	ADDQ         $0x00000100, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop89
+	JGE          loop98
 
-done90:
+done99:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -5285,14 +5376,14 @@ TEXT ·panelFP8x1AVX2(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done104
+	JL     done115
 
-loop103:
+loop114:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near105
+	JHI        near116
 	TESTQ      $0x000001ff, R9
-	JNZ        asked106
+	JNZ        asked117
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -5305,22 +5396,31 @@ loop103:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked106
+	JMP        asked117
 
-near105:
+near116:
+	CMPL       112(AX), $0x00
+	JEQ        second118
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked117
+
+second118:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked106:
+asked117:
 	SUBQ         $0x08, DI
-	JGE          scaled107
+	JGE          scaled119
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other108
+	JNE          other120
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -5350,11 +5450,11 @@ asked106:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled107
+	JMP          scaled119
 
-other108:
+other120:
 	CMPL         100(AX), $0x02
-	JNE          other109
+	JNE          other121
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -5384,11 +5484,11 @@ other108:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled107
+	JMP          scaled119
 
-other109:
+other121:
 	CMPL         100(AX), $0x03
-	JNE          other110
+	JNE          other122
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -5406,9 +5506,9 @@ other109:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled107
+	JMP          scaled119
 
-other110:
+other122:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -5418,7 +5518,7 @@ other110:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled107:
+scaled119:
 	VPBROADCASTD 104(AX), Y4
 	VPBROADCASTD 108(AX), Y5
 	VPMOVSXBW    (BX), Y6
@@ -5602,9 +5702,9 @@ scaled107:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop103
+	JGE          loop114
 
-done104:
+done115:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -5643,12 +5743,12 @@ TEXT ·panelFP8x2AVX2(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done112
+	JL     done124
 
-loop111:
+loop123:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced115
+	JZ         unpaced127
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -5659,14 +5759,14 @@ loop111:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked114
+	JMP        asked126
 
-unpaced115:
+unpaced127:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near113
+	JHI        near125
 	TESTQ      $0x000001ff, R9
-	JNZ        asked114
+	JNZ        asked126
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -5679,22 +5779,31 @@ unpaced115:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked114
+	JMP        asked126
 
-near113:
+near125:
+	CMPL       112(AX), $0x00
+	JEQ        second128
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked126
+
+second128:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked114:
+asked126:
 	SUBQ         $0x08, DI
-	JGE          scaled116
+	JGE          scaled129
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other117
+	JNE          other130
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -5724,11 +5833,11 @@ asked114:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled116
+	JMP          scaled129
 
-other117:
+other130:
 	CMPL         100(AX), $0x02
-	JNE          other118
+	JNE          other131
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -5758,11 +5867,11 @@ other117:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled116
+	JMP          scaled129
 
-other118:
+other131:
 	CMPL         100(AX), $0x03
-	JNE          other119
+	JNE          other132
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -5780,9 +5889,9 @@ other118:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled116
+	JMP          scaled129
 
-other119:
+other132:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -5792,7 +5901,7 @@ other119:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled116:
+scaled129:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -6024,9 +6133,9 @@ scaled116:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop111
+	JGE          loop123
 
-done112:
+done124:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -6076,12 +6185,12 @@ TEXT ·panelFP8x4AVX2(SB), $608-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done121
+	JL     done134
 
-loop120:
+loop133:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced124
+	JZ         unpaced137
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -6092,14 +6201,14 @@ loop120:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked123
+	JMP        asked136
 
-unpaced124:
+unpaced137:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near122
+	JHI        near135
 	TESTQ      $0x000001ff, R9
-	JNZ        asked123
+	JNZ        asked136
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -6112,22 +6221,31 @@ unpaced124:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked123
+	JMP        asked136
 
-near122:
+near135:
+	CMPL       112(AX), $0x00
+	JEQ        second138
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked136
+
+second138:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked123:
+asked136:
 	SUBQ         $0x08, DI
-	JGE          scaled125
+	JGE          scaled139
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other126
+	JNE          other140
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -6157,11 +6275,11 @@ asked123:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled125
+	JMP          scaled139
 
-other126:
+other140:
 	CMPL         100(AX), $0x02
-	JNE          other127
+	JNE          other141
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -6191,11 +6309,11 @@ other126:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled125
+	JMP          scaled139
 
-other127:
+other141:
 	CMPL         100(AX), $0x03
-	JNE          other128
+	JNE          other142
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -6213,9 +6331,9 @@ other127:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled125
+	JMP          scaled139
 
-other128:
+other142:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -6225,7 +6343,7 @@ other128:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled125:
+scaled139:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    (BX), Y10
@@ -6391,9 +6509,9 @@ scaled125:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop120
+	JGE          loop133
 
-done121:
+done134:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -6436,16 +6554,16 @@ done121:
 	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done130
+	JL      done144
 
-loop129:
+loop143:
 	SUBQ         $0x08, DI
-	JGE          scaled131
+	JGE          scaled145
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other132
+	JNE          other146
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -6475,11 +6593,11 @@ loop129:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled131
+	JMP          scaled145
 
-other132:
+other146:
 	CMPL         100(AX), $0x02
-	JNE          other133
+	JNE          other147
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -6509,11 +6627,11 @@ other132:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled131
+	JMP          scaled145
 
-other133:
+other147:
 	CMPL         100(AX), $0x03
-	JNE          other134
+	JNE          other148
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -6531,9 +6649,9 @@ other133:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled131
+	JMP          scaled145
 
-other134:
+other148:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -6543,7 +6661,7 @@ other134:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled131:
+scaled145:
 	VPBROADCASTD 104(AX), Y8
 	VPBROADCASTD 108(AX), Y9
 	VPMOVSXBW    16(BX), Y10
@@ -6709,9 +6827,9 @@ scaled131:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000100, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop129
+	JGE          loop143
 
-done130:
+done144:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -6741,95 +6859,67 @@ done130:
 // Requires: AVX, AVX2, MMX+
 TEXT ·panelDecodeBF16AVX2(SB), $584-104
 	MOVQ   p+96(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
-	MOVQ   dst_base+0(FP), AX
-	MOVQ   pitch+24(FP), CX
-	IMUL3Q $0x00000004, CX, CX
-	ADDQ   AX, CX
-	MOVQ   codes_base+32(FP), DX
-	MOVQ   scales_base+56(FP), BX
-	XORQ   BX, BX
-	MOVQ   codes_len+40(FP), BX
-	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 576(SP)
-	MOVQ   k+80(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done136
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   pitch+24(FP), DX
+	IMUL3Q $0x00000004, DX, DX
+	ADDQ   CX, DX
+	MOVQ   codes_base+32(FP), BX
+	MOVQ   scales_base+56(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes_len+40(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 576(SP)
+	MOVQ   k+80(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done150
 
-loop135:
-	LEAQ       (DX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near137
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked138
+loop149:
+	LEAQ       (BX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near151
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked152
 
-near137:
-	PREFETCHT1 6144(DX)
-	PREFETCHT1 6208(DX)
-	PREFETCHT1 6272(DX)
-	PREFETCHT1 6336(DX)
-	PREFETCHT1 6400(DX)
-	PREFETCHT1 6464(DX)
-	PREFETCHT1 6528(DX)
-	PREFETCHT1 6592(DX)
+near151:
+	CMPL       112(AX), $0x00
+	JEQ        second153
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked152
 
-asked138:
+second153:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked152:
 	VPBROADCASTD table10<>+0(SB), Y0
-	VMOVUPS      (DX), Y1
-	VMOVUPS      32(DX), Y2
-	VPSLLD       $0x10, Y1, Y3
-	VPSLLD       $0x10, Y2, Y4
-	VMOVUPS      Y3, (AX)
-	VMOVUPS      Y4, 32(AX)
-	VANDPS       Y0, Y1, Y1
-	VANDPS       Y0, Y2, Y2
-	VMOVUPS      Y1, 64(AX)
-	VMOVUPS      Y2, 96(AX)
-	VMOVUPS      128(DX), Y1
-	VMOVUPS      160(DX), Y2
-	VPSLLD       $0x10, Y1, Y3
-	VPSLLD       $0x10, Y2, Y4
-	VMOVUPS      Y3, 128(AX)
-	VMOVUPS      Y4, 160(AX)
-	VANDPS       Y0, Y1, Y1
-	VANDPS       Y0, Y2, Y2
-	VMOVUPS      Y1, 192(AX)
-	VMOVUPS      Y2, 224(AX)
-	VMOVUPS      256(DX), Y1
-	VMOVUPS      288(DX), Y2
-	VPSLLD       $0x10, Y1, Y3
-	VPSLLD       $0x10, Y2, Y4
-	VMOVUPS      Y3, 256(AX)
-	VMOVUPS      Y4, 288(AX)
-	VANDPS       Y0, Y1, Y1
-	VANDPS       Y0, Y2, Y2
-	VMOVUPS      Y1, 320(AX)
-	VMOVUPS      Y2, 352(AX)
-	VMOVUPS      384(DX), Y1
-	VMOVUPS      416(DX), Y2
-	VPSLLD       $0x10, Y1, Y3
-	VPSLLD       $0x10, Y2, Y4
-	VMOVUPS      Y3, 384(AX)
-	VMOVUPS      Y4, 416(AX)
-	VANDPS       Y0, Y1, Y1
-	VANDPS       Y0, Y2, Y0
-	VMOVUPS      Y1, 448(AX)
-	VMOVUPS      Y0, 480(AX)
-	VPBROADCASTD table10<>+0(SB), Y0
-	VMOVUPS      64(DX), Y1
-	VMOVUPS      96(DX), Y2
+	VMOVUPS      (BX), Y1
+	VMOVUPS      32(BX), Y2
 	VPSLLD       $0x10, Y1, Y3
 	VPSLLD       $0x10, Y2, Y4
 	VMOVUPS      Y3, (CX)
@@ -6838,8 +6928,8 @@ asked138:
 	VANDPS       Y0, Y2, Y2
 	VMOVUPS      Y1, 64(CX)
 	VMOVUPS      Y2, 96(CX)
-	VMOVUPS      192(DX), Y1
-	VMOVUPS      224(DX), Y2
+	VMOVUPS      128(BX), Y1
+	VMOVUPS      160(BX), Y2
 	VPSLLD       $0x10, Y1, Y3
 	VPSLLD       $0x10, Y2, Y4
 	VMOVUPS      Y3, 128(CX)
@@ -6848,8 +6938,8 @@ asked138:
 	VANDPS       Y0, Y2, Y2
 	VMOVUPS      Y1, 192(CX)
 	VMOVUPS      Y2, 224(CX)
-	VMOVUPS      320(DX), Y1
-	VMOVUPS      352(DX), Y2
+	VMOVUPS      256(BX), Y1
+	VMOVUPS      288(BX), Y2
 	VPSLLD       $0x10, Y1, Y3
 	VPSLLD       $0x10, Y2, Y4
 	VMOVUPS      Y3, 256(CX)
@@ -6858,8 +6948,8 @@ asked138:
 	VANDPS       Y0, Y2, Y2
 	VMOVUPS      Y1, 320(CX)
 	VMOVUPS      Y2, 352(CX)
-	VMOVUPS      448(DX), Y1
-	VMOVUPS      480(DX), Y2
+	VMOVUPS      384(BX), Y1
+	VMOVUPS      416(BX), Y2
 	VPSLLD       $0x10, Y1, Y3
 	VPSLLD       $0x10, Y2, Y4
 	VMOVUPS      Y3, 384(CX)
@@ -6868,13 +6958,54 @@ asked138:
 	VANDPS       Y0, Y2, Y0
 	VMOVUPS      Y1, 448(CX)
 	VMOVUPS      Y0, 480(CX)
-	ADDQ         $0x00000200, AX
+	VPBROADCASTD table10<>+0(SB), Y0
+	VMOVUPS      64(BX), Y1
+	VMOVUPS      96(BX), Y2
+	VPSLLD       $0x10, Y1, Y3
+	VPSLLD       $0x10, Y2, Y4
+	VMOVUPS      Y3, (DX)
+	VMOVUPS      Y4, 32(DX)
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VMOVUPS      Y1, 64(DX)
+	VMOVUPS      Y2, 96(DX)
+	VMOVUPS      192(BX), Y1
+	VMOVUPS      224(BX), Y2
+	VPSLLD       $0x10, Y1, Y3
+	VPSLLD       $0x10, Y2, Y4
+	VMOVUPS      Y3, 128(DX)
+	VMOVUPS      Y4, 160(DX)
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VMOVUPS      Y1, 192(DX)
+	VMOVUPS      Y2, 224(DX)
+	VMOVUPS      320(BX), Y1
+	VMOVUPS      352(BX), Y2
+	VPSLLD       $0x10, Y1, Y3
+	VPSLLD       $0x10, Y2, Y4
+	VMOVUPS      Y3, 256(DX)
+	VMOVUPS      Y4, 288(DX)
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y2
+	VMOVUPS      Y1, 320(DX)
+	VMOVUPS      Y2, 352(DX)
+	VMOVUPS      448(BX), Y1
+	VMOVUPS      480(BX), Y2
+	VPSLLD       $0x10, Y1, Y3
+	VPSLLD       $0x10, Y2, Y4
+	VMOVUPS      Y3, 384(DX)
+	VMOVUPS      Y4, 416(DX)
+	VANDPS       Y0, Y1, Y1
+	VANDPS       Y0, Y2, Y0
+	VMOVUPS      Y1, 448(DX)
+	VMOVUPS      Y0, 480(DX)
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop135
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop149
 
-done136:
+done150:
 	VZEROUPPER
 	RET
 
@@ -6892,8 +7023,8 @@ GLOBL table10<>(SB), RODATA|NOPTR, $32
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·twoPanelsBF16AVX2(SB), $592-200
 	MOVQ   p+192(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6902,168 +7033,55 @@ TEXT ·twoPanelsBF16AVX2(SB), $592-200
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+48(FP), AX
-	MOVQ   codes_base+72(FP), CX
-	MOVQ   scales_base+96(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+80(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   codes2_base+120(FP), DX
-	MOVQ   scales2_base+144(FP), BX
+	MOVQ   a_base+48(FP), CX
+	MOVQ   codes_base+72(FP), DX
+	MOVQ   scales_base+96(FP), BX
 	XORQ   BX, BX
-	MOVQ   codes2_len+128(FP), BX
+	MOVQ   codes_len+80(FP), BX
 	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 584(SP)
-	MOVQ   k+168(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done140
+	MOVQ   BX, 576(SP)
+	MOVQ   codes2_base+120(FP), BX
+	MOVQ   scales2_base+144(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes2_len+128(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 584(SP)
+	MOVQ   k+168(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done155
 
-loop139:
-	LEAQ       (CX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near141
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked142
+loop154:
+	LEAQ       (DX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near156
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked157
 
-near141:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near156:
+	CMPL       112(AX), $0x00
+	JEQ        second158
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked157
 
-asked142:
-	VPBROADCASTD table10<>+0(SB), Y8
-	VMOVUPS      (CX), Y9
-	VMOVUPS      32(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
-	VFMADD231PS  Y11, Y13, Y0
-	VFMADD231PS  Y12, Y13, Y1
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
-	VFMADD231PS  Y9, Y11, Y0
-	VFMADD231PS  Y10, Y11, Y1
-	VMOVUPS      128(CX), Y9
-	VMOVUPS      160(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
-	VFMADD231PS  Y11, Y13, Y0
-	VFMADD231PS  Y12, Y13, Y1
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
-	VFMADD231PS  Y9, Y11, Y0
-	VFMADD231PS  Y10, Y11, Y1
-	VMOVUPS      256(CX), Y9
-	VMOVUPS      288(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
-	VFMADD231PS  Y11, Y13, Y0
-	VFMADD231PS  Y12, Y13, Y1
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
-	VFMADD231PS  Y9, Y11, Y0
-	VFMADD231PS  Y10, Y11, Y1
-	VMOVUPS      384(CX), Y9
-	VMOVUPS      416(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
-	VFMADD231PS  Y11, Y13, Y0
-	VFMADD231PS  Y12, Y13, Y1
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y9, Y10, Y0
-	VFMADD231PS  Y8, Y10, Y1
-	VPBROADCASTD table10<>+0(SB), Y8
-	VMOVUPS      64(CX), Y9
-	VMOVUPS      96(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
-	VFMADD231PS  Y11, Y13, Y2
-	VFMADD231PS  Y12, Y13, Y3
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
-	VFMADD231PS  Y9, Y11, Y2
-	VFMADD231PS  Y10, Y11, Y3
-	VMOVUPS      192(CX), Y9
-	VMOVUPS      224(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
-	VFMADD231PS  Y11, Y13, Y2
-	VFMADD231PS  Y12, Y13, Y3
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
-	VFMADD231PS  Y9, Y11, Y2
-	VFMADD231PS  Y10, Y11, Y3
-	VMOVUPS      320(CX), Y9
-	VMOVUPS      352(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
-	VFMADD231PS  Y11, Y13, Y2
-	VFMADD231PS  Y12, Y13, Y3
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
-	VFMADD231PS  Y9, Y11, Y2
-	VFMADD231PS  Y10, Y11, Y3
-	VMOVUPS      448(CX), Y9
-	VMOVUPS      480(CX), Y10
-	VPSLLD       $0x10, Y9, Y11
-	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
-	VFMADD231PS  Y11, Y13, Y2
-	VFMADD231PS  Y12, Y13, Y3
-	VANDPS       Y8, Y9, Y9
-	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y9, Y10, Y2
-	VFMADD231PS  Y8, Y10, Y3
-	LEAQ         (DX), SI
-	CMPQ         SI, 584(SP)
-	JHI          near143
-	MOVQ         SI, DI
-	ANDQ         $-32768, SI
-	SUBQ         SI, DI
-	SHRQ         $0x03, DI
-	PREFETCHT1   32768(SI)(DI*1)
-	PREFETCHT1   36864(SI)(DI*1)
-	PREFETCHT1   40960(SI)(DI*1)
-	PREFETCHT1   45056(SI)(DI*1)
-	PREFETCHT1   49152(SI)(DI*1)
-	PREFETCHT1   53248(SI)(DI*1)
-	PREFETCHT1   57344(SI)(DI*1)
-	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked144
-
-near143:
+second158:
 	PREFETCHT1 6144(DX)
 	PREFETCHT1 6208(DX)
 	PREFETCHT1 6272(DX)
@@ -7073,112 +7091,251 @@ near143:
 	PREFETCHT1 6528(DX)
 	PREFETCHT1 6592(DX)
 
-asked144:
+asked157:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      (DX), Y9
 	VMOVUPS      32(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
-	VFMADD231PS  Y11, Y13, Y4
-	VFMADD231PS  Y12, Y13, Y5
+	VBROADCASTSS (CX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
-	VFMADD231PS  Y9, Y11, Y4
-	VFMADD231PS  Y10, Y11, Y5
+	VBROADCASTSS 4(CX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
 	VMOVUPS      128(DX), Y9
 	VMOVUPS      160(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
-	VFMADD231PS  Y11, Y13, Y4
-	VFMADD231PS  Y12, Y13, Y5
+	VBROADCASTSS 8(CX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
-	VFMADD231PS  Y9, Y11, Y4
-	VFMADD231PS  Y10, Y11, Y5
+	VBROADCASTSS 12(CX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
 	VMOVUPS      256(DX), Y9
 	VMOVUPS      288(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
-	VFMADD231PS  Y11, Y13, Y4
-	VFMADD231PS  Y12, Y13, Y5
+	VBROADCASTSS 16(CX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
-	VFMADD231PS  Y9, Y11, Y4
-	VFMADD231PS  Y10, Y11, Y5
+	VBROADCASTSS 20(CX), Y11
+	VFMADD231PS  Y9, Y11, Y0
+	VFMADD231PS  Y10, Y11, Y1
 	VMOVUPS      384(DX), Y9
 	VMOVUPS      416(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
-	VFMADD231PS  Y11, Y13, Y4
-	VFMADD231PS  Y12, Y13, Y5
+	VBROADCASTSS 24(CX), Y13
+	VFMADD231PS  Y11, Y13, Y0
+	VFMADD231PS  Y12, Y13, Y1
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y9, Y10, Y4
-	VFMADD231PS  Y8, Y10, Y5
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y9, Y10, Y0
+	VFMADD231PS  Y8, Y10, Y1
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      64(DX), Y9
 	VMOVUPS      96(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
-	VFMADD231PS  Y11, Y13, Y6
-	VFMADD231PS  Y12, Y13, Y7
+	VBROADCASTSS (CX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
-	VFMADD231PS  Y9, Y11, Y6
-	VFMADD231PS  Y10, Y11, Y7
+	VBROADCASTSS 4(CX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
 	VMOVUPS      192(DX), Y9
 	VMOVUPS      224(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
-	VFMADD231PS  Y11, Y13, Y6
-	VFMADD231PS  Y12, Y13, Y7
+	VBROADCASTSS 8(CX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
-	VFMADD231PS  Y9, Y11, Y6
-	VFMADD231PS  Y10, Y11, Y7
+	VBROADCASTSS 12(CX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
 	VMOVUPS      320(DX), Y9
 	VMOVUPS      352(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
-	VFMADD231PS  Y11, Y13, Y6
-	VFMADD231PS  Y12, Y13, Y7
+	VBROADCASTSS 16(CX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
-	VFMADD231PS  Y9, Y11, Y6
-	VFMADD231PS  Y10, Y11, Y7
+	VBROADCASTSS 20(CX), Y11
+	VFMADD231PS  Y9, Y11, Y2
+	VFMADD231PS  Y10, Y11, Y3
 	VMOVUPS      448(DX), Y9
 	VMOVUPS      480(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
+	VBROADCASTSS 24(CX), Y13
+	VFMADD231PS  Y11, Y13, Y2
+	VFMADD231PS  Y12, Y13, Y3
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y9, Y10, Y2
+	VFMADD231PS  Y8, Y10, Y3
+	LEAQ         (BX), DI
+	CMPQ         DI, 584(SP)
+	JHI          near159
+	MOVQ         DI, R8
+	ANDQ         $-32768, DI
+	SUBQ         DI, R8
+	SHRQ         $0x03, R8
+	PREFETCHT1   32768(DI)(R8*1)
+	PREFETCHT1   36864(DI)(R8*1)
+	PREFETCHT1   40960(DI)(R8*1)
+	PREFETCHT1   45056(DI)(R8*1)
+	PREFETCHT1   49152(DI)(R8*1)
+	PREFETCHT1   53248(DI)(R8*1)
+	PREFETCHT1   57344(DI)(R8*1)
+	PREFETCHT1   61440(DI)(R8*1)
+	JMP          asked160
+
+near159:
+	CMPL       112(AX), $0x00
+	JEQ        second161
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked160
+
+second161:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked160:
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      (BX), Y9
+	VMOVUPS      32(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (CX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(CX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      128(BX), Y9
+	VMOVUPS      160(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(CX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(CX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      256(BX), Y9
+	VMOVUPS      288(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(CX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(CX), Y11
+	VFMADD231PS  Y9, Y11, Y4
+	VFMADD231PS  Y10, Y11, Y5
+	VMOVUPS      384(BX), Y9
+	VMOVUPS      416(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(CX), Y13
+	VFMADD231PS  Y11, Y13, Y4
+	VFMADD231PS  Y12, Y13, Y5
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y8
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y9, Y10, Y4
+	VFMADD231PS  Y8, Y10, Y5
+	VPBROADCASTD table10<>+0(SB), Y8
+	VMOVUPS      64(BX), Y9
+	VMOVUPS      96(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS (CX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 4(CX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      192(BX), Y9
+	VMOVUPS      224(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 8(CX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 12(CX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      320(BX), Y9
+	VMOVUPS      352(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 16(CX), Y13
+	VFMADD231PS  Y11, Y13, Y6
+	VFMADD231PS  Y12, Y13, Y7
+	VANDPS       Y8, Y9, Y9
+	VANDPS       Y8, Y10, Y10
+	VBROADCASTSS 20(CX), Y11
+	VFMADD231PS  Y9, Y11, Y6
+	VFMADD231PS  Y10, Y11, Y7
+	VMOVUPS      448(BX), Y9
+	VMOVUPS      480(BX), Y10
+	VPSLLD       $0x10, Y9, Y11
+	VPSLLD       $0x10, Y10, Y12
+	VBROADCASTSS 24(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
+	VBROADCASTSS 28(CX), Y10
 	VFMADD231PS  Y9, Y10, Y6
 	VFMADD231PS  Y8, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop139
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop154
 
-done140:
+done155:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7204,156 +7361,169 @@ done140:
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·panelBF16x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done146
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done163
 
-loop145:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near147
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked148
+loop162:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near164
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked165
 
-near147:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near164:
+	CMPL       112(AX), $0x00
+	JEQ        second166
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked165
 
-asked148:
+second166:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked165:
 	VPBROADCASTD table10<>+0(SB), Y4
-	VMOVUPS      (CX), Y5
-	VMOVUPS      32(CX), Y6
+	VMOVUPS      (DX), Y5
+	VMOVUPS      32(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS (AX), Y9
+	VBROADCASTSS (CX), Y9
 	VFMADD231PS  Y7, Y9, Y0
 	VFMADD231PS  Y8, Y9, Y1
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 4(AX), Y7
+	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS  Y5, Y7, Y0
 	VFMADD231PS  Y6, Y7, Y1
-	VMOVUPS      128(CX), Y5
-	VMOVUPS      160(CX), Y6
+	VMOVUPS      128(DX), Y5
+	VMOVUPS      160(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 8(AX), Y9
+	VBROADCASTSS 8(CX), Y9
 	VFMADD231PS  Y7, Y9, Y0
 	VFMADD231PS  Y8, Y9, Y1
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 12(AX), Y7
+	VBROADCASTSS 12(CX), Y7
 	VFMADD231PS  Y5, Y7, Y0
 	VFMADD231PS  Y6, Y7, Y1
-	VMOVUPS      256(CX), Y5
-	VMOVUPS      288(CX), Y6
+	VMOVUPS      256(DX), Y5
+	VMOVUPS      288(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 16(AX), Y9
+	VBROADCASTSS 16(CX), Y9
 	VFMADD231PS  Y7, Y9, Y0
 	VFMADD231PS  Y8, Y9, Y1
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 20(AX), Y7
+	VBROADCASTSS 20(CX), Y7
 	VFMADD231PS  Y5, Y7, Y0
 	VFMADD231PS  Y6, Y7, Y1
-	VMOVUPS      384(CX), Y5
-	VMOVUPS      416(CX), Y6
+	VMOVUPS      384(DX), Y5
+	VMOVUPS      416(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 24(AX), Y9
+	VBROADCASTSS 24(CX), Y9
 	VFMADD231PS  Y7, Y9, Y0
 	VFMADD231PS  Y8, Y9, Y1
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y4
-	VBROADCASTSS 28(AX), Y6
+	VBROADCASTSS 28(CX), Y6
 	VFMADD231PS  Y5, Y6, Y0
 	VFMADD231PS  Y4, Y6, Y1
 	VPBROADCASTD table10<>+0(SB), Y4
-	VMOVUPS      64(CX), Y5
-	VMOVUPS      96(CX), Y6
+	VMOVUPS      64(DX), Y5
+	VMOVUPS      96(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS (AX), Y9
+	VBROADCASTSS (CX), Y9
 	VFMADD231PS  Y7, Y9, Y2
 	VFMADD231PS  Y8, Y9, Y3
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 4(AX), Y7
+	VBROADCASTSS 4(CX), Y7
 	VFMADD231PS  Y5, Y7, Y2
 	VFMADD231PS  Y6, Y7, Y3
-	VMOVUPS      192(CX), Y5
-	VMOVUPS      224(CX), Y6
+	VMOVUPS      192(DX), Y5
+	VMOVUPS      224(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 8(AX), Y9
+	VBROADCASTSS 8(CX), Y9
 	VFMADD231PS  Y7, Y9, Y2
 	VFMADD231PS  Y8, Y9, Y3
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 12(AX), Y7
+	VBROADCASTSS 12(CX), Y7
 	VFMADD231PS  Y5, Y7, Y2
 	VFMADD231PS  Y6, Y7, Y3
-	VMOVUPS      320(CX), Y5
-	VMOVUPS      352(CX), Y6
+	VMOVUPS      320(DX), Y5
+	VMOVUPS      352(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 16(AX), Y9
+	VBROADCASTSS 16(CX), Y9
 	VFMADD231PS  Y7, Y9, Y2
 	VFMADD231PS  Y8, Y9, Y3
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y6
-	VBROADCASTSS 20(AX), Y7
+	VBROADCASTSS 20(CX), Y7
 	VFMADD231PS  Y5, Y7, Y2
 	VFMADD231PS  Y6, Y7, Y3
-	VMOVUPS      448(CX), Y5
-	VMOVUPS      480(CX), Y6
+	VMOVUPS      448(DX), Y5
+	VMOVUPS      480(DX), Y6
 	VPSLLD       $0x10, Y5, Y7
 	VPSLLD       $0x10, Y6, Y8
-	VBROADCASTSS 24(AX), Y9
+	VBROADCASTSS 24(CX), Y9
 	VFMADD231PS  Y7, Y9, Y2
 	VFMADD231PS  Y8, Y9, Y3
 	VANDPS       Y4, Y5, Y5
 	VANDPS       Y4, Y6, Y4
-	VBROADCASTSS 28(AX), Y6
+	VBROADCASTSS 28(CX), Y6
 	VFMADD231PS  Y5, Y6, Y2
 	VFMADD231PS  Y4, Y6, Y3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop145
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop162
 
-done146:
+done163:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7370,8 +7540,8 @@ done146:
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·panelBF16x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7380,225 +7550,238 @@ TEXT ·panelBF16x2AVX2(SB), $592-152
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done150
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done168
 
-loop149:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced153
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked152
+loop167:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced171
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked170
 
-unpaced153:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near151
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked152
+unpaced171:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near169
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked170
 
-near151:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near169:
+	CMPL       112(AX), $0x00
+	JEQ        second172
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked170
 
-asked152:
+second172:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked170:
 	VPBROADCASTD table10<>+0(SB), Y8
-	VMOVUPS      (CX), Y9
-	VMOVUPS      32(CX), Y10
+	VMOVUPS      (DX), Y9
+	VMOVUPS      32(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
+	VBROADCASTSS (CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1088(AX), Y13
+	VBROADCASTSS 1088(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
+	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1092(AX), Y11
+	VBROADCASTSS 1092(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VMOVUPS      128(CX), Y9
-	VMOVUPS      160(CX), Y10
+	VMOVUPS      128(DX), Y9
+	VMOVUPS      160(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
+	VBROADCASTSS 8(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1096(AX), Y13
+	VBROADCASTSS 1096(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
+	VBROADCASTSS 12(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1100(AX), Y11
+	VBROADCASTSS 1100(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VMOVUPS      256(CX), Y9
-	VMOVUPS      288(CX), Y10
+	VMOVUPS      256(DX), Y9
+	VMOVUPS      288(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
+	VBROADCASTSS 16(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1104(AX), Y13
+	VBROADCASTSS 1104(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
+	VBROADCASTSS 20(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1108(AX), Y11
+	VBROADCASTSS 1108(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VMOVUPS      384(CX), Y9
-	VMOVUPS      416(CX), Y10
+	VMOVUPS      384(DX), Y9
+	VMOVUPS      416(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1112(AX), Y13
+	VBROADCASTSS 1112(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
+	VBROADCASTSS 28(CX), Y10
 	VFMADD231PS  Y9, Y10, Y0
 	VFMADD231PS  Y8, Y10, Y1
-	VBROADCASTSS 1116(AX), Y10
+	VBROADCASTSS 1116(CX), Y10
 	VFMADD231PS  Y9, Y10, Y4
 	VFMADD231PS  Y8, Y10, Y5
 	VPBROADCASTD table10<>+0(SB), Y8
-	VMOVUPS      64(CX), Y9
-	VMOVUPS      96(CX), Y10
+	VMOVUPS      64(DX), Y9
+	VMOVUPS      96(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
+	VBROADCASTSS (CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 1088(AX), Y13
+	VBROADCASTSS 1088(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
+	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 1092(AX), Y11
+	VBROADCASTSS 1092(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      192(CX), Y9
-	VMOVUPS      224(CX), Y10
+	VMOVUPS      192(DX), Y9
+	VMOVUPS      224(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
+	VBROADCASTSS 8(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 1096(AX), Y13
+	VBROADCASTSS 1096(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
+	VBROADCASTSS 12(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 1100(AX), Y11
+	VBROADCASTSS 1100(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      320(CX), Y9
-	VMOVUPS      352(CX), Y10
+	VMOVUPS      320(DX), Y9
+	VMOVUPS      352(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
+	VBROADCASTSS 16(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 1104(AX), Y13
+	VBROADCASTSS 1104(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
+	VBROADCASTSS 20(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 1108(AX), Y11
+	VBROADCASTSS 1108(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      448(CX), Y9
-	VMOVUPS      480(CX), Y10
+	VMOVUPS      448(DX), Y9
+	VMOVUPS      480(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 1112(AX), Y13
+	VBROADCASTSS 1112(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
+	VBROADCASTSS 28(CX), Y10
 	VFMADD231PS  Y9, Y10, Y2
 	VFMADD231PS  Y8, Y10, Y3
-	VBROADCASTSS 1116(AX), Y10
+	VBROADCASTSS 1116(CX), Y10
 	VFMADD231PS  Y9, Y10, Y6
 	VFMADD231PS  Y8, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop149
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop167
 
-done150:
+done168:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7626,8 +7809,8 @@ done150:
 // Requires: AVX, AVX2, FMA3, MMX+
 TEXT ·panelBF16x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7636,200 +7819,213 @@ TEXT ·panelBF16x4AVX2(SB), $608-152
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done155
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done174
 
-loop154:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced158
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked157
+loop173:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced177
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked176
 
-unpaced158:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near156
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked157
+unpaced177:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near175
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked176
 
-near156:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near175:
+	CMPL       112(AX), $0x00
+	JEQ        second178
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked176
 
-asked157:
+second178:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked176:
 	VPBROADCASTD table10<>+0(SB), Y8
-	VMOVUPS      (CX), Y9
-	VMOVUPS      32(CX), Y10
+	VMOVUPS      (DX), Y9
+	VMOVUPS      32(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS (AX), Y13
+	VBROADCASTSS (CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1088(AX), Y13
+	VBROADCASTSS 1088(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 2176(AX), Y13
+	VBROADCASTSS 2176(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
-	VBROADCASTSS 3264(AX), Y13
+	VBROADCASTSS 3264(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 4(AX), Y11
+	VBROADCASTSS 4(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1092(AX), Y11
+	VBROADCASTSS 1092(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 2180(AX), Y11
+	VBROADCASTSS 2180(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VBROADCASTSS 3268(AX), Y11
+	VBROADCASTSS 3268(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      128(CX), Y9
-	VMOVUPS      160(CX), Y10
+	VMOVUPS      128(DX), Y9
+	VMOVUPS      160(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 8(AX), Y13
+	VBROADCASTSS 8(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1096(AX), Y13
+	VBROADCASTSS 1096(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 2184(AX), Y13
+	VBROADCASTSS 2184(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
-	VBROADCASTSS 3272(AX), Y13
+	VBROADCASTSS 3272(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 12(AX), Y11
+	VBROADCASTSS 12(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1100(AX), Y11
+	VBROADCASTSS 1100(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 2188(AX), Y11
+	VBROADCASTSS 2188(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VBROADCASTSS 3276(AX), Y11
+	VBROADCASTSS 3276(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      256(CX), Y9
-	VMOVUPS      288(CX), Y10
+	VMOVUPS      256(DX), Y9
+	VMOVUPS      288(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 16(AX), Y13
+	VBROADCASTSS 16(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1104(AX), Y13
+	VBROADCASTSS 1104(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 2192(AX), Y13
+	VBROADCASTSS 2192(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
-	VBROADCASTSS 3280(AX), Y13
+	VBROADCASTSS 3280(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y10
-	VBROADCASTSS 20(AX), Y11
+	VBROADCASTSS 20(CX), Y11
 	VFMADD231PS  Y9, Y11, Y0
 	VFMADD231PS  Y10, Y11, Y1
-	VBROADCASTSS 1108(AX), Y11
+	VBROADCASTSS 1108(CX), Y11
 	VFMADD231PS  Y9, Y11, Y2
 	VFMADD231PS  Y10, Y11, Y3
-	VBROADCASTSS 2196(AX), Y11
+	VBROADCASTSS 2196(CX), Y11
 	VFMADD231PS  Y9, Y11, Y4
 	VFMADD231PS  Y10, Y11, Y5
-	VBROADCASTSS 3284(AX), Y11
+	VBROADCASTSS 3284(CX), Y11
 	VFMADD231PS  Y9, Y11, Y6
 	VFMADD231PS  Y10, Y11, Y7
-	VMOVUPS      384(CX), Y9
-	VMOVUPS      416(CX), Y10
+	VMOVUPS      384(DX), Y9
+	VMOVUPS      416(DX), Y10
 	VPSLLD       $0x10, Y9, Y11
 	VPSLLD       $0x10, Y10, Y12
-	VBROADCASTSS 24(AX), Y13
+	VBROADCASTSS 24(CX), Y13
 	VFMADD231PS  Y11, Y13, Y0
 	VFMADD231PS  Y12, Y13, Y1
-	VBROADCASTSS 1112(AX), Y13
+	VBROADCASTSS 1112(CX), Y13
 	VFMADD231PS  Y11, Y13, Y2
 	VFMADD231PS  Y12, Y13, Y3
-	VBROADCASTSS 2200(AX), Y13
+	VBROADCASTSS 2200(CX), Y13
 	VFMADD231PS  Y11, Y13, Y4
 	VFMADD231PS  Y12, Y13, Y5
-	VBROADCASTSS 3288(AX), Y13
+	VBROADCASTSS 3288(CX), Y13
 	VFMADD231PS  Y11, Y13, Y6
 	VFMADD231PS  Y12, Y13, Y7
 	VANDPS       Y8, Y9, Y9
 	VANDPS       Y8, Y10, Y8
-	VBROADCASTSS 28(AX), Y10
+	VBROADCASTSS 28(CX), Y10
 	VFMADD231PS  Y9, Y10, Y0
 	VFMADD231PS  Y8, Y10, Y1
-	VBROADCASTSS 1116(AX), Y10
+	VBROADCASTSS 1116(CX), Y10
 	VFMADD231PS  Y9, Y10, Y2
 	VFMADD231PS  Y8, Y10, Y3
-	VBROADCASTSS 2204(AX), Y10
+	VBROADCASTSS 2204(CX), Y10
 	VFMADD231PS  Y9, Y10, Y4
 	VFMADD231PS  Y8, Y10, Y5
-	VBROADCASTSS 3292(AX), Y10
+	VBROADCASTSS 3292(CX), Y10
 	VFMADD231PS  Y9, Y10, Y6
 	VFMADD231PS  Y8, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop154
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop173
 
-done155:
+done174:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -7872,9 +8068,9 @@ done155:
 	MOVQ    DX, 600(SP)
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done160
+	JL      done180
 
-loop159:
+loop179:
 	VPBROADCASTD table10<>+0(SB), Y8
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
@@ -7999,9 +8195,9 @@ loop159:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop159
+	JGE          loop179
 
-done160:
+done180:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -8031,122 +8227,135 @@ done160:
 // Requires: AVX, F16C, MMX+
 TEXT ·panelDecodeF16AVX2(SB), $584-104
 	MOVQ   p+96(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
-	MOVQ   dst_base+0(FP), AX
-	MOVQ   pitch+24(FP), CX
-	IMUL3Q $0x00000004, CX, CX
-	ADDQ   AX, CX
-	MOVQ   codes_base+32(FP), DX
-	MOVQ   scales_base+56(FP), BX
-	XORQ   BX, BX
-	MOVQ   codes_len+40(FP), BX
-	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 576(SP)
-	MOVQ   k+80(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done162
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   pitch+24(FP), DX
+	IMUL3Q $0x00000004, DX, DX
+	ADDQ   CX, DX
+	MOVQ   codes_base+32(FP), BX
+	MOVQ   scales_base+56(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes_len+40(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 576(SP)
+	MOVQ   k+80(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done182
 
-loop161:
-	LEAQ       (DX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near163
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked164
+loop181:
+	LEAQ       (BX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near183
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked184
 
-near163:
-	PREFETCHT1 6144(DX)
-	PREFETCHT1 6208(DX)
-	PREFETCHT1 6272(DX)
-	PREFETCHT1 6336(DX)
-	PREFETCHT1 6400(DX)
-	PREFETCHT1 6464(DX)
-	PREFETCHT1 6528(DX)
-	PREFETCHT1 6592(DX)
+near183:
+	CMPL       112(AX), $0x00
+	JEQ        second185
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked184
 
-asked164:
-	VCVTPH2PS (DX), Y0
-	VCVTPH2PS 16(DX), Y1
-	VMOVUPS   Y0, (AX)
-	VMOVUPS   Y1, 32(AX)
-	VCVTPH2PS 64(DX), Y0
-	VCVTPH2PS 80(DX), Y1
-	VMOVUPS   Y0, 64(AX)
-	VMOVUPS   Y1, 96(AX)
-	VCVTPH2PS 128(DX), Y0
-	VCVTPH2PS 144(DX), Y1
-	VMOVUPS   Y0, 128(AX)
-	VMOVUPS   Y1, 160(AX)
-	VCVTPH2PS 192(DX), Y0
-	VCVTPH2PS 208(DX), Y1
-	VMOVUPS   Y0, 192(AX)
-	VMOVUPS   Y1, 224(AX)
-	VCVTPH2PS 256(DX), Y0
-	VCVTPH2PS 272(DX), Y1
-	VMOVUPS   Y0, 256(AX)
-	VMOVUPS   Y1, 288(AX)
-	VCVTPH2PS 320(DX), Y0
-	VCVTPH2PS 336(DX), Y1
-	VMOVUPS   Y0, 320(AX)
-	VMOVUPS   Y1, 352(AX)
-	VCVTPH2PS 384(DX), Y0
-	VCVTPH2PS 400(DX), Y1
-	VMOVUPS   Y0, 384(AX)
-	VMOVUPS   Y1, 416(AX)
-	VCVTPH2PS 448(DX), Y0
-	VCVTPH2PS 464(DX), Y1
-	VMOVUPS   Y0, 448(AX)
-	VMOVUPS   Y1, 480(AX)
-	VCVTPH2PS 32(DX), Y0
-	VCVTPH2PS 48(DX), Y1
+second185:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked184:
+	VCVTPH2PS (BX), Y0
+	VCVTPH2PS 16(BX), Y1
 	VMOVUPS   Y0, (CX)
 	VMOVUPS   Y1, 32(CX)
-	VCVTPH2PS 96(DX), Y0
-	VCVTPH2PS 112(DX), Y1
+	VCVTPH2PS 64(BX), Y0
+	VCVTPH2PS 80(BX), Y1
 	VMOVUPS   Y0, 64(CX)
 	VMOVUPS   Y1, 96(CX)
-	VCVTPH2PS 160(DX), Y0
-	VCVTPH2PS 176(DX), Y1
+	VCVTPH2PS 128(BX), Y0
+	VCVTPH2PS 144(BX), Y1
 	VMOVUPS   Y0, 128(CX)
 	VMOVUPS   Y1, 160(CX)
-	VCVTPH2PS 224(DX), Y0
-	VCVTPH2PS 240(DX), Y1
+	VCVTPH2PS 192(BX), Y0
+	VCVTPH2PS 208(BX), Y1
 	VMOVUPS   Y0, 192(CX)
 	VMOVUPS   Y1, 224(CX)
-	VCVTPH2PS 288(DX), Y0
-	VCVTPH2PS 304(DX), Y1
+	VCVTPH2PS 256(BX), Y0
+	VCVTPH2PS 272(BX), Y1
 	VMOVUPS   Y0, 256(CX)
 	VMOVUPS   Y1, 288(CX)
-	VCVTPH2PS 352(DX), Y0
-	VCVTPH2PS 368(DX), Y1
+	VCVTPH2PS 320(BX), Y0
+	VCVTPH2PS 336(BX), Y1
 	VMOVUPS   Y0, 320(CX)
 	VMOVUPS   Y1, 352(CX)
-	VCVTPH2PS 416(DX), Y0
-	VCVTPH2PS 432(DX), Y1
+	VCVTPH2PS 384(BX), Y0
+	VCVTPH2PS 400(BX), Y1
 	VMOVUPS   Y0, 384(CX)
 	VMOVUPS   Y1, 416(CX)
-	VCVTPH2PS 480(DX), Y0
-	VCVTPH2PS 496(DX), Y1
+	VCVTPH2PS 448(BX), Y0
+	VCVTPH2PS 464(BX), Y1
 	VMOVUPS   Y0, 448(CX)
 	VMOVUPS   Y1, 480(CX)
-	ADDQ      $0x00000200, AX
+	VCVTPH2PS 32(BX), Y0
+	VCVTPH2PS 48(BX), Y1
+	VMOVUPS   Y0, (DX)
+	VMOVUPS   Y1, 32(DX)
+	VCVTPH2PS 96(BX), Y0
+	VCVTPH2PS 112(BX), Y1
+	VMOVUPS   Y0, 64(DX)
+	VMOVUPS   Y1, 96(DX)
+	VCVTPH2PS 160(BX), Y0
+	VCVTPH2PS 176(BX), Y1
+	VMOVUPS   Y0, 128(DX)
+	VMOVUPS   Y1, 160(DX)
+	VCVTPH2PS 224(BX), Y0
+	VCVTPH2PS 240(BX), Y1
+	VMOVUPS   Y0, 192(DX)
+	VMOVUPS   Y1, 224(DX)
+	VCVTPH2PS 288(BX), Y0
+	VCVTPH2PS 304(BX), Y1
+	VMOVUPS   Y0, 256(DX)
+	VMOVUPS   Y1, 288(DX)
+	VCVTPH2PS 352(BX), Y0
+	VCVTPH2PS 368(BX), Y1
+	VMOVUPS   Y0, 320(DX)
+	VMOVUPS   Y1, 352(DX)
+	VCVTPH2PS 416(BX), Y0
+	VCVTPH2PS 432(BX), Y1
+	VMOVUPS   Y0, 384(DX)
+	VMOVUPS   Y1, 416(DX)
+	VCVTPH2PS 480(BX), Y0
+	VCVTPH2PS 496(BX), Y1
+	VMOVUPS   Y0, 448(DX)
+	VMOVUPS   Y1, 480(DX)
 	ADDQ      $0x00000200, CX
 	ADDQ      $0x00000200, DX
-	SUBQ      $0x00000008, BX
-	JGE       loop161
+	ADDQ      $0x00000200, BX
+	SUBQ      $0x00000008, SI
+	JGE       loop181
 
-done162:
+done182:
 	VZEROUPPER
 	RET
 
@@ -8154,8 +8363,8 @@ done162:
 // Requires: AVX, F16C, FMA3, MMX+
 TEXT ·twoPanelsF16AVX2(SB), $592-200
 	MOVQ   p+192(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8164,150 +8373,55 @@ TEXT ·twoPanelsF16AVX2(SB), $592-200
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+48(FP), AX
-	MOVQ   codes_base+72(FP), CX
-	MOVQ   scales_base+96(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+80(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   codes2_base+120(FP), DX
-	MOVQ   scales2_base+144(FP), BX
+	MOVQ   a_base+48(FP), CX
+	MOVQ   codes_base+72(FP), DX
+	MOVQ   scales_base+96(FP), BX
 	XORQ   BX, BX
-	MOVQ   codes2_len+128(FP), BX
+	MOVQ   codes_len+80(FP), BX
 	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 584(SP)
-	MOVQ   k+168(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done166
+	MOVQ   BX, 576(SP)
+	MOVQ   codes2_base+120(FP), BX
+	MOVQ   scales2_base+144(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes2_len+128(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 584(SP)
+	MOVQ   k+168(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done187
 
-loop165:
-	LEAQ       (CX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near167
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked168
+loop186:
+	LEAQ       (DX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near188
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked189
 
-near167:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near188:
+	CMPL       112(AX), $0x00
+	JEQ        second190
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked189
 
-asked168:
-	VCVTPH2PS    (CX), Y8
-	VCVTPH2PS    16(CX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    64(CX), Y8
-	VCVTPH2PS    80(CX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    128(CX), Y8
-	VCVTPH2PS    144(CX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    192(CX), Y8
-	VCVTPH2PS    208(CX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    256(CX), Y8
-	VCVTPH2PS    272(CX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    320(CX), Y8
-	VCVTPH2PS    336(CX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    384(CX), Y8
-	VCVTPH2PS    400(CX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    448(CX), Y8
-	VCVTPH2PS    464(CX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VCVTPH2PS    32(CX), Y8
-	VCVTPH2PS    48(CX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    96(CX), Y8
-	VCVTPH2PS    112(CX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    160(CX), Y8
-	VCVTPH2PS    176(CX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    224(CX), Y8
-	VCVTPH2PS    240(CX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    288(CX), Y8
-	VCVTPH2PS    304(CX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    352(CX), Y8
-	VCVTPH2PS    368(CX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    416(CX), Y8
-	VCVTPH2PS    432(CX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VCVTPH2PS    480(CX), Y8
-	VCVTPH2PS    496(CX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	LEAQ         (DX), SI
-	CMPQ         SI, 584(SP)
-	JHI          near169
-	MOVQ         SI, DI
-	ANDQ         $-32768, SI
-	SUBQ         SI, DI
-	SHRQ         $0x03, DI
-	PREFETCHT1   32768(SI)(DI*1)
-	PREFETCHT1   36864(SI)(DI*1)
-	PREFETCHT1   40960(SI)(DI*1)
-	PREFETCHT1   45056(SI)(DI*1)
-	PREFETCHT1   49152(SI)(DI*1)
-	PREFETCHT1   53248(SI)(DI*1)
-	PREFETCHT1   57344(SI)(DI*1)
-	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked170
-
-near169:
+second190:
 	PREFETCHT1 6144(DX)
 	PREFETCHT1 6208(DX)
 	PREFETCHT1 6272(DX)
@@ -8317,94 +8431,215 @@ near169:
 	PREFETCHT1 6528(DX)
 	PREFETCHT1 6592(DX)
 
-asked170:
+asked189:
 	VCVTPH2PS    (DX), Y8
 	VCVTPH2PS    16(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    64(DX), Y8
 	VCVTPH2PS    80(DX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    128(DX), Y8
 	VCVTPH2PS    144(DX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    192(DX), Y8
 	VCVTPH2PS    208(DX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    256(DX), Y8
 	VCVTPH2PS    272(DX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    320(DX), Y8
 	VCVTPH2PS    336(DX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    384(DX), Y8
 	VCVTPH2PS    400(DX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    448(DX), Y8
 	VCVTPH2PS    464(DX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
 	VCVTPH2PS    32(DX), Y8
 	VCVTPH2PS    48(DX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    96(DX), Y8
 	VCVTPH2PS    112(DX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    160(DX), Y8
 	VCVTPH2PS    176(DX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    224(DX), Y8
 	VCVTPH2PS    240(DX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    288(DX), Y8
 	VCVTPH2PS    304(DX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    352(DX), Y8
 	VCVTPH2PS    368(DX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    416(DX), Y8
 	VCVTPH2PS    432(DX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
 	VCVTPH2PS    480(DX), Y8
 	VCVTPH2PS    496(DX), Y9
-	VBROADCASTSS 28(AX), Y10
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	LEAQ         (BX), DI
+	CMPQ         DI, 584(SP)
+	JHI          near191
+	MOVQ         DI, R8
+	ANDQ         $-32768, DI
+	SUBQ         DI, R8
+	SHRQ         $0x03, R8
+	PREFETCHT1   32768(DI)(R8*1)
+	PREFETCHT1   36864(DI)(R8*1)
+	PREFETCHT1   40960(DI)(R8*1)
+	PREFETCHT1   45056(DI)(R8*1)
+	PREFETCHT1   49152(DI)(R8*1)
+	PREFETCHT1   53248(DI)(R8*1)
+	PREFETCHT1   57344(DI)(R8*1)
+	PREFETCHT1   61440(DI)(R8*1)
+	JMP          asked192
+
+near191:
+	CMPL       112(AX), $0x00
+	JEQ        second193
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked192
+
+second193:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked192:
+	VCVTPH2PS    (BX), Y8
+	VCVTPH2PS    16(BX), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    64(BX), Y8
+	VCVTPH2PS    80(BX), Y9
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    128(BX), Y8
+	VCVTPH2PS    144(BX), Y9
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    192(BX), Y8
+	VCVTPH2PS    208(BX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    256(BX), Y8
+	VCVTPH2PS    272(BX), Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    320(BX), Y8
+	VCVTPH2PS    336(BX), Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    384(BX), Y8
+	VCVTPH2PS    400(BX), Y9
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    448(BX), Y8
+	VCVTPH2PS    464(BX), Y9
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    32(BX), Y8
+	VCVTPH2PS    48(BX), Y9
+	VBROADCASTSS (CX), Y10
 	VFMADD231PS  Y8, Y10, Y6
 	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
+	VCVTPH2PS    96(BX), Y8
+	VCVTPH2PS    112(BX), Y9
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    160(BX), Y8
+	VCVTPH2PS    176(BX), Y9
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    224(BX), Y8
+	VCVTPH2PS    240(BX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    288(BX), Y8
+	VCVTPH2PS    304(BX), Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    352(BX), Y8
+	VCVTPH2PS    368(BX), Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    416(BX), Y8
+	VCVTPH2PS    432(BX), Y9
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    480(BX), Y8
+	VCVTPH2PS    496(BX), Y9
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop165
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop186
 
-done166:
+done187:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8430,138 +8665,151 @@ done166:
 // Requires: AVX, F16C, FMA3, MMX+
 TEXT ·panelF16x1AVX2(SB), $584-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done172
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done195
 
-loop171:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near173
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked174
+loop194:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near196
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked197
 
-near173:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near196:
+	CMPL       112(AX), $0x00
+	JEQ        second198
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked197
 
-asked174:
-	VCVTPH2PS    (CX), Y4
-	VCVTPH2PS    16(CX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    64(CX), Y4
-	VCVTPH2PS    80(CX), Y5
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    128(CX), Y4
-	VCVTPH2PS    144(CX), Y5
-	VBROADCASTSS 8(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    192(CX), Y4
-	VCVTPH2PS    208(CX), Y5
-	VBROADCASTSS 12(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    256(CX), Y4
-	VCVTPH2PS    272(CX), Y5
-	VBROADCASTSS 16(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    320(CX), Y4
-	VCVTPH2PS    336(CX), Y5
-	VBROADCASTSS 20(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    384(CX), Y4
-	VCVTPH2PS    400(CX), Y5
-	VBROADCASTSS 24(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    448(CX), Y4
-	VCVTPH2PS    464(CX), Y5
-	VBROADCASTSS 28(AX), Y6
-	VFMADD231PS  Y4, Y6, Y0
-	VFMADD231PS  Y5, Y6, Y1
-	VCVTPH2PS    32(CX), Y4
-	VCVTPH2PS    48(CX), Y5
-	VBROADCASTSS (AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    96(CX), Y4
-	VCVTPH2PS    112(CX), Y5
-	VBROADCASTSS 4(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    160(CX), Y4
-	VCVTPH2PS    176(CX), Y5
-	VBROADCASTSS 8(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    224(CX), Y4
-	VCVTPH2PS    240(CX), Y5
-	VBROADCASTSS 12(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    288(CX), Y4
-	VCVTPH2PS    304(CX), Y5
-	VBROADCASTSS 16(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    352(CX), Y4
-	VCVTPH2PS    368(CX), Y5
-	VBROADCASTSS 20(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    416(CX), Y4
-	VCVTPH2PS    432(CX), Y5
-	VBROADCASTSS 24(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	VCVTPH2PS    480(CX), Y4
-	VCVTPH2PS    496(CX), Y5
-	VBROADCASTSS 28(AX), Y6
-	VFMADD231PS  Y4, Y6, Y2
-	VFMADD231PS  Y5, Y6, Y3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop171
+second198:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done172:
+asked197:
+	VCVTPH2PS    (DX), Y4
+	VCVTPH2PS    16(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    64(DX), Y4
+	VCVTPH2PS    80(DX), Y5
+	VBROADCASTSS 4(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    128(DX), Y4
+	VCVTPH2PS    144(DX), Y5
+	VBROADCASTSS 8(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    192(DX), Y4
+	VCVTPH2PS    208(DX), Y5
+	VBROADCASTSS 12(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    256(DX), Y4
+	VCVTPH2PS    272(DX), Y5
+	VBROADCASTSS 16(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    320(DX), Y4
+	VCVTPH2PS    336(DX), Y5
+	VBROADCASTSS 20(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    384(DX), Y4
+	VCVTPH2PS    400(DX), Y5
+	VBROADCASTSS 24(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    448(DX), Y4
+	VCVTPH2PS    464(DX), Y5
+	VBROADCASTSS 28(CX), Y6
+	VFMADD231PS  Y4, Y6, Y0
+	VFMADD231PS  Y5, Y6, Y1
+	VCVTPH2PS    32(DX), Y4
+	VCVTPH2PS    48(DX), Y5
+	VBROADCASTSS (CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    96(DX), Y4
+	VCVTPH2PS    112(DX), Y5
+	VBROADCASTSS 4(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    160(DX), Y4
+	VCVTPH2PS    176(DX), Y5
+	VBROADCASTSS 8(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    224(DX), Y4
+	VCVTPH2PS    240(DX), Y5
+	VBROADCASTSS 12(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    288(DX), Y4
+	VCVTPH2PS    304(DX), Y5
+	VBROADCASTSS 16(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    352(DX), Y4
+	VCVTPH2PS    368(DX), Y5
+	VBROADCASTSS 20(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    416(DX), Y4
+	VCVTPH2PS    432(DX), Y5
+	VBROADCASTSS 24(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	VCVTPH2PS    480(DX), Y4
+	VCVTPH2PS    496(DX), Y5
+	VBROADCASTSS 28(CX), Y6
+	VFMADD231PS  Y4, Y6, Y2
+	VFMADD231PS  Y5, Y6, Y3
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop194
+
+done195:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8578,8 +8826,8 @@ done172:
 // Requires: AVX, F16C, FMA3, MMX+
 TEXT ·panelF16x2AVX2(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8588,207 +8836,220 @@ TEXT ·panelF16x2AVX2(SB), $592-152
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done176
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done200
 
-loop175:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced179
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked178
+loop199:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced203
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked202
 
-unpaced179:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near177
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked178
+unpaced203:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near201
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked202
 
-near177:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near201:
+	CMPL       112(AX), $0x00
+	JEQ        second204
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked202
 
-asked178:
-	VCVTPH2PS    (CX), Y8
-	VCVTPH2PS    16(CX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1088(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    64(CX), Y8
-	VCVTPH2PS    80(CX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1092(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    128(CX), Y8
-	VCVTPH2PS    144(CX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1096(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    192(CX), Y8
-	VCVTPH2PS    208(CX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1100(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    256(CX), Y8
-	VCVTPH2PS    272(CX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1104(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    320(CX), Y8
-	VCVTPH2PS    336(CX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1108(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    384(CX), Y8
-	VCVTPH2PS    400(CX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1112(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    448(CX), Y8
-	VCVTPH2PS    464(CX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1116(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VCVTPH2PS    32(CX), Y8
-	VCVTPH2PS    48(CX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1088(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    96(CX), Y8
-	VCVTPH2PS    112(CX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1092(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    160(CX), Y8
-	VCVTPH2PS    176(CX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1096(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    224(CX), Y8
-	VCVTPH2PS    240(CX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1100(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    288(CX), Y8
-	VCVTPH2PS    304(CX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1104(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    352(CX), Y8
-	VCVTPH2PS    368(CX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1108(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    416(CX), Y8
-	VCVTPH2PS    432(CX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1112(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    480(CX), Y8
-	VCVTPH2PS    496(CX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 1116(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop175
+second204:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done176:
+asked202:
+	VCVTPH2PS    (DX), Y8
+	VCVTPH2PS    16(DX), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1088(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    64(DX), Y8
+	VCVTPH2PS    80(DX), Y9
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1092(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    128(DX), Y8
+	VCVTPH2PS    144(DX), Y9
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1096(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    192(DX), Y8
+	VCVTPH2PS    208(DX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1100(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    256(DX), Y8
+	VCVTPH2PS    272(DX), Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1104(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    320(DX), Y8
+	VCVTPH2PS    336(DX), Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1108(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    384(DX), Y8
+	VCVTPH2PS    400(DX), Y9
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1112(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    448(DX), Y8
+	VCVTPH2PS    464(DX), Y9
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1116(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VCVTPH2PS    32(DX), Y8
+	VCVTPH2PS    48(DX), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1088(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    96(DX), Y8
+	VCVTPH2PS    112(DX), Y9
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1092(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    160(DX), Y8
+	VCVTPH2PS    176(DX), Y9
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1096(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    224(DX), Y8
+	VCVTPH2PS    240(DX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1100(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    288(DX), Y8
+	VCVTPH2PS    304(DX), Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1104(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    352(DX), Y8
+	VCVTPH2PS    368(DX), Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1108(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    416(DX), Y8
+	VCVTPH2PS    432(DX), Y9
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1112(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    480(DX), Y8
+	VCVTPH2PS    496(DX), Y9
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 1116(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop199
+
+done200:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -8816,8 +9077,8 @@ done176:
 // Requires: AVX, F16C, FMA3, MMX+
 TEXT ·panelF16x4AVX2(SB), $608-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8826,191 +9087,204 @@ TEXT ·panelF16x4AVX2(SB), $608-152
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done181
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done206
 
-loop180:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced184
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked183
+loop205:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced209
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked208
 
-unpaced184:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near182
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked183
+unpaced209:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near207
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked208
 
-near182:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near207:
+	CMPL       112(AX), $0x00
+	JEQ        second210
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked208
 
-asked183:
-	VCVTPH2PS    (CX), Y8
-	VCVTPH2PS    16(CX), Y9
-	VBROADCASTSS (AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1088(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2176(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3264(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    64(CX), Y8
-	VCVTPH2PS    80(CX), Y9
-	VBROADCASTSS 4(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1092(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2180(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3268(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    128(CX), Y8
-	VCVTPH2PS    144(CX), Y9
-	VBROADCASTSS 8(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1096(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2184(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3272(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    192(CX), Y8
-	VCVTPH2PS    208(CX), Y9
-	VBROADCASTSS 12(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1100(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2188(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3276(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    256(CX), Y8
-	VCVTPH2PS    272(CX), Y9
-	VBROADCASTSS 16(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1104(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2192(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3280(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    320(CX), Y8
-	VCVTPH2PS    336(CX), Y9
-	VBROADCASTSS 20(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1108(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2196(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3284(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    384(CX), Y8
-	VCVTPH2PS    400(CX), Y9
-	VBROADCASTSS 24(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1112(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2200(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3288(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	VCVTPH2PS    448(CX), Y8
-	VCVTPH2PS    464(CX), Y9
-	VBROADCASTSS 28(AX), Y10
-	VFMADD231PS  Y8, Y10, Y0
-	VFMADD231PS  Y9, Y10, Y1
-	VBROADCASTSS 1116(AX), Y10
-	VFMADD231PS  Y8, Y10, Y2
-	VFMADD231PS  Y9, Y10, Y3
-	VBROADCASTSS 2204(AX), Y10
-	VFMADD231PS  Y8, Y10, Y4
-	VFMADD231PS  Y9, Y10, Y5
-	VBROADCASTSS 3292(AX), Y10
-	VFMADD231PS  Y8, Y10, Y6
-	VFMADD231PS  Y9, Y10, Y7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop180
+second210:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done181:
+asked208:
+	VCVTPH2PS    (DX), Y8
+	VCVTPH2PS    16(DX), Y9
+	VBROADCASTSS (CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1088(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2176(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3264(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    64(DX), Y8
+	VCVTPH2PS    80(DX), Y9
+	VBROADCASTSS 4(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1092(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2180(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3268(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    128(DX), Y8
+	VCVTPH2PS    144(DX), Y9
+	VBROADCASTSS 8(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1096(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2184(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3272(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    192(DX), Y8
+	VCVTPH2PS    208(DX), Y9
+	VBROADCASTSS 12(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1100(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2188(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3276(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    256(DX), Y8
+	VCVTPH2PS    272(DX), Y9
+	VBROADCASTSS 16(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1104(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2192(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3280(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    320(DX), Y8
+	VCVTPH2PS    336(DX), Y9
+	VBROADCASTSS 20(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1108(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2196(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3284(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    384(DX), Y8
+	VCVTPH2PS    400(DX), Y9
+	VBROADCASTSS 24(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1112(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2200(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3288(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	VCVTPH2PS    448(DX), Y8
+	VCVTPH2PS    464(DX), Y9
+	VBROADCASTSS 28(CX), Y10
+	VFMADD231PS  Y8, Y10, Y0
+	VFMADD231PS  Y9, Y10, Y1
+	VBROADCASTSS 1116(CX), Y10
+	VFMADD231PS  Y8, Y10, Y2
+	VFMADD231PS  Y9, Y10, Y3
+	VBROADCASTSS 2204(CX), Y10
+	VFMADD231PS  Y8, Y10, Y4
+	VFMADD231PS  Y9, Y10, Y5
+	VBROADCASTSS 3292(CX), Y10
+	VFMADD231PS  Y8, Y10, Y6
+	VFMADD231PS  Y9, Y10, Y7
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop205
+
+done206:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -9053,9 +9327,9 @@ done181:
 	MOVQ    DX, 600(SP)
 	MOVQ    k+104(FP), DX
 	SUBQ    $0x00000008, DX
-	JL      done186
+	JL      done212
 
-loop185:
+loop211:
 	VCVTPH2PS    32(CX), Y8
 	VCVTPH2PS    48(CX), Y9
 	VBROADCASTSS (AX), Y10
@@ -9171,9 +9445,9 @@ loop185:
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000200, CX
 	SUBQ         $0x00000008, DX
-	JGE          loop185
+	JGE          loop211
 
-done186:
+done212:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -9217,12 +9491,12 @@ TEXT ·panelDecodeF32AVX2(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done188
+	JL     done214
 
-loop187:
+loop213:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near189
+	JHI        near215
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -9243,9 +9517,30 @@ loop187:
 	PREFETCHT1 53312(R10)(R11*1)
 	PREFETCHT1 57408(R10)(R11*1)
 	PREFETCHT1 61504(R10)(R11*1)
-	JMP        asked190
+	JMP        asked216
 
-near189:
+near215:
+	CMPL       112(AX), $0x00
+	JEQ        second217
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	PREFETCHT0 6400(SI)
+	PREFETCHT0 6464(SI)
+	PREFETCHT0 6528(SI)
+	PREFETCHT0 6592(SI)
+	PREFETCHT0 6656(SI)
+	PREFETCHT0 6720(SI)
+	PREFETCHT0 6784(SI)
+	PREFETCHT0 6848(SI)
+	PREFETCHT0 6912(SI)
+	PREFETCHT0 6976(SI)
+	PREFETCHT0 7040(SI)
+	PREFETCHT0 7104(SI)
+	JMP        asked216
+
+second217:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
@@ -9263,14 +9558,14 @@ near189:
 	PREFETCHT1 7040(SI)
 	PREFETCHT1 7104(SI)
 
-asked190:
+asked216:
 	SUBQ         $0x08, R8
-	JGE          scaled191
+	JGE          scaled218
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other192
+	JNE          other219
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (DI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -9300,11 +9595,11 @@ asked190:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled191
+	JMP          scaled218
 
-other192:
+other219:
 	CMPL         100(AX), $0x02
-	JNE          other193
+	JNE          other220
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (DI), Y2
@@ -9334,11 +9629,11 @@ other192:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled191
+	JMP          scaled218
 
-other193:
+other220:
 	CMPL         100(AX), $0x03
-	JNE          other194
+	JNE          other221
 	VMOVUPS      (DI), Y0
 	VMOVUPS      32(DI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -9356,9 +9651,9 @@ other193:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled191
+	JMP          scaled218
 
-other194:
+other221:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -9368,7 +9663,7 @@ other194:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled191:
+scaled218:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y1
 	VMULPS  (SI), Y0, Y2
@@ -9441,9 +9736,9 @@ scaled191:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop187
+	JGE     loop213
 
-done188:
+done214:
 	VZEROUPPER
 	RET
 
@@ -9476,12 +9771,12 @@ TEXT ·twoPanelsF32AVX2(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done196
+	JL     done223
 
-loop195:
+loop222:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near197
+	JHI        near224
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -9502,9 +9797,30 @@ loop195:
 	PREFETCHT1 53312(R12)(R13*1)
 	PREFETCHT1 57408(R12)(R13*1)
 	PREFETCHT1 61504(R12)(R13*1)
-	JMP        asked198
+	JMP        asked225
 
-near197:
+near224:
+	CMPL       112(AX), $0x00
+	JEQ        second226
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked225
+
+second226:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -9522,14 +9838,14 @@ near197:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked198:
+asked225:
 	SUBQ         $0x08, DI
-	JGE          scaled199
+	JGE          scaled227
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other200
+	JNE          other228
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -9559,11 +9875,11 @@ asked198:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled199
+	JMP          scaled227
 
-other200:
+other228:
 	CMPL         100(AX), $0x02
-	JNE          other201
+	JNE          other229
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -9593,11 +9909,11 @@ other200:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled199
+	JMP          scaled227
 
-other201:
+other229:
 	CMPL         100(AX), $0x03
-	JNE          other202
+	JNE          other230
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -9615,9 +9931,9 @@ other201:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled199
+	JMP          scaled227
 
-other202:
+other230:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -9627,7 +9943,7 @@ other202:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled199:
+scaled227:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -9714,7 +10030,7 @@ scaled199:
 	VFMADD231PS  Y9, Y10, Y3
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near203
+	JHI          near231
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -9735,9 +10051,30 @@ scaled199:
 	PREFETCHT1   53312(R12)(R13*1)
 	PREFETCHT1   57408(R12)(R13*1)
 	PREFETCHT1   61504(R12)(R13*1)
-	JMP          asked204
+	JMP          asked232
 
-near203:
+near231:
+	CMPL       112(AX), $0x00
+	JEQ        second233
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked232
+
+second233:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -9755,14 +10092,14 @@ near203:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked204:
+asked232:
 	SUBQ         $0x08, R10
-	JGE          scaled205
+	JGE          scaled234
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other206
+	JNE          other235
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (R9), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -9792,11 +10129,11 @@ asked204:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled205
+	JMP          scaled234
 
-other206:
+other235:
 	CMPL         100(AX), $0x02
-	JNE          other207
+	JNE          other236
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (R9), Y10
@@ -9826,11 +10163,11 @@ other206:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled205
+	JMP          scaled234
 
-other207:
+other236:
 	CMPL         100(AX), $0x03
-	JNE          other208
+	JNE          other237
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -9848,9 +10185,9 @@ other207:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled205
+	JMP          scaled234
 
-other208:
+other237:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 256(CX)
 	VPBROADCASTD 96(AX), Y8
@@ -9860,7 +10197,7 @@ other208:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 352(CX)
 
-scaled205:
+scaled234:
 	VMOVUPS      256(CX), Y8
 	VMOVUPS      288(CX), Y9
 	VMULPS       (R8), Y8, Y10
@@ -9949,9 +10286,9 @@ scaled205:
 	ADDQ         $0x00000400, BX
 	ADDQ         $0x00000400, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop195
+	JGE          loop222
 
-done196:
+done223:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -9992,12 +10329,12 @@ TEXT ·panelF32x1AVX2(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done210
+	JL     done239
 
-loop209:
+loop238:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near211
+	JHI        near240
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -10018,9 +10355,30 @@ loop209:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked212
+	JMP        asked241
 
-near211:
+near240:
+	CMPL       112(AX), $0x00
+	JEQ        second242
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked241
+
+second242:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -10038,14 +10396,14 @@ near211:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked212:
+asked241:
 	SUBQ         $0x08, DI
-	JGE          scaled213
+	JGE          scaled243
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other214
+	JNE          other244
 	VPBROADCASTD table0<>+0(SB), Y4
 	VPMOVZXBD    (SI), Y5
 	VPSLLD       $0x17, Y5, Y5
@@ -10075,11 +10433,11 @@ asked212:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled213
+	JMP          scaled243
 
-other214:
+other244:
 	CMPL         100(AX), $0x02
-	JNE          other215
+	JNE          other245
 	VPBROADCASTD table2<>+0(SB), Y4
 	VPBROADCASTD table3<>+0(SB), Y5
 	VPMOVSXBW    (SI), Y6
@@ -10109,11 +10467,11 @@ other214:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled213
+	JMP          scaled243
 
-other215:
+other245:
 	CMPL         100(AX), $0x03
-	JNE          other216
+	JNE          other246
 	VMOVUPS      (SI), Y4
 	VMOVUPS      32(SI), Y5
 	VPBROADCASTD 96(AX), Y6
@@ -10131,9 +10489,9 @@ other215:
 	VMULPS       Y4, Y5, Y4
 	VMOVUPS      Y4, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled213
+	JMP          scaled243
 
-other216:
+other246:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, (CX)
 	VPBROADCASTD 96(AX), Y4
@@ -10143,7 +10501,7 @@ other216:
 	VPBROADCASTD 96(AX), Y4
 	VMOVUPS      Y4, 96(CX)
 
-scaled213:
+scaled243:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VMULPS       (BX), Y4, Y6
@@ -10231,9 +10589,9 @@ scaled213:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop209
+	JGE          loop238
 
-done210:
+done239:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -10272,12 +10630,12 @@ TEXT ·panelF32x2AVX2(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done218
+	JL     done248
 
-loop217:
+loop247:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced221
+	JZ         unpaced251
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -10312,12 +10670,12 @@ loop217:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked220
+	JMP        asked250
 
-unpaced221:
+unpaced251:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near219
+	JHI        near249
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -10338,9 +10696,30 @@ unpaced221:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked220
+	JMP        asked250
 
-near219:
+near249:
+	CMPL       112(AX), $0x00
+	JEQ        second252
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked250
+
+second252:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -10358,14 +10737,14 @@ near219:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked220:
+asked250:
 	SUBQ         $0x08, DI
-	JGE          scaled222
+	JGE          scaled253
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other223
+	JNE          other254
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -10395,11 +10774,11 @@ asked220:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled222
+	JMP          scaled253
 
-other223:
+other254:
 	CMPL         100(AX), $0x02
-	JNE          other224
+	JNE          other255
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -10429,11 +10808,11 @@ other223:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled222
+	JMP          scaled253
 
-other224:
+other255:
 	CMPL         100(AX), $0x03
-	JNE          other225
+	JNE          other256
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -10451,9 +10830,9 @@ other224:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled222
+	JMP          scaled253
 
-other225:
+other256:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -10463,7 +10842,7 @@ other225:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled222:
+scaled253:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -10599,9 +10978,9 @@ scaled222:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop217
+	JGE          loop247
 
-done218:
+done248:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Y0, Y0
 	VMOVUPS Y0, (AX)
@@ -10651,12 +11030,12 @@ TEXT ·panelF32x4AVX2(SB), $608-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done227
+	JL     done258
 
-loop226:
+loop257:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced230
+	JZ         unpaced261
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -10691,12 +11070,12 @@ loop226:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked229
+	JMP        asked260
 
-unpaced230:
+unpaced261:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near228
+	JHI        near259
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -10717,9 +11096,30 @@ unpaced230:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked229
+	JMP        asked260
 
-near228:
+near259:
+	CMPL       112(AX), $0x00
+	JEQ        second262
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked260
+
+second262:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -10737,14 +11137,14 @@ near228:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked229:
+asked260:
 	SUBQ         $0x08, DI
-	JGE          scaled231
+	JGE          scaled263
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other232
+	JNE          other264
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -10774,11 +11174,11 @@ asked229:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled231
+	JMP          scaled263
 
-other232:
+other264:
 	CMPL         100(AX), $0x02
-	JNE          other233
+	JNE          other265
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -10808,11 +11208,11 @@ other232:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled231
+	JMP          scaled263
 
-other233:
+other265:
 	CMPL         100(AX), $0x03
-	JNE          other234
+	JNE          other266
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -10830,9 +11230,9 @@ other233:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled231
+	JMP          scaled263
 
-other234:
+other266:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -10842,7 +11242,7 @@ other234:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled231:
+scaled263:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VMULPS       (BX), Y8, Y10
@@ -10960,9 +11360,9 @@ scaled231:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop226
+	JGE          loop257
 
-done227:
+done258:
 	MOVQ    c_base+0(FP), DX
 	VADDPS  (DX), Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -11005,16 +11405,16 @@ done227:
 	MOVQ    R8, 600(SP)
 	MOVQ    k+104(FP), R8
 	SUBQ    $0x00000008, R8
-	JL      done236
+	JL      done268
 
-loop235:
+loop267:
 	SUBQ         $0x08, DI
-	JGE          scaled237
+	JGE          scaled269
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other238
+	JNE          other270
 	VPBROADCASTD table0<>+0(SB), Y8
 	VPMOVZXBD    (SI), Y9
 	VPSLLD       $0x17, Y9, Y9
@@ -11044,11 +11444,11 @@ loop235:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled237
+	JMP          scaled269
 
-other238:
+other270:
 	CMPL         100(AX), $0x02
-	JNE          other239
+	JNE          other271
 	VPBROADCASTD table2<>+0(SB), Y8
 	VPBROADCASTD table3<>+0(SB), Y9
 	VPMOVSXBW    (SI), Y10
@@ -11078,11 +11478,11 @@ other238:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled237
+	JMP          scaled269
 
-other239:
+other271:
 	CMPL         100(AX), $0x03
-	JNE          other240
+	JNE          other272
 	VMOVUPS      (SI), Y8
 	VMOVUPS      32(SI), Y9
 	VPBROADCASTD 96(AX), Y10
@@ -11100,9 +11500,9 @@ other239:
 	VMULPS       Y8, Y9, Y8
 	VMOVUPS      Y8, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled237
+	JMP          scaled269
 
-other240:
+other272:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, (CX)
 	VPBROADCASTD 96(AX), Y8
@@ -11112,7 +11512,7 @@ other240:
 	VPBROADCASTD 96(AX), Y8
 	VMOVUPS      Y8, 96(CX)
 
-scaled237:
+scaled269:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VMULPS       64(BX), Y8, Y10
@@ -11230,9 +11630,9 @@ scaled237:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop235
+	JGE          loop267
 
-done236:
+done268:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  64(AX), Y0, Y0
 	VMOVUPS Y0, 64(AX)
@@ -11276,14 +11676,14 @@ TEXT ·panelDecodeNibbleAVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done242
+	JL     done274
 
-loop241:
+loop273:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near243
+	JHI        near275
 	TESTQ      $0x000001ff, R10
-	JNZ        asked244
+	JNZ        asked276
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -11296,20 +11696,27 @@ loop241:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked244
+	JMP        asked276
 
-near243:
+near275:
+	CMPL       112(AX), $0x00
+	JEQ        second277
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	JMP        asked276
+
+second277:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 
-asked244:
+asked276:
 	SUBQ         $0x08, R8
-	JGE          scaled245
+	JGE          scaled278
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other246
+	JNE          other279
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -11325,11 +11732,11 @@ asked244:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled245
+	JMP          scaled278
 
-other246:
+other279:
 	CMPL          100(AX), $0x02
-	JNE           other247
+	JNE           other280
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -11345,11 +11752,11 @@ other246:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled245
+	JMP           scaled278
 
-other247:
+other280:
 	CMPL         100(AX), $0x03
-	JNE          other248
+	JNE          other281
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -11359,15 +11766,15 @@ other247:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled245
+	JMP          scaled278
 
-other248:
+other281:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled245:
+scaled278:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMOVUPS (AX), Z2
@@ -11439,9 +11846,9 @@ scaled245:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000080, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop241
+	JGE     loop273
 
-done242:
+done274:
 	VZEROUPPER
 	RET
 
@@ -11470,14 +11877,14 @@ TEXT ·twoPanelsNibbleAVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done250
+	JL     done283
 
-loop249:
+loop282:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near251
+	JHI        near284
 	TESTQ      $0x000001ff, R12
-	JNZ        asked252
+	JNZ        asked285
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -11490,20 +11897,27 @@ loop249:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked252
+	JMP        asked285
 
-near251:
+near284:
+	CMPL       112(AX), $0x00
+	JEQ        second286
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked285
+
+second286:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked252:
+asked285:
 	SUBQ         $0x08, DI
-	JGE          scaled253
+	JGE          scaled287
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other254
+	JNE          other288
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -11519,11 +11933,11 @@ asked252:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled253
+	JMP          scaled287
 
-other254:
+other288:
 	CMPL          100(AX), $0x02
-	JNE           other255
+	JNE           other289
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -11539,11 +11953,11 @@ other254:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled253
+	JMP           scaled287
 
-other255:
+other289:
 	CMPL         100(AX), $0x03
-	JNE          other256
+	JNE          other290
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -11553,15 +11967,15 @@ other255:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled253
+	JMP          scaled287
 
-other256:
+other290:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled253:
+scaled287:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -11639,9 +12053,9 @@ scaled253:
 	VFMADD231PS  Z5, Z6, Z1
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near257
+	JHI          near291
 	TESTQ        $0x000001ff, R12
-	JNZ          asked258
+	JNZ          asked292
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -11654,20 +12068,27 @@ scaled253:
 	PREFETCHT1   53248(R12)(R13*1)
 	PREFETCHT1   57344(R12)(R13*1)
 	PREFETCHT1   61440(R12)(R13*1)
-	JMP          asked258
+	JMP          asked292
 
-near257:
+near291:
+	CMPL       112(AX), $0x00
+	JEQ        second293
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	JMP        asked292
+
+second293:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 
-asked258:
+asked292:
 	SUBQ         $0x08, R10
-	JGE          scaled259
+	JGE          scaled294
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other260
+	JNE          other295
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -11683,11 +12104,11 @@ asked258:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled259
+	JMP          scaled294
 
-other260:
+other295:
 	CMPL          100(AX), $0x02
-	JNE           other261
+	JNE           other296
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -11703,11 +12124,11 @@ other260:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled259
+	JMP           scaled294
 
-other261:
+other296:
 	CMPL         100(AX), $0x03
-	JNE          other262
+	JNE          other297
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -11717,15 +12138,15 @@ other261:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled259
+	JMP          scaled294
 
-other262:
+other297:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled259:
+scaled294:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -11805,9 +12226,9 @@ scaled259:
 	ADDQ         $0x00000080, BX
 	ADDQ         $0x00000080, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop249
+	JGE          loop282
 
-done250:
+done283:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -11838,14 +12259,14 @@ TEXT ·panelNibblex1AVX512(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done264
+	JL     done299
 
-loop263:
+loop298:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near265
+	JHI        near300
 	TESTQ      $0x000001ff, R9
-	JNZ        asked266
+	JNZ        asked301
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -11858,20 +12279,27 @@ loop263:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked266
+	JMP        asked301
 
-near265:
+near300:
+	CMPL       112(AX), $0x00
+	JEQ        second302
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked301
+
+second302:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked266:
+asked301:
 	SUBQ         $0x08, DI
-	JGE          scaled267
+	JGE          scaled303
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other268
+	JNE          other304
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -11887,11 +12315,11 @@ asked266:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled267
+	JMP          scaled303
 
-other268:
+other304:
 	CMPL          100(AX), $0x02
-	JNE           other269
+	JNE           other305
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -11907,11 +12335,11 @@ other268:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled267
+	JMP           scaled303
 
-other269:
+other305:
 	CMPL         100(AX), $0x03
-	JNE          other270
+	JNE          other306
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -11921,15 +12349,15 @@ other269:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled267
+	JMP          scaled303
 
-other270:
+other306:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled267:
+scaled303:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMOVUPS      (AX), Z4
@@ -12008,9 +12436,9 @@ scaled267:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop263
+	JGE          loop298
 
-done264:
+done299:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -12041,26 +12469,26 @@ TEXT ·panelNibblex2AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done272
+	JL     done308
 
-loop271:
+loop307:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced275
+	JZ         unpaced311
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked274
+	JMP        asked310
 
-unpaced275:
+unpaced311:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near273
+	JHI        near309
 	TESTQ      $0x000001ff, R9
-	JNZ        asked274
+	JNZ        asked310
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -12073,20 +12501,27 @@ unpaced275:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked274
+	JMP        asked310
 
-near273:
+near309:
+	CMPL       112(AX), $0x00
+	JEQ        second312
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked310
+
+second312:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked274:
+asked310:
 	SUBQ         $0x08, DI
-	JGE          scaled276
+	JGE          scaled313
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other277
+	JNE          other314
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -12102,11 +12537,11 @@ asked274:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled276
+	JMP          scaled313
 
-other277:
+other314:
 	CMPL          100(AX), $0x02
-	JNE           other278
+	JNE           other315
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -12122,11 +12557,11 @@ other277:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled276
+	JMP           scaled313
 
-other278:
+other315:
 	CMPL         100(AX), $0x03
-	JNE          other279
+	JNE          other316
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -12136,15 +12571,15 @@ other278:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled276
+	JMP          scaled313
 
-other279:
+other316:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled276:
+scaled313:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMOVUPS      (AX), Z6
@@ -12247,9 +12682,9 @@ scaled276:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop271
+	JGE          loop307
 
-done272:
+done308:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -12291,26 +12726,26 @@ TEXT ·panelNibblex4AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done281
+	JL     done318
 
-loop280:
+loop317:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced284
+	JZ         unpaced321
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked283
+	JMP        asked320
 
-unpaced284:
+unpaced321:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near282
+	JHI        near319
 	TESTQ      $0x000001ff, R9
-	JNZ        asked283
+	JNZ        asked320
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -12323,20 +12758,27 @@ unpaced284:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked283
+	JMP        asked320
 
-near282:
+near319:
+	CMPL       112(AX), $0x00
+	JEQ        second322
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked320
+
+second322:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked283:
+asked320:
 	SUBQ         $0x08, DI
-	JGE          scaled285
+	JGE          scaled323
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other286
+	JNE          other324
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -12352,11 +12794,11 @@ asked283:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled285
+	JMP          scaled323
 
-other286:
+other324:
 	CMPL          100(AX), $0x02
-	JNE           other287
+	JNE           other325
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -12372,11 +12814,11 @@ other286:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled285
+	JMP           scaled323
 
-other287:
+other325:
 	CMPL         100(AX), $0x03
-	JNE          other288
+	JNE          other326
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -12386,15 +12828,15 @@ other287:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled285
+	JMP          scaled323
 
-other288:
+other326:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled285:
+scaled323:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMOVUPS      (AX), Z10
@@ -12545,9 +12987,9 @@ scaled285:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop280
+	JGE          loop317
 
-done281:
+done318:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -12607,26 +13049,26 @@ TEXT ·panelNibblex8AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done290
+	JL     done328
 
-loop289:
+loop327:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced293
+	JZ         unpaced331
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked292
+	JMP        asked330
 
-unpaced293:
+unpaced331:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near291
+	JHI        near329
 	TESTQ      $0x000001ff, R9
-	JNZ        asked292
+	JNZ        asked330
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -12639,20 +13081,27 @@ unpaced293:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked292
+	JMP        asked330
 
-near291:
+near329:
+	CMPL       112(AX), $0x00
+	JEQ        second332
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked330
+
+second332:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked292:
+asked330:
 	SUBQ         $0x08, DI
-	JGE          scaled294
+	JGE          scaled333
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other295
+	JNE          other334
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -12668,11 +13117,11 @@ asked292:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled294
+	JMP          scaled333
 
-other295:
+other334:
 	CMPL          100(AX), $0x02
-	JNE           other296
+	JNE           other335
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -12688,11 +13137,11 @@ other295:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled294
+	JMP           scaled333
 
-other296:
+other335:
 	CMPL         100(AX), $0x03
-	JNE          other297
+	JNE          other336
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -12702,15 +13151,15 @@ other296:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled294
+	JMP          scaled333
 
-other297:
+other336:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled294:
+scaled333:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMOVUPS      (AX), Z18
@@ -12957,9 +13406,9 @@ scaled294:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop289
+	JGE          loop327
 
-done290:
+done328:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -13047,26 +13496,26 @@ TEXT ·panelNibblex12AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done299
+	JL     done338
 
-loop298:
+loop337:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced302
+	JZ         unpaced341
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked301
+	JMP        asked340
 
-unpaced302:
+unpaced341:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near300
+	JHI        near339
 	TESTQ      $0x000001ff, R9
-	JNZ        asked301
+	JNZ        asked340
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -13079,20 +13528,27 @@ unpaced302:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked301
+	JMP        asked340
 
-near300:
+near339:
+	CMPL       112(AX), $0x00
+	JEQ        second342
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	JMP        asked340
+
+second342:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 
-asked301:
+asked340:
 	SUBQ         $0x08, DI
-	JGE          scaled303
+	JGE          scaled343
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other304
+	JNE          other344
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -13108,11 +13564,11 @@ asked301:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled303
+	JMP          scaled343
 
-other304:
+other344:
 	CMPL          100(AX), $0x02
-	JNE           other305
+	JNE           other345
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -13128,11 +13584,11 @@ other304:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled303
+	JMP           scaled343
 
-other305:
+other345:
 	CMPL         100(AX), $0x03
-	JNE          other306
+	JNE          other346
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -13142,15 +13598,15 @@ other305:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled303
+	JMP          scaled343
 
-other306:
+other346:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled303:
+scaled343:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMOVUPS      (AX), Z26
@@ -13493,9 +13949,9 @@ scaled303:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000080, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop298
+	JGE          loop337
 
-done299:
+done338:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -13579,14 +14035,14 @@ TEXT ·panelDecodeInt8AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done308
+	JL     done348
 
-loop307:
+loop347:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near309
+	JHI        near349
 	TESTQ      $0x000001ff, R10
-	JNZ        asked310
+	JNZ        asked350
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -13599,22 +14055,31 @@ loop307:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked310
+	JMP        asked350
 
-near309:
+near349:
+	CMPL       112(AX), $0x00
+	JEQ        second351
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	JMP        asked350
+
+second351:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
 	PREFETCHT1 6336(SI)
 
-asked310:
+asked350:
 	SUBQ         $0x08, R8
-	JGE          scaled311
+	JGE          scaled352
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other312
+	JNE          other353
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -13636,11 +14101,11 @@ asked310:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled311
+	JMP          scaled352
 
-other312:
+other353:
 	CMPL          100(AX), $0x02
-	JNE           other313
+	JNE           other354
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -13662,11 +14127,11 @@ other312:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 192(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled311
+	JMP           scaled352
 
-other313:
+other354:
 	CMPL         100(AX), $0x03
-	JNE          other314
+	JNE          other355
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -13682,9 +14147,9 @@ other313:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled311
+	JMP          scaled352
 
-other314:
+other355:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD table1<>+0(SB), Z1
@@ -13696,7 +14161,7 @@ other314:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 192(CX)
 
-scaled311:
+scaled352:
 	VMOVUPS         (CX), Z0
 	VMOVUPS         64(CX), Z1
 	VMOVUPS         128(CX), Z2
@@ -13785,9 +14250,9 @@ scaled311:
 	ADDQ            $0x00000200, BX
 	ADDQ            $0x00000100, SI
 	SUBQ            $0x00000008, R9
-	JGE             loop307
+	JGE             loop347
 
-done308:
+done348:
 	VZEROUPPER
 	RET
 
@@ -13816,14 +14281,14 @@ TEXT ·twoPanelsInt8AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done316
+	JL     done357
 
-loop315:
+loop356:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near317
+	JHI        near358
 	TESTQ      $0x000001ff, R12
-	JNZ        asked318
+	JNZ        asked359
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -13836,22 +14301,31 @@ loop315:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked318
+	JMP        asked359
 
-near317:
+near358:
+	CMPL       112(AX), $0x00
+	JEQ        second360
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked359
+
+second360:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked318:
+asked359:
 	SUBQ         $0x08, DI
-	JGE          scaled319
+	JGE          scaled361
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other320
+	JNE          other362
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -13873,11 +14347,11 @@ asked318:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled319
+	JMP          scaled361
 
-other320:
+other362:
 	CMPL          100(AX), $0x02
-	JNE           other321
+	JNE           other363
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -13899,11 +14373,11 @@ other320:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled319
+	JMP           scaled361
 
-other321:
+other363:
 	CMPL         100(AX), $0x03
-	JNE          other322
+	JNE          other364
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -13919,9 +14393,9 @@ other321:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled319
+	JMP          scaled361
 
-other322:
+other364:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -13933,7 +14407,7 @@ other322:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 
-scaled319:
+scaled361:
 	VMOVUPS         (CX), Z4
 	VMOVUPS         64(CX), Z5
 	VMOVUPS         128(CX), Z6
@@ -14028,9 +14502,9 @@ scaled319:
 	VFMADD231PS     Z4, Z5, Z1
 	LEAQ            (R8), R12
 	CMPQ            R12, 584(SP)
-	JHI             near323
+	JHI             near365
 	TESTQ           $0x000001ff, R12
-	JNZ             asked324
+	JNZ             asked366
 	MOVQ            R12, R13
 	ANDQ            $-32768, R12
 	SUBQ            R12, R13
@@ -14043,22 +14517,31 @@ scaled319:
 	PREFETCHT1      53248(R12)(R13*1)
 	PREFETCHT1      57344(R12)(R13*1)
 	PREFETCHT1      61440(R12)(R13*1)
-	JMP             asked324
+	JMP             asked366
 
-near323:
+near365:
+	CMPL       112(AX), $0x00
+	JEQ        second367
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked366
+
+second367:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked324:
+asked366:
 	SUBQ         $0x08, R10
-	JGE          scaled325
+	JGE          scaled368
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other326
+	JNE          other369
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -14080,11 +14563,11 @@ asked324:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled325
+	JMP          scaled368
 
-other326:
+other369:
 	CMPL          100(AX), $0x02
-	JNE           other327
+	JNE           other370
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -14106,11 +14589,11 @@ other326:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 448(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled325
+	JMP           scaled368
 
-other327:
+other370:
 	CMPL         100(AX), $0x03
-	JNE          other328
+	JNE          other371
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -14126,9 +14609,9 @@ other327:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled325
+	JMP          scaled368
 
-other328:
+other371:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -14140,7 +14623,7 @@ other328:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 448(CX)
 
-scaled325:
+scaled368:
 	VMOVUPS         256(CX), Z4
 	VMOVUPS         320(CX), Z5
 	VMOVUPS         384(CX), Z6
@@ -14237,9 +14720,9 @@ scaled325:
 	ADDQ            $0x00000100, BX
 	ADDQ            $0x00000100, R8
 	SUBQ            $0x00000008, R11
-	JGE             loop315
+	JGE             loop356
 
-done316:
+done357:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14270,14 +14753,14 @@ TEXT ·panelInt8x1AVX512(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done330
+	JL     done373
 
-loop329:
+loop372:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near331
+	JHI        near374
 	TESTQ      $0x000001ff, R9
-	JNZ        asked332
+	JNZ        asked375
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14290,22 +14773,31 @@ loop329:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked332
+	JMP        asked375
 
-near331:
+near374:
+	CMPL       112(AX), $0x00
+	JEQ        second376
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked375
+
+second376:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked332:
+asked375:
 	SUBQ         $0x08, DI
-	JGE          scaled333
+	JGE          scaled377
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other334
+	JNE          other378
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -14327,11 +14819,11 @@ asked332:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled333
+	JMP          scaled377
 
-other334:
+other378:
 	CMPL          100(AX), $0x02
-	JNE           other335
+	JNE           other379
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -14353,11 +14845,11 @@ other334:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled333
+	JMP           scaled377
 
-other335:
+other379:
 	CMPL         100(AX), $0x03
-	JNE          other336
+	JNE          other380
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -14373,9 +14865,9 @@ other335:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled333
+	JMP          scaled377
 
-other336:
+other380:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD table1<>+0(SB), Z3
@@ -14387,7 +14879,7 @@ other336:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 192(CX)
 
-scaled333:
+scaled377:
 	VMOVUPS         (CX), Z2
 	VMOVUPS         64(CX), Z3
 	VMOVUPS         128(CX), Z4
@@ -14483,9 +14975,9 @@ scaled333:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop329
+	JGE             loop372
 
-done330:
+done373:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14516,12 +15008,12 @@ TEXT ·panelInt8x2AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done338
+	JL     done382
 
-loop337:
+loop381:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced341
+	JZ         unpaced385
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -14532,14 +15024,14 @@ loop337:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked340
+	JMP        asked384
 
-unpaced341:
+unpaced385:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near339
+	JHI        near383
 	TESTQ      $0x000001ff, R9
-	JNZ        asked340
+	JNZ        asked384
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14552,22 +15044,31 @@ unpaced341:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked340
+	JMP        asked384
 
-near339:
+near383:
+	CMPL       112(AX), $0x00
+	JEQ        second386
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked384
+
+second386:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked340:
+asked384:
 	SUBQ         $0x08, DI
-	JGE          scaled342
+	JGE          scaled387
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other343
+	JNE          other388
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -14589,11 +15090,11 @@ asked340:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled342
+	JMP          scaled387
 
-other343:
+other388:
 	CMPL          100(AX), $0x02
-	JNE           other344
+	JNE           other389
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -14615,11 +15116,11 @@ other343:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled342
+	JMP           scaled387
 
-other344:
+other389:
 	CMPL         100(AX), $0x03
-	JNE          other345
+	JNE          other390
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -14635,9 +15136,9 @@ other344:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled342
+	JMP          scaled387
 
-other345:
+other390:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD table1<>+0(SB), Z5
@@ -14649,7 +15150,7 @@ other345:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 192(CX)
 
-scaled342:
+scaled387:
 	VMOVUPS         (CX), Z4
 	VMOVUPS         64(CX), Z5
 	VMOVUPS         128(CX), Z6
@@ -14769,9 +15270,9 @@ scaled342:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop337
+	JGE             loop381
 
-done338:
+done382:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -14813,12 +15314,12 @@ TEXT ·panelInt8x4AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done347
+	JL     done392
 
-loop346:
+loop391:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced350
+	JZ         unpaced395
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -14829,14 +15330,14 @@ loop346:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked349
+	JMP        asked394
 
-unpaced350:
+unpaced395:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near348
+	JHI        near393
 	TESTQ      $0x000001ff, R9
-	JNZ        asked349
+	JNZ        asked394
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -14849,22 +15350,31 @@ unpaced350:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked349
+	JMP        asked394
 
-near348:
+near393:
+	CMPL       112(AX), $0x00
+	JEQ        second396
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked394
+
+second396:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked349:
+asked394:
 	SUBQ         $0x08, DI
-	JGE          scaled351
+	JGE          scaled397
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other352
+	JNE          other398
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -14886,11 +15396,11 @@ asked349:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled351
+	JMP          scaled397
 
-other352:
+other398:
 	CMPL          100(AX), $0x02
-	JNE           other353
+	JNE           other399
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -14912,11 +15422,11 @@ other352:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled351
+	JMP           scaled397
 
-other353:
+other399:
 	CMPL         100(AX), $0x03
-	JNE          other354
+	JNE          other400
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -14932,9 +15442,9 @@ other353:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled351
+	JMP          scaled397
 
-other354:
+other400:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD table1<>+0(SB), Z9
@@ -14946,7 +15456,7 @@ other354:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 192(CX)
 
-scaled351:
+scaled397:
 	VMOVUPS         (CX), Z8
 	VMOVUPS         64(CX), Z9
 	VMOVUPS         128(CX), Z10
@@ -15114,9 +15624,9 @@ scaled351:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop346
+	JGE             loop391
 
-done347:
+done392:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -15176,12 +15686,12 @@ TEXT ·panelInt8x8AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done356
+	JL     done402
 
-loop355:
+loop401:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced359
+	JZ         unpaced405
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -15192,14 +15702,14 @@ loop355:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked358
+	JMP        asked404
 
-unpaced359:
+unpaced405:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near357
+	JHI        near403
 	TESTQ      $0x000001ff, R9
-	JNZ        asked358
+	JNZ        asked404
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -15212,22 +15722,31 @@ unpaced359:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked358
+	JMP        asked404
 
-near357:
+near403:
+	CMPL       112(AX), $0x00
+	JEQ        second406
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked404
+
+second406:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked358:
+asked404:
 	SUBQ         $0x08, DI
-	JGE          scaled360
+	JGE          scaled407
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other361
+	JNE          other408
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -15249,11 +15768,11 @@ asked358:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled360
+	JMP          scaled407
 
-other361:
+other408:
 	CMPL          100(AX), $0x02
-	JNE           other362
+	JNE           other409
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -15275,11 +15794,11 @@ other361:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled360
+	JMP           scaled407
 
-other362:
+other409:
 	CMPL         100(AX), $0x03
-	JNE          other363
+	JNE          other410
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -15295,9 +15814,9 @@ other362:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled360
+	JMP          scaled407
 
-other363:
+other410:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD table1<>+0(SB), Z17
@@ -15309,7 +15828,7 @@ other363:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 192(CX)
 
-scaled360:
+scaled407:
 	VPBROADCASTD    table9<>+0(SB), Z16
 	VXORPS          (BX), Z16, Z16
 	VPBROADCASTD    table9<>+0(SB), Z17
@@ -15585,9 +16104,9 @@ scaled360:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop355
+	JGE             loop401
 
-done356:
+done402:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -15675,12 +16194,12 @@ TEXT ·panelInt8x12AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done365
+	JL     done412
 
-loop364:
+loop411:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced368
+	JZ         unpaced415
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -15691,14 +16210,14 @@ loop364:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked367
+	JMP        asked414
 
-unpaced368:
+unpaced415:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near366
+	JHI        near413
 	TESTQ      $0x000001ff, R9
-	JNZ        asked367
+	JNZ        asked414
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -15711,22 +16230,31 @@ unpaced368:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked367
+	JMP        asked414
 
-near366:
+near413:
+	CMPL       112(AX), $0x00
+	JEQ        second416
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked414
+
+second416:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked367:
+asked414:
 	SUBQ         $0x08, DI
-	JGE          scaled369
+	JGE          scaled417
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other370
+	JNE          other418
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -15748,11 +16276,11 @@ asked367:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled369
+	JMP          scaled417
 
-other370:
+other418:
 	CMPL          100(AX), $0x02
-	JNE           other371
+	JNE           other419
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -15774,11 +16302,11 @@ other370:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 192(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled369
+	JMP           scaled417
 
-other371:
+other419:
 	CMPL         100(AX), $0x03
-	JNE          other372
+	JNE          other420
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -15794,9 +16322,9 @@ other371:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled369
+	JMP          scaled417
 
-other372:
+other420:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD table1<>+0(SB), Z25
@@ -15808,7 +16336,7 @@ other372:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 192(CX)
 
-scaled369:
+scaled417:
 	VPBROADCASTD    table9<>+0(SB), Z24
 	VXORPS          (BX), Z24, Z24
 	VPBROADCASTD    table9<>+0(SB), Z25
@@ -16180,9 +16708,9 @@ scaled369:
 	ADDQ            $0x00000020, DX
 	ADDQ            $0x00000100, BX
 	SUBQ            $0x00000008, R8
-	JGE             loop364
+	JGE             loop411
 
-done365:
+done412:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -16266,14 +16794,14 @@ TEXT ·panelDecodeFP8AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done374
+	JL     done422
 
-loop373:
+loop421:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near375
+	JHI        near423
 	TESTQ      $0x000001ff, R10
-	JNZ        asked376
+	JNZ        asked424
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -16286,22 +16814,31 @@ loop373:
 	PREFETCHT1 53248(R10)(R11*1)
 	PREFETCHT1 57344(R10)(R11*1)
 	PREFETCHT1 61440(R10)(R11*1)
-	JMP        asked376
+	JMP        asked424
 
-near375:
+near423:
+	CMPL       112(AX), $0x00
+	JEQ        second425
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	JMP        asked424
+
+second425:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
 	PREFETCHT1 6336(SI)
 
-asked376:
+asked424:
 	SUBQ         $0x08, R8
-	JGE          scaled377
+	JGE          scaled426
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other378
+	JNE          other427
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -16317,11 +16854,11 @@ asked376:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled377
+	JMP          scaled426
 
-other378:
+other427:
 	CMPL          100(AX), $0x02
-	JNE           other379
+	JNE           other428
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -16337,11 +16874,11 @@ other378:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled377
+	JMP           scaled426
 
-other379:
+other428:
 	CMPL         100(AX), $0x03
-	JNE          other380
+	JNE          other429
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -16351,15 +16888,15 @@ other379:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled377
+	JMP          scaled426
 
-other380:
+other429:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled377:
+scaled426:
 	VMOVUPS       (CX), Z0
 	VMOVUPS       64(CX), Z1
 	VPBROADCASTD  104(AX), Z2
@@ -16448,9 +16985,9 @@ scaled377:
 	ADDQ          $0x00000200, BX
 	ADDQ          $0x00000100, SI
 	SUBQ          $0x00000008, R9
-	JGE           loop373
+	JGE           loop421
 
-done374:
+done422:
 	VZEROUPPER
 	RET
 
@@ -16479,14 +17016,14 @@ TEXT ·twoPanelsFP8AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done382
+	JL     done431
 
-loop381:
+loop430:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near383
+	JHI        near432
 	TESTQ      $0x000001ff, R12
-	JNZ        asked384
+	JNZ        asked433
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -16499,22 +17036,31 @@ loop381:
 	PREFETCHT1 53248(R12)(R13*1)
 	PREFETCHT1 57344(R12)(R13*1)
 	PREFETCHT1 61440(R12)(R13*1)
-	JMP        asked384
+	JMP        asked433
 
-near383:
+near432:
+	CMPL       112(AX), $0x00
+	JEQ        second434
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked433
+
+second434:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked384:
+asked433:
 	SUBQ         $0x08, DI
-	JGE          scaled385
+	JGE          scaled435
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other386
+	JNE          other436
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -16530,11 +17076,11 @@ asked384:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled385
+	JMP          scaled435
 
-other386:
+other436:
 	CMPL          100(AX), $0x02
-	JNE           other387
+	JNE           other437
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -16550,11 +17096,11 @@ other386:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled385
+	JMP           scaled435
 
-other387:
+other437:
 	CMPL         100(AX), $0x03
-	JNE          other388
+	JNE          other438
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -16564,15 +17110,15 @@ other387:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled385
+	JMP          scaled435
 
-other388:
+other438:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled385:
+scaled435:
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -16667,9 +17213,9 @@ scaled385:
 	VFMADD231PS   Z5, Z6, Z1
 	LEAQ          (R8), R12
 	CMPQ          R12, 584(SP)
-	JHI           near389
+	JHI           near439
 	TESTQ         $0x000001ff, R12
-	JNZ           asked390
+	JNZ           asked440
 	MOVQ          R12, R13
 	ANDQ          $-32768, R12
 	SUBQ          R12, R13
@@ -16682,22 +17228,31 @@ scaled385:
 	PREFETCHT1    53248(R12)(R13*1)
 	PREFETCHT1    57344(R12)(R13*1)
 	PREFETCHT1    61440(R12)(R13*1)
-	JMP           asked390
+	JMP           asked440
 
-near389:
+near439:
+	CMPL       112(AX), $0x00
+	JEQ        second441
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked440
+
+second441:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked390:
+asked440:
 	SUBQ         $0x08, R10
-	JGE          scaled391
+	JGE          scaled442
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other392
+	JNE          other443
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -16713,11 +17268,11 @@ asked390:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled391
+	JMP          scaled442
 
-other392:
+other443:
 	CMPL          100(AX), $0x02
-	JNE           other393
+	JNE           other444
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -16733,11 +17288,11 @@ other392:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled391
+	JMP           scaled442
 
-other393:
+other444:
 	CMPL         100(AX), $0x03
-	JNE          other394
+	JNE          other445
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -16747,15 +17302,15 @@ other393:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled391
+	JMP          scaled442
 
-other394:
+other445:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled391:
+scaled442:
 	VMOVUPS       256(CX), Z4
 	VMOVUPS       320(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -16852,9 +17407,9 @@ scaled391:
 	ADDQ          $0x00000100, BX
 	ADDQ          $0x00000100, R8
 	SUBQ          $0x00000008, R11
-	JGE           loop381
+	JGE           loop430
 
-done382:
+done431:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -16885,14 +17440,14 @@ TEXT ·panelFP8x1AVX512(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done396
+	JL     done447
 
-loop395:
+loop446:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near397
+	JHI        near448
 	TESTQ      $0x000001ff, R9
-	JNZ        asked398
+	JNZ        asked449
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -16905,22 +17460,31 @@ loop395:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked398
+	JMP        asked449
 
-near397:
+near448:
+	CMPL       112(AX), $0x00
+	JEQ        second450
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked449
+
+second450:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked398:
+asked449:
 	SUBQ         $0x08, DI
-	JGE          scaled399
+	JGE          scaled451
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other400
+	JNE          other452
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -16936,11 +17500,11 @@ asked398:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled399
+	JMP          scaled451
 
-other400:
+other452:
 	CMPL          100(AX), $0x02
-	JNE           other401
+	JNE           other453
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -16956,11 +17520,11 @@ other400:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled399
+	JMP           scaled451
 
-other401:
+other453:
 	CMPL         100(AX), $0x03
-	JNE          other402
+	JNE          other454
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -16970,15 +17534,15 @@ other401:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled399
+	JMP          scaled451
 
-other402:
+other454:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled399:
+scaled451:
 	VMOVUPS       (CX), Z2
 	VMOVUPS       64(CX), Z3
 	VPBROADCASTD  104(AX), Z4
@@ -17074,9 +17638,9 @@ scaled399:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop395
+	JGE           loop446
 
-done396:
+done447:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -17107,12 +17671,12 @@ TEXT ·panelFP8x2AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done404
+	JL     done456
 
-loop403:
+loop455:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced407
+	JZ         unpaced459
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -17123,14 +17687,14 @@ loop403:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked406
+	JMP        asked458
 
-unpaced407:
+unpaced459:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near405
+	JHI        near457
 	TESTQ      $0x000001ff, R9
-	JNZ        asked406
+	JNZ        asked458
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -17143,22 +17707,31 @@ unpaced407:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked406
+	JMP        asked458
 
-near405:
+near457:
+	CMPL       112(AX), $0x00
+	JEQ        second460
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked458
+
+second460:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked406:
+asked458:
 	SUBQ         $0x08, DI
-	JGE          scaled408
+	JGE          scaled461
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other409
+	JNE          other462
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -17174,11 +17747,11 @@ asked406:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled408
+	JMP          scaled461
 
-other409:
+other462:
 	CMPL          100(AX), $0x02
-	JNE           other410
+	JNE           other463
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -17194,11 +17767,11 @@ other409:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled408
+	JMP           scaled461
 
-other410:
+other463:
 	CMPL         100(AX), $0x03
-	JNE          other411
+	JNE          other464
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -17208,15 +17781,15 @@ other410:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled408
+	JMP          scaled461
 
-other411:
+other464:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled408:
+scaled461:
 	VMOVUPS       (CX), Z4
 	VMOVUPS       64(CX), Z5
 	VPBROADCASTD  104(AX), Z6
@@ -17336,9 +17909,9 @@ scaled408:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop403
+	JGE           loop455
 
-done404:
+done456:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -17380,12 +17953,12 @@ TEXT ·panelFP8x4AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done413
+	JL     done466
 
-loop412:
+loop465:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced416
+	JZ         unpaced469
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -17396,14 +17969,14 @@ loop412:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked415
+	JMP        asked468
 
-unpaced416:
+unpaced469:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near414
+	JHI        near467
 	TESTQ      $0x000001ff, R9
-	JNZ        asked415
+	JNZ        asked468
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -17416,22 +17989,31 @@ unpaced416:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked415
+	JMP        asked468
 
-near414:
+near467:
+	CMPL       112(AX), $0x00
+	JEQ        second470
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked468
+
+second470:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked415:
+asked468:
 	SUBQ         $0x08, DI
-	JGE          scaled417
+	JGE          scaled471
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other418
+	JNE          other472
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -17447,11 +18029,11 @@ asked415:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled417
+	JMP          scaled471
 
-other418:
+other472:
 	CMPL          100(AX), $0x02
-	JNE           other419
+	JNE           other473
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -17467,11 +18049,11 @@ other418:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled417
+	JMP           scaled471
 
-other419:
+other473:
 	CMPL         100(AX), $0x03
-	JNE          other420
+	JNE          other474
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -17481,15 +18063,15 @@ other419:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled417
+	JMP          scaled471
 
-other420:
+other474:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled417:
+scaled471:
 	VMOVUPS       (CX), Z8
 	VMOVUPS       64(CX), Z9
 	VPBROADCASTD  104(AX), Z10
@@ -17657,9 +18239,9 @@ scaled417:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop412
+	JGE           loop465
 
-done413:
+done466:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -17719,12 +18301,12 @@ TEXT ·panelFP8x8AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done422
+	JL     done476
 
-loop421:
+loop475:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced425
+	JZ         unpaced479
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -17735,14 +18317,14 @@ loop421:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked424
+	JMP        asked478
 
-unpaced425:
+unpaced479:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near423
+	JHI        near477
 	TESTQ      $0x000001ff, R9
-	JNZ        asked424
+	JNZ        asked478
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -17755,22 +18337,31 @@ unpaced425:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked424
+	JMP        asked478
 
-near423:
+near477:
+	CMPL       112(AX), $0x00
+	JEQ        second480
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked478
+
+second480:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked424:
+asked478:
 	SUBQ         $0x08, DI
-	JGE          scaled426
+	JGE          scaled481
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other427
+	JNE          other482
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -17786,11 +18377,11 @@ asked424:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled426
+	JMP          scaled481
 
-other427:
+other482:
 	CMPL          100(AX), $0x02
-	JNE           other428
+	JNE           other483
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -17806,11 +18397,11 @@ other427:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled426
+	JMP           scaled481
 
-other428:
+other483:
 	CMPL         100(AX), $0x03
-	JNE          other429
+	JNE          other484
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -17820,15 +18411,15 @@ other428:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled426
+	JMP          scaled481
 
-other429:
+other484:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled426:
+scaled481:
 	VMOVUPS       (CX), Z16
 	VMOVUPS       64(CX), Z17
 	VPBROADCASTD  104(AX), Z18
@@ -18092,9 +18683,9 @@ scaled426:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop421
+	JGE           loop475
 
-done422:
+done476:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18182,12 +18773,12 @@ TEXT ·panelFP8x12AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done431
+	JL     done486
 
-loop430:
+loop485:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced434
+	JZ         unpaced489
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -18198,14 +18789,14 @@ loop430:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked433
+	JMP        asked488
 
-unpaced434:
+unpaced489:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near432
+	JHI        near487
 	TESTQ      $0x000001ff, R9
-	JNZ        asked433
+	JNZ        asked488
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -18218,22 +18809,31 @@ unpaced434:
 	PREFETCHT1 53248(R9)(R10*1)
 	PREFETCHT1 57344(R9)(R10*1)
 	PREFETCHT1 61440(R9)(R10*1)
-	JMP        asked433
+	JMP        asked488
 
-near432:
+near487:
+	CMPL       112(AX), $0x00
+	JEQ        second490
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked488
+
+second490:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked433:
+asked488:
 	SUBQ         $0x08, DI
-	JGE          scaled435
+	JGE          scaled491
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other436
+	JNE          other492
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -18249,11 +18849,11 @@ asked433:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled435
+	JMP          scaled491
 
-other436:
+other492:
 	CMPL          100(AX), $0x02
-	JNE           other437
+	JNE           other493
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -18269,11 +18869,11 @@ other436:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled435
+	JMP           scaled491
 
-other437:
+other493:
 	CMPL         100(AX), $0x03
-	JNE          other438
+	JNE          other494
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -18283,15 +18883,15 @@ other437:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled435
+	JMP          scaled491
 
-other438:
+other494:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled435:
+scaled491:
 	VMOVUPS       (CX), Z24
 	VMOVUPS       64(CX), Z25
 	VPBROADCASTD  104(AX), Z26
@@ -18651,9 +19251,9 @@ scaled435:
 	ADDQ          $0x00000020, DX
 	ADDQ          $0x00000100, BX
 	SUBQ          $0x00000008, R8
-	JGE           loop430
+	JGE           loop485
 
-done431:
+done486:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -18723,99 +19323,112 @@ done431:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelDecodeBF16AVX512(SB), $584-104
 	MOVQ   p+96(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
-	MOVQ   dst_base+0(FP), AX
-	MOVQ   pitch+24(FP), CX
-	IMUL3Q $0x00000004, CX, CX
-	ADDQ   AX, CX
-	MOVQ   codes_base+32(FP), DX
-	MOVQ   scales_base+56(FP), BX
-	XORQ   BX, BX
-	MOVQ   codes_len+40(FP), BX
-	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 576(SP)
-	MOVQ   k+80(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done440
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   pitch+24(FP), DX
+	IMUL3Q $0x00000004, DX, DX
+	ADDQ   CX, DX
+	MOVQ   codes_base+32(FP), BX
+	MOVQ   scales_base+56(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes_len+40(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 576(SP)
+	MOVQ   k+80(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done496
 
-loop439:
-	LEAQ       (DX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near441
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked442
+loop495:
+	LEAQ       (BX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near497
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked498
 
-near441:
-	PREFETCHT1 6144(DX)
-	PREFETCHT1 6208(DX)
-	PREFETCHT1 6272(DX)
-	PREFETCHT1 6336(DX)
-	PREFETCHT1 6400(DX)
-	PREFETCHT1 6464(DX)
-	PREFETCHT1 6528(DX)
-	PREFETCHT1 6592(DX)
+near497:
+	CMPL       112(AX), $0x00
+	JEQ        second499
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked498
 
-asked442:
+second499:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked498:
 	VPBROADCASTD table10<>+0(SB), Z0
-	VMOVUPS      (DX), Z1
-	VMOVUPS      64(DX), Z2
+	VMOVUPS      (BX), Z1
+	VMOVUPS      64(BX), Z2
 	VPSLLD       $0x10, Z1, Z3
 	VPSLLD       $0x10, Z2, Z4
-	VMOVUPS      Z3, (AX)
-	VMOVUPS      Z4, (CX)
+	VMOVUPS      Z3, (CX)
+	VMOVUPS      Z4, (DX)
 	VANDPS       Z0, Z1, Z1
 	VANDPS       Z0, Z2, Z2
-	VMOVUPS      Z1, 64(AX)
-	VMOVUPS      Z2, 64(CX)
-	VMOVUPS      128(DX), Z1
-	VMOVUPS      192(DX), Z2
+	VMOVUPS      Z1, 64(CX)
+	VMOVUPS      Z2, 64(DX)
+	VMOVUPS      128(BX), Z1
+	VMOVUPS      192(BX), Z2
 	VPSLLD       $0x10, Z1, Z3
 	VPSLLD       $0x10, Z2, Z4
-	VMOVUPS      Z3, 128(AX)
-	VMOVUPS      Z4, 128(CX)
+	VMOVUPS      Z3, 128(CX)
+	VMOVUPS      Z4, 128(DX)
 	VANDPS       Z0, Z1, Z1
 	VANDPS       Z0, Z2, Z2
-	VMOVUPS      Z1, 192(AX)
-	VMOVUPS      Z2, 192(CX)
-	VMOVUPS      256(DX), Z1
-	VMOVUPS      320(DX), Z2
+	VMOVUPS      Z1, 192(CX)
+	VMOVUPS      Z2, 192(DX)
+	VMOVUPS      256(BX), Z1
+	VMOVUPS      320(BX), Z2
 	VPSLLD       $0x10, Z1, Z3
 	VPSLLD       $0x10, Z2, Z4
-	VMOVUPS      Z3, 256(AX)
-	VMOVUPS      Z4, 256(CX)
+	VMOVUPS      Z3, 256(CX)
+	VMOVUPS      Z4, 256(DX)
 	VANDPS       Z0, Z1, Z1
 	VANDPS       Z0, Z2, Z2
-	VMOVUPS      Z1, 320(AX)
-	VMOVUPS      Z2, 320(CX)
-	VMOVUPS      384(DX), Z1
-	VMOVUPS      448(DX), Z2
+	VMOVUPS      Z1, 320(CX)
+	VMOVUPS      Z2, 320(DX)
+	VMOVUPS      384(BX), Z1
+	VMOVUPS      448(BX), Z2
 	VPSLLD       $0x10, Z1, Z3
 	VPSLLD       $0x10, Z2, Z4
-	VMOVUPS      Z3, 384(AX)
-	VMOVUPS      Z4, 384(CX)
+	VMOVUPS      Z3, 384(CX)
+	VMOVUPS      Z4, 384(DX)
 	VANDPS       Z0, Z1, Z1
 	VANDPS       Z0, Z2, Z0
-	VMOVUPS      Z1, 448(AX)
-	VMOVUPS      Z0, 448(CX)
-	ADDQ         $0x00000200, AX
+	VMOVUPS      Z1, 448(CX)
+	VMOVUPS      Z0, 448(DX)
 	ADDQ         $0x00000200, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop439
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop495
 
-done440:
+done496:
 	VZEROUPPER
 	RET
 
@@ -18823,125 +19436,61 @@ done440:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·twoPanelsBF16AVX512(SB), $592-200
 	MOVQ   p+192(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+48(FP), AX
-	MOVQ   codes_base+72(FP), CX
-	MOVQ   scales_base+96(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+80(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   codes2_base+120(FP), DX
-	MOVQ   scales2_base+144(FP), BX
+	MOVQ   a_base+48(FP), CX
+	MOVQ   codes_base+72(FP), DX
+	MOVQ   scales_base+96(FP), BX
 	XORQ   BX, BX
-	MOVQ   codes2_len+128(FP), BX
+	MOVQ   codes_len+80(FP), BX
 	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 584(SP)
-	MOVQ   k+168(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done444
+	MOVQ   BX, 576(SP)
+	MOVQ   codes2_base+120(FP), BX
+	MOVQ   scales2_base+144(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes2_len+128(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 584(SP)
+	MOVQ   k+168(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done501
 
-loop443:
-	LEAQ       (CX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near445
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked446
+loop500:
+	LEAQ       (DX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near502
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked503
 
-near445:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near502:
+	CMPL       112(AX), $0x00
+	JEQ        second504
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked503
 
-asked446:
-	VPBROADCASTD table10<>+0(SB), Z4
-	VMOVUPS      (CX), Z5
-	VMOVUPS      64(CX), Z6
-	VPSLLD       $0x10, Z5, Z7
-	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS (AX), Z9
-	VFMADD231PS  Z7, Z9, Z0
-	VFMADD231PS  Z8, Z9, Z1
-	VANDPS       Z4, Z5, Z5
-	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 4(AX), Z7
-	VFMADD231PS  Z5, Z7, Z0
-	VFMADD231PS  Z6, Z7, Z1
-	VMOVUPS      128(CX), Z5
-	VMOVUPS      192(CX), Z6
-	VPSLLD       $0x10, Z5, Z7
-	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 8(AX), Z9
-	VFMADD231PS  Z7, Z9, Z0
-	VFMADD231PS  Z8, Z9, Z1
-	VANDPS       Z4, Z5, Z5
-	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 12(AX), Z7
-	VFMADD231PS  Z5, Z7, Z0
-	VFMADD231PS  Z6, Z7, Z1
-	VMOVUPS      256(CX), Z5
-	VMOVUPS      320(CX), Z6
-	VPSLLD       $0x10, Z5, Z7
-	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 16(AX), Z9
-	VFMADD231PS  Z7, Z9, Z0
-	VFMADD231PS  Z8, Z9, Z1
-	VANDPS       Z4, Z5, Z5
-	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 20(AX), Z7
-	VFMADD231PS  Z5, Z7, Z0
-	VFMADD231PS  Z6, Z7, Z1
-	VMOVUPS      384(CX), Z5
-	VMOVUPS      448(CX), Z6
-	VPSLLD       $0x10, Z5, Z7
-	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 24(AX), Z9
-	VFMADD231PS  Z7, Z9, Z0
-	VFMADD231PS  Z8, Z9, Z1
-	VANDPS       Z4, Z5, Z5
-	VANDPS       Z4, Z6, Z4
-	VBROADCASTSS 28(AX), Z6
-	VFMADD231PS  Z5, Z6, Z0
-	VFMADD231PS  Z4, Z6, Z1
-	LEAQ         (DX), SI
-	CMPQ         SI, 584(SP)
-	JHI          near447
-	MOVQ         SI, DI
-	ANDQ         $-32768, SI
-	SUBQ         SI, DI
-	SHRQ         $0x03, DI
-	PREFETCHT1   32768(SI)(DI*1)
-	PREFETCHT1   36864(SI)(DI*1)
-	PREFETCHT1   40960(SI)(DI*1)
-	PREFETCHT1   45056(SI)(DI*1)
-	PREFETCHT1   49152(SI)(DI*1)
-	PREFETCHT1   53248(SI)(DI*1)
-	PREFETCHT1   57344(SI)(DI*1)
-	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked448
-
-near447:
+second504:
 	PREFETCHT1 6144(DX)
 	PREFETCHT1 6208(DX)
 	PREFETCHT1 6272(DX)
@@ -18951,63 +19500,153 @@ near447:
 	PREFETCHT1 6528(DX)
 	PREFETCHT1 6592(DX)
 
-asked448:
+asked503:
 	VPBROADCASTD table10<>+0(SB), Z4
 	VMOVUPS      (DX), Z5
 	VMOVUPS      64(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS (AX), Z9
-	VFMADD231PS  Z7, Z9, Z2
-	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS (CX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 4(AX), Z7
-	VFMADD231PS  Z5, Z7, Z2
-	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 4(CX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
 	VMOVUPS      128(DX), Z5
 	VMOVUPS      192(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 8(AX), Z9
-	VFMADD231PS  Z7, Z9, Z2
-	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 8(CX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 12(AX), Z7
-	VFMADD231PS  Z5, Z7, Z2
-	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 12(CX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
 	VMOVUPS      256(DX), Z5
 	VMOVUPS      320(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 16(AX), Z9
-	VFMADD231PS  Z7, Z9, Z2
-	VFMADD231PS  Z8, Z9, Z3
+	VBROADCASTSS 16(CX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 20(AX), Z7
-	VFMADD231PS  Z5, Z7, Z2
-	VFMADD231PS  Z6, Z7, Z3
+	VBROADCASTSS 20(CX), Z7
+	VFMADD231PS  Z5, Z7, Z0
+	VFMADD231PS  Z6, Z7, Z1
 	VMOVUPS      384(DX), Z5
 	VMOVUPS      448(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 24(AX), Z9
+	VBROADCASTSS 24(CX), Z9
+	VFMADD231PS  Z7, Z9, Z0
+	VFMADD231PS  Z8, Z9, Z1
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z4
+	VBROADCASTSS 28(CX), Z6
+	VFMADD231PS  Z5, Z6, Z0
+	VFMADD231PS  Z4, Z6, Z1
+	LEAQ         (BX), DI
+	CMPQ         DI, 584(SP)
+	JHI          near505
+	MOVQ         DI, R8
+	ANDQ         $-32768, DI
+	SUBQ         DI, R8
+	SHRQ         $0x03, R8
+	PREFETCHT1   32768(DI)(R8*1)
+	PREFETCHT1   36864(DI)(R8*1)
+	PREFETCHT1   40960(DI)(R8*1)
+	PREFETCHT1   45056(DI)(R8*1)
+	PREFETCHT1   49152(DI)(R8*1)
+	PREFETCHT1   53248(DI)(R8*1)
+	PREFETCHT1   57344(DI)(R8*1)
+	PREFETCHT1   61440(DI)(R8*1)
+	JMP          asked506
+
+near505:
+	CMPL       112(AX), $0x00
+	JEQ        second507
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked506
+
+second507:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked506:
+	VPBROADCASTD table10<>+0(SB), Z4
+	VMOVUPS      (BX), Z5
+	VMOVUPS      64(BX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS (CX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 4(CX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      128(BX), Z5
+	VMOVUPS      192(BX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 8(CX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 12(CX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      256(BX), Z5
+	VMOVUPS      320(BX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 16(CX), Z9
+	VFMADD231PS  Z7, Z9, Z2
+	VFMADD231PS  Z8, Z9, Z3
+	VANDPS       Z4, Z5, Z5
+	VANDPS       Z4, Z6, Z6
+	VBROADCASTSS 20(CX), Z7
+	VFMADD231PS  Z5, Z7, Z2
+	VFMADD231PS  Z6, Z7, Z3
+	VMOVUPS      384(BX), Z5
+	VMOVUPS      448(BX), Z6
+	VPSLLD       $0x10, Z5, Z7
+	VPSLLD       $0x10, Z6, Z8
+	VBROADCASTSS 24(CX), Z9
 	VFMADD231PS  Z7, Z9, Z2
 	VFMADD231PS  Z8, Z9, Z3
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z4
-	VBROADCASTSS 28(AX), Z6
+	VBROADCASTSS 28(CX), Z6
 	VFMADD231PS  Z5, Z6, Z2
 	VFMADD231PS  Z4, Z6, Z3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
+	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop443
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop500
 
-done444:
+done501:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19025,105 +19664,118 @@ done444:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelBF16x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done450
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done509
 
-loop449:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near451
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked452
+loop508:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near510
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked511
 
-near451:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near510:
+	CMPL       112(AX), $0x00
+	JEQ        second512
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked511
 
-asked452:
+second512:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked511:
 	VPBROADCASTD table10<>+0(SB), Z2
-	VMOVUPS      (CX), Z3
-	VMOVUPS      64(CX), Z4
+	VMOVUPS      (DX), Z3
+	VMOVUPS      64(DX), Z4
 	VPSLLD       $0x10, Z3, Z5
 	VPSLLD       $0x10, Z4, Z6
-	VBROADCASTSS (AX), Z7
+	VBROADCASTSS (CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
 	VANDPS       Z2, Z3, Z3
 	VANDPS       Z2, Z4, Z4
-	VBROADCASTSS 4(AX), Z5
+	VBROADCASTSS 4(CX), Z5
 	VFMADD231PS  Z3, Z5, Z0
 	VFMADD231PS  Z4, Z5, Z1
-	VMOVUPS      128(CX), Z3
-	VMOVUPS      192(CX), Z4
+	VMOVUPS      128(DX), Z3
+	VMOVUPS      192(DX), Z4
 	VPSLLD       $0x10, Z3, Z5
 	VPSLLD       $0x10, Z4, Z6
-	VBROADCASTSS 8(AX), Z7
+	VBROADCASTSS 8(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
 	VANDPS       Z2, Z3, Z3
 	VANDPS       Z2, Z4, Z4
-	VBROADCASTSS 12(AX), Z5
+	VBROADCASTSS 12(CX), Z5
 	VFMADD231PS  Z3, Z5, Z0
 	VFMADD231PS  Z4, Z5, Z1
-	VMOVUPS      256(CX), Z3
-	VMOVUPS      320(CX), Z4
+	VMOVUPS      256(DX), Z3
+	VMOVUPS      320(DX), Z4
 	VPSLLD       $0x10, Z3, Z5
 	VPSLLD       $0x10, Z4, Z6
-	VBROADCASTSS 16(AX), Z7
+	VBROADCASTSS 16(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
 	VANDPS       Z2, Z3, Z3
 	VANDPS       Z2, Z4, Z4
-	VBROADCASTSS 20(AX), Z5
+	VBROADCASTSS 20(CX), Z5
 	VFMADD231PS  Z3, Z5, Z0
 	VFMADD231PS  Z4, Z5, Z1
-	VMOVUPS      384(CX), Z3
-	VMOVUPS      448(CX), Z4
+	VMOVUPS      384(DX), Z3
+	VMOVUPS      448(DX), Z4
 	VPSLLD       $0x10, Z3, Z5
 	VPSLLD       $0x10, Z4, Z6
-	VBROADCASTSS 24(AX), Z7
+	VBROADCASTSS 24(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
 	VANDPS       Z2, Z3, Z3
 	VANDPS       Z2, Z4, Z2
-	VBROADCASTSS 28(AX), Z4
+	VBROADCASTSS 28(CX), Z4
 	VFMADD231PS  Z3, Z4, Z0
 	VFMADD231PS  Z2, Z4, Z1
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop449
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop508
 
-done450:
+done509:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19136,158 +19788,171 @@ done450:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelBF16x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done454
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done514
 
-loop453:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced457
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked456
+loop513:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced517
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked516
 
-unpaced457:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near455
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked456
+unpaced517:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near515
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked516
 
-near455:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near515:
+	CMPL       112(AX), $0x00
+	JEQ        second518
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked516
 
-asked456:
+second518:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked516:
 	VPBROADCASTD table10<>+0(SB), Z4
-	VMOVUPS      (CX), Z5
-	VMOVUPS      64(CX), Z6
+	VMOVUPS      (DX), Z5
+	VMOVUPS      64(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS (AX), Z9
+	VBROADCASTSS (CX), Z9
 	VFMADD231PS  Z7, Z9, Z0
 	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 1088(AX), Z9
+	VBROADCASTSS 1088(CX), Z9
 	VFMADD231PS  Z7, Z9, Z2
 	VFMADD231PS  Z8, Z9, Z3
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 4(AX), Z7
+	VBROADCASTSS 4(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS 1092(AX), Z7
+	VBROADCASTSS 1092(CX), Z7
 	VFMADD231PS  Z5, Z7, Z2
 	VFMADD231PS  Z6, Z7, Z3
-	VMOVUPS      128(CX), Z5
-	VMOVUPS      192(CX), Z6
+	VMOVUPS      128(DX), Z5
+	VMOVUPS      192(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 8(AX), Z9
+	VBROADCASTSS 8(CX), Z9
 	VFMADD231PS  Z7, Z9, Z0
 	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 1096(AX), Z9
+	VBROADCASTSS 1096(CX), Z9
 	VFMADD231PS  Z7, Z9, Z2
 	VFMADD231PS  Z8, Z9, Z3
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 12(AX), Z7
+	VBROADCASTSS 12(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS 1100(AX), Z7
+	VBROADCASTSS 1100(CX), Z7
 	VFMADD231PS  Z5, Z7, Z2
 	VFMADD231PS  Z6, Z7, Z3
-	VMOVUPS      256(CX), Z5
-	VMOVUPS      320(CX), Z6
+	VMOVUPS      256(DX), Z5
+	VMOVUPS      320(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 16(AX), Z9
+	VBROADCASTSS 16(CX), Z9
 	VFMADD231PS  Z7, Z9, Z0
 	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 1104(AX), Z9
+	VBROADCASTSS 1104(CX), Z9
 	VFMADD231PS  Z7, Z9, Z2
 	VFMADD231PS  Z8, Z9, Z3
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z6
-	VBROADCASTSS 20(AX), Z7
+	VBROADCASTSS 20(CX), Z7
 	VFMADD231PS  Z5, Z7, Z0
 	VFMADD231PS  Z6, Z7, Z1
-	VBROADCASTSS 1108(AX), Z7
+	VBROADCASTSS 1108(CX), Z7
 	VFMADD231PS  Z5, Z7, Z2
 	VFMADD231PS  Z6, Z7, Z3
-	VMOVUPS      384(CX), Z5
-	VMOVUPS      448(CX), Z6
+	VMOVUPS      384(DX), Z5
+	VMOVUPS      448(DX), Z6
 	VPSLLD       $0x10, Z5, Z7
 	VPSLLD       $0x10, Z6, Z8
-	VBROADCASTSS 24(AX), Z9
+	VBROADCASTSS 24(CX), Z9
 	VFMADD231PS  Z7, Z9, Z0
 	VFMADD231PS  Z8, Z9, Z1
-	VBROADCASTSS 1112(AX), Z9
+	VBROADCASTSS 1112(CX), Z9
 	VFMADD231PS  Z7, Z9, Z2
 	VFMADD231PS  Z8, Z9, Z3
 	VANDPS       Z4, Z5, Z5
 	VANDPS       Z4, Z6, Z4
-	VBROADCASTSS 28(AX), Z6
+	VBROADCASTSS 28(CX), Z6
 	VFMADD231PS  Z5, Z6, Z0
 	VFMADD231PS  Z4, Z6, Z1
-	VBROADCASTSS 1116(AX), Z6
+	VBROADCASTSS 1116(CX), Z6
 	VFMADD231PS  Z5, Z6, Z2
 	VFMADD231PS  Z4, Z6, Z3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop453
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop513
 
-done454:
+done514:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19307,8 +19972,8 @@ done454:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelBF16x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19317,200 +19982,213 @@ TEXT ·panelBF16x4AVX512(SB), $592-152
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done459
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done520
 
-loop458:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced462
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked461
+loop519:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced523
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked522
 
-unpaced462:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near460
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked461
+unpaced523:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near521
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked522
 
-near460:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near521:
+	CMPL       112(AX), $0x00
+	JEQ        second524
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked522
 
-asked461:
+second524:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked522:
 	VPBROADCASTD table10<>+0(SB), Z8
-	VMOVUPS      (CX), Z9
-	VMOVUPS      64(CX), Z10
+	VMOVUPS      (DX), Z9
+	VMOVUPS      64(DX), Z10
 	VPSLLD       $0x10, Z9, Z11
 	VPSLLD       $0x10, Z10, Z12
-	VBROADCASTSS (AX), Z13
+	VBROADCASTSS (CX), Z13
 	VFMADD231PS  Z11, Z13, Z0
 	VFMADD231PS  Z12, Z13, Z1
-	VBROADCASTSS 1088(AX), Z13
+	VBROADCASTSS 1088(CX), Z13
 	VFMADD231PS  Z11, Z13, Z2
 	VFMADD231PS  Z12, Z13, Z3
-	VBROADCASTSS 2176(AX), Z13
+	VBROADCASTSS 2176(CX), Z13
 	VFMADD231PS  Z11, Z13, Z4
 	VFMADD231PS  Z12, Z13, Z5
-	VBROADCASTSS 3264(AX), Z13
+	VBROADCASTSS 3264(CX), Z13
 	VFMADD231PS  Z11, Z13, Z6
 	VFMADD231PS  Z12, Z13, Z7
 	VANDPS       Z8, Z9, Z9
 	VANDPS       Z8, Z10, Z10
-	VBROADCASTSS 4(AX), Z11
+	VBROADCASTSS 4(CX), Z11
 	VFMADD231PS  Z9, Z11, Z0
 	VFMADD231PS  Z10, Z11, Z1
-	VBROADCASTSS 1092(AX), Z11
+	VBROADCASTSS 1092(CX), Z11
 	VFMADD231PS  Z9, Z11, Z2
 	VFMADD231PS  Z10, Z11, Z3
-	VBROADCASTSS 2180(AX), Z11
+	VBROADCASTSS 2180(CX), Z11
 	VFMADD231PS  Z9, Z11, Z4
 	VFMADD231PS  Z10, Z11, Z5
-	VBROADCASTSS 3268(AX), Z11
+	VBROADCASTSS 3268(CX), Z11
 	VFMADD231PS  Z9, Z11, Z6
 	VFMADD231PS  Z10, Z11, Z7
-	VMOVUPS      128(CX), Z9
-	VMOVUPS      192(CX), Z10
+	VMOVUPS      128(DX), Z9
+	VMOVUPS      192(DX), Z10
 	VPSLLD       $0x10, Z9, Z11
 	VPSLLD       $0x10, Z10, Z12
-	VBROADCASTSS 8(AX), Z13
+	VBROADCASTSS 8(CX), Z13
 	VFMADD231PS  Z11, Z13, Z0
 	VFMADD231PS  Z12, Z13, Z1
-	VBROADCASTSS 1096(AX), Z13
+	VBROADCASTSS 1096(CX), Z13
 	VFMADD231PS  Z11, Z13, Z2
 	VFMADD231PS  Z12, Z13, Z3
-	VBROADCASTSS 2184(AX), Z13
+	VBROADCASTSS 2184(CX), Z13
 	VFMADD231PS  Z11, Z13, Z4
 	VFMADD231PS  Z12, Z13, Z5
-	VBROADCASTSS 3272(AX), Z13
+	VBROADCASTSS 3272(CX), Z13
 	VFMADD231PS  Z11, Z13, Z6
 	VFMADD231PS  Z12, Z13, Z7
 	VANDPS       Z8, Z9, Z9
 	VANDPS       Z8, Z10, Z10
-	VBROADCASTSS 12(AX), Z11
+	VBROADCASTSS 12(CX), Z11
 	VFMADD231PS  Z9, Z11, Z0
 	VFMADD231PS  Z10, Z11, Z1
-	VBROADCASTSS 1100(AX), Z11
+	VBROADCASTSS 1100(CX), Z11
 	VFMADD231PS  Z9, Z11, Z2
 	VFMADD231PS  Z10, Z11, Z3
-	VBROADCASTSS 2188(AX), Z11
+	VBROADCASTSS 2188(CX), Z11
 	VFMADD231PS  Z9, Z11, Z4
 	VFMADD231PS  Z10, Z11, Z5
-	VBROADCASTSS 3276(AX), Z11
+	VBROADCASTSS 3276(CX), Z11
 	VFMADD231PS  Z9, Z11, Z6
 	VFMADD231PS  Z10, Z11, Z7
-	VMOVUPS      256(CX), Z9
-	VMOVUPS      320(CX), Z10
+	VMOVUPS      256(DX), Z9
+	VMOVUPS      320(DX), Z10
 	VPSLLD       $0x10, Z9, Z11
 	VPSLLD       $0x10, Z10, Z12
-	VBROADCASTSS 16(AX), Z13
+	VBROADCASTSS 16(CX), Z13
 	VFMADD231PS  Z11, Z13, Z0
 	VFMADD231PS  Z12, Z13, Z1
-	VBROADCASTSS 1104(AX), Z13
+	VBROADCASTSS 1104(CX), Z13
 	VFMADD231PS  Z11, Z13, Z2
 	VFMADD231PS  Z12, Z13, Z3
-	VBROADCASTSS 2192(AX), Z13
+	VBROADCASTSS 2192(CX), Z13
 	VFMADD231PS  Z11, Z13, Z4
 	VFMADD231PS  Z12, Z13, Z5
-	VBROADCASTSS 3280(AX), Z13
+	VBROADCASTSS 3280(CX), Z13
 	VFMADD231PS  Z11, Z13, Z6
 	VFMADD231PS  Z12, Z13, Z7
 	VANDPS       Z8, Z9, Z9
 	VANDPS       Z8, Z10, Z10
-	VBROADCASTSS 20(AX), Z11
+	VBROADCASTSS 20(CX), Z11
 	VFMADD231PS  Z9, Z11, Z0
 	VFMADD231PS  Z10, Z11, Z1
-	VBROADCASTSS 1108(AX), Z11
+	VBROADCASTSS 1108(CX), Z11
 	VFMADD231PS  Z9, Z11, Z2
 	VFMADD231PS  Z10, Z11, Z3
-	VBROADCASTSS 2196(AX), Z11
+	VBROADCASTSS 2196(CX), Z11
 	VFMADD231PS  Z9, Z11, Z4
 	VFMADD231PS  Z10, Z11, Z5
-	VBROADCASTSS 3284(AX), Z11
+	VBROADCASTSS 3284(CX), Z11
 	VFMADD231PS  Z9, Z11, Z6
 	VFMADD231PS  Z10, Z11, Z7
-	VMOVUPS      384(CX), Z9
-	VMOVUPS      448(CX), Z10
+	VMOVUPS      384(DX), Z9
+	VMOVUPS      448(DX), Z10
 	VPSLLD       $0x10, Z9, Z11
 	VPSLLD       $0x10, Z10, Z12
-	VBROADCASTSS 24(AX), Z13
+	VBROADCASTSS 24(CX), Z13
 	VFMADD231PS  Z11, Z13, Z0
 	VFMADD231PS  Z12, Z13, Z1
-	VBROADCASTSS 1112(AX), Z13
+	VBROADCASTSS 1112(CX), Z13
 	VFMADD231PS  Z11, Z13, Z2
 	VFMADD231PS  Z12, Z13, Z3
-	VBROADCASTSS 2200(AX), Z13
+	VBROADCASTSS 2200(CX), Z13
 	VFMADD231PS  Z11, Z13, Z4
 	VFMADD231PS  Z12, Z13, Z5
-	VBROADCASTSS 3288(AX), Z13
+	VBROADCASTSS 3288(CX), Z13
 	VFMADD231PS  Z11, Z13, Z6
 	VFMADD231PS  Z12, Z13, Z7
 	VANDPS       Z8, Z9, Z9
 	VANDPS       Z8, Z10, Z8
-	VBROADCASTSS 28(AX), Z10
+	VBROADCASTSS 28(CX), Z10
 	VFMADD231PS  Z9, Z10, Z0
 	VFMADD231PS  Z8, Z10, Z1
-	VBROADCASTSS 1116(AX), Z10
+	VBROADCASTSS 1116(CX), Z10
 	VFMADD231PS  Z9, Z10, Z2
 	VFMADD231PS  Z8, Z10, Z3
-	VBROADCASTSS 2204(AX), Z10
+	VBROADCASTSS 2204(CX), Z10
 	VFMADD231PS  Z9, Z10, Z4
 	VFMADD231PS  Z8, Z10, Z5
-	VBROADCASTSS 3292(AX), Z10
+	VBROADCASTSS 3292(CX), Z10
 	VFMADD231PS  Z9, Z10, Z6
 	VFMADD231PS  Z8, Z10, Z7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop458
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop519
 
-done459:
+done520:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19540,8 +20218,8 @@ done459:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelBF16x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19558,296 +20236,309 @@ TEXT ·panelBF16x8AVX512(SB), $592-152
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done464
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done526
 
-loop463:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced467
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked466
+loop525:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced529
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked528
 
-unpaced467:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near465
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked466
+unpaced529:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near527
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked528
 
-near465:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near527:
+	CMPL       112(AX), $0x00
+	JEQ        second530
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked528
 
-asked466:
+second530:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked528:
 	VPBROADCASTD table10<>+0(SB), Z16
-	VMOVUPS      (CX), Z17
-	VMOVUPS      64(CX), Z18
+	VMOVUPS      (DX), Z17
+	VMOVUPS      64(DX), Z18
 	VPSLLD       $0x10, Z17, Z19
 	VPSLLD       $0x10, Z18, Z20
-	VBROADCASTSS (AX), Z21
+	VBROADCASTSS (CX), Z21
 	VFMADD231PS  Z19, Z21, Z0
 	VFMADD231PS  Z20, Z21, Z1
-	VBROADCASTSS 1088(AX), Z21
+	VBROADCASTSS 1088(CX), Z21
 	VFMADD231PS  Z19, Z21, Z2
 	VFMADD231PS  Z20, Z21, Z3
-	VBROADCASTSS 2176(AX), Z21
+	VBROADCASTSS 2176(CX), Z21
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS 3264(AX), Z21
+	VBROADCASTSS 3264(CX), Z21
 	VFMADD231PS  Z19, Z21, Z6
 	VFMADD231PS  Z20, Z21, Z7
-	VBROADCASTSS 4352(AX), Z21
+	VBROADCASTSS 4352(CX), Z21
 	VFMADD231PS  Z19, Z21, Z8
 	VFMADD231PS  Z20, Z21, Z9
-	VBROADCASTSS 5440(AX), Z21
+	VBROADCASTSS 5440(CX), Z21
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS 6528(AX), Z21
+	VBROADCASTSS 6528(CX), Z21
 	VFMADD231PS  Z19, Z21, Z12
 	VFMADD231PS  Z20, Z21, Z13
-	VBROADCASTSS 7616(AX), Z21
+	VBROADCASTSS 7616(CX), Z21
 	VFMADD231PS  Z19, Z21, Z14
 	VFMADD231PS  Z20, Z21, Z15
 	VANDPS       Z16, Z17, Z17
 	VANDPS       Z16, Z18, Z18
-	VBROADCASTSS 4(AX), Z19
+	VBROADCASTSS 4(CX), Z19
 	VFMADD231PS  Z17, Z19, Z0
 	VFMADD231PS  Z18, Z19, Z1
-	VBROADCASTSS 1092(AX), Z19
+	VBROADCASTSS 1092(CX), Z19
 	VFMADD231PS  Z17, Z19, Z2
 	VFMADD231PS  Z18, Z19, Z3
-	VBROADCASTSS 2180(AX), Z19
+	VBROADCASTSS 2180(CX), Z19
 	VFMADD231PS  Z17, Z19, Z4
 	VFMADD231PS  Z18, Z19, Z5
-	VBROADCASTSS 3268(AX), Z19
+	VBROADCASTSS 3268(CX), Z19
 	VFMADD231PS  Z17, Z19, Z6
 	VFMADD231PS  Z18, Z19, Z7
-	VBROADCASTSS 4356(AX), Z19
+	VBROADCASTSS 4356(CX), Z19
 	VFMADD231PS  Z17, Z19, Z8
 	VFMADD231PS  Z18, Z19, Z9
-	VBROADCASTSS 5444(AX), Z19
+	VBROADCASTSS 5444(CX), Z19
 	VFMADD231PS  Z17, Z19, Z10
 	VFMADD231PS  Z18, Z19, Z11
-	VBROADCASTSS 6532(AX), Z19
+	VBROADCASTSS 6532(CX), Z19
 	VFMADD231PS  Z17, Z19, Z12
 	VFMADD231PS  Z18, Z19, Z13
-	VBROADCASTSS 7620(AX), Z19
+	VBROADCASTSS 7620(CX), Z19
 	VFMADD231PS  Z17, Z19, Z14
 	VFMADD231PS  Z18, Z19, Z15
-	VMOVUPS      128(CX), Z17
-	VMOVUPS      192(CX), Z18
+	VMOVUPS      128(DX), Z17
+	VMOVUPS      192(DX), Z18
 	VPSLLD       $0x10, Z17, Z19
 	VPSLLD       $0x10, Z18, Z20
-	VBROADCASTSS 8(AX), Z21
+	VBROADCASTSS 8(CX), Z21
 	VFMADD231PS  Z19, Z21, Z0
 	VFMADD231PS  Z20, Z21, Z1
-	VBROADCASTSS 1096(AX), Z21
+	VBROADCASTSS 1096(CX), Z21
 	VFMADD231PS  Z19, Z21, Z2
 	VFMADD231PS  Z20, Z21, Z3
-	VBROADCASTSS 2184(AX), Z21
+	VBROADCASTSS 2184(CX), Z21
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS 3272(AX), Z21
+	VBROADCASTSS 3272(CX), Z21
 	VFMADD231PS  Z19, Z21, Z6
 	VFMADD231PS  Z20, Z21, Z7
-	VBROADCASTSS 4360(AX), Z21
+	VBROADCASTSS 4360(CX), Z21
 	VFMADD231PS  Z19, Z21, Z8
 	VFMADD231PS  Z20, Z21, Z9
-	VBROADCASTSS 5448(AX), Z21
+	VBROADCASTSS 5448(CX), Z21
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS 6536(AX), Z21
+	VBROADCASTSS 6536(CX), Z21
 	VFMADD231PS  Z19, Z21, Z12
 	VFMADD231PS  Z20, Z21, Z13
-	VBROADCASTSS 7624(AX), Z21
+	VBROADCASTSS 7624(CX), Z21
 	VFMADD231PS  Z19, Z21, Z14
 	VFMADD231PS  Z20, Z21, Z15
 	VANDPS       Z16, Z17, Z17
 	VANDPS       Z16, Z18, Z18
-	VBROADCASTSS 12(AX), Z19
+	VBROADCASTSS 12(CX), Z19
 	VFMADD231PS  Z17, Z19, Z0
 	VFMADD231PS  Z18, Z19, Z1
-	VBROADCASTSS 1100(AX), Z19
+	VBROADCASTSS 1100(CX), Z19
 	VFMADD231PS  Z17, Z19, Z2
 	VFMADD231PS  Z18, Z19, Z3
-	VBROADCASTSS 2188(AX), Z19
+	VBROADCASTSS 2188(CX), Z19
 	VFMADD231PS  Z17, Z19, Z4
 	VFMADD231PS  Z18, Z19, Z5
-	VBROADCASTSS 3276(AX), Z19
+	VBROADCASTSS 3276(CX), Z19
 	VFMADD231PS  Z17, Z19, Z6
 	VFMADD231PS  Z18, Z19, Z7
-	VBROADCASTSS 4364(AX), Z19
+	VBROADCASTSS 4364(CX), Z19
 	VFMADD231PS  Z17, Z19, Z8
 	VFMADD231PS  Z18, Z19, Z9
-	VBROADCASTSS 5452(AX), Z19
+	VBROADCASTSS 5452(CX), Z19
 	VFMADD231PS  Z17, Z19, Z10
 	VFMADD231PS  Z18, Z19, Z11
-	VBROADCASTSS 6540(AX), Z19
+	VBROADCASTSS 6540(CX), Z19
 	VFMADD231PS  Z17, Z19, Z12
 	VFMADD231PS  Z18, Z19, Z13
-	VBROADCASTSS 7628(AX), Z19
+	VBROADCASTSS 7628(CX), Z19
 	VFMADD231PS  Z17, Z19, Z14
 	VFMADD231PS  Z18, Z19, Z15
-	VMOVUPS      256(CX), Z17
-	VMOVUPS      320(CX), Z18
+	VMOVUPS      256(DX), Z17
+	VMOVUPS      320(DX), Z18
 	VPSLLD       $0x10, Z17, Z19
 	VPSLLD       $0x10, Z18, Z20
-	VBROADCASTSS 16(AX), Z21
+	VBROADCASTSS 16(CX), Z21
 	VFMADD231PS  Z19, Z21, Z0
 	VFMADD231PS  Z20, Z21, Z1
-	VBROADCASTSS 1104(AX), Z21
+	VBROADCASTSS 1104(CX), Z21
 	VFMADD231PS  Z19, Z21, Z2
 	VFMADD231PS  Z20, Z21, Z3
-	VBROADCASTSS 2192(AX), Z21
+	VBROADCASTSS 2192(CX), Z21
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS 3280(AX), Z21
+	VBROADCASTSS 3280(CX), Z21
 	VFMADD231PS  Z19, Z21, Z6
 	VFMADD231PS  Z20, Z21, Z7
-	VBROADCASTSS 4368(AX), Z21
+	VBROADCASTSS 4368(CX), Z21
 	VFMADD231PS  Z19, Z21, Z8
 	VFMADD231PS  Z20, Z21, Z9
-	VBROADCASTSS 5456(AX), Z21
+	VBROADCASTSS 5456(CX), Z21
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS 6544(AX), Z21
+	VBROADCASTSS 6544(CX), Z21
 	VFMADD231PS  Z19, Z21, Z12
 	VFMADD231PS  Z20, Z21, Z13
-	VBROADCASTSS 7632(AX), Z21
+	VBROADCASTSS 7632(CX), Z21
 	VFMADD231PS  Z19, Z21, Z14
 	VFMADD231PS  Z20, Z21, Z15
 	VANDPS       Z16, Z17, Z17
 	VANDPS       Z16, Z18, Z18
-	VBROADCASTSS 20(AX), Z19
+	VBROADCASTSS 20(CX), Z19
 	VFMADD231PS  Z17, Z19, Z0
 	VFMADD231PS  Z18, Z19, Z1
-	VBROADCASTSS 1108(AX), Z19
+	VBROADCASTSS 1108(CX), Z19
 	VFMADD231PS  Z17, Z19, Z2
 	VFMADD231PS  Z18, Z19, Z3
-	VBROADCASTSS 2196(AX), Z19
+	VBROADCASTSS 2196(CX), Z19
 	VFMADD231PS  Z17, Z19, Z4
 	VFMADD231PS  Z18, Z19, Z5
-	VBROADCASTSS 3284(AX), Z19
+	VBROADCASTSS 3284(CX), Z19
 	VFMADD231PS  Z17, Z19, Z6
 	VFMADD231PS  Z18, Z19, Z7
-	VBROADCASTSS 4372(AX), Z19
+	VBROADCASTSS 4372(CX), Z19
 	VFMADD231PS  Z17, Z19, Z8
 	VFMADD231PS  Z18, Z19, Z9
-	VBROADCASTSS 5460(AX), Z19
+	VBROADCASTSS 5460(CX), Z19
 	VFMADD231PS  Z17, Z19, Z10
 	VFMADD231PS  Z18, Z19, Z11
-	VBROADCASTSS 6548(AX), Z19
+	VBROADCASTSS 6548(CX), Z19
 	VFMADD231PS  Z17, Z19, Z12
 	VFMADD231PS  Z18, Z19, Z13
-	VBROADCASTSS 7636(AX), Z19
+	VBROADCASTSS 7636(CX), Z19
 	VFMADD231PS  Z17, Z19, Z14
 	VFMADD231PS  Z18, Z19, Z15
-	VMOVUPS      384(CX), Z17
-	VMOVUPS      448(CX), Z18
+	VMOVUPS      384(DX), Z17
+	VMOVUPS      448(DX), Z18
 	VPSLLD       $0x10, Z17, Z19
 	VPSLLD       $0x10, Z18, Z20
-	VBROADCASTSS 24(AX), Z21
+	VBROADCASTSS 24(CX), Z21
 	VFMADD231PS  Z19, Z21, Z0
 	VFMADD231PS  Z20, Z21, Z1
-	VBROADCASTSS 1112(AX), Z21
+	VBROADCASTSS 1112(CX), Z21
 	VFMADD231PS  Z19, Z21, Z2
 	VFMADD231PS  Z20, Z21, Z3
-	VBROADCASTSS 2200(AX), Z21
+	VBROADCASTSS 2200(CX), Z21
 	VFMADD231PS  Z19, Z21, Z4
 	VFMADD231PS  Z20, Z21, Z5
-	VBROADCASTSS 3288(AX), Z21
+	VBROADCASTSS 3288(CX), Z21
 	VFMADD231PS  Z19, Z21, Z6
 	VFMADD231PS  Z20, Z21, Z7
-	VBROADCASTSS 4376(AX), Z21
+	VBROADCASTSS 4376(CX), Z21
 	VFMADD231PS  Z19, Z21, Z8
 	VFMADD231PS  Z20, Z21, Z9
-	VBROADCASTSS 5464(AX), Z21
+	VBROADCASTSS 5464(CX), Z21
 	VFMADD231PS  Z19, Z21, Z10
 	VFMADD231PS  Z20, Z21, Z11
-	VBROADCASTSS 6552(AX), Z21
+	VBROADCASTSS 6552(CX), Z21
 	VFMADD231PS  Z19, Z21, Z12
 	VFMADD231PS  Z20, Z21, Z13
-	VBROADCASTSS 7640(AX), Z21
+	VBROADCASTSS 7640(CX), Z21
 	VFMADD231PS  Z19, Z21, Z14
 	VFMADD231PS  Z20, Z21, Z15
 	VANDPS       Z16, Z17, Z17
 	VANDPS       Z16, Z18, Z16
-	VBROADCASTSS 28(AX), Z18
+	VBROADCASTSS 28(CX), Z18
 	VFMADD231PS  Z17, Z18, Z0
 	VFMADD231PS  Z16, Z18, Z1
-	VBROADCASTSS 1116(AX), Z18
+	VBROADCASTSS 1116(CX), Z18
 	VFMADD231PS  Z17, Z18, Z2
 	VFMADD231PS  Z16, Z18, Z3
-	VBROADCASTSS 2204(AX), Z18
+	VBROADCASTSS 2204(CX), Z18
 	VFMADD231PS  Z17, Z18, Z4
 	VFMADD231PS  Z16, Z18, Z5
-	VBROADCASTSS 3292(AX), Z18
+	VBROADCASTSS 3292(CX), Z18
 	VFMADD231PS  Z17, Z18, Z6
 	VFMADD231PS  Z16, Z18, Z7
-	VBROADCASTSS 4380(AX), Z18
+	VBROADCASTSS 4380(CX), Z18
 	VFMADD231PS  Z17, Z18, Z8
 	VFMADD231PS  Z16, Z18, Z9
-	VBROADCASTSS 5468(AX), Z18
+	VBROADCASTSS 5468(CX), Z18
 	VFMADD231PS  Z17, Z18, Z10
 	VFMADD231PS  Z16, Z18, Z11
-	VBROADCASTSS 6556(AX), Z18
+	VBROADCASTSS 6556(CX), Z18
 	VFMADD231PS  Z17, Z18, Z12
 	VFMADD231PS  Z16, Z18, Z13
-	VBROADCASTSS 7644(AX), Z18
+	VBROADCASTSS 7644(CX), Z18
 	VFMADD231PS  Z17, Z18, Z14
 	VFMADD231PS  Z16, Z18, Z15
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop463
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop525
 
-done464:
+done526:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -19897,8 +20588,8 @@ done464:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelBF16x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -19923,392 +20614,405 @@ TEXT ·panelBF16x12AVX512(SB), $592-152
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done469
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done532
 
-loop468:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced472
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked471
+loop531:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced535
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked534
 
-unpaced472:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near470
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked471
+unpaced535:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near533
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked534
 
-near470:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near533:
+	CMPL       112(AX), $0x00
+	JEQ        second536
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked534
 
-asked471:
+second536:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
+
+asked534:
 	VPBROADCASTD table10<>+0(SB), Z24
-	VMOVUPS      (CX), Z25
-	VMOVUPS      64(CX), Z26
+	VMOVUPS      (DX), Z25
+	VMOVUPS      64(DX), Z26
 	VPSLLD       $0x10, Z25, Z27
 	VPSLLD       $0x10, Z26, Z28
-	VBROADCASTSS (AX), Z29
+	VBROADCASTSS (CX), Z29
 	VFMADD231PS  Z27, Z29, Z0
 	VFMADD231PS  Z28, Z29, Z1
-	VBROADCASTSS 1088(AX), Z29
+	VBROADCASTSS 1088(CX), Z29
 	VFMADD231PS  Z27, Z29, Z2
 	VFMADD231PS  Z28, Z29, Z3
-	VBROADCASTSS 2176(AX), Z29
+	VBROADCASTSS 2176(CX), Z29
 	VFMADD231PS  Z27, Z29, Z4
 	VFMADD231PS  Z28, Z29, Z5
-	VBROADCASTSS 3264(AX), Z29
+	VBROADCASTSS 3264(CX), Z29
 	VFMADD231PS  Z27, Z29, Z6
 	VFMADD231PS  Z28, Z29, Z7
-	VBROADCASTSS 4352(AX), Z29
+	VBROADCASTSS 4352(CX), Z29
 	VFMADD231PS  Z27, Z29, Z8
 	VFMADD231PS  Z28, Z29, Z9
-	VBROADCASTSS 5440(AX), Z29
+	VBROADCASTSS 5440(CX), Z29
 	VFMADD231PS  Z27, Z29, Z10
 	VFMADD231PS  Z28, Z29, Z11
-	VBROADCASTSS 6528(AX), Z29
+	VBROADCASTSS 6528(CX), Z29
 	VFMADD231PS  Z27, Z29, Z12
 	VFMADD231PS  Z28, Z29, Z13
-	VBROADCASTSS 7616(AX), Z29
+	VBROADCASTSS 7616(CX), Z29
 	VFMADD231PS  Z27, Z29, Z14
 	VFMADD231PS  Z28, Z29, Z15
-	VBROADCASTSS 8704(AX), Z29
+	VBROADCASTSS 8704(CX), Z29
 	VFMADD231PS  Z27, Z29, Z16
 	VFMADD231PS  Z28, Z29, Z17
-	VBROADCASTSS 9792(AX), Z29
+	VBROADCASTSS 9792(CX), Z29
 	VFMADD231PS  Z27, Z29, Z18
 	VFMADD231PS  Z28, Z29, Z19
-	VBROADCASTSS 10880(AX), Z29
+	VBROADCASTSS 10880(CX), Z29
 	VFMADD231PS  Z27, Z29, Z20
 	VFMADD231PS  Z28, Z29, Z21
-	VBROADCASTSS 11968(AX), Z29
+	VBROADCASTSS 11968(CX), Z29
 	VFMADD231PS  Z27, Z29, Z22
 	VFMADD231PS  Z28, Z29, Z23
 	VANDPS       Z24, Z25, Z25
 	VANDPS       Z24, Z26, Z26
-	VBROADCASTSS 4(AX), Z27
+	VBROADCASTSS 4(CX), Z27
 	VFMADD231PS  Z25, Z27, Z0
 	VFMADD231PS  Z26, Z27, Z1
-	VBROADCASTSS 1092(AX), Z27
+	VBROADCASTSS 1092(CX), Z27
 	VFMADD231PS  Z25, Z27, Z2
 	VFMADD231PS  Z26, Z27, Z3
-	VBROADCASTSS 2180(AX), Z27
+	VBROADCASTSS 2180(CX), Z27
 	VFMADD231PS  Z25, Z27, Z4
 	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 3268(AX), Z27
+	VBROADCASTSS 3268(CX), Z27
 	VFMADD231PS  Z25, Z27, Z6
 	VFMADD231PS  Z26, Z27, Z7
-	VBROADCASTSS 4356(AX), Z27
+	VBROADCASTSS 4356(CX), Z27
 	VFMADD231PS  Z25, Z27, Z8
 	VFMADD231PS  Z26, Z27, Z9
-	VBROADCASTSS 5444(AX), Z27
+	VBROADCASTSS 5444(CX), Z27
 	VFMADD231PS  Z25, Z27, Z10
 	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 6532(AX), Z27
+	VBROADCASTSS 6532(CX), Z27
 	VFMADD231PS  Z25, Z27, Z12
 	VFMADD231PS  Z26, Z27, Z13
-	VBROADCASTSS 7620(AX), Z27
+	VBROADCASTSS 7620(CX), Z27
 	VFMADD231PS  Z25, Z27, Z14
 	VFMADD231PS  Z26, Z27, Z15
-	VBROADCASTSS 8708(AX), Z27
+	VBROADCASTSS 8708(CX), Z27
 	VFMADD231PS  Z25, Z27, Z16
 	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 9796(AX), Z27
+	VBROADCASTSS 9796(CX), Z27
 	VFMADD231PS  Z25, Z27, Z18
 	VFMADD231PS  Z26, Z27, Z19
-	VBROADCASTSS 10884(AX), Z27
+	VBROADCASTSS 10884(CX), Z27
 	VFMADD231PS  Z25, Z27, Z20
 	VFMADD231PS  Z26, Z27, Z21
-	VBROADCASTSS 11972(AX), Z27
+	VBROADCASTSS 11972(CX), Z27
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	VMOVUPS      128(CX), Z25
-	VMOVUPS      192(CX), Z26
+	VMOVUPS      128(DX), Z25
+	VMOVUPS      192(DX), Z26
 	VPSLLD       $0x10, Z25, Z27
 	VPSLLD       $0x10, Z26, Z28
-	VBROADCASTSS 8(AX), Z29
+	VBROADCASTSS 8(CX), Z29
 	VFMADD231PS  Z27, Z29, Z0
 	VFMADD231PS  Z28, Z29, Z1
-	VBROADCASTSS 1096(AX), Z29
+	VBROADCASTSS 1096(CX), Z29
 	VFMADD231PS  Z27, Z29, Z2
 	VFMADD231PS  Z28, Z29, Z3
-	VBROADCASTSS 2184(AX), Z29
+	VBROADCASTSS 2184(CX), Z29
 	VFMADD231PS  Z27, Z29, Z4
 	VFMADD231PS  Z28, Z29, Z5
-	VBROADCASTSS 3272(AX), Z29
+	VBROADCASTSS 3272(CX), Z29
 	VFMADD231PS  Z27, Z29, Z6
 	VFMADD231PS  Z28, Z29, Z7
-	VBROADCASTSS 4360(AX), Z29
+	VBROADCASTSS 4360(CX), Z29
 	VFMADD231PS  Z27, Z29, Z8
 	VFMADD231PS  Z28, Z29, Z9
-	VBROADCASTSS 5448(AX), Z29
+	VBROADCASTSS 5448(CX), Z29
 	VFMADD231PS  Z27, Z29, Z10
 	VFMADD231PS  Z28, Z29, Z11
-	VBROADCASTSS 6536(AX), Z29
+	VBROADCASTSS 6536(CX), Z29
 	VFMADD231PS  Z27, Z29, Z12
 	VFMADD231PS  Z28, Z29, Z13
-	VBROADCASTSS 7624(AX), Z29
+	VBROADCASTSS 7624(CX), Z29
 	VFMADD231PS  Z27, Z29, Z14
 	VFMADD231PS  Z28, Z29, Z15
-	VBROADCASTSS 8712(AX), Z29
+	VBROADCASTSS 8712(CX), Z29
 	VFMADD231PS  Z27, Z29, Z16
 	VFMADD231PS  Z28, Z29, Z17
-	VBROADCASTSS 9800(AX), Z29
+	VBROADCASTSS 9800(CX), Z29
 	VFMADD231PS  Z27, Z29, Z18
 	VFMADD231PS  Z28, Z29, Z19
-	VBROADCASTSS 10888(AX), Z29
+	VBROADCASTSS 10888(CX), Z29
 	VFMADD231PS  Z27, Z29, Z20
 	VFMADD231PS  Z28, Z29, Z21
-	VBROADCASTSS 11976(AX), Z29
+	VBROADCASTSS 11976(CX), Z29
 	VFMADD231PS  Z27, Z29, Z22
 	VFMADD231PS  Z28, Z29, Z23
 	VANDPS       Z24, Z25, Z25
 	VANDPS       Z24, Z26, Z26
-	VBROADCASTSS 12(AX), Z27
+	VBROADCASTSS 12(CX), Z27
 	VFMADD231PS  Z25, Z27, Z0
 	VFMADD231PS  Z26, Z27, Z1
-	VBROADCASTSS 1100(AX), Z27
+	VBROADCASTSS 1100(CX), Z27
 	VFMADD231PS  Z25, Z27, Z2
 	VFMADD231PS  Z26, Z27, Z3
-	VBROADCASTSS 2188(AX), Z27
+	VBROADCASTSS 2188(CX), Z27
 	VFMADD231PS  Z25, Z27, Z4
 	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 3276(AX), Z27
+	VBROADCASTSS 3276(CX), Z27
 	VFMADD231PS  Z25, Z27, Z6
 	VFMADD231PS  Z26, Z27, Z7
-	VBROADCASTSS 4364(AX), Z27
+	VBROADCASTSS 4364(CX), Z27
 	VFMADD231PS  Z25, Z27, Z8
 	VFMADD231PS  Z26, Z27, Z9
-	VBROADCASTSS 5452(AX), Z27
+	VBROADCASTSS 5452(CX), Z27
 	VFMADD231PS  Z25, Z27, Z10
 	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 6540(AX), Z27
+	VBROADCASTSS 6540(CX), Z27
 	VFMADD231PS  Z25, Z27, Z12
 	VFMADD231PS  Z26, Z27, Z13
-	VBROADCASTSS 7628(AX), Z27
+	VBROADCASTSS 7628(CX), Z27
 	VFMADD231PS  Z25, Z27, Z14
 	VFMADD231PS  Z26, Z27, Z15
-	VBROADCASTSS 8716(AX), Z27
+	VBROADCASTSS 8716(CX), Z27
 	VFMADD231PS  Z25, Z27, Z16
 	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 9804(AX), Z27
+	VBROADCASTSS 9804(CX), Z27
 	VFMADD231PS  Z25, Z27, Z18
 	VFMADD231PS  Z26, Z27, Z19
-	VBROADCASTSS 10892(AX), Z27
+	VBROADCASTSS 10892(CX), Z27
 	VFMADD231PS  Z25, Z27, Z20
 	VFMADD231PS  Z26, Z27, Z21
-	VBROADCASTSS 11980(AX), Z27
+	VBROADCASTSS 11980(CX), Z27
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	VMOVUPS      256(CX), Z25
-	VMOVUPS      320(CX), Z26
+	VMOVUPS      256(DX), Z25
+	VMOVUPS      320(DX), Z26
 	VPSLLD       $0x10, Z25, Z27
 	VPSLLD       $0x10, Z26, Z28
-	VBROADCASTSS 16(AX), Z29
+	VBROADCASTSS 16(CX), Z29
 	VFMADD231PS  Z27, Z29, Z0
 	VFMADD231PS  Z28, Z29, Z1
-	VBROADCASTSS 1104(AX), Z29
+	VBROADCASTSS 1104(CX), Z29
 	VFMADD231PS  Z27, Z29, Z2
 	VFMADD231PS  Z28, Z29, Z3
-	VBROADCASTSS 2192(AX), Z29
+	VBROADCASTSS 2192(CX), Z29
 	VFMADD231PS  Z27, Z29, Z4
 	VFMADD231PS  Z28, Z29, Z5
-	VBROADCASTSS 3280(AX), Z29
+	VBROADCASTSS 3280(CX), Z29
 	VFMADD231PS  Z27, Z29, Z6
 	VFMADD231PS  Z28, Z29, Z7
-	VBROADCASTSS 4368(AX), Z29
+	VBROADCASTSS 4368(CX), Z29
 	VFMADD231PS  Z27, Z29, Z8
 	VFMADD231PS  Z28, Z29, Z9
-	VBROADCASTSS 5456(AX), Z29
+	VBROADCASTSS 5456(CX), Z29
 	VFMADD231PS  Z27, Z29, Z10
 	VFMADD231PS  Z28, Z29, Z11
-	VBROADCASTSS 6544(AX), Z29
+	VBROADCASTSS 6544(CX), Z29
 	VFMADD231PS  Z27, Z29, Z12
 	VFMADD231PS  Z28, Z29, Z13
-	VBROADCASTSS 7632(AX), Z29
+	VBROADCASTSS 7632(CX), Z29
 	VFMADD231PS  Z27, Z29, Z14
 	VFMADD231PS  Z28, Z29, Z15
-	VBROADCASTSS 8720(AX), Z29
+	VBROADCASTSS 8720(CX), Z29
 	VFMADD231PS  Z27, Z29, Z16
 	VFMADD231PS  Z28, Z29, Z17
-	VBROADCASTSS 9808(AX), Z29
+	VBROADCASTSS 9808(CX), Z29
 	VFMADD231PS  Z27, Z29, Z18
 	VFMADD231PS  Z28, Z29, Z19
-	VBROADCASTSS 10896(AX), Z29
+	VBROADCASTSS 10896(CX), Z29
 	VFMADD231PS  Z27, Z29, Z20
 	VFMADD231PS  Z28, Z29, Z21
-	VBROADCASTSS 11984(AX), Z29
+	VBROADCASTSS 11984(CX), Z29
 	VFMADD231PS  Z27, Z29, Z22
 	VFMADD231PS  Z28, Z29, Z23
 	VANDPS       Z24, Z25, Z25
 	VANDPS       Z24, Z26, Z26
-	VBROADCASTSS 20(AX), Z27
+	VBROADCASTSS 20(CX), Z27
 	VFMADD231PS  Z25, Z27, Z0
 	VFMADD231PS  Z26, Z27, Z1
-	VBROADCASTSS 1108(AX), Z27
+	VBROADCASTSS 1108(CX), Z27
 	VFMADD231PS  Z25, Z27, Z2
 	VFMADD231PS  Z26, Z27, Z3
-	VBROADCASTSS 2196(AX), Z27
+	VBROADCASTSS 2196(CX), Z27
 	VFMADD231PS  Z25, Z27, Z4
 	VFMADD231PS  Z26, Z27, Z5
-	VBROADCASTSS 3284(AX), Z27
+	VBROADCASTSS 3284(CX), Z27
 	VFMADD231PS  Z25, Z27, Z6
 	VFMADD231PS  Z26, Z27, Z7
-	VBROADCASTSS 4372(AX), Z27
+	VBROADCASTSS 4372(CX), Z27
 	VFMADD231PS  Z25, Z27, Z8
 	VFMADD231PS  Z26, Z27, Z9
-	VBROADCASTSS 5460(AX), Z27
+	VBROADCASTSS 5460(CX), Z27
 	VFMADD231PS  Z25, Z27, Z10
 	VFMADD231PS  Z26, Z27, Z11
-	VBROADCASTSS 6548(AX), Z27
+	VBROADCASTSS 6548(CX), Z27
 	VFMADD231PS  Z25, Z27, Z12
 	VFMADD231PS  Z26, Z27, Z13
-	VBROADCASTSS 7636(AX), Z27
+	VBROADCASTSS 7636(CX), Z27
 	VFMADD231PS  Z25, Z27, Z14
 	VFMADD231PS  Z26, Z27, Z15
-	VBROADCASTSS 8724(AX), Z27
+	VBROADCASTSS 8724(CX), Z27
 	VFMADD231PS  Z25, Z27, Z16
 	VFMADD231PS  Z26, Z27, Z17
-	VBROADCASTSS 9812(AX), Z27
+	VBROADCASTSS 9812(CX), Z27
 	VFMADD231PS  Z25, Z27, Z18
 	VFMADD231PS  Z26, Z27, Z19
-	VBROADCASTSS 10900(AX), Z27
+	VBROADCASTSS 10900(CX), Z27
 	VFMADD231PS  Z25, Z27, Z20
 	VFMADD231PS  Z26, Z27, Z21
-	VBROADCASTSS 11988(AX), Z27
+	VBROADCASTSS 11988(CX), Z27
 	VFMADD231PS  Z25, Z27, Z22
 	VFMADD231PS  Z26, Z27, Z23
-	VMOVUPS      384(CX), Z25
-	VMOVUPS      448(CX), Z26
+	VMOVUPS      384(DX), Z25
+	VMOVUPS      448(DX), Z26
 	VPSLLD       $0x10, Z25, Z27
 	VPSLLD       $0x10, Z26, Z28
-	VBROADCASTSS 24(AX), Z29
+	VBROADCASTSS 24(CX), Z29
 	VFMADD231PS  Z27, Z29, Z0
 	VFMADD231PS  Z28, Z29, Z1
-	VBROADCASTSS 1112(AX), Z29
+	VBROADCASTSS 1112(CX), Z29
 	VFMADD231PS  Z27, Z29, Z2
 	VFMADD231PS  Z28, Z29, Z3
-	VBROADCASTSS 2200(AX), Z29
+	VBROADCASTSS 2200(CX), Z29
 	VFMADD231PS  Z27, Z29, Z4
 	VFMADD231PS  Z28, Z29, Z5
-	VBROADCASTSS 3288(AX), Z29
+	VBROADCASTSS 3288(CX), Z29
 	VFMADD231PS  Z27, Z29, Z6
 	VFMADD231PS  Z28, Z29, Z7
-	VBROADCASTSS 4376(AX), Z29
+	VBROADCASTSS 4376(CX), Z29
 	VFMADD231PS  Z27, Z29, Z8
 	VFMADD231PS  Z28, Z29, Z9
-	VBROADCASTSS 5464(AX), Z29
+	VBROADCASTSS 5464(CX), Z29
 	VFMADD231PS  Z27, Z29, Z10
 	VFMADD231PS  Z28, Z29, Z11
-	VBROADCASTSS 6552(AX), Z29
+	VBROADCASTSS 6552(CX), Z29
 	VFMADD231PS  Z27, Z29, Z12
 	VFMADD231PS  Z28, Z29, Z13
-	VBROADCASTSS 7640(AX), Z29
+	VBROADCASTSS 7640(CX), Z29
 	VFMADD231PS  Z27, Z29, Z14
 	VFMADD231PS  Z28, Z29, Z15
-	VBROADCASTSS 8728(AX), Z29
+	VBROADCASTSS 8728(CX), Z29
 	VFMADD231PS  Z27, Z29, Z16
 	VFMADD231PS  Z28, Z29, Z17
-	VBROADCASTSS 9816(AX), Z29
+	VBROADCASTSS 9816(CX), Z29
 	VFMADD231PS  Z27, Z29, Z18
 	VFMADD231PS  Z28, Z29, Z19
-	VBROADCASTSS 10904(AX), Z29
+	VBROADCASTSS 10904(CX), Z29
 	VFMADD231PS  Z27, Z29, Z20
 	VFMADD231PS  Z28, Z29, Z21
-	VBROADCASTSS 11992(AX), Z29
+	VBROADCASTSS 11992(CX), Z29
 	VFMADD231PS  Z27, Z29, Z22
 	VFMADD231PS  Z28, Z29, Z23
 	VANDPS       Z24, Z25, Z25
 	VANDPS       Z24, Z26, Z24
-	VBROADCASTSS 28(AX), Z26
+	VBROADCASTSS 28(CX), Z26
 	VFMADD231PS  Z25, Z26, Z0
 	VFMADD231PS  Z24, Z26, Z1
-	VBROADCASTSS 1116(AX), Z26
+	VBROADCASTSS 1116(CX), Z26
 	VFMADD231PS  Z25, Z26, Z2
 	VFMADD231PS  Z24, Z26, Z3
-	VBROADCASTSS 2204(AX), Z26
+	VBROADCASTSS 2204(CX), Z26
 	VFMADD231PS  Z25, Z26, Z4
 	VFMADD231PS  Z24, Z26, Z5
-	VBROADCASTSS 3292(AX), Z26
+	VBROADCASTSS 3292(CX), Z26
 	VFMADD231PS  Z25, Z26, Z6
 	VFMADD231PS  Z24, Z26, Z7
-	VBROADCASTSS 4380(AX), Z26
+	VBROADCASTSS 4380(CX), Z26
 	VFMADD231PS  Z25, Z26, Z8
 	VFMADD231PS  Z24, Z26, Z9
-	VBROADCASTSS 5468(AX), Z26
+	VBROADCASTSS 5468(CX), Z26
 	VFMADD231PS  Z25, Z26, Z10
 	VFMADD231PS  Z24, Z26, Z11
-	VBROADCASTSS 6556(AX), Z26
+	VBROADCASTSS 6556(CX), Z26
 	VFMADD231PS  Z25, Z26, Z12
 	VFMADD231PS  Z24, Z26, Z13
-	VBROADCASTSS 7644(AX), Z26
+	VBROADCASTSS 7644(CX), Z26
 	VFMADD231PS  Z25, Z26, Z14
 	VFMADD231PS  Z24, Z26, Z15
-	VBROADCASTSS 8732(AX), Z26
+	VBROADCASTSS 8732(CX), Z26
 	VFMADD231PS  Z25, Z26, Z16
 	VFMADD231PS  Z24, Z26, Z17
-	VBROADCASTSS 9820(AX), Z26
+	VBROADCASTSS 9820(CX), Z26
 	VFMADD231PS  Z25, Z26, Z18
 	VFMADD231PS  Z24, Z26, Z19
-	VBROADCASTSS 10908(AX), Z26
+	VBROADCASTSS 10908(CX), Z26
 	VFMADD231PS  Z25, Z26, Z20
 	VFMADD231PS  Z24, Z26, Z21
-	VBROADCASTSS 11996(AX), Z26
+	VBROADCASTSS 11996(CX), Z26
 	VFMADD231PS  Z25, Z26, Z22
 	VFMADD231PS  Z24, Z26, Z23
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop468
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop531
 
-done469:
+done532:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20378,90 +21082,103 @@ done469:
 // Requires: AVX, AVX512F, MMX+
 TEXT ·panelDecodeF16AVX512(SB), $584-104
 	MOVQ   p+96(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
-	MOVQ   dst_base+0(FP), AX
-	MOVQ   pitch+24(FP), CX
-	IMUL3Q $0x00000004, CX, CX
-	ADDQ   AX, CX
-	MOVQ   codes_base+32(FP), DX
-	MOVQ   scales_base+56(FP), BX
-	XORQ   BX, BX
-	MOVQ   codes_len+40(FP), BX
-	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 576(SP)
-	MOVQ   k+80(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done474
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
+	MOVQ   dst_base+0(FP), CX
+	MOVQ   pitch+24(FP), DX
+	IMUL3Q $0x00000004, DX, DX
+	ADDQ   CX, DX
+	MOVQ   codes_base+32(FP), BX
+	MOVQ   scales_base+56(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes_len+40(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 576(SP)
+	MOVQ   k+80(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done538
 
-loop473:
-	LEAQ       (DX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near475
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked476
+loop537:
+	LEAQ       (BX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near539
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked540
 
-near475:
-	PREFETCHT1 6144(DX)
-	PREFETCHT1 6208(DX)
-	PREFETCHT1 6272(DX)
-	PREFETCHT1 6336(DX)
-	PREFETCHT1 6400(DX)
-	PREFETCHT1 6464(DX)
-	PREFETCHT1 6528(DX)
-	PREFETCHT1 6592(DX)
+near539:
+	CMPL       112(AX), $0x00
+	JEQ        second541
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked540
 
-asked476:
-	VCVTPH2PS (DX), Z0
-	VCVTPH2PS 32(DX), Z1
-	VMOVUPS   Z0, (AX)
-	VMOVUPS   Z1, (CX)
-	VCVTPH2PS 64(DX), Z0
-	VCVTPH2PS 96(DX), Z1
-	VMOVUPS   Z0, 64(AX)
-	VMOVUPS   Z1, 64(CX)
-	VCVTPH2PS 128(DX), Z0
-	VCVTPH2PS 160(DX), Z1
-	VMOVUPS   Z0, 128(AX)
-	VMOVUPS   Z1, 128(CX)
-	VCVTPH2PS 192(DX), Z0
-	VCVTPH2PS 224(DX), Z1
-	VMOVUPS   Z0, 192(AX)
-	VMOVUPS   Z1, 192(CX)
-	VCVTPH2PS 256(DX), Z0
-	VCVTPH2PS 288(DX), Z1
-	VMOVUPS   Z0, 256(AX)
-	VMOVUPS   Z1, 256(CX)
-	VCVTPH2PS 320(DX), Z0
-	VCVTPH2PS 352(DX), Z1
-	VMOVUPS   Z0, 320(AX)
-	VMOVUPS   Z1, 320(CX)
-	VCVTPH2PS 384(DX), Z0
-	VCVTPH2PS 416(DX), Z1
-	VMOVUPS   Z0, 384(AX)
-	VMOVUPS   Z1, 384(CX)
-	VCVTPH2PS 448(DX), Z0
-	VCVTPH2PS 480(DX), Z1
-	VMOVUPS   Z0, 448(AX)
-	VMOVUPS   Z1, 448(CX)
-	ADDQ      $0x00000200, AX
+second541:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked540:
+	VCVTPH2PS (BX), Z0
+	VCVTPH2PS 32(BX), Z1
+	VMOVUPS   Z0, (CX)
+	VMOVUPS   Z1, (DX)
+	VCVTPH2PS 64(BX), Z0
+	VCVTPH2PS 96(BX), Z1
+	VMOVUPS   Z0, 64(CX)
+	VMOVUPS   Z1, 64(DX)
+	VCVTPH2PS 128(BX), Z0
+	VCVTPH2PS 160(BX), Z1
+	VMOVUPS   Z0, 128(CX)
+	VMOVUPS   Z1, 128(DX)
+	VCVTPH2PS 192(BX), Z0
+	VCVTPH2PS 224(BX), Z1
+	VMOVUPS   Z0, 192(CX)
+	VMOVUPS   Z1, 192(DX)
+	VCVTPH2PS 256(BX), Z0
+	VCVTPH2PS 288(BX), Z1
+	VMOVUPS   Z0, 256(CX)
+	VMOVUPS   Z1, 256(DX)
+	VCVTPH2PS 320(BX), Z0
+	VCVTPH2PS 352(BX), Z1
+	VMOVUPS   Z0, 320(CX)
+	VMOVUPS   Z1, 320(DX)
+	VCVTPH2PS 384(BX), Z0
+	VCVTPH2PS 416(BX), Z1
+	VMOVUPS   Z0, 384(CX)
+	VMOVUPS   Z1, 384(DX)
+	VCVTPH2PS 448(BX), Z0
+	VCVTPH2PS 480(BX), Z1
+	VMOVUPS   Z0, 448(CX)
+	VMOVUPS   Z1, 448(DX)
 	ADDQ      $0x00000200, CX
 	ADDQ      $0x00000200, DX
-	SUBQ      $0x00000008, BX
-	JGE       loop473
+	ADDQ      $0x00000200, BX
+	SUBQ      $0x00000008, SI
+	JGE       loop537
 
-done474:
+done538:
 	VZEROUPPER
 	RET
 
@@ -20469,116 +21186,61 @@ done474:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·twoPanelsF16AVX512(SB), $592-200
 	MOVQ   p+192(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+48(FP), AX
-	MOVQ   codes_base+72(FP), CX
-	MOVQ   scales_base+96(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+80(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   codes2_base+120(FP), DX
-	MOVQ   scales2_base+144(FP), BX
+	MOVQ   a_base+48(FP), CX
+	MOVQ   codes_base+72(FP), DX
+	MOVQ   scales_base+96(FP), BX
 	XORQ   BX, BX
-	MOVQ   codes2_len+128(FP), BX
+	MOVQ   codes_len+80(FP), BX
 	LEAQ   -65536(DX)(BX*1), BX
-	MOVQ   BX, 584(SP)
-	MOVQ   k+168(FP), BX
-	SUBQ   $0x00000008, BX
-	JL     done478
+	MOVQ   BX, 576(SP)
+	MOVQ   codes2_base+120(FP), BX
+	MOVQ   scales2_base+144(FP), SI
+	XORQ   SI, SI
+	MOVQ   codes2_len+128(FP), SI
+	LEAQ   -65536(BX)(SI*1), SI
+	MOVQ   SI, 584(SP)
+	MOVQ   k+168(FP), SI
+	SUBQ   $0x00000008, SI
+	JL     done543
 
-loop477:
-	LEAQ       (CX), SI
-	CMPQ       SI, 576(SP)
-	JHI        near479
-	MOVQ       SI, DI
-	ANDQ       $-32768, SI
-	SUBQ       SI, DI
-	SHRQ       $0x03, DI
-	PREFETCHT1 32768(SI)(DI*1)
-	PREFETCHT1 36864(SI)(DI*1)
-	PREFETCHT1 40960(SI)(DI*1)
-	PREFETCHT1 45056(SI)(DI*1)
-	PREFETCHT1 49152(SI)(DI*1)
-	PREFETCHT1 53248(SI)(DI*1)
-	PREFETCHT1 57344(SI)(DI*1)
-	PREFETCHT1 61440(SI)(DI*1)
-	JMP        asked480
+loop542:
+	LEAQ       (DX), DI
+	CMPQ       DI, 576(SP)
+	JHI        near544
+	MOVQ       DI, R8
+	ANDQ       $-32768, DI
+	SUBQ       DI, R8
+	SHRQ       $0x03, R8
+	PREFETCHT1 32768(DI)(R8*1)
+	PREFETCHT1 36864(DI)(R8*1)
+	PREFETCHT1 40960(DI)(R8*1)
+	PREFETCHT1 45056(DI)(R8*1)
+	PREFETCHT1 49152(DI)(R8*1)
+	PREFETCHT1 53248(DI)(R8*1)
+	PREFETCHT1 57344(DI)(R8*1)
+	PREFETCHT1 61440(DI)(R8*1)
+	JMP        asked545
 
-near479:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near544:
+	CMPL       112(AX), $0x00
+	JEQ        second546
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked545
 
-asked480:
-	VCVTPH2PS    (CX), Z4
-	VCVTPH2PS    32(CX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    64(CX), Z4
-	VCVTPH2PS    96(CX), Z5
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    128(CX), Z4
-	VCVTPH2PS    160(CX), Z5
-	VBROADCASTSS 8(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    192(CX), Z4
-	VCVTPH2PS    224(CX), Z5
-	VBROADCASTSS 12(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    256(CX), Z4
-	VCVTPH2PS    288(CX), Z5
-	VBROADCASTSS 16(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    320(CX), Z4
-	VCVTPH2PS    352(CX), Z5
-	VBROADCASTSS 20(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    384(CX), Z4
-	VCVTPH2PS    416(CX), Z5
-	VBROADCASTSS 24(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VCVTPH2PS    448(CX), Z4
-	VCVTPH2PS    480(CX), Z5
-	VBROADCASTSS 28(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	LEAQ         (DX), SI
-	CMPQ         SI, 584(SP)
-	JHI          near481
-	MOVQ         SI, DI
-	ANDQ         $-32768, SI
-	SUBQ         SI, DI
-	SHRQ         $0x03, DI
-	PREFETCHT1   32768(SI)(DI*1)
-	PREFETCHT1   36864(SI)(DI*1)
-	PREFETCHT1   40960(SI)(DI*1)
-	PREFETCHT1   45056(SI)(DI*1)
-	PREFETCHT1   49152(SI)(DI*1)
-	PREFETCHT1   53248(SI)(DI*1)
-	PREFETCHT1   57344(SI)(DI*1)
-	PREFETCHT1   61440(SI)(DI*1)
-	JMP          asked482
-
-near481:
+second546:
 	PREFETCHT1 6144(DX)
 	PREFETCHT1 6208(DX)
 	PREFETCHT1 6272(DX)
@@ -20588,54 +21250,135 @@ near481:
 	PREFETCHT1 6528(DX)
 	PREFETCHT1 6592(DX)
 
-asked482:
+asked545:
 	VCVTPH2PS    (DX), Z4
 	VCVTPH2PS    32(DX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS (CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    64(DX), Z4
 	VCVTPH2PS    96(DX), Z5
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 4(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    128(DX), Z4
 	VCVTPH2PS    160(DX), Z5
-	VBROADCASTSS 8(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 8(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    192(DX), Z4
 	VCVTPH2PS    224(DX), Z5
-	VBROADCASTSS 12(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 12(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    256(DX), Z4
 	VCVTPH2PS    288(DX), Z5
-	VBROADCASTSS 16(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 16(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    320(DX), Z4
 	VCVTPH2PS    352(DX), Z5
-	VBROADCASTSS 20(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 20(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    384(DX), Z4
 	VCVTPH2PS    416(DX), Z5
-	VBROADCASTSS 24(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
+	VBROADCASTSS 24(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
 	VCVTPH2PS    448(DX), Z4
 	VCVTPH2PS    480(DX), Z5
-	VBROADCASTSS 28(AX), Z6
+	VBROADCASTSS 28(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	LEAQ         (BX), DI
+	CMPQ         DI, 584(SP)
+	JHI          near547
+	MOVQ         DI, R8
+	ANDQ         $-32768, DI
+	SUBQ         DI, R8
+	SHRQ         $0x03, R8
+	PREFETCHT1   32768(DI)(R8*1)
+	PREFETCHT1   36864(DI)(R8*1)
+	PREFETCHT1   40960(DI)(R8*1)
+	PREFETCHT1   45056(DI)(R8*1)
+	PREFETCHT1   49152(DI)(R8*1)
+	PREFETCHT1   53248(DI)(R8*1)
+	PREFETCHT1   57344(DI)(R8*1)
+	PREFETCHT1   61440(DI)(R8*1)
+	JMP          asked548
+
+near547:
+	CMPL       112(AX), $0x00
+	JEQ        second549
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked548
+
+second549:
+	PREFETCHT1 6144(BX)
+	PREFETCHT1 6208(BX)
+	PREFETCHT1 6272(BX)
+	PREFETCHT1 6336(BX)
+	PREFETCHT1 6400(BX)
+	PREFETCHT1 6464(BX)
+	PREFETCHT1 6528(BX)
+	PREFETCHT1 6592(BX)
+
+asked548:
+	VCVTPH2PS    (BX), Z4
+	VCVTPH2PS    32(BX), Z5
+	VBROADCASTSS (CX), Z6
 	VFMADD231PS  Z4, Z6, Z2
 	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
+	VCVTPH2PS    64(BX), Z4
+	VCVTPH2PS    96(BX), Z5
+	VBROADCASTSS 4(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    128(BX), Z4
+	VCVTPH2PS    160(BX), Z5
+	VBROADCASTSS 8(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    192(BX), Z4
+	VCVTPH2PS    224(BX), Z5
+	VBROADCASTSS 12(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    256(BX), Z4
+	VCVTPH2PS    288(BX), Z5
+	VBROADCASTSS 16(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    320(BX), Z4
+	VCVTPH2PS    352(BX), Z5
+	VBROADCASTSS 20(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    384(BX), Z4
+	VCVTPH2PS    416(BX), Z5
+	VBROADCASTSS 24(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    448(BX), Z4
+	VCVTPH2PS    480(BX), Z5
+	VBROADCASTSS 28(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000200, DX
-	SUBQ         $0x00000008, BX
-	JGE          loop477
+	ADDQ         $0x00000200, BX
+	SUBQ         $0x00000008, SI
+	JGE          loop542
 
-done478:
+done543:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20653,96 +21396,109 @@ done478:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelF16x1AVX512(SB), $584-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done484
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done551
 
-loop483:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near485
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked486
+loop550:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near552
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked553
 
-near485:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near552:
+	CMPL       112(AX), $0x00
+	JEQ        second554
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked553
 
-asked486:
-	VCVTPH2PS    (CX), Z2
-	VCVTPH2PS    32(CX), Z3
-	VBROADCASTSS (AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    64(CX), Z2
-	VCVTPH2PS    96(CX), Z3
-	VBROADCASTSS 4(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    128(CX), Z2
-	VCVTPH2PS    160(CX), Z3
-	VBROADCASTSS 8(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    192(CX), Z2
-	VCVTPH2PS    224(CX), Z3
-	VBROADCASTSS 12(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    256(CX), Z2
-	VCVTPH2PS    288(CX), Z3
-	VBROADCASTSS 16(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    320(CX), Z2
-	VCVTPH2PS    352(CX), Z3
-	VBROADCASTSS 20(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    384(CX), Z2
-	VCVTPH2PS    416(CX), Z3
-	VBROADCASTSS 24(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	VCVTPH2PS    448(CX), Z2
-	VCVTPH2PS    480(CX), Z3
-	VBROADCASTSS 28(AX), Z4
-	VFMADD231PS  Z2, Z4, Z0
-	VFMADD231PS  Z3, Z4, Z1
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop483
+second554:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done484:
+asked553:
+	VCVTPH2PS    (DX), Z2
+	VCVTPH2PS    32(DX), Z3
+	VBROADCASTSS (CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    64(DX), Z2
+	VCVTPH2PS    96(DX), Z3
+	VBROADCASTSS 4(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    128(DX), Z2
+	VCVTPH2PS    160(DX), Z3
+	VBROADCASTSS 8(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    192(DX), Z2
+	VCVTPH2PS    224(DX), Z3
+	VBROADCASTSS 12(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    256(DX), Z2
+	VCVTPH2PS    288(DX), Z3
+	VBROADCASTSS 16(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    320(DX), Z2
+	VCVTPH2PS    352(DX), Z3
+	VBROADCASTSS 20(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    384(DX), Z2
+	VCVTPH2PS    416(DX), Z3
+	VBROADCASTSS 24(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	VCVTPH2PS    448(DX), Z2
+	VCVTPH2PS    480(DX), Z3
+	VBROADCASTSS 28(CX), Z4
+	VFMADD231PS  Z2, Z4, Z0
+	VFMADD231PS  Z3, Z4, Z1
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop550
+
+done551:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20755,149 +21511,162 @@ done484:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelF16x2AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done488
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done556
 
-loop487:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced491
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked490
+loop555:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced559
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked558
 
-unpaced491:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near489
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked490
+unpaced559:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near557
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked558
 
-near489:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near557:
+	CMPL       112(AX), $0x00
+	JEQ        second560
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked558
 
-asked490:
-	VCVTPH2PS    (CX), Z4
-	VCVTPH2PS    32(CX), Z5
-	VBROADCASTSS (AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1088(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    64(CX), Z4
-	VCVTPH2PS    96(CX), Z5
-	VBROADCASTSS 4(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1092(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    128(CX), Z4
-	VCVTPH2PS    160(CX), Z5
-	VBROADCASTSS 8(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1096(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    192(CX), Z4
-	VCVTPH2PS    224(CX), Z5
-	VBROADCASTSS 12(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1100(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    256(CX), Z4
-	VCVTPH2PS    288(CX), Z5
-	VBROADCASTSS 16(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1104(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    320(CX), Z4
-	VCVTPH2PS    352(CX), Z5
-	VBROADCASTSS 20(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1108(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    384(CX), Z4
-	VCVTPH2PS    416(CX), Z5
-	VBROADCASTSS 24(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1112(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	VCVTPH2PS    448(CX), Z4
-	VCVTPH2PS    480(CX), Z5
-	VBROADCASTSS 28(AX), Z6
-	VFMADD231PS  Z4, Z6, Z0
-	VFMADD231PS  Z5, Z6, Z1
-	VBROADCASTSS 1116(AX), Z6
-	VFMADD231PS  Z4, Z6, Z2
-	VFMADD231PS  Z5, Z6, Z3
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop487
+second560:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done488:
+asked558:
+	VCVTPH2PS    (DX), Z4
+	VCVTPH2PS    32(DX), Z5
+	VBROADCASTSS (CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1088(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    64(DX), Z4
+	VCVTPH2PS    96(DX), Z5
+	VBROADCASTSS 4(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1092(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    128(DX), Z4
+	VCVTPH2PS    160(DX), Z5
+	VBROADCASTSS 8(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1096(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    192(DX), Z4
+	VCVTPH2PS    224(DX), Z5
+	VBROADCASTSS 12(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1100(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    256(DX), Z4
+	VCVTPH2PS    288(DX), Z5
+	VBROADCASTSS 16(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1104(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    320(DX), Z4
+	VCVTPH2PS    352(DX), Z5
+	VBROADCASTSS 20(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1108(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    384(DX), Z4
+	VCVTPH2PS    416(DX), Z5
+	VBROADCASTSS 24(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1112(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	VCVTPH2PS    448(DX), Z4
+	VCVTPH2PS    480(DX), Z5
+	VBROADCASTSS 28(CX), Z6
+	VFMADD231PS  Z4, Z6, Z0
+	VFMADD231PS  Z5, Z6, Z1
+	VBROADCASTSS 1116(CX), Z6
+	VFMADD231PS  Z4, Z6, Z2
+	VFMADD231PS  Z5, Z6, Z3
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop555
+
+done556:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -20917,8 +21686,8 @@ done488:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelF16x4AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -20927,191 +21696,204 @@ TEXT ·panelF16x4AVX512(SB), $592-152
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done493
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done562
 
-loop492:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced496
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked495
+loop561:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced565
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked564
 
-unpaced496:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near494
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked495
+unpaced565:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near563
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked564
 
-near494:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near563:
+	CMPL       112(AX), $0x00
+	JEQ        second566
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked564
 
-asked495:
-	VCVTPH2PS    (CX), Z8
-	VCVTPH2PS    32(CX), Z9
-	VBROADCASTSS (AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1088(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2176(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3264(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    64(CX), Z8
-	VCVTPH2PS    96(CX), Z9
-	VBROADCASTSS 4(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1092(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2180(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3268(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    128(CX), Z8
-	VCVTPH2PS    160(CX), Z9
-	VBROADCASTSS 8(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1096(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2184(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3272(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    192(CX), Z8
-	VCVTPH2PS    224(CX), Z9
-	VBROADCASTSS 12(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1100(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2188(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3276(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    256(CX), Z8
-	VCVTPH2PS    288(CX), Z9
-	VBROADCASTSS 16(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1104(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2192(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3280(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    320(CX), Z8
-	VCVTPH2PS    352(CX), Z9
-	VBROADCASTSS 20(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1108(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2196(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3284(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    384(CX), Z8
-	VCVTPH2PS    416(CX), Z9
-	VBROADCASTSS 24(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1112(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2200(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3288(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	VCVTPH2PS    448(CX), Z8
-	VCVTPH2PS    480(CX), Z9
-	VBROADCASTSS 28(AX), Z10
-	VFMADD231PS  Z8, Z10, Z0
-	VFMADD231PS  Z9, Z10, Z1
-	VBROADCASTSS 1116(AX), Z10
-	VFMADD231PS  Z8, Z10, Z2
-	VFMADD231PS  Z9, Z10, Z3
-	VBROADCASTSS 2204(AX), Z10
-	VFMADD231PS  Z8, Z10, Z4
-	VFMADD231PS  Z9, Z10, Z5
-	VBROADCASTSS 3292(AX), Z10
-	VFMADD231PS  Z8, Z10, Z6
-	VFMADD231PS  Z9, Z10, Z7
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop492
+second566:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done493:
+asked564:
+	VCVTPH2PS    (DX), Z8
+	VCVTPH2PS    32(DX), Z9
+	VBROADCASTSS (CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1088(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2176(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3264(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    64(DX), Z8
+	VCVTPH2PS    96(DX), Z9
+	VBROADCASTSS 4(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1092(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2180(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3268(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    128(DX), Z8
+	VCVTPH2PS    160(DX), Z9
+	VBROADCASTSS 8(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1096(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2184(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3272(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    192(DX), Z8
+	VCVTPH2PS    224(DX), Z9
+	VBROADCASTSS 12(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1100(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2188(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3276(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    256(DX), Z8
+	VCVTPH2PS    288(DX), Z9
+	VBROADCASTSS 16(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1104(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2192(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3280(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    320(DX), Z8
+	VCVTPH2PS    352(DX), Z9
+	VBROADCASTSS 20(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1108(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2196(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3284(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    384(DX), Z8
+	VCVTPH2PS    416(DX), Z9
+	VBROADCASTSS 24(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1112(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2200(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3288(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	VCVTPH2PS    448(DX), Z8
+	VCVTPH2PS    480(DX), Z9
+	VBROADCASTSS 28(CX), Z10
+	VFMADD231PS  Z8, Z10, Z0
+	VFMADD231PS  Z9, Z10, Z1
+	VBROADCASTSS 1116(CX), Z10
+	VFMADD231PS  Z8, Z10, Z2
+	VFMADD231PS  Z9, Z10, Z3
+	VBROADCASTSS 2204(CX), Z10
+	VFMADD231PS  Z8, Z10, Z4
+	VFMADD231PS  Z9, Z10, Z5
+	VBROADCASTSS 3292(CX), Z10
+	VFMADD231PS  Z8, Z10, Z6
+	VFMADD231PS  Z9, Z10, Z7
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop561
+
+done562:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21141,8 +21923,8 @@ done493:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelF16x8AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -21159,287 +21941,300 @@ TEXT ·panelF16x8AVX512(SB), $592-152
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done498
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done568
 
-loop497:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced501
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked500
+loop567:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced571
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked570
 
-unpaced501:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near499
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked500
+unpaced571:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near569
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked570
 
-near499:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near569:
+	CMPL       112(AX), $0x00
+	JEQ        second572
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked570
 
-asked500:
-	VCVTPH2PS    (CX), Z16
-	VCVTPH2PS    32(CX), Z17
-	VBROADCASTSS (AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1088(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2176(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3264(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4352(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5440(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6528(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7616(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    64(CX), Z16
-	VCVTPH2PS    96(CX), Z17
-	VBROADCASTSS 4(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1092(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2180(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3268(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4356(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5444(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6532(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7620(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    128(CX), Z16
-	VCVTPH2PS    160(CX), Z17
-	VBROADCASTSS 8(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1096(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2184(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3272(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4360(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5448(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6536(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7624(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    192(CX), Z16
-	VCVTPH2PS    224(CX), Z17
-	VBROADCASTSS 12(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1100(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2188(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3276(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4364(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5452(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6540(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7628(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    256(CX), Z16
-	VCVTPH2PS    288(CX), Z17
-	VBROADCASTSS 16(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1104(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2192(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3280(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4368(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5456(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6544(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7632(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    320(CX), Z16
-	VCVTPH2PS    352(CX), Z17
-	VBROADCASTSS 20(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1108(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2196(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3284(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4372(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5460(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6548(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7636(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    384(CX), Z16
-	VCVTPH2PS    416(CX), Z17
-	VBROADCASTSS 24(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1112(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2200(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3288(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4376(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5464(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6552(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7640(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	VCVTPH2PS    448(CX), Z16
-	VCVTPH2PS    480(CX), Z17
-	VBROADCASTSS 28(AX), Z18
-	VFMADD231PS  Z16, Z18, Z0
-	VFMADD231PS  Z17, Z18, Z1
-	VBROADCASTSS 1116(AX), Z18
-	VFMADD231PS  Z16, Z18, Z2
-	VFMADD231PS  Z17, Z18, Z3
-	VBROADCASTSS 2204(AX), Z18
-	VFMADD231PS  Z16, Z18, Z4
-	VFMADD231PS  Z17, Z18, Z5
-	VBROADCASTSS 3292(AX), Z18
-	VFMADD231PS  Z16, Z18, Z6
-	VFMADD231PS  Z17, Z18, Z7
-	VBROADCASTSS 4380(AX), Z18
-	VFMADD231PS  Z16, Z18, Z8
-	VFMADD231PS  Z17, Z18, Z9
-	VBROADCASTSS 5468(AX), Z18
-	VFMADD231PS  Z16, Z18, Z10
-	VFMADD231PS  Z17, Z18, Z11
-	VBROADCASTSS 6556(AX), Z18
-	VFMADD231PS  Z16, Z18, Z12
-	VFMADD231PS  Z17, Z18, Z13
-	VBROADCASTSS 7644(AX), Z18
-	VFMADD231PS  Z16, Z18, Z14
-	VFMADD231PS  Z17, Z18, Z15
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop497
+second572:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done498:
+asked570:
+	VCVTPH2PS    (DX), Z16
+	VCVTPH2PS    32(DX), Z17
+	VBROADCASTSS (CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1088(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2176(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3264(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4352(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5440(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6528(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7616(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    64(DX), Z16
+	VCVTPH2PS    96(DX), Z17
+	VBROADCASTSS 4(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1092(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2180(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3268(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4356(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5444(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6532(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7620(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    128(DX), Z16
+	VCVTPH2PS    160(DX), Z17
+	VBROADCASTSS 8(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1096(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2184(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3272(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4360(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5448(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6536(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7624(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    192(DX), Z16
+	VCVTPH2PS    224(DX), Z17
+	VBROADCASTSS 12(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1100(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2188(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3276(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4364(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5452(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6540(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7628(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    256(DX), Z16
+	VCVTPH2PS    288(DX), Z17
+	VBROADCASTSS 16(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1104(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2192(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3280(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4368(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5456(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6544(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7632(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    320(DX), Z16
+	VCVTPH2PS    352(DX), Z17
+	VBROADCASTSS 20(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1108(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2196(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3284(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4372(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5460(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6548(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7636(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    384(DX), Z16
+	VCVTPH2PS    416(DX), Z17
+	VBROADCASTSS 24(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1112(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2200(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3288(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4376(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5464(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6552(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7640(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	VCVTPH2PS    448(DX), Z16
+	VCVTPH2PS    480(DX), Z17
+	VBROADCASTSS 28(CX), Z18
+	VFMADD231PS  Z16, Z18, Z0
+	VFMADD231PS  Z17, Z18, Z1
+	VBROADCASTSS 1116(CX), Z18
+	VFMADD231PS  Z16, Z18, Z2
+	VFMADD231PS  Z17, Z18, Z3
+	VBROADCASTSS 2204(CX), Z18
+	VFMADD231PS  Z16, Z18, Z4
+	VFMADD231PS  Z17, Z18, Z5
+	VBROADCASTSS 3292(CX), Z18
+	VFMADD231PS  Z16, Z18, Z6
+	VFMADD231PS  Z17, Z18, Z7
+	VBROADCASTSS 4380(CX), Z18
+	VFMADD231PS  Z16, Z18, Z8
+	VFMADD231PS  Z17, Z18, Z9
+	VBROADCASTSS 5468(CX), Z18
+	VFMADD231PS  Z16, Z18, Z10
+	VFMADD231PS  Z17, Z18, Z11
+	VBROADCASTSS 6556(CX), Z18
+	VFMADD231PS  Z16, Z18, Z12
+	VFMADD231PS  Z17, Z18, Z13
+	VBROADCASTSS 7644(CX), Z18
+	VFMADD231PS  Z16, Z18, Z14
+	VFMADD231PS  Z17, Z18, Z15
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop567
+
+done568:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21489,8 +22284,8 @@ done498:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·panelF16x12AVX512(SB), $592-152
 	MOVQ   p+128(FP), AX
-	LEAQ   63(SP), AX
-	ANDQ   $-64, AX
+	LEAQ   63(SP), CX
+	ANDQ   $-64, CX
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -21515,383 +22310,396 @@ TEXT ·panelF16x12AVX512(SB), $592-152
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
-	MOVQ   a_base+32(FP), AX
-	MOVQ   codes_base+56(FP), CX
-	MOVQ   scales_base+80(FP), DX
-	XORQ   DX, DX
-	MOVQ   codes_len+64(FP), DX
-	LEAQ   -65536(CX)(DX*1), DX
-	MOVQ   DX, 576(SP)
-	MOVQ   ahead+136(FP), DX
-	ADDQ   CX, DX
-	MOVQ   DX, 584(SP)
-	MOVQ   k+104(FP), DX
-	SUBQ   $0x00000008, DX
-	JL     done503
+	MOVQ   a_base+32(FP), CX
+	MOVQ   codes_base+56(FP), DX
+	MOVQ   scales_base+80(FP), BX
+	XORQ   BX, BX
+	MOVQ   codes_len+64(FP), BX
+	LEAQ   -65536(DX)(BX*1), BX
+	MOVQ   BX, 576(SP)
+	MOVQ   ahead+136(FP), BX
+	ADDQ   DX, BX
+	MOVQ   BX, 584(SP)
+	MOVQ   k+104(FP), BX
+	SUBQ   $0x00000008, BX
+	JL     done574
 
-loop502:
-	MOVQ       pace+144(FP), BX
-	TESTQ      BX, BX
-	JZ         unpaced506
-	MOVQ       584(SP), SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	PREFETCHT1 (SI)
-	ADDQ       BX, SI
-	MOVQ       SI, 584(SP)
-	JMP        asked505
+loop573:
+	MOVQ       pace+144(FP), SI
+	TESTQ      SI, SI
+	JZ         unpaced577
+	MOVQ       584(SP), DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	PREFETCHT1 (DI)
+	ADDQ       SI, DI
+	MOVQ       DI, 584(SP)
+	JMP        asked576
 
-unpaced506:
-	LEAQ       (CX), BX
-	CMPQ       BX, 576(SP)
-	JHI        near504
-	MOVQ       BX, SI
-	ANDQ       $-32768, BX
-	SUBQ       BX, SI
-	SHRQ       $0x03, SI
-	PREFETCHT1 32768(BX)(SI*1)
-	PREFETCHT1 36864(BX)(SI*1)
-	PREFETCHT1 40960(BX)(SI*1)
-	PREFETCHT1 45056(BX)(SI*1)
-	PREFETCHT1 49152(BX)(SI*1)
-	PREFETCHT1 53248(BX)(SI*1)
-	PREFETCHT1 57344(BX)(SI*1)
-	PREFETCHT1 61440(BX)(SI*1)
-	JMP        asked505
+unpaced577:
+	LEAQ       (DX), SI
+	CMPQ       SI, 576(SP)
+	JHI        near575
+	MOVQ       SI, DI
+	ANDQ       $-32768, SI
+	SUBQ       SI, DI
+	SHRQ       $0x03, DI
+	PREFETCHT1 32768(SI)(DI*1)
+	PREFETCHT1 36864(SI)(DI*1)
+	PREFETCHT1 40960(SI)(DI*1)
+	PREFETCHT1 45056(SI)(DI*1)
+	PREFETCHT1 49152(SI)(DI*1)
+	PREFETCHT1 53248(SI)(DI*1)
+	PREFETCHT1 57344(SI)(DI*1)
+	PREFETCHT1 61440(SI)(DI*1)
+	JMP        asked576
 
-near504:
-	PREFETCHT1 6144(CX)
-	PREFETCHT1 6208(CX)
-	PREFETCHT1 6272(CX)
-	PREFETCHT1 6336(CX)
-	PREFETCHT1 6400(CX)
-	PREFETCHT1 6464(CX)
-	PREFETCHT1 6528(CX)
-	PREFETCHT1 6592(CX)
+near575:
+	CMPL       112(AX), $0x00
+	JEQ        second578
+	PREFETCHT0 6144(DX)
+	PREFETCHT0 6208(DX)
+	PREFETCHT0 6272(DX)
+	PREFETCHT0 6336(DX)
+	PREFETCHT0 6400(DX)
+	PREFETCHT0 6464(DX)
+	PREFETCHT0 6528(DX)
+	PREFETCHT0 6592(DX)
+	JMP        asked576
 
-asked505:
-	VCVTPH2PS    (CX), Z24
-	VCVTPH2PS    32(CX), Z25
-	VBROADCASTSS (AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1088(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2176(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3264(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4352(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5440(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6528(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7616(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8704(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9792(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10880(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11968(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    64(CX), Z24
-	VCVTPH2PS    96(CX), Z25
-	VBROADCASTSS 4(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1092(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2180(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3268(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4356(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5444(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6532(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7620(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8708(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9796(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10884(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11972(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    128(CX), Z24
-	VCVTPH2PS    160(CX), Z25
-	VBROADCASTSS 8(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1096(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2184(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3272(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4360(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5448(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6536(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7624(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8712(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9800(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10888(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11976(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    192(CX), Z24
-	VCVTPH2PS    224(CX), Z25
-	VBROADCASTSS 12(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1100(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2188(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3276(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4364(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5452(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6540(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7628(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8716(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9804(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10892(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11980(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    256(CX), Z24
-	VCVTPH2PS    288(CX), Z25
-	VBROADCASTSS 16(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1104(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2192(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3280(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4368(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5456(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6544(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7632(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8720(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9808(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10896(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11984(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    320(CX), Z24
-	VCVTPH2PS    352(CX), Z25
-	VBROADCASTSS 20(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1108(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2196(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3284(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4372(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5460(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6548(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7636(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8724(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9812(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10900(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11988(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    384(CX), Z24
-	VCVTPH2PS    416(CX), Z25
-	VBROADCASTSS 24(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1112(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2200(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3288(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4376(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5464(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6552(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7640(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8728(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9816(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10904(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11992(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	VCVTPH2PS    448(CX), Z24
-	VCVTPH2PS    480(CX), Z25
-	VBROADCASTSS 28(AX), Z26
-	VFMADD231PS  Z24, Z26, Z0
-	VFMADD231PS  Z25, Z26, Z1
-	VBROADCASTSS 1116(AX), Z26
-	VFMADD231PS  Z24, Z26, Z2
-	VFMADD231PS  Z25, Z26, Z3
-	VBROADCASTSS 2204(AX), Z26
-	VFMADD231PS  Z24, Z26, Z4
-	VFMADD231PS  Z25, Z26, Z5
-	VBROADCASTSS 3292(AX), Z26
-	VFMADD231PS  Z24, Z26, Z6
-	VFMADD231PS  Z25, Z26, Z7
-	VBROADCASTSS 4380(AX), Z26
-	VFMADD231PS  Z24, Z26, Z8
-	VFMADD231PS  Z25, Z26, Z9
-	VBROADCASTSS 5468(AX), Z26
-	VFMADD231PS  Z24, Z26, Z10
-	VFMADD231PS  Z25, Z26, Z11
-	VBROADCASTSS 6556(AX), Z26
-	VFMADD231PS  Z24, Z26, Z12
-	VFMADD231PS  Z25, Z26, Z13
-	VBROADCASTSS 7644(AX), Z26
-	VFMADD231PS  Z24, Z26, Z14
-	VFMADD231PS  Z25, Z26, Z15
-	VBROADCASTSS 8732(AX), Z26
-	VFMADD231PS  Z24, Z26, Z16
-	VFMADD231PS  Z25, Z26, Z17
-	VBROADCASTSS 9820(AX), Z26
-	VFMADD231PS  Z24, Z26, Z18
-	VFMADD231PS  Z25, Z26, Z19
-	VBROADCASTSS 10908(AX), Z26
-	VFMADD231PS  Z24, Z26, Z20
-	VFMADD231PS  Z25, Z26, Z21
-	VBROADCASTSS 11996(AX), Z26
-	VFMADD231PS  Z24, Z26, Z22
-	VFMADD231PS  Z25, Z26, Z23
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000200, CX
-	SUBQ         $0x00000008, DX
-	JGE          loop502
+second578:
+	PREFETCHT1 6144(DX)
+	PREFETCHT1 6208(DX)
+	PREFETCHT1 6272(DX)
+	PREFETCHT1 6336(DX)
+	PREFETCHT1 6400(DX)
+	PREFETCHT1 6464(DX)
+	PREFETCHT1 6528(DX)
+	PREFETCHT1 6592(DX)
 
-done503:
+asked576:
+	VCVTPH2PS    (DX), Z24
+	VCVTPH2PS    32(DX), Z25
+	VBROADCASTSS (CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1088(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2176(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3264(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4352(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5440(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6528(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7616(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8704(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9792(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10880(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11968(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    64(DX), Z24
+	VCVTPH2PS    96(DX), Z25
+	VBROADCASTSS 4(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1092(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2180(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3268(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4356(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5444(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6532(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7620(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8708(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9796(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10884(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11972(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    128(DX), Z24
+	VCVTPH2PS    160(DX), Z25
+	VBROADCASTSS 8(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1096(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2184(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3272(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4360(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5448(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6536(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7624(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8712(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9800(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10888(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11976(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    192(DX), Z24
+	VCVTPH2PS    224(DX), Z25
+	VBROADCASTSS 12(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1100(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2188(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3276(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4364(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5452(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6540(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7628(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8716(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9804(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10892(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11980(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    256(DX), Z24
+	VCVTPH2PS    288(DX), Z25
+	VBROADCASTSS 16(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1104(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2192(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3280(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4368(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5456(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6544(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7632(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8720(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9808(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10896(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11984(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    320(DX), Z24
+	VCVTPH2PS    352(DX), Z25
+	VBROADCASTSS 20(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1108(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2196(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3284(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4372(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5460(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6548(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7636(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8724(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9812(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10900(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11988(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    384(DX), Z24
+	VCVTPH2PS    416(DX), Z25
+	VBROADCASTSS 24(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1112(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2200(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3288(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4376(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5464(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6552(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7640(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8728(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9816(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10904(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11992(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	VCVTPH2PS    448(DX), Z24
+	VCVTPH2PS    480(DX), Z25
+	VBROADCASTSS 28(CX), Z26
+	VFMADD231PS  Z24, Z26, Z0
+	VFMADD231PS  Z25, Z26, Z1
+	VBROADCASTSS 1116(CX), Z26
+	VFMADD231PS  Z24, Z26, Z2
+	VFMADD231PS  Z25, Z26, Z3
+	VBROADCASTSS 2204(CX), Z26
+	VFMADD231PS  Z24, Z26, Z4
+	VFMADD231PS  Z25, Z26, Z5
+	VBROADCASTSS 3292(CX), Z26
+	VFMADD231PS  Z24, Z26, Z6
+	VFMADD231PS  Z25, Z26, Z7
+	VBROADCASTSS 4380(CX), Z26
+	VFMADD231PS  Z24, Z26, Z8
+	VFMADD231PS  Z25, Z26, Z9
+	VBROADCASTSS 5468(CX), Z26
+	VFMADD231PS  Z24, Z26, Z10
+	VFMADD231PS  Z25, Z26, Z11
+	VBROADCASTSS 6556(CX), Z26
+	VFMADD231PS  Z24, Z26, Z12
+	VFMADD231PS  Z25, Z26, Z13
+	VBROADCASTSS 7644(CX), Z26
+	VFMADD231PS  Z24, Z26, Z14
+	VFMADD231PS  Z25, Z26, Z15
+	VBROADCASTSS 8732(CX), Z26
+	VFMADD231PS  Z24, Z26, Z16
+	VFMADD231PS  Z25, Z26, Z17
+	VBROADCASTSS 9820(CX), Z26
+	VFMADD231PS  Z24, Z26, Z18
+	VFMADD231PS  Z25, Z26, Z19
+	VBROADCASTSS 10908(CX), Z26
+	VFMADD231PS  Z24, Z26, Z20
+	VFMADD231PS  Z25, Z26, Z21
+	VBROADCASTSS 11996(CX), Z26
+	VFMADD231PS  Z24, Z26, Z22
+	VFMADD231PS  Z25, Z26, Z23
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000200, DX
+	SUBQ         $0x00000008, BX
+	JGE          loop573
+
+done574:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -21975,12 +22783,12 @@ TEXT ·panelDecodeF32AVX512(SB), $584-104
 	MOVQ   R9, 576(SP)
 	MOVQ   k+80(FP), R9
 	SUBQ   $0x00000008, R9
-	JL     done508
+	JL     done580
 
-loop507:
+loop579:
 	LEAQ       (SI), R10
 	CMPQ       R10, 576(SP)
-	JHI        near509
+	JHI        near581
 	MOVQ       R10, R11
 	ANDQ       $-32768, R10
 	SUBQ       R10, R11
@@ -22001,9 +22809,30 @@ loop507:
 	PREFETCHT1 53312(R10)(R11*1)
 	PREFETCHT1 57408(R10)(R11*1)
 	PREFETCHT1 61504(R10)(R11*1)
-	JMP        asked510
+	JMP        asked582
 
-near509:
+near581:
+	CMPL       112(AX), $0x00
+	JEQ        second583
+	PREFETCHT0 6144(SI)
+	PREFETCHT0 6208(SI)
+	PREFETCHT0 6272(SI)
+	PREFETCHT0 6336(SI)
+	PREFETCHT0 6400(SI)
+	PREFETCHT0 6464(SI)
+	PREFETCHT0 6528(SI)
+	PREFETCHT0 6592(SI)
+	PREFETCHT0 6656(SI)
+	PREFETCHT0 6720(SI)
+	PREFETCHT0 6784(SI)
+	PREFETCHT0 6848(SI)
+	PREFETCHT0 6912(SI)
+	PREFETCHT0 6976(SI)
+	PREFETCHT0 7040(SI)
+	PREFETCHT0 7104(SI)
+	JMP        asked582
+
+second583:
 	PREFETCHT1 6144(SI)
 	PREFETCHT1 6208(SI)
 	PREFETCHT1 6272(SI)
@@ -22021,14 +22850,14 @@ near509:
 	PREFETCHT1 7040(SI)
 	PREFETCHT1 7104(SI)
 
-asked510:
+asked582:
 	SUBQ         $0x08, R8
-	JGE          scaled511
+	JGE          scaled584
 	MOVQ         scaleRun+88(FP), R10
 	ADDQ         R10, R8
 	PREFETCHT0   512(DI)
 	CMPL         100(AX), $0x01
-	JNE          other512
+	JNE          other585
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (DI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -22044,11 +22873,11 @@ asked510:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, DI
-	JMP          scaled511
+	JMP          scaled584
 
-other512:
+other585:
 	CMPL          100(AX), $0x02
-	JNE           other513
+	JNE           other586
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (DI), Z2
@@ -22064,11 +22893,11 @@ other512:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, DI
-	JMP           scaled511
+	JMP           scaled584
 
-other513:
+other586:
 	CMPL         100(AX), $0x03
-	JNE          other514
+	JNE          other587
 	VMOVUPS      (DI), Z0
 	VMOVUPS      64(DI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -22078,15 +22907,15 @@ other513:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, DI
-	JMP          scaled511
+	JMP          scaled584
 
-other514:
+other587:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled511:
+scaled584:
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z1
 	VMULPS  (SI), Z0, Z2
@@ -22125,9 +22954,9 @@ scaled511:
 	ADDQ    $0x00000200, BX
 	ADDQ    $0x00000400, SI
 	SUBQ    $0x00000008, R9
-	JGE     loop507
+	JGE     loop579
 
-done508:
+done580:
 	VZEROUPPER
 	RET
 
@@ -22156,12 +22985,12 @@ TEXT ·twoPanelsF32AVX512(SB), $592-200
 	MOVQ   R11, 584(SP)
 	MOVQ   k+168(FP), R11
 	SUBQ   $0x00000008, R11
-	JL     done516
+	JL     done589
 
-loop515:
+loop588:
 	LEAQ       (BX), R12
 	CMPQ       R12, 576(SP)
-	JHI        near517
+	JHI        near590
 	MOVQ       R12, R13
 	ANDQ       $-32768, R12
 	SUBQ       R12, R13
@@ -22182,9 +23011,30 @@ loop515:
 	PREFETCHT1 53312(R12)(R13*1)
 	PREFETCHT1 57408(R12)(R13*1)
 	PREFETCHT1 61504(R12)(R13*1)
-	JMP        asked518
+	JMP        asked591
 
-near517:
+near590:
+	CMPL       112(AX), $0x00
+	JEQ        second592
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked591
+
+second592:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -22202,14 +23052,14 @@ near517:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked518:
+asked591:
 	SUBQ         $0x08, DI
-	JGE          scaled519
+	JGE          scaled593
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other520
+	JNE          other594
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -22225,11 +23075,11 @@ asked518:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled519
+	JMP          scaled593
 
-other520:
+other594:
 	CMPL          100(AX), $0x02
-	JNE           other521
+	JNE           other595
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -22245,11 +23095,11 @@ other520:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled519
+	JMP           scaled593
 
-other521:
+other595:
 	CMPL         100(AX), $0x03
-	JNE          other522
+	JNE          other596
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -22259,15 +23109,15 @@ other521:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled519
+	JMP          scaled593
 
-other522:
+other596:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled519:
+scaled593:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMULPS       (BX), Z4, Z6
@@ -22312,7 +23162,7 @@ scaled519:
 	VFMADD231PS  Z5, Z6, Z1
 	LEAQ         (R8), R12
 	CMPQ         R12, 584(SP)
-	JHI          near523
+	JHI          near597
 	MOVQ         R12, R13
 	ANDQ         $-32768, R12
 	SUBQ         R12, R13
@@ -22333,9 +23183,30 @@ scaled519:
 	PREFETCHT1   53312(R12)(R13*1)
 	PREFETCHT1   57408(R12)(R13*1)
 	PREFETCHT1   61504(R12)(R13*1)
-	JMP          asked524
+	JMP          asked598
 
-near523:
+near597:
+	CMPL       112(AX), $0x00
+	JEQ        second599
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked598
+
+second599:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -22353,14 +23224,14 @@ near523:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked524:
+asked598:
 	SUBQ         $0x08, R10
-	JGE          scaled525
+	JGE          scaled600
 	MOVQ         scaleRun+176(FP), R12
 	ADDQ         R12, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other526
+	JNE          other601
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (R9), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -22376,11 +23247,11 @@ asked524:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled525
+	JMP          scaled600
 
-other526:
+other601:
 	CMPL          100(AX), $0x02
-	JNE           other527
+	JNE           other602
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (R9), Z6
@@ -22396,11 +23267,11 @@ other526:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled525
+	JMP           scaled600
 
-other527:
+other602:
 	CMPL         100(AX), $0x03
-	JNE          other528
+	JNE          other603
 	VMOVUPS      (R9), Z4
 	VMOVUPS      64(R9), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -22410,15 +23281,15 @@ other527:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled525
+	JMP          scaled600
 
-other528:
+other603:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 256(CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 320(CX)
 
-scaled525:
+scaled600:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VMULPS       (R8), Z4, Z6
@@ -22465,9 +23336,9 @@ scaled525:
 	ADDQ         $0x00000400, BX
 	ADDQ         $0x00000400, R8
 	SUBQ         $0x00000008, R11
-	JGE          loop515
+	JGE          loop588
 
-done516:
+done589:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22498,12 +23369,12 @@ TEXT ·panelF32x1AVX512(SB), $584-152
 	MOVQ   R8, 576(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done530
+	JL     done605
 
-loop529:
+loop604:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near531
+	JHI        near606
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -22524,9 +23395,30 @@ loop529:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked532
+	JMP        asked607
 
-near531:
+near606:
+	CMPL       112(AX), $0x00
+	JEQ        second608
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked607
+
+second608:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -22544,14 +23436,14 @@ near531:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked532:
+asked607:
 	SUBQ         $0x08, DI
-	JGE          scaled533
+	JGE          scaled609
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other534
+	JNE          other610
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -22567,11 +23459,11 @@ asked532:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled533
+	JMP          scaled609
 
-other534:
+other610:
 	CMPL          100(AX), $0x02
-	JNE           other535
+	JNE           other611
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -22587,11 +23479,11 @@ other534:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled533
+	JMP           scaled609
 
-other535:
+other611:
 	CMPL         100(AX), $0x03
-	JNE          other536
+	JNE          other612
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -22601,15 +23493,15 @@ other535:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled533
+	JMP          scaled609
 
-other536:
+other612:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled533:
+scaled609:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VMULPS       (BX), Z2, Z4
@@ -22655,9 +23547,9 @@ scaled533:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop529
+	JGE          loop604
 
-done530:
+done605:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22688,12 +23580,12 @@ TEXT ·panelF32x2AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done538
+	JL     done614
 
-loop537:
+loop613:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced541
+	JZ         unpaced617
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -22728,12 +23620,12 @@ loop537:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked540
+	JMP        asked616
 
-unpaced541:
+unpaced617:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near539
+	JHI        near615
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -22754,9 +23646,30 @@ unpaced541:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked540
+	JMP        asked616
 
-near539:
+near615:
+	CMPL       112(AX), $0x00
+	JEQ        second618
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked616
+
+second618:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -22774,14 +23687,14 @@ near539:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked540:
+asked616:
 	SUBQ         $0x08, DI
-	JGE          scaled542
+	JGE          scaled619
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other543
+	JNE          other620
 	VPBROADCASTD table0<>+0(SB), Z4
 	VPMOVZXBD    (SI), Z5
 	VPSLLD       $0x17, Z5, Z5
@@ -22797,11 +23710,11 @@ asked540:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled542
+	JMP          scaled619
 
-other543:
+other620:
 	CMPL          100(AX), $0x02
-	JNE           other544
+	JNE           other621
 	VPBROADCASTD  table2<>+0(SB), Z4
 	VPBROADCASTD  table3<>+0(SB), Z5
 	VPMOVSXBW     (SI), Z6
@@ -22817,11 +23730,11 @@ other543:
 	VMULPS        Z4, Z5, Z4
 	VMOVUPS       Z4, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled542
+	JMP           scaled619
 
-other544:
+other621:
 	CMPL         100(AX), $0x03
-	JNE          other545
+	JNE          other622
 	VMOVUPS      (SI), Z4
 	VMOVUPS      64(SI), Z5
 	VPBROADCASTD 96(AX), Z6
@@ -22831,15 +23744,15 @@ other544:
 	VMULPS       Z4, Z5, Z4
 	VMOVUPS      Z4, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled542
+	JMP          scaled619
 
-other545:
+other622:
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, (CX)
 	VPBROADCASTD 96(AX), Z4
 	VMOVUPS      Z4, 64(CX)
 
-scaled542:
+scaled619:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VMULPS       (BX), Z4, Z6
@@ -22909,9 +23822,9 @@ scaled542:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop537
+	JGE          loop613
 
-done538:
+done614:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -22953,12 +23866,12 @@ TEXT ·panelF32x4AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done547
+	JL     done624
 
-loop546:
+loop623:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced550
+	JZ         unpaced627
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -22993,12 +23906,12 @@ loop546:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked549
+	JMP        asked626
 
-unpaced550:
+unpaced627:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near548
+	JHI        near625
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -23019,9 +23932,30 @@ unpaced550:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked549
+	JMP        asked626
 
-near548:
+near625:
+	CMPL       112(AX), $0x00
+	JEQ        second628
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked626
+
+second628:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -23039,14 +23973,14 @@ near548:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked549:
+asked626:
 	SUBQ         $0x08, DI
-	JGE          scaled551
+	JGE          scaled629
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other552
+	JNE          other630
 	VPBROADCASTD table0<>+0(SB), Z8
 	VPMOVZXBD    (SI), Z9
 	VPSLLD       $0x17, Z9, Z9
@@ -23062,11 +23996,11 @@ asked549:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled551
+	JMP          scaled629
 
-other552:
+other630:
 	CMPL          100(AX), $0x02
-	JNE           other553
+	JNE           other631
 	VPBROADCASTD  table2<>+0(SB), Z8
 	VPBROADCASTD  table3<>+0(SB), Z9
 	VPMOVSXBW     (SI), Z10
@@ -23082,11 +24016,11 @@ other552:
 	VMULPS        Z8, Z9, Z8
 	VMOVUPS       Z8, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled551
+	JMP           scaled629
 
-other553:
+other631:
 	CMPL         100(AX), $0x03
-	JNE          other554
+	JNE          other632
 	VMOVUPS      (SI), Z8
 	VMOVUPS      64(SI), Z9
 	VPBROADCASTD 96(AX), Z10
@@ -23096,15 +24030,15 @@ other553:
 	VMULPS       Z8, Z9, Z8
 	VMOVUPS      Z8, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled551
+	JMP          scaled629
 
-other554:
+other632:
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, (CX)
 	VPBROADCASTD 96(AX), Z8
 	VMOVUPS      Z8, 64(CX)
 
-scaled551:
+scaled629:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VMULPS       (BX), Z8, Z10
@@ -23222,9 +24156,9 @@ scaled551:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop546
+	JGE          loop623
 
-done547:
+done624:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -23284,12 +24218,12 @@ TEXT ·panelF32x8AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done556
+	JL     done634
 
-loop555:
+loop633:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced559
+	JZ         unpaced637
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -23324,12 +24258,12 @@ loop555:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked558
+	JMP        asked636
 
-unpaced559:
+unpaced637:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near557
+	JHI        near635
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -23350,9 +24284,30 @@ unpaced559:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked558
+	JMP        asked636
 
-near557:
+near635:
+	CMPL       112(AX), $0x00
+	JEQ        second638
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked636
+
+second638:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -23370,14 +24325,14 @@ near557:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked558:
+asked636:
 	SUBQ         $0x08, DI
-	JGE          scaled560
+	JGE          scaled639
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other561
+	JNE          other640
 	VPBROADCASTD table0<>+0(SB), Z16
 	VPMOVZXBD    (SI), Z17
 	VPSLLD       $0x17, Z17, Z17
@@ -23393,11 +24348,11 @@ asked558:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled560
+	JMP          scaled639
 
-other561:
+other640:
 	CMPL          100(AX), $0x02
-	JNE           other562
+	JNE           other641
 	VPBROADCASTD  table2<>+0(SB), Z16
 	VPBROADCASTD  table3<>+0(SB), Z17
 	VPMOVSXBW     (SI), Z18
@@ -23413,11 +24368,11 @@ other561:
 	VMULPS        Z16, Z17, Z16
 	VMOVUPS       Z16, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled560
+	JMP           scaled639
 
-other562:
+other641:
 	CMPL         100(AX), $0x03
-	JNE          other563
+	JNE          other642
 	VMOVUPS      (SI), Z16
 	VMOVUPS      64(SI), Z17
 	VPBROADCASTD 96(AX), Z18
@@ -23427,15 +24382,15 @@ other562:
 	VMULPS       Z16, Z17, Z16
 	VMOVUPS      Z16, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled560
+	JMP          scaled639
 
-other563:
+other642:
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, (CX)
 	VPBROADCASTD 96(AX), Z16
 	VMOVUPS      Z16, 64(CX)
 
-scaled560:
+scaled639:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VMULPS       (BX), Z16, Z18
@@ -23649,9 +24604,9 @@ scaled560:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop555
+	JGE          loop633
 
-done556:
+done634:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -23739,12 +24694,12 @@ TEXT ·panelF32x12AVX512(SB), $592-152
 	MOVQ   R8, 584(SP)
 	MOVQ   k+104(FP), R8
 	SUBQ   $0x00000008, R8
-	JL     done565
+	JL     done644
 
-loop564:
+loop643:
 	MOVQ       pace+144(FP), R9
 	TESTQ      R9, R9
-	JZ         unpaced568
+	JZ         unpaced647
 	MOVQ       584(SP), R10
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
@@ -23779,12 +24734,12 @@ loop564:
 	PREFETCHT1 (R10)
 	ADDQ       R9, R10
 	MOVQ       R10, 584(SP)
-	JMP        asked567
+	JMP        asked646
 
-unpaced568:
+unpaced647:
 	LEAQ       (BX), R9
 	CMPQ       R9, 576(SP)
-	JHI        near566
+	JHI        near645
 	MOVQ       R9, R10
 	ANDQ       $-32768, R9
 	SUBQ       R9, R10
@@ -23805,9 +24760,30 @@ unpaced568:
 	PREFETCHT1 53312(R9)(R10*1)
 	PREFETCHT1 57408(R9)(R10*1)
 	PREFETCHT1 61504(R9)(R10*1)
-	JMP        asked567
+	JMP        asked646
 
-near566:
+near645:
+	CMPL       112(AX), $0x00
+	JEQ        second648
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked646
+
+second648:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -23825,14 +24801,14 @@ near566:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked567:
+asked646:
 	SUBQ         $0x08, DI
-	JGE          scaled569
+	JGE          scaled649
 	MOVQ         scaleRun+112(FP), R9
 	ADDQ         R9, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other570
+	JNE          other650
 	VPBROADCASTD table0<>+0(SB), Z24
 	VPMOVZXBD    (SI), Z25
 	VPSLLD       $0x17, Z25, Z25
@@ -23848,11 +24824,11 @@ asked567:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled569
+	JMP          scaled649
 
-other570:
+other650:
 	CMPL          100(AX), $0x02
-	JNE           other571
+	JNE           other651
 	VPBROADCASTD  table2<>+0(SB), Z24
 	VPBROADCASTD  table3<>+0(SB), Z25
 	VPMOVSXBW     (SI), Z26
@@ -23868,11 +24844,11 @@ other570:
 	VMULPS        Z24, Z25, Z24
 	VMOVUPS       Z24, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled569
+	JMP           scaled649
 
-other571:
+other651:
 	CMPL         100(AX), $0x03
-	JNE          other572
+	JNE          other652
 	VMOVUPS      (SI), Z24
 	VMOVUPS      64(SI), Z25
 	VPBROADCASTD 96(AX), Z26
@@ -23882,15 +24858,15 @@ other571:
 	VMULPS       Z24, Z25, Z24
 	VMOVUPS      Z24, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled569
+	JMP          scaled649
 
-other572:
+other652:
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, (CX)
 	VPBROADCASTD 96(AX), Z24
 	VMOVUPS      Z24, 64(CX)
 
-scaled569:
+scaled649:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VMULPS       (BX), Z24, Z26
@@ -24200,9 +25176,9 @@ scaled569:
 	ADDQ         $0x00000020, DX
 	ADDQ         $0x00000400, BX
 	SUBQ         $0x00000008, R8
-	JGE          loop564
+	JGE          loop643
 
-done565:
+done644:
 	MOVQ    c_base+0(FP), AX
 	VADDPS  (AX), Z0, Z0
 	VMOVUPS Z0, (AX)
@@ -24305,14 +25281,14 @@ TEXT ·twoPanelsNibbleIntsAVX2(SB), $920-200
 	MOVQ           k+168(FP), R14
 	MOVQ           R14, 912(SP)
 
-block573:
+block653:
 	SUBQ         R13, DI
-	JGE          scaled574
+	JGE          scaled654
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other575
+	JNE          other655
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -24342,11 +25318,11 @@ block573:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled574
+	JMP          scaled654
 
-other575:
+other655:
 	CMPL         100(AX), $0x02
-	JNE          other576
+	JNE          other656
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -24376,11 +25352,11 @@ other575:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled574
+	JMP          scaled654
 
-other576:
+other656:
 	CMPL         100(AX), $0x03
-	JNE          other577
+	JNE          other657
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -24398,9 +25374,9 @@ other576:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled574
+	JMP          scaled654
 
-other577:
+other657:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -24410,14 +25386,14 @@ other577:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled574:
+scaled654:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near579
+	JHI          near659
 	TESTQ        $0x000001ff, R14
-	JNZ          asked580
+	JNZ          asked660
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -24430,15 +25406,24 @@ scaled574:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked580
+	JMP          asked660
 
-near579:
+near659:
+	CMPL       112(AX), $0x00
+	JEQ        second661
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked660
+
+second661:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked580:
+asked660:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -24484,12 +25469,12 @@ asked580:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short578
+	JE           short658
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near581
+	JHI          near662
 	TESTQ        $0x000001ff, R14
-	JNZ          asked582
+	JNZ          asked663
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -24502,15 +25487,24 @@ asked580:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked582
+	JMP          asked663
 
-near581:
+near662:
+	CMPL       112(AX), $0x00
+	JEQ        second664
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked663
+
+second664:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked582:
+asked663:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -24556,7 +25550,7 @@ asked582:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short578:
+short658:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -24617,7 +25611,7 @@ short578:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short583
+	JE           short665
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -24663,7 +25657,7 @@ short578:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short583:
+short665:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -24680,12 +25674,12 @@ short583:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled584
+	JGE          scaled666
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other585
+	JNE          other667
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (R9), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -24715,11 +25709,11 @@ short583:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled584
+	JMP          scaled666
 
-other585:
+other667:
 	CMPL         100(AX), $0x02
-	JNE          other586
+	JNE          other668
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (R9), Y4
@@ -24749,11 +25743,11 @@ other585:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled584
+	JMP          scaled666
 
-other586:
+other668:
 	CMPL         100(AX), $0x03
-	JNE          other587
+	JNE          other669
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -24771,9 +25765,9 @@ other586:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled584
+	JMP          scaled666
 
-other587:
+other669:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 256(CX)
 	VPBROADCASTD 96(AX), Y2
@@ -24783,14 +25777,14 @@ other587:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 352(CX)
 
-scaled584:
+scaled666:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near589
+	JHI          near671
 	TESTQ        $0x000001ff, R14
-	JNZ          asked590
+	JNZ          asked672
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -24803,15 +25797,24 @@ scaled584:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked590
+	JMP          asked672
 
-near589:
+near671:
+	CMPL       112(AX), $0x00
+	JEQ        second673
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked672
+
+second673:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked590:
+asked672:
 	VANDPS       (R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(R8), Y0, Y5
@@ -24857,12 +25860,12 @@ asked590:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short588
+	JE           short670
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near591
+	JHI          near674
 	TESTQ        $0x000001ff, R14
-	JNZ          asked592
+	JNZ          asked675
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -24875,15 +25878,24 @@ asked590:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked592
+	JMP          asked675
 
-near591:
+near674:
+	CMPL       112(AX), $0x00
+	JEQ        second676
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked675
+
+second676:
 	PREFETCHT1 6400(R8)
 	PREFETCHT1 6464(R8)
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked592:
+asked675:
 	VANDPS       256(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(R8), Y0, Y5
@@ -24929,7 +25941,7 @@ asked592:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short588:
+short670:
 	VMOVUPS      256(CX), Y4
 	VMOVUPS      288(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -24990,7 +26002,7 @@ short588:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R13, $0x10
-	JE           short593
+	JE           short677
 	VANDPS       320(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(R8), Y0, Y5
@@ -25036,7 +26048,7 @@ short588:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short593:
+short677:
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -25055,7 +26067,7 @@ short593:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block573
+	JG           block653
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -25122,14 +26134,14 @@ TEXT ·panelNibbleIntsx1AVX2(SB), $784-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 776(SP)
 
-block594:
+block678:
 	SUBQ         R10, DI
-	JGE          scaled595
+	JGE          scaled679
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other596
+	JNE          other680
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -25159,11 +26171,11 @@ block594:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled595
+	JMP          scaled679
 
-other596:
+other680:
 	CMPL         100(AX), $0x02
-	JNE          other597
+	JNE          other681
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -25193,11 +26205,11 @@ other596:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled595
+	JMP          scaled679
 
-other597:
+other681:
 	CMPL         100(AX), $0x03
-	JNE          other598
+	JNE          other682
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -25215,9 +26227,9 @@ other597:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled595
+	JMP          scaled679
 
-other598:
+other682:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -25227,14 +26239,14 @@ other598:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled595:
+scaled679:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near600
+	JHI          near684
 	TESTQ        $0x000001ff, R11
-	JNZ          asked601
+	JNZ          asked685
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -25247,15 +26259,24 @@ scaled595:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked601
+	JMP          asked685
 
-near600:
+near684:
+	CMPL       112(AX), $0x00
+	JEQ        second686
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked685
+
+second686:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked601:
+asked685:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -25301,12 +26322,12 @@ asked601:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short599
+	JE           short683
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near602
+	JHI          near687
 	TESTQ        $0x000001ff, R11
-	JNZ          asked603
+	JNZ          asked688
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -25319,15 +26340,24 @@ asked601:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked603
+	JMP          asked688
 
-near602:
+near687:
+	CMPL       112(AX), $0x00
+	JEQ        second689
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked688
+
+second689:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked603:
+asked688:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -25373,7 +26403,7 @@ asked603:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short599:
+short683:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -25434,7 +26464,7 @@ short599:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short604
+	JE           short690
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -25480,7 +26510,7 @@ short599:
 	VPMADDUBSW   Y6, Y5, Y4
 	VPADDW       Y4, Y3, Y3
 
-short604:
+short690:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -25499,7 +26529,7 @@ short604:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block594
+	JG           block678
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -25550,14 +26580,14 @@ TEXT ·panelNibbleIntsx2AVX2(SB), $920-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 912(SP)
 
-block605:
+block691:
 	SUBQ         R10, DI
-	JGE          scaled606
+	JGE          scaled692
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other607
+	JNE          other693
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -25587,11 +26617,11 @@ block605:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled606
+	JMP          scaled692
 
-other607:
+other693:
 	CMPL         100(AX), $0x02
-	JNE          other608
+	JNE          other694
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -25621,11 +26651,11 @@ other607:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled606
+	JMP          scaled692
 
-other608:
+other694:
 	CMPL         100(AX), $0x03
-	JNE          other609
+	JNE          other695
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -25643,9 +26673,9 @@ other608:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled606
+	JMP          scaled692
 
-other609:
+other695:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -25655,14 +26685,14 @@ other609:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled606:
+scaled692:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
 	VPBROADCASTD 2368(R9), Y5
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced613
+	JZ           unpaced699
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -25673,14 +26703,14 @@ scaled606:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked612
+	JMP          asked698
 
-unpaced613:
+unpaced699:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near611
+	JHI        near697
 	TESTQ      $0x000001ff, R11
-	JNZ        asked612
+	JNZ        asked698
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -25693,15 +26723,24 @@ unpaced613:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked612
+	JMP        asked698
 
-near611:
+near697:
+	CMPL       112(AX), $0x00
+	JEQ        second700
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked698
+
+second700:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked612:
+asked698:
 	VANDPS       (BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       32(BX), Y0, Y7
@@ -25767,10 +26806,10 @@ asked612:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short610
+	JE           short696
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced616
+	JZ           unpaced703
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -25781,14 +26820,14 @@ asked612:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked615
+	JMP          asked702
 
-unpaced616:
+unpaced703:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near614
+	JHI        near701
 	TESTQ      $0x000001ff, R11
-	JNZ        asked615
+	JNZ        asked702
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -25801,15 +26840,24 @@ unpaced616:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked615
+	JMP        asked702
 
-near614:
+near701:
+	CMPL       112(AX), $0x00
+	JEQ        second704
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked702
+
+second704:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked615:
+asked702:
 	VANDPS       256(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       288(BX), Y0, Y7
@@ -25875,7 +26923,7 @@ asked615:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short610:
+short696:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -25969,7 +27017,7 @@ short610:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 	CMPQ         R10, $0x10
-	JE           short617
+	JE           short705
 	VANDPS       320(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       352(BX), Y0, Y7
@@ -26035,7 +27083,7 @@ short610:
 	VPMADDUBSW   Y8, Y7, Y6
 	VPADDW       Y6, Y5, Y5
 
-short617:
+short705:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -26065,7 +27113,7 @@ short617:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block605
+	JG           block691
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -26139,14 +27187,14 @@ TEXT ·panelNibbleIntsx4AVX2(SB), $1176-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 1168(SP)
 
-block618:
+block706:
 	SUBQ         R10, DI
-	JGE          scaled619
+	JGE          scaled707
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other620
+	JNE          other708
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -26176,11 +27224,11 @@ block618:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled619
+	JMP          scaled707
 
-other620:
+other708:
 	CMPL         100(AX), $0x02
-	JNE          other621
+	JNE          other709
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -26210,11 +27258,11 @@ other620:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled619
+	JMP          scaled707
 
-other621:
+other709:
 	CMPL         100(AX), $0x03
-	JNE          other622
+	JNE          other710
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -26232,9 +27280,9 @@ other621:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled619
+	JMP          scaled707
 
-other622:
+other710:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -26244,7 +27292,7 @@ other622:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled619:
+scaled707:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -26255,7 +27303,7 @@ scaled619:
 	VPBROADCASTD 5056(R9), Y9
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced626
+	JZ           unpaced714
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -26266,14 +27314,14 @@ scaled619:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked625
+	JMP          asked713
 
-unpaced626:
+unpaced714:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near624
+	JHI        near712
 	TESTQ      $0x000001ff, R11
-	JNZ        asked625
+	JNZ        asked713
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -26286,15 +27334,24 @@ unpaced626:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked625
+	JMP        asked713
 
-near624:
+near712:
+	CMPL       112(AX), $0x00
+	JEQ        second715
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked713
+
+second715:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked625:
+asked713:
 	VANDPS       (BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       32(BX), Y0, Y11
@@ -26400,10 +27457,10 @@ asked625:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short623
+	JE           short711
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced629
+	JZ           unpaced718
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -26414,14 +27471,14 @@ asked625:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked628
+	JMP          asked717
 
-unpaced629:
+unpaced718:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near627
+	JHI        near716
 	TESTQ      $0x000001ff, R11
-	JNZ        asked628
+	JNZ        asked717
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -26434,15 +27491,24 @@ unpaced629:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked628
+	JMP        asked717
 
-near627:
+near716:
+	CMPL       112(AX), $0x00
+	JEQ        second719
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked717
+
+second719:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked628:
+asked717:
 	VANDPS       256(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       288(BX), Y0, Y11
@@ -26548,7 +27614,7 @@ asked628:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short623:
+short711:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -26708,7 +27774,7 @@ short623:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 	CMPQ         R10, $0x10
-	JE           short630
+	JE           short720
 	VANDPS       320(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       352(BX), Y0, Y11
@@ -26814,7 +27880,7 @@ short623:
 	VPMADDUBSW   Y12, Y11, Y10
 	VPADDW       Y10, Y9, Y9
 
-short630:
+short720:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -26866,7 +27932,7 @@ short630:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block618
+	JG           block706
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -26959,14 +28025,14 @@ TEXT ·twoPanelsInt8IntsAVX2(SB), $920-200
 	MOVQ    k+168(FP), R14
 	MOVQ    R14, 912(SP)
 
-block631:
+block721:
 	SUBQ         R13, DI
-	JGE          scaled632
+	JGE          scaled722
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other633
+	JNE          other723
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -26996,11 +28062,11 @@ block631:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled632
+	JMP          scaled722
 
-other633:
+other723:
 	CMPL         100(AX), $0x02
-	JNE          other634
+	JNE          other724
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -27030,11 +28096,11 @@ other633:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled632
+	JMP          scaled722
 
-other634:
+other724:
 	CMPL         100(AX), $0x03
-	JNE          other635
+	JNE          other725
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -27052,9 +28118,9 @@ other634:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled632
+	JMP          scaled722
 
-other635:
+other725:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -27064,12 +28130,12 @@ other635:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled632:
+scaled722:
 	VPBROADCASTD 1024(R12), Y0
 	VPBROADCASTD 1024(R12), Y1
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near637
+	JHI          near727
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -27082,9 +28148,22 @@ scaled632:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked638
+	JMP          asked728
 
-near637:
+near727:
+	CMPL       112(AX), $0x00
+	JEQ        second729
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked728
+
+second729:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -27094,7 +28173,7 @@ near637:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked638:
+asked728:
 	VMOVUPS      (BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27176,10 +28255,10 @@ asked638:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short636
+	JE           short726
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near639
+	JHI          near730
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -27192,9 +28271,22 @@ asked638:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked640
+	JMP          asked731
 
-near639:
+near730:
+	CMPL       112(AX), $0x00
+	JEQ        second732
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked731
+
+second732:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -27204,7 +28296,7 @@ near639:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked640:
+asked731:
 	VMOVUPS      512(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27286,7 +28378,7 @@ asked640:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short636:
+short726:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -27381,7 +28473,7 @@ short636:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short641
+	JE           short733
 	VMOVUPS      576(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27463,7 +28555,7 @@ short636:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short641:
+short733:
 	VMOVUPS      64(CX), Y2
 	VMOVUPS      96(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -27478,12 +28570,12 @@ short641:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled642
+	JGE          scaled734
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other643
+	JNE          other735
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (R9), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -27513,11 +28605,11 @@ short641:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled642
+	JMP          scaled734
 
-other643:
+other735:
 	CMPL         100(AX), $0x02
-	JNE          other644
+	JNE          other736
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (R9), Y2
@@ -27547,11 +28639,11 @@ other643:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled642
+	JMP          scaled734
 
-other644:
+other736:
 	CMPL         100(AX), $0x03
-	JNE          other645
+	JNE          other737
 	VMOVUPS      (R9), Y0
 	VMOVUPS      32(R9), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -27569,9 +28661,9 @@ other644:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled642
+	JMP          scaled734
 
-other645:
+other737:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 256(CX)
 	VPBROADCASTD 96(AX), Y0
@@ -27581,12 +28673,12 @@ other645:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 352(CX)
 
-scaled642:
+scaled734:
 	VPBROADCASTD 1024(R12), Y0
 	VPBROADCASTD 1024(R12), Y1
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near647
+	JHI          near739
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -27599,9 +28691,22 @@ scaled642:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked648
+	JMP          asked740
 
-near647:
+near739:
+	CMPL       112(AX), $0x00
+	JEQ        second741
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked740
+
+second741:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -27611,7 +28716,7 @@ near647:
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked648:
+asked740:
 	VMOVUPS      (R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27693,10 +28798,10 @@ asked648:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short646
+	JE           short738
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near649
+	JHI          near742
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -27709,9 +28814,22 @@ asked648:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked650
+	JMP          asked743
 
-near649:
+near742:
+	CMPL       112(AX), $0x00
+	JEQ        second744
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked743
+
+second744:
 	PREFETCHT1 6656(R8)
 	PREFETCHT1 6720(R8)
 	PREFETCHT1 6784(R8)
@@ -27721,7 +28839,7 @@ near649:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked650:
+asked743:
 	VMOVUPS      512(R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27803,7 +28921,7 @@ asked650:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short646:
+short738:
 	VMOVUPS      256(CX), Y2
 	VMOVUPS      288(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -27898,7 +29016,7 @@ short646:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R13, $0x10
-	JE           short651
+	JE           short745
 	VMOVUPS      576(R8), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -27980,7 +29098,7 @@ short646:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short651:
+short745:
 	VMOVUPS      320(CX), Y2
 	VMOVUPS      352(CX), Y3
 	VBROADCASTSS 1152(R12), Y4
@@ -27997,7 +29115,7 @@ short651:
 	LEAQ         (R11)(R13*2), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block631
+	JG           block721
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -28052,14 +29170,14 @@ TEXT ·panelInt8Intsx1AVX2(SB), $784-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 776(SP)
 
-block652:
+block746:
 	SUBQ         R10, DI
-	JGE          scaled653
+	JGE          scaled747
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other654
+	JNE          other748
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -28089,11 +29207,11 @@ block652:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled653
+	JMP          scaled747
 
-other654:
+other748:
 	CMPL         100(AX), $0x02
-	JNE          other655
+	JNE          other749
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -28123,11 +29241,11 @@ other654:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled653
+	JMP          scaled747
 
-other655:
+other749:
 	CMPL         100(AX), $0x03
-	JNE          other656
+	JNE          other750
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -28145,9 +29263,9 @@ other655:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled653
+	JMP          scaled747
 
-other656:
+other750:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -28157,12 +29275,12 @@ other656:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled653:
+scaled747:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near658
+	JHI          near752
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -28175,9 +29293,22 @@ scaled653:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked659
+	JMP          asked753
 
-near658:
+near752:
+	CMPL       112(AX), $0x00
+	JEQ        second754
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked753
+
+second754:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -28187,7 +29318,7 @@ near658:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked659:
+asked753:
 	VMOVUPS      (BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -28269,10 +29400,10 @@ asked659:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R10, $0x10
-	JE           short657
+	JE           short751
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near660
+	JHI          near755
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -28285,9 +29416,22 @@ asked659:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked661
+	JMP          asked756
 
-near660:
+near755:
+	CMPL       112(AX), $0x00
+	JEQ        second757
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked756
+
+second757:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -28297,7 +29441,7 @@ near660:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked661:
+asked756:
 	VMOVUPS      512(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -28379,7 +29523,7 @@ asked661:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short657:
+short751:
 	VMOVUPS      (CX), Y2
 	VMOVUPS      32(CX), Y3
 	VBROADCASTSS 1152(R9), Y4
@@ -28474,7 +29618,7 @@ short657:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 	CMPQ         R10, $0x10
-	JE           short662
+	JE           short758
 	VMOVUPS      576(BX), Y2
 	VPSLLW       $0x08, Y2, Y2
 	VPSRAW       $0x08, Y2, Y2
@@ -28556,7 +29700,7 @@ short657:
 	VPMADDWD     Y3, Y4, Y2
 	VPADDD       Y2, Y1, Y1
 
-short662:
+short758:
 	VMOVUPS      64(CX), Y2
 	VMOVUPS      96(CX), Y3
 	VBROADCASTSS 1152(R9), Y4
@@ -28573,7 +29717,7 @@ short662:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block652
+	JG           block746
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -28622,14 +29766,14 @@ TEXT ·panelInt8Intsx2AVX2(SB), $920-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 912(SP)
 
-block663:
+block759:
 	SUBQ         R10, DI
-	JGE          scaled664
+	JGE          scaled760
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other665
+	JNE          other761
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -28659,11 +29803,11 @@ block663:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled664
+	JMP          scaled760
 
-other665:
+other761:
 	CMPL         100(AX), $0x02
-	JNE          other666
+	JNE          other762
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -28693,11 +29837,11 @@ other665:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled664
+	JMP          scaled760
 
-other666:
+other762:
 	CMPL         100(AX), $0x03
-	JNE          other667
+	JNE          other763
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -28715,9 +29859,9 @@ other666:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled664
+	JMP          scaled760
 
-other667:
+other763:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -28727,14 +29871,14 @@ other667:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled664:
+scaled760:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced671
+	JZ           unpaced767
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -28753,12 +29897,12 @@ scaled664:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked670
+	JMP          asked766
 
-unpaced671:
+unpaced767:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near669
+	JHI        near765
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -28771,9 +29915,22 @@ unpaced671:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked670
+	JMP        asked766
 
-near669:
+near765:
+	CMPL       112(AX), $0x00
+	JEQ        second768
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked766
+
+second768:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -28783,7 +29940,7 @@ near669:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked670:
+asked766:
 	VMOVUPS      (BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -28905,10 +30062,10 @@ asked670:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short668
+	JE           short764
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced674
+	JZ           unpaced771
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -28927,12 +30084,12 @@ asked670:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked673
+	JMP          asked770
 
-unpaced674:
+unpaced771:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near672
+	JHI        near769
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -28945,9 +30102,22 @@ unpaced674:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked673
+	JMP        asked770
 
-near672:
+near769:
+	CMPL       112(AX), $0x00
+	JEQ        second772
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked770
+
+second772:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -28957,7 +30127,7 @@ near672:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked673:
+asked770:
 	VMOVUPS      512(BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -29079,7 +30249,7 @@ asked673:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short668:
+short764:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -29225,7 +30395,7 @@ short668:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 	CMPQ         R10, $0x10
-	JE           short675
+	JE           short773
 	VMOVUPS      576(BX), Y4
 	VPSLLW       $0x08, Y4, Y4
 	VPSRAW       $0x08, Y4, Y4
@@ -29347,7 +30517,7 @@ short668:
 	VPMADDWD     Y5, Y6, Y4
 	VPADDD       Y4, Y3, Y3
 
-short675:
+short773:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -29373,7 +30543,7 @@ short675:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block663
+	JG           block759
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -29445,14 +30615,14 @@ TEXT ·panelInt8Intsx4AVX2(SB), $1176-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 1168(SP)
 
-block676:
+block774:
 	SUBQ         R10, DI
-	JGE          scaled677
+	JGE          scaled775
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other678
+	JNE          other776
 	VPBROADCASTD table0<>+0(SB), Y0
 	VPMOVZXBD    (SI), Y1
 	VPSLLD       $0x17, Y1, Y1
@@ -29482,11 +30652,11 @@ block676:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled677
+	JMP          scaled775
 
-other678:
+other776:
 	CMPL         100(AX), $0x02
-	JNE          other679
+	JNE          other777
 	VPBROADCASTD table2<>+0(SB), Y0
 	VPBROADCASTD table3<>+0(SB), Y1
 	VPMOVSXBW    (SI), Y2
@@ -29516,11 +30686,11 @@ other678:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled677
+	JMP          scaled775
 
-other679:
+other777:
 	CMPL         100(AX), $0x03
-	JNE          other680
+	JNE          other778
 	VMOVUPS      (SI), Y0
 	VMOVUPS      32(SI), Y1
 	VPBROADCASTD 96(AX), Y2
@@ -29538,9 +30708,9 @@ other679:
 	VMULPS       Y0, Y1, Y0
 	VMOVUPS      Y0, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled677
+	JMP          scaled775
 
-other680:
+other778:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, (CX)
 	VPBROADCASTD 96(AX), Y0
@@ -29550,7 +30720,7 @@ other680:
 	VPBROADCASTD 96(AX), Y0
 	VMOVUPS      Y0, 96(CX)
 
-scaled677:
+scaled775:
 	VPBROADCASTD 1024(R9), Y0
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 2368(R9), Y2
@@ -29561,7 +30731,7 @@ scaled677:
 	VPBROADCASTD 5056(R9), Y7
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced684
+	JZ           unpaced782
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -29580,12 +30750,12 @@ scaled677:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked683
+	JMP          asked781
 
-unpaced684:
+unpaced782:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near682
+	JHI        near780
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -29598,9 +30768,22 @@ unpaced684:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked683
+	JMP        asked781
 
-near682:
+near780:
+	CMPL       112(AX), $0x00
+	JEQ        second783
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked781
+
+second783:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -29610,7 +30793,7 @@ near682:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked683:
+asked781:
 	VMOVUPS      (BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -29812,10 +30995,10 @@ asked683:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short681
+	JE           short779
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced687
+	JZ           unpaced786
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -29834,12 +31017,12 @@ asked683:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked686
+	JMP          asked785
 
-unpaced687:
+unpaced786:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near685
+	JHI        near784
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -29852,9 +31035,22 @@ unpaced687:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked686
+	JMP        asked785
 
-near685:
+near784:
+	CMPL       112(AX), $0x00
+	JEQ        second787
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked785
+
+second787:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -29864,7 +31060,7 @@ near685:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked686:
+asked785:
 	VMOVUPS      512(BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -30066,7 +31262,7 @@ asked686:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short681:
+short779:
 	VMOVUPS      (CX), Y8
 	VMOVUPS      32(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -30314,7 +31510,7 @@ short681:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 	CMPQ         R10, $0x10
-	JE           short688
+	JE           short788
 	VMOVUPS      576(BX), Y8
 	VPSLLW       $0x08, Y8, Y8
 	VPSRAW       $0x08, Y8, Y8
@@ -30516,7 +31712,7 @@ short681:
 	VPMADDWD     Y9, Y10, Y8
 	VPADDD       Y8, Y7, Y7
 
-short688:
+short788:
 	VMOVUPS      64(CX), Y8
 	VMOVUPS      96(CX), Y9
 	VBROADCASTSS 1152(R9), Y10
@@ -30560,7 +31756,7 @@ short688:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block676
+	JG           block774
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -30655,14 +31851,14 @@ TEXT ·twoPanelsNibbleIntsAVXVNNI(SB), $920-200
 	MOVQ           k+168(FP), R14
 	MOVQ           R14, 912(SP)
 
-block689:
+block789:
 	SUBQ         R13, DI
-	JGE          scaled690
+	JGE          scaled790
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other691
+	JNE          other791
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -30692,11 +31888,11 @@ block689:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled690
+	JMP          scaled790
 
-other691:
+other791:
 	CMPL         100(AX), $0x02
-	JNE          other692
+	JNE          other792
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -30726,11 +31922,11 @@ other691:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled690
+	JMP          scaled790
 
-other692:
+other792:
 	CMPL         100(AX), $0x03
-	JNE          other693
+	JNE          other793
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -30748,9 +31944,9 @@ other692:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled690
+	JMP          scaled790
 
-other693:
+other793:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -30760,14 +31956,14 @@ other693:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled690:
+scaled790:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near695
+	JHI          near795
 	TESTQ        $0x000001ff, R14
-	JNZ          asked696
+	JNZ          asked796
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -30780,15 +31976,24 @@ scaled690:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked696
+	JMP          asked796
 
-near695:
+near795:
+	CMPL       112(AX), $0x00
+	JEQ        second797
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked796
+
+second797:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked696:
+asked796:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -30826,12 +32031,12 @@ asked696:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short694
+	JE           short794
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near697
+	JHI          near798
 	TESTQ        $0x000001ff, R14
-	JNZ          asked698
+	JNZ          asked799
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -30844,15 +32049,24 @@ asked696:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked698
+	JMP          asked799
 
-near697:
+near798:
+	CMPL       112(AX), $0x00
+	JEQ        second800
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked799
+
+second800:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked698:
+asked799:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -30890,7 +32104,7 @@ asked698:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short694:
+short794:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -30941,7 +32155,7 @@ short694:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short699
+	JE           short801
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -30979,7 +32193,7 @@ short694:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short699:
+short801:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -30994,12 +32208,12 @@ short699:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled700
+	JGE          scaled802
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other701
+	JNE          other803
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (R9), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -31029,11 +32243,11 @@ short699:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled700
+	JMP          scaled802
 
-other701:
+other803:
 	CMPL         100(AX), $0x02
-	JNE          other702
+	JNE          other804
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (R9), Y4
@@ -31063,11 +32277,11 @@ other701:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled700
+	JMP          scaled802
 
-other702:
+other804:
 	CMPL         100(AX), $0x03
-	JNE          other703
+	JNE          other805
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -31085,9 +32299,9 @@ other702:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled700
+	JMP          scaled802
 
-other703:
+other805:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 256(CX)
 	VPBROADCASTD 96(AX), Y2
@@ -31097,14 +32311,14 @@ other703:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 352(CX)
 
-scaled700:
+scaled802:
 	VPBROADCASTD 1024(R12), Y2
 	VPBROADCASTD 1024(R12), Y3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near705
+	JHI          near807
 	TESTQ        $0x000001ff, R14
-	JNZ          asked706
+	JNZ          asked808
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -31117,15 +32331,24 @@ scaled700:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked706
+	JMP          asked808
 
-near705:
+near807:
+	CMPL       112(AX), $0x00
+	JEQ        second809
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked808
+
+second809:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked706:
+asked808:
 	VANDPS       (R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(R8), Y0, Y5
@@ -31163,12 +32386,12 @@ asked706:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short704
+	JE           short806
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near707
+	JHI          near810
 	TESTQ        $0x000001ff, R14
-	JNZ          asked708
+	JNZ          asked811
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -31181,15 +32404,24 @@ asked706:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked708
+	JMP          asked811
 
-near707:
+near810:
+	CMPL       112(AX), $0x00
+	JEQ        second812
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked811
+
+second812:
 	PREFETCHT1 6400(R8)
 	PREFETCHT1 6464(R8)
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked708:
+asked811:
 	VANDPS       256(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(R8), Y0, Y5
@@ -31227,7 +32459,7 @@ asked708:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short704:
+short806:
 	VMOVUPS      256(CX), Y4
 	VMOVUPS      288(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -31278,7 +32510,7 @@ short704:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R13, $0x10
-	JE           short709
+	JE           short813
 	VANDPS       320(R8), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(R8), Y0, Y5
@@ -31316,7 +32548,7 @@ short704:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short709:
+short813:
 	VMOVUPS      320(CX), Y4
 	VMOVUPS      352(CX), Y5
 	VBROADCASTSS 1152(R12), Y6
@@ -31333,7 +32565,7 @@ short709:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block689
+	JG           block789
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -31390,14 +32622,14 @@ TEXT ·panelNibbleIntsx1AVXVNNI(SB), $784-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 776(SP)
 
-block710:
+block814:
 	SUBQ         R10, DI
-	JGE          scaled711
+	JGE          scaled815
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other712
+	JNE          other816
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -31427,11 +32659,11 @@ block710:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled711
+	JMP          scaled815
 
-other712:
+other816:
 	CMPL         100(AX), $0x02
-	JNE          other713
+	JNE          other817
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -31461,11 +32693,11 @@ other712:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled711
+	JMP          scaled815
 
-other713:
+other817:
 	CMPL         100(AX), $0x03
-	JNE          other714
+	JNE          other818
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -31483,9 +32715,9 @@ other713:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled711
+	JMP          scaled815
 
-other714:
+other818:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -31495,14 +32727,14 @@ other714:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled711:
+scaled815:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near716
+	JHI          near820
 	TESTQ        $0x000001ff, R11
-	JNZ          asked717
+	JNZ          asked821
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -31515,15 +32747,24 @@ scaled711:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked717
+	JMP          asked821
 
-near716:
+near820:
+	CMPL       112(AX), $0x00
+	JEQ        second822
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked821
+
+second822:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked717:
+asked821:
 	VANDPS       (BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       32(BX), Y0, Y5
@@ -31561,12 +32802,12 @@ asked717:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R10, $0x10
-	JE           short715
+	JE           short819
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near718
+	JHI          near823
 	TESTQ        $0x000001ff, R11
-	JNZ          asked719
+	JNZ          asked824
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -31579,15 +32820,24 @@ asked717:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked719
+	JMP          asked824
 
-near718:
+near823:
+	CMPL       112(AX), $0x00
+	JEQ        second825
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked824
+
+second825:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked719:
+asked824:
 	VANDPS       256(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       288(BX), Y0, Y5
@@ -31625,7 +32875,7 @@ asked719:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short715:
+short819:
 	VMOVUPS      (CX), Y4
 	VMOVUPS      32(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -31676,7 +32926,7 @@ short715:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 	CMPQ         R10, $0x10
-	JE           short720
+	JE           short826
 	VANDPS       320(BX), Y0, Y4
 	VPSHUFB      Y4, Y1, Y4
 	VANDPS       352(BX), Y0, Y5
@@ -31714,7 +32964,7 @@ short715:
 	LONG $0x505DE2C4; BYTE $0xD6 // VPDPBUSD Y6, Y4, Y2
 	LONG $0x5055E2C4; BYTE $0xDE // VPDPBUSD Y6, Y5, Y3
 
-short720:
+short826:
 	VMOVUPS      64(CX), Y4
 	VMOVUPS      96(CX), Y5
 	VBROADCASTSS 1152(R9), Y6
@@ -31731,7 +32981,7 @@ short720:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block710
+	JG           block814
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -31782,14 +33032,14 @@ TEXT ·panelNibbleIntsx2AVXVNNI(SB), $920-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 912(SP)
 
-block721:
+block827:
 	SUBQ         R10, DI
-	JGE          scaled722
+	JGE          scaled828
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other723
+	JNE          other829
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -31819,11 +33069,11 @@ block721:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled722
+	JMP          scaled828
 
-other723:
+other829:
 	CMPL         100(AX), $0x02
-	JNE          other724
+	JNE          other830
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -31853,11 +33103,11 @@ other723:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled722
+	JMP          scaled828
 
-other724:
+other830:
 	CMPL         100(AX), $0x03
-	JNE          other725
+	JNE          other831
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -31875,9 +33125,9 @@ other724:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled722
+	JMP          scaled828
 
-other725:
+other831:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -31887,14 +33137,14 @@ other725:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled722:
+scaled828:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
 	VPBROADCASTD 2368(R9), Y5
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced729
+	JZ           unpaced835
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -31905,14 +33155,14 @@ scaled722:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked728
+	JMP          asked834
 
-unpaced729:
+unpaced835:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near727
+	JHI        near833
 	TESTQ      $0x000001ff, R11
-	JNZ        asked728
+	JNZ        asked834
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -31925,15 +33175,24 @@ unpaced729:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked728
+	JMP        asked834
 
-near727:
+near833:
+	CMPL       112(AX), $0x00
+	JEQ        second836
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked834
+
+second836:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked728:
+asked834:
 	VANDPS       (BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       32(BX), Y0, Y7
@@ -31983,10 +33242,10 @@ asked728:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short726
+	JE           short832
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced732
+	JZ           unpaced839
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -31997,14 +33256,14 @@ asked728:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked731
+	JMP          asked838
 
-unpaced732:
+unpaced839:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near730
+	JHI        near837
 	TESTQ      $0x000001ff, R11
-	JNZ        asked731
+	JNZ        asked838
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -32017,15 +33276,24 @@ unpaced732:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked731
+	JMP        asked838
 
-near730:
+near837:
+	CMPL       112(AX), $0x00
+	JEQ        second840
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked838
+
+second840:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked731:
+asked838:
 	VANDPS       256(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       288(BX), Y0, Y7
@@ -32075,7 +33343,7 @@ asked731:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short726:
+short832:
 	VMOVUPS      (CX), Y6
 	VMOVUPS      32(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -32149,7 +33417,7 @@ short726:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 	CMPQ         R10, $0x10
-	JE           short733
+	JE           short841
 	VANDPS       320(BX), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VANDPS       352(BX), Y0, Y7
@@ -32199,7 +33467,7 @@ short726:
 	LONG $0x504DC2C4; BYTE $0xE0 // VPDPBUSD Y8, Y6, Y4
 	LONG $0x5045C2C4; BYTE $0xE8 // VPDPBUSD Y8, Y7, Y5
 
-short733:
+short841:
 	VMOVUPS      64(CX), Y6
 	VMOVUPS      96(CX), Y7
 	VBROADCASTSS 1152(R9), Y8
@@ -32225,7 +33493,7 @@ short733:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block721
+	JG           block827
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -32299,14 +33567,14 @@ TEXT ·panelNibbleIntsx4AVXVNNI(SB), $1176-152
 	MOVQ           k+104(FP), R11
 	MOVQ           R11, 1168(SP)
 
-block734:
+block842:
 	SUBQ         R10, DI
-	JGE          scaled735
+	JGE          scaled843
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other736
+	JNE          other844
 	VPBROADCASTD table0<>+0(SB), Y2
 	VPMOVZXBD    (SI), Y3
 	VPSLLD       $0x17, Y3, Y3
@@ -32336,11 +33604,11 @@ block734:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled735
+	JMP          scaled843
 
-other736:
+other844:
 	CMPL         100(AX), $0x02
-	JNE          other737
+	JNE          other845
 	VPBROADCASTD table2<>+0(SB), Y2
 	VPBROADCASTD table3<>+0(SB), Y3
 	VPMOVSXBW    (SI), Y4
@@ -32370,11 +33638,11 @@ other736:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled735
+	JMP          scaled843
 
-other737:
+other845:
 	CMPL         100(AX), $0x03
-	JNE          other738
+	JNE          other846
 	VMOVUPS      (SI), Y2
 	VMOVUPS      32(SI), Y3
 	VPBROADCASTD 96(AX), Y4
@@ -32392,9 +33660,9 @@ other737:
 	VMULPS       Y2, Y3, Y2
 	VMOVUPS      Y2, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled735
+	JMP          scaled843
 
-other738:
+other846:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, (CX)
 	VPBROADCASTD 96(AX), Y2
@@ -32404,7 +33672,7 @@ other738:
 	VPBROADCASTD 96(AX), Y2
 	VMOVUPS      Y2, 96(CX)
 
-scaled735:
+scaled843:
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 1024(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
@@ -32415,7 +33683,7 @@ scaled735:
 	VPBROADCASTD 5056(R9), Y9
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced742
+	JZ           unpaced850
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -32426,14 +33694,14 @@ scaled735:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked741
+	JMP          asked849
 
-unpaced742:
+unpaced850:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near740
+	JHI        near848
 	TESTQ      $0x000001ff, R11
-	JNZ        asked741
+	JNZ        asked849
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -32446,15 +33714,24 @@ unpaced742:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked741
+	JMP        asked849
 
-near740:
+near848:
+	CMPL       112(AX), $0x00
+	JEQ        second851
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked849
+
+second851:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked741:
+asked849:
 	VANDPS       (BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       32(BX), Y0, Y11
@@ -32528,10 +33805,10 @@ asked741:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short739
+	JE           short847
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced745
+	JZ           unpaced854
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -32542,14 +33819,14 @@ asked741:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked744
+	JMP          asked853
 
-unpaced745:
+unpaced854:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near743
+	JHI        near852
 	TESTQ      $0x000001ff, R11
-	JNZ        asked744
+	JNZ        asked853
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -32562,15 +33839,24 @@ unpaced745:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked744
+	JMP        asked853
 
-near743:
+near852:
+	CMPL       112(AX), $0x00
+	JEQ        second855
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked853
+
+second855:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked744:
+asked853:
 	VANDPS       256(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       288(BX), Y0, Y11
@@ -32644,7 +33930,7 @@ asked744:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short739:
+short847:
 	VMOVUPS      (CX), Y10
 	VMOVUPS      32(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -32764,7 +34050,7 @@ short739:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 	CMPQ         R10, $0x10
-	JE           short746
+	JE           short856
 	VANDPS       320(BX), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VANDPS       352(BX), Y0, Y11
@@ -32838,7 +34124,7 @@ short739:
 	LONG $0x502D42C4; BYTE $0xC4 // VPDPBUSD Y12, Y10, Y8
 	LONG $0x502542C4; BYTE $0xCC // VPDPBUSD Y12, Y11, Y9
 
-short746:
+short856:
 	VMOVUPS      64(CX), Y10
 	VMOVUPS      96(CX), Y11
 	VBROADCASTSS 1152(R9), Y12
@@ -32882,7 +34168,7 @@ short746:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block734
+	JG           block842
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -32976,14 +34262,14 @@ TEXT ·twoPanelsInt8IntsAVXVNNI(SB), $920-200
 	MOVQ         k+168(FP), R14
 	MOVQ         R14, 912(SP)
 
-block747:
+block857:
 	SUBQ         R13, DI
-	JGE          scaled748
+	JGE          scaled858
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other749
+	JNE          other859
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -33013,11 +34299,11 @@ block747:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled748
+	JMP          scaled858
 
-other749:
+other859:
 	CMPL         100(AX), $0x02
-	JNE          other750
+	JNE          other860
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -33047,11 +34333,11 @@ other749:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled748
+	JMP          scaled858
 
-other750:
+other860:
 	CMPL         100(AX), $0x03
-	JNE          other751
+	JNE          other861
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -33069,9 +34355,9 @@ other750:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled748
+	JMP          scaled858
 
-other751:
+other861:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -33081,12 +34367,12 @@ other751:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled748:
+scaled858:
 	VPBROADCASTD 1024(R12), Y1
 	VPBROADCASTD 1024(R12), Y2
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near753
+	JHI          near863
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33099,9 +34385,22 @@ scaled748:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked754
+	JMP          asked864
 
-near753:
+near863:
+	CMPL       112(AX), $0x00
+	JEQ        second865
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked864
+
+second865:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -33111,7 +34410,7 @@ near753:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked754:
+asked864:
 	VXORPS       (BX), Y0, Y3
 	VXORPS       32(BX), Y0, Y4
 	VPBROADCASTD (R11), Y5
@@ -33133,10 +34432,10 @@ asked754:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short752
+	JE           short862
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near755
+	JHI          near866
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33149,9 +34448,22 @@ asked754:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked756
+	JMP          asked867
 
-near755:
+near866:
+	CMPL       112(AX), $0x00
+	JEQ        second868
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked867
+
+second868:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -33161,7 +34473,7 @@ near755:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked756:
+asked867:
 	VXORPS       512(BX), Y0, Y3
 	VXORPS       544(BX), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -33183,7 +34495,7 @@ asked756:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short752:
+short862:
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -33218,7 +34530,7 @@ short752:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short757
+	JE           short869
 	VXORPS       576(BX), Y0, Y3
 	VXORPS       608(BX), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -33240,7 +34552,7 @@ short752:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short757:
+short869:
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -33255,12 +34567,12 @@ short757:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled758
+	JGE          scaled870
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other759
+	JNE          other871
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (R9), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -33290,11 +34602,11 @@ short757:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled758
+	JMP          scaled870
 
-other759:
+other871:
 	CMPL         100(AX), $0x02
-	JNE          other760
+	JNE          other872
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (R9), Y3
@@ -33324,11 +34636,11 @@ other759:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled758
+	JMP          scaled870
 
-other760:
+other872:
 	CMPL         100(AX), $0x03
-	JNE          other761
+	JNE          other873
 	VMOVUPS      (R9), Y1
 	VMOVUPS      32(R9), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -33346,9 +34658,9 @@ other760:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 352(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled758
+	JMP          scaled870
 
-other761:
+other873:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 256(CX)
 	VPBROADCASTD 96(AX), Y1
@@ -33358,12 +34670,12 @@ other761:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 352(CX)
 
-scaled758:
+scaled870:
 	VPBROADCASTD 1024(R12), Y1
 	VPBROADCASTD 1024(R12), Y2
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near763
+	JHI          near875
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33376,9 +34688,22 @@ scaled758:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked764
+	JMP          asked876
 
-near763:
+near875:
+	CMPL       112(AX), $0x00
+	JEQ        second877
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked876
+
+second877:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -33388,7 +34713,7 @@ near763:
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked764:
+asked876:
 	VXORPS       (R8), Y0, Y3
 	VXORPS       32(R8), Y0, Y4
 	VPBROADCASTD (R11), Y5
@@ -33410,10 +34735,10 @@ asked764:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short762
+	JE           short874
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near765
+	JHI          near878
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -33426,9 +34751,22 @@ asked764:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked766
+	JMP          asked879
 
-near765:
+near878:
+	CMPL       112(AX), $0x00
+	JEQ        second880
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked879
+
+second880:
 	PREFETCHT1 6656(R8)
 	PREFETCHT1 6720(R8)
 	PREFETCHT1 6784(R8)
@@ -33438,7 +34776,7 @@ near765:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked766:
+asked879:
 	VXORPS       512(R8), Y0, Y3
 	VXORPS       544(R8), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -33460,7 +34798,7 @@ asked766:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short762:
+short874:
 	VMOVUPS      256(CX), Y3
 	VMOVUPS      288(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -33495,7 +34833,7 @@ short762:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R13, $0x10
-	JE           short767
+	JE           short881
 	VXORPS       576(R8), Y0, Y3
 	VXORPS       608(R8), Y0, Y4
 	VPBROADCASTD 16(R11), Y5
@@ -33517,7 +34855,7 @@ short762:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short767:
+short881:
 	VMOVUPS      320(CX), Y3
 	VMOVUPS      352(CX), Y4
 	VBROADCASTSS 1152(R12), Y5
@@ -33534,7 +34872,7 @@ short767:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block747
+	JG           block857
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -33590,14 +34928,14 @@ TEXT ·panelInt8Intsx1AVXVNNI(SB), $784-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 776(SP)
 
-block768:
+block882:
 	SUBQ         R10, DI
-	JGE          scaled769
+	JGE          scaled883
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other770
+	JNE          other884
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -33627,11 +34965,11 @@ block768:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled769
+	JMP          scaled883
 
-other770:
+other884:
 	CMPL         100(AX), $0x02
-	JNE          other771
+	JNE          other885
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -33661,11 +34999,11 @@ other770:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled769
+	JMP          scaled883
 
-other771:
+other885:
 	CMPL         100(AX), $0x03
-	JNE          other772
+	JNE          other886
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -33683,9 +35021,9 @@ other771:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled769
+	JMP          scaled883
 
-other772:
+other886:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -33695,12 +35033,12 @@ other772:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled769:
+scaled883:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near774
+	JHI          near888
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -33713,9 +35051,22 @@ scaled769:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked775
+	JMP          asked889
 
-near774:
+near888:
+	CMPL       112(AX), $0x00
+	JEQ        second890
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked889
+
+second890:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -33725,7 +35076,7 @@ near774:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked775:
+asked889:
 	VXORPS       (BX), Y0, Y3
 	VXORPS       32(BX), Y0, Y4
 	VPBROADCASTD (R8), Y5
@@ -33747,10 +35098,10 @@ asked775:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R10, $0x10
-	JE           short773
+	JE           short887
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near776
+	JHI          near891
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -33763,9 +35114,22 @@ asked775:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked777
+	JMP          asked892
 
-near776:
+near891:
+	CMPL       112(AX), $0x00
+	JEQ        second893
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked892
+
+second893:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -33775,7 +35139,7 @@ near776:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked777:
+asked892:
 	VXORPS       512(BX), Y0, Y3
 	VXORPS       544(BX), Y0, Y4
 	VPBROADCASTD 16(R8), Y5
@@ -33797,7 +35161,7 @@ asked777:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short773:
+short887:
 	VMOVUPS      (CX), Y3
 	VMOVUPS      32(CX), Y4
 	VBROADCASTSS 1152(R9), Y5
@@ -33832,7 +35196,7 @@ short773:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 	CMPQ         R10, $0x10
-	JE           short778
+	JE           short894
 	VXORPS       576(BX), Y0, Y3
 	VXORPS       608(BX), Y0, Y4
 	VPBROADCASTD 16(R8), Y5
@@ -33854,7 +35218,7 @@ short773:
 	LONG $0x5065E2C4; BYTE $0xCD // VPDPBUSD Y5, Y3, Y1
 	LONG $0x505DE2C4; BYTE $0xD5 // VPDPBUSD Y5, Y4, Y2
 
-short778:
+short894:
 	VMOVUPS      64(CX), Y3
 	VMOVUPS      96(CX), Y4
 	VBROADCASTSS 1152(R9), Y5
@@ -33871,7 +35235,7 @@ short778:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block768
+	JG           block882
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -33921,14 +35285,14 @@ TEXT ·panelInt8Intsx2AVXVNNI(SB), $920-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 912(SP)
 
-block779:
+block895:
 	SUBQ         R10, DI
-	JGE          scaled780
+	JGE          scaled896
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other781
+	JNE          other897
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -33958,11 +35322,11 @@ block779:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled780
+	JMP          scaled896
 
-other781:
+other897:
 	CMPL         100(AX), $0x02
-	JNE          other782
+	JNE          other898
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -33992,11 +35356,11 @@ other781:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled780
+	JMP          scaled896
 
-other782:
+other898:
 	CMPL         100(AX), $0x03
-	JNE          other783
+	JNE          other899
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -34014,9 +35378,9 @@ other782:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled780
+	JMP          scaled896
 
-other783:
+other899:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -34026,14 +35390,14 @@ other783:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled780:
+scaled896:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
 	VPBROADCASTD 2368(R9), Y4
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced787
+	JZ           unpaced903
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -34052,12 +35416,12 @@ scaled780:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked786
+	JMP          asked902
 
-unpaced787:
+unpaced903:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near785
+	JHI        near901
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -34070,9 +35434,22 @@ unpaced787:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked786
+	JMP        asked902
 
-near785:
+near901:
+	CMPL       112(AX), $0x00
+	JEQ        second904
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked902
+
+second904:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -34082,7 +35459,7 @@ near785:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked786:
+asked902:
 	VXORPS       (BX), Y0, Y5
 	VXORPS       32(BX), Y0, Y6
 	VPBROADCASTD (R8), Y7
@@ -34116,10 +35493,10 @@ asked786:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short784
+	JE           short900
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced790
+	JZ           unpaced907
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -34138,12 +35515,12 @@ asked786:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked789
+	JMP          asked906
 
-unpaced790:
+unpaced907:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near788
+	JHI        near905
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -34156,9 +35533,22 @@ unpaced790:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked789
+	JMP        asked906
 
-near788:
+near905:
+	CMPL       112(AX), $0x00
+	JEQ        second908
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked906
+
+second908:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -34168,7 +35558,7 @@ near788:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked789:
+asked906:
 	VXORPS       512(BX), Y0, Y5
 	VXORPS       544(BX), Y0, Y6
 	VPBROADCASTD 16(R8), Y7
@@ -34202,7 +35592,7 @@ asked789:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short784:
+short900:
 	VMOVUPS      (CX), Y5
 	VMOVUPS      32(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -34260,7 +35650,7 @@ short784:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 	CMPQ         R10, $0x10
-	JE           short791
+	JE           short909
 	VXORPS       576(BX), Y0, Y5
 	VXORPS       608(BX), Y0, Y6
 	VPBROADCASTD 16(R8), Y7
@@ -34294,7 +35684,7 @@ short784:
 	LONG $0x5055E2C4; BYTE $0xDF // VPDPBUSD Y7, Y5, Y3
 	LONG $0x504DE2C4; BYTE $0xE7 // VPDPBUSD Y7, Y6, Y4
 
-short791:
+short909:
 	VMOVUPS      64(CX), Y5
 	VMOVUPS      96(CX), Y6
 	VBROADCASTSS 1152(R9), Y7
@@ -34320,7 +35710,7 @@ short791:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block779
+	JG           block895
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -34393,14 +35783,14 @@ TEXT ·panelInt8Intsx4AVXVNNI(SB), $1176-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 1168(SP)
 
-block792:
+block910:
 	SUBQ         R10, DI
-	JGE          scaled793
+	JGE          scaled911
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other794
+	JNE          other912
 	VPBROADCASTD table0<>+0(SB), Y1
 	VPMOVZXBD    (SI), Y2
 	VPSLLD       $0x17, Y2, Y2
@@ -34430,11 +35820,11 @@ block792:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled793
+	JMP          scaled911
 
-other794:
+other912:
 	CMPL         100(AX), $0x02
-	JNE          other795
+	JNE          other913
 	VPBROADCASTD table2<>+0(SB), Y1
 	VPBROADCASTD table3<>+0(SB), Y2
 	VPMOVSXBW    (SI), Y3
@@ -34464,11 +35854,11 @@ other794:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled793
+	JMP          scaled911
 
-other795:
+other913:
 	CMPL         100(AX), $0x03
-	JNE          other796
+	JNE          other914
 	VMOVUPS      (SI), Y1
 	VMOVUPS      32(SI), Y2
 	VPBROADCASTD 96(AX), Y3
@@ -34486,9 +35876,9 @@ other795:
 	VMULPS       Y1, Y2, Y1
 	VMOVUPS      Y1, 96(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled793
+	JMP          scaled911
 
-other796:
+other914:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, (CX)
 	VPBROADCASTD 96(AX), Y1
@@ -34498,7 +35888,7 @@ other796:
 	VPBROADCASTD 96(AX), Y1
 	VMOVUPS      Y1, 96(CX)
 
-scaled793:
+scaled911:
 	VPBROADCASTD 1024(R9), Y1
 	VPBROADCASTD 1024(R9), Y2
 	VPBROADCASTD 2368(R9), Y3
@@ -34509,7 +35899,7 @@ scaled793:
 	VPBROADCASTD 5056(R9), Y8
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced800
+	JZ           unpaced918
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -34528,12 +35918,12 @@ scaled793:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked799
+	JMP          asked917
 
-unpaced800:
+unpaced918:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near798
+	JHI        near916
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -34546,9 +35936,22 @@ unpaced800:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked799
+	JMP        asked917
 
-near798:
+near916:
+	CMPL       112(AX), $0x00
+	JEQ        second919
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked917
+
+second919:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -34558,7 +35961,7 @@ near798:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked799:
+asked917:
 	VXORPS       (BX), Y0, Y9
 	VXORPS       32(BX), Y0, Y10
 	VPBROADCASTD (R8), Y11
@@ -34616,10 +36019,10 @@ asked799:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short797
+	JE           short915
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced803
+	JZ           unpaced922
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -34638,12 +36041,12 @@ asked799:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked802
+	JMP          asked921
 
-unpaced803:
+unpaced922:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near801
+	JHI        near920
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -34656,9 +36059,22 @@ unpaced803:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked802
+	JMP        asked921
 
-near801:
+near920:
+	CMPL       112(AX), $0x00
+	JEQ        second923
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked921
+
+second923:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -34668,7 +36084,7 @@ near801:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked802:
+asked921:
 	VXORPS       512(BX), Y0, Y9
 	VXORPS       544(BX), Y0, Y10
 	VPBROADCASTD 16(R8), Y11
@@ -34726,7 +36142,7 @@ asked802:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short797:
+short915:
 	VMOVUPS      (CX), Y9
 	VMOVUPS      32(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -34830,7 +36246,7 @@ short797:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 	CMPQ         R10, $0x10
-	JE           short804
+	JE           short924
 	VXORPS       576(BX), Y0, Y9
 	VXORPS       608(BX), Y0, Y10
 	VPBROADCASTD 16(R8), Y11
@@ -34888,7 +36304,7 @@ short797:
 	LONG $0x5035C2C4; BYTE $0xFB // VPDPBUSD Y11, Y9, Y7
 	LONG $0x502D42C4; BYTE $0xC3 // VPDPBUSD Y11, Y10, Y8
 
-short804:
+short924:
 	VMOVUPS      64(CX), Y9
 	VMOVUPS      96(CX), Y10
 	VBROADCASTSS 1152(R9), Y11
@@ -34932,7 +36348,7 @@ short804:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block792
+	JG           block910
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Y0
 	VADDPS       (AX), Y0, Y0
@@ -35023,14 +36439,14 @@ TEXT ·twoPanelsNibbleIntsAVX512BW(SB), $920-200
 	MOVQ            k+168(FP), R14
 	MOVQ            R14, 912(SP)
 
-block805:
+block925:
 	SUBQ         R13, DI
-	JGE          scaled806
+	JGE          scaled926
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other807
+	JNE          other927
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -35046,11 +36462,11 @@ block805:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled806
+	JMP          scaled926
 
-other807:
+other927:
 	CMPL          100(AX), $0x02
-	JNE           other808
+	JNE           other928
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -35066,11 +36482,11 @@ other807:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled806
+	JMP           scaled926
 
-other808:
+other928:
 	CMPL         100(AX), $0x03
-	JNE          other809
+	JNE          other929
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -35080,22 +36496,22 @@ other808:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled806
+	JMP          scaled926
 
-other809:
+other929:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled806:
+scaled926:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near811
+	JHI          near931
 	TESTQ        $0x000001ff, R14
-	JNZ          asked812
+	JNZ          asked932
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -35108,15 +36524,24 @@ scaled806:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked812
+	JMP          asked932
 
-near811:
+near931:
+	CMPL       112(AX), $0x00
+	JEQ        second933
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked932
+
+second933:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked812:
+asked932:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -35158,12 +36583,12 @@ asked812:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R13, $0x10
-	JE           short810
+	JE           short930
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near813
+	JHI          near934
 	TESTQ        $0x000001ff, R14
-	JNZ          asked814
+	JNZ          asked935
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -35176,15 +36601,24 @@ asked812:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked814
+	JMP          asked935
 
-near813:
+near934:
+	CMPL       112(AX), $0x00
+	JEQ        second936
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked935
+
+second936:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked814:
+asked935:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -35226,7 +36660,7 @@ asked814:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short810:
+short930:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -35245,12 +36679,12 @@ short810:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled815
+	JGE          scaled937
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other816
+	JNE          other938
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (R9), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -35266,11 +36700,11 @@ short810:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled815
+	JMP          scaled937
 
-other816:
+other938:
 	CMPL          100(AX), $0x02
-	JNE           other817
+	JNE           other939
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (R9), Z4
@@ -35286,11 +36720,11 @@ other816:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled815
+	JMP           scaled937
 
-other817:
+other939:
 	CMPL         100(AX), $0x03
-	JNE          other818
+	JNE          other940
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -35300,22 +36734,22 @@ other817:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled815
+	JMP          scaled937
 
-other818:
+other940:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 256(CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 320(CX)
 
-scaled815:
+scaled937:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near820
+	JHI          near942
 	TESTQ        $0x000001ff, R14
-	JNZ          asked821
+	JNZ          asked943
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -35328,15 +36762,24 @@ scaled815:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked821
+	JMP          asked943
 
-near820:
+near942:
+	CMPL       112(AX), $0x00
+	JEQ        second944
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked943
+
+second944:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked821:
+asked943:
 	VANDPS       (R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(R8), Z0, Z5
@@ -35378,12 +36821,12 @@ asked821:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R13, $0x10
-	JE           short819
+	JE           short941
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near822
+	JHI          near945
 	TESTQ        $0x000001ff, R14
-	JNZ          asked823
+	JNZ          asked946
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -35396,15 +36839,24 @@ asked821:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked823
+	JMP          asked946
 
-near822:
+near945:
+	CMPL       112(AX), $0x00
+	JEQ        second947
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked946
+
+second947:
 	PREFETCHT1 6400(R8)
 	PREFETCHT1 6464(R8)
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked823:
+asked946:
 	VANDPS       256(R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(R8), Z0, Z5
@@ -35446,7 +36898,7 @@ asked823:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short819:
+short941:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -35467,7 +36919,7 @@ short819:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block805
+	JG           block925
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -35510,14 +36962,14 @@ TEXT ·panelNibbleIntsx1AVX512BW(SB), $784-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 776(SP)
 
-block824:
+block948:
 	SUBQ         R10, DI
-	JGE          scaled825
+	JGE          scaled949
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other826
+	JNE          other950
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -35533,11 +36985,11 @@ block824:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled825
+	JMP          scaled949
 
-other826:
+other950:
 	CMPL          100(AX), $0x02
-	JNE           other827
+	JNE           other951
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -35553,11 +37005,11 @@ other826:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled825
+	JMP           scaled949
 
-other827:
+other951:
 	CMPL         100(AX), $0x03
-	JNE          other828
+	JNE          other952
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -35567,22 +37019,22 @@ other827:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled825
+	JMP          scaled949
 
-other828:
+other952:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled825:
+scaled949:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near830
+	JHI          near954
 	TESTQ        $0x000001ff, R11
-	JNZ          asked831
+	JNZ          asked955
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -35595,15 +37047,24 @@ scaled825:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked831
+	JMP          asked955
 
-near830:
+near954:
+	CMPL       112(AX), $0x00
+	JEQ        second956
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked955
+
+second956:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked831:
+asked955:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -35645,12 +37106,12 @@ asked831:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 	CMPQ         R10, $0x10
-	JE           short829
+	JE           short953
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near832
+	JHI          near957
 	TESTQ        $0x000001ff, R11
-	JNZ          asked833
+	JNZ          asked958
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -35663,15 +37124,24 @@ asked831:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked833
+	JMP          asked958
 
-near832:
+near957:
+	CMPL       112(AX), $0x00
+	JEQ        second959
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked958
+
+second959:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked833:
+asked958:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -35713,7 +37183,7 @@ asked833:
 	VPMADDUBSW   Z6, Z5, Z4
 	VPADDW       Z4, Z3, Z3
 
-short829:
+short953:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -35734,7 +37204,7 @@ short829:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block824
+	JG           block948
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -35775,14 +37245,14 @@ TEXT ·panelNibbleIntsx2AVX512BW(SB), $920-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 912(SP)
 
-block834:
+block960:
 	SUBQ         R10, DI
-	JGE          scaled835
+	JGE          scaled961
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other836
+	JNE          other962
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -35798,11 +37268,11 @@ block834:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled835
+	JMP          scaled961
 
-other836:
+other962:
 	CMPL          100(AX), $0x02
-	JNE           other837
+	JNE           other963
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -35818,11 +37288,11 @@ other836:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled835
+	JMP           scaled961
 
-other837:
+other963:
 	CMPL         100(AX), $0x03
-	JNE          other838
+	JNE          other964
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -35832,22 +37302,22 @@ other837:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled835
+	JMP          scaled961
 
-other838:
+other964:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled835:
+scaled961:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
 	VPBROADCASTD 2368(R9), Z5
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced842
+	JZ           unpaced968
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -35858,14 +37328,14 @@ scaled835:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked841
+	JMP          asked967
 
-unpaced842:
+unpaced968:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near840
+	JHI        near966
 	TESTQ      $0x000001ff, R11
-	JNZ        asked841
+	JNZ        asked967
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -35878,15 +37348,24 @@ unpaced842:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked841
+	JMP        asked967
 
-near840:
+near966:
+	CMPL       112(AX), $0x00
+	JEQ        second969
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked967
+
+second969:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked841:
+asked967:
 	VANDPS       (BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       64(BX), Z0, Z7
@@ -35948,10 +37427,10 @@ asked841:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 	CMPQ         R10, $0x10
-	JE           short839
+	JE           short965
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced845
+	JZ           unpaced972
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -35962,14 +37441,14 @@ asked841:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked844
+	JMP          asked971
 
-unpaced845:
+unpaced972:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near843
+	JHI        near970
 	TESTQ      $0x000001ff, R11
-	JNZ        asked844
+	JNZ        asked971
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -35982,15 +37461,24 @@ unpaced845:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked844
+	JMP        asked971
 
-near843:
+near970:
+	CMPL       112(AX), $0x00
+	JEQ        second973
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked971
+
+second973:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked844:
+asked971:
 	VANDPS       256(BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       320(BX), Z0, Z7
@@ -36052,7 +37540,7 @@ asked844:
 	VPMADDUBSW   Z8, Z7, Z6
 	VPADDW       Z6, Z5, Z5
 
-short839:
+short965:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -36086,7 +37574,7 @@ short839:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block834
+	JG           block960
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -36140,14 +37628,14 @@ TEXT ·panelNibbleIntsx4AVX512BW(SB), $1176-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 1168(SP)
 
-block846:
+block974:
 	SUBQ         R10, DI
-	JGE          scaled847
+	JGE          scaled975
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other848
+	JNE          other976
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -36163,11 +37651,11 @@ block846:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled847
+	JMP          scaled975
 
-other848:
+other976:
 	CMPL          100(AX), $0x02
-	JNE           other849
+	JNE           other977
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -36183,11 +37671,11 @@ other848:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled847
+	JMP           scaled975
 
-other849:
+other977:
 	CMPL         100(AX), $0x03
-	JNE          other850
+	JNE          other978
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -36197,15 +37685,15 @@ other849:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled847
+	JMP          scaled975
 
-other850:
+other978:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled847:
+scaled975:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -36216,7 +37704,7 @@ scaled847:
 	VPBROADCASTD 5056(R9), Z9
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced854
+	JZ           unpaced982
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -36227,14 +37715,14 @@ scaled847:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked853
+	JMP          asked981
 
-unpaced854:
+unpaced982:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near852
+	JHI        near980
 	TESTQ      $0x000001ff, R11
-	JNZ        asked853
+	JNZ        asked981
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -36247,15 +37735,24 @@ unpaced854:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked853
+	JMP        asked981
 
-near852:
+near980:
+	CMPL       112(AX), $0x00
+	JEQ        second983
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked981
+
+second983:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked853:
+asked981:
 	VANDPS       (BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       64(BX), Z0, Z11
@@ -36357,10 +37854,10 @@ asked853:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 	CMPQ         R10, $0x10
-	JE           short851
+	JE           short979
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced857
+	JZ           unpaced986
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -36371,14 +37868,14 @@ asked853:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked856
+	JMP          asked985
 
-unpaced857:
+unpaced986:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near855
+	JHI        near984
 	TESTQ      $0x000001ff, R11
-	JNZ        asked856
+	JNZ        asked985
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -36391,15 +37888,24 @@ unpaced857:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked856
+	JMP        asked985
 
-near855:
+near984:
+	CMPL       112(AX), $0x00
+	JEQ        second987
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked985
+
+second987:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked856:
+asked985:
 	VANDPS       256(BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       320(BX), Z0, Z11
@@ -36501,7 +38007,7 @@ asked856:
 	VPMADDUBSW   Z12, Z11, Z10
 	VPADDW       Z10, Z9, Z9
 
-short851:
+short979:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -36561,7 +38067,7 @@ short851:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block846
+	JG           block974
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -36637,14 +38143,14 @@ TEXT ·panelNibbleIntsx8AVX512BW(SB), $1688-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 1680(SP)
 
-block858:
+block988:
 	SUBQ         R10, DI
-	JGE          scaled859
+	JGE          scaled989
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other860
+	JNE          other990
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -36660,11 +38166,11 @@ block858:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled859
+	JMP          scaled989
 
-other860:
+other990:
 	CMPL          100(AX), $0x02
-	JNE           other861
+	JNE           other991
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -36680,11 +38186,11 @@ other860:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled859
+	JMP           scaled989
 
-other861:
+other991:
 	CMPL         100(AX), $0x03
-	JNE          other862
+	JNE          other992
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -36694,15 +38200,15 @@ other861:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled859
+	JMP          scaled989
 
-other862:
+other992:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled859:
+scaled989:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -36721,7 +38227,7 @@ scaled859:
 	VPBROADCASTD 10432(R9), Z17
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced866
+	JZ           unpaced996
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -36732,14 +38238,14 @@ scaled859:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked865
+	JMP          asked995
 
-unpaced866:
+unpaced996:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near864
+	JHI        near994
 	TESTQ      $0x000001ff, R11
-	JNZ        asked865
+	JNZ        asked995
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -36752,15 +38258,24 @@ unpaced866:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked865
+	JMP        asked995
 
-near864:
+near994:
+	CMPL       112(AX), $0x00
+	JEQ        second997
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked995
+
+second997:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked865:
+asked995:
 	VANDPS       (BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       64(BX), Z0, Z19
@@ -36942,10 +38457,10 @@ asked865:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 	CMPQ         R10, $0x10
-	JE           short863
+	JE           short993
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced869
+	JZ           unpaced1000
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -36956,14 +38471,14 @@ asked865:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked868
+	JMP          asked999
 
-unpaced869:
+unpaced1000:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near867
+	JHI        near998
 	TESTQ      $0x000001ff, R11
-	JNZ        asked868
+	JNZ        asked999
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -36976,15 +38491,24 @@ unpaced869:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked868
+	JMP        asked999
 
-near867:
+near998:
+	CMPL       112(AX), $0x00
+	JEQ        second1001
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked999
+
+second1001:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked868:
+asked999:
 	VANDPS       256(BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       320(BX), Z0, Z19
@@ -37166,7 +38690,7 @@ asked868:
 	VPMADDUBSW   Z20, Z19, Z18
 	VPADDW       Z18, Z17, Z17
 
-short863:
+short993:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -37278,7 +38802,7 @@ short863:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1680(SP)
-	JG           block858
+	JG           block988
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -37390,14 +38914,14 @@ TEXT ·panelNibbleIntsx12AVX512BW(SB), $2200-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 2192(SP)
 
-block870:
+block1002:
 	SUBQ         R10, DI
-	JGE          scaled871
+	JGE          scaled1003
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other872
+	JNE          other1004
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -37413,11 +38937,11 @@ block870:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled871
+	JMP          scaled1003
 
-other872:
+other1004:
 	CMPL          100(AX), $0x02
-	JNE           other873
+	JNE           other1005
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -37433,11 +38957,11 @@ other872:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled871
+	JMP           scaled1003
 
-other873:
+other1005:
 	CMPL         100(AX), $0x03
-	JNE          other874
+	JNE          other1006
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -37447,15 +38971,15 @@ other873:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled871
+	JMP          scaled1003
 
-other874:
+other1006:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled871:
+scaled1003:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -37482,7 +39006,7 @@ scaled871:
 	VPBROADCASTD 15808(R9), Z25
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced878
+	JZ           unpaced1010
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -37493,14 +39017,14 @@ scaled871:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked877
+	JMP          asked1009
 
-unpaced878:
+unpaced1010:
 	LEAQ       (BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near876
+	JHI        near1008
 	TESTQ      $0x000001ff, R11
-	JNZ        asked877
+	JNZ        asked1009
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -37513,15 +39037,24 @@ unpaced878:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked877
+	JMP        asked1009
 
-near876:
+near1008:
+	CMPL       112(AX), $0x00
+	JEQ        second1011
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1009
+
+second1011:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked877:
+asked1009:
 	VANDPS       (BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       64(BX), Z0, Z27
@@ -37783,10 +39316,10 @@ asked877:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 	CMPQ         R10, $0x10
-	JE           short875
+	JE           short1007
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced881
+	JZ           unpaced1014
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -37797,14 +39330,14 @@ asked877:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked880
+	JMP          asked1013
 
-unpaced881:
+unpaced1014:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near879
+	JHI        near1012
 	TESTQ      $0x000001ff, R11
-	JNZ        asked880
+	JNZ        asked1013
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -37817,15 +39350,24 @@ unpaced881:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked880
+	JMP        asked1013
 
-near879:
+near1012:
+	CMPL       112(AX), $0x00
+	JEQ        second1015
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1013
+
+second1015:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked880:
+asked1013:
 	VANDPS       256(BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       320(BX), Z0, Z27
@@ -38087,7 +39629,7 @@ asked880:
 	VPMADDUBSW   Z28, Z27, Z26
 	VPADDW       Z26, Z25, Z25
 
-short875:
+short1007:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -38251,7 +39793,7 @@ short875:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 2192(SP)
-	JG           block870
+	JG           block1002
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -38372,14 +39914,14 @@ TEXT ·twoPanelsInt8IntsAVX512BW(SB), $920-200
 	MOVQ    k+168(FP), R14
 	MOVQ    R14, 912(SP)
 
-block882:
+block1016:
 	SUBQ         R13, DI
-	JGE          scaled883
+	JGE          scaled1017
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other884
+	JNE          other1018
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -38395,11 +39937,11 @@ block882:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled883
+	JMP          scaled1017
 
-other884:
+other1018:
 	CMPL          100(AX), $0x02
-	JNE           other885
+	JNE           other1019
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -38415,11 +39957,11 @@ other884:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled883
+	JMP           scaled1017
 
-other885:
+other1019:
 	CMPL         100(AX), $0x03
-	JNE          other886
+	JNE          other1020
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -38429,20 +39971,20 @@ other885:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled883
+	JMP          scaled1017
 
-other886:
+other1020:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled883:
+scaled1017:
 	VPBROADCASTD 1024(R12), Z0
 	VPBROADCASTD 1024(R12), Z1
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near888
+	JHI          near1022
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -38455,9 +39997,22 @@ scaled883:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked889
+	JMP          asked1023
 
-near888:
+near1022:
+	CMPL       112(AX), $0x00
+	JEQ        second1024
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1023
+
+second1024:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -38467,7 +40022,7 @@ near888:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked889:
+asked1023:
 	VMOVUPS      (BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -38549,10 +40104,10 @@ asked889:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R13, $0x10
-	JE           short887
+	JE           short1021
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near890
+	JHI          near1025
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -38565,9 +40120,22 @@ asked889:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked891
+	JMP          asked1026
 
-near890:
+near1025:
+	CMPL       112(AX), $0x00
+	JEQ        second1027
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1026
+
+second1027:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -38577,7 +40145,7 @@ near890:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked891:
+asked1026:
 	VMOVUPS      512(BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -38659,7 +40227,7 @@ asked891:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short887:
+short1021:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VBROADCASTSS 1152(R12), Z4
@@ -38674,12 +40242,12 @@ short887:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled892
+	JGE          scaled1028
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other893
+	JNE          other1029
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (R9), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -38695,11 +40263,11 @@ short887:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled892
+	JMP          scaled1028
 
-other893:
+other1029:
 	CMPL          100(AX), $0x02
-	JNE           other894
+	JNE           other1030
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (R9), Z2
@@ -38715,11 +40283,11 @@ other893:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled892
+	JMP           scaled1028
 
-other894:
+other1030:
 	CMPL         100(AX), $0x03
-	JNE          other895
+	JNE          other1031
 	VMOVUPS      (R9), Z0
 	VMOVUPS      64(R9), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -38729,20 +40297,20 @@ other894:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled892
+	JMP          scaled1028
 
-other895:
+other1031:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 256(CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 320(CX)
 
-scaled892:
+scaled1028:
 	VPBROADCASTD 1024(R12), Z0
 	VPBROADCASTD 1024(R12), Z1
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near897
+	JHI          near1033
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -38755,9 +40323,22 @@ scaled892:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked898
+	JMP          asked1034
 
-near897:
+near1033:
+	CMPL       112(AX), $0x00
+	JEQ        second1035
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked1034
+
+second1035:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -38767,7 +40348,7 @@ near897:
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked898:
+asked1034:
 	VMOVUPS      (R8), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -38849,10 +40430,10 @@ asked898:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R13, $0x10
-	JE           short896
+	JE           short1032
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near899
+	JHI          near1036
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -38865,9 +40446,22 @@ asked898:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked900
+	JMP          asked1037
 
-near899:
+near1036:
+	CMPL       112(AX), $0x00
+	JEQ        second1038
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked1037
+
+second1038:
 	PREFETCHT1 6656(R8)
 	PREFETCHT1 6720(R8)
 	PREFETCHT1 6784(R8)
@@ -38877,7 +40471,7 @@ near899:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked900:
+asked1037:
 	VMOVUPS      512(R8), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -38959,7 +40553,7 @@ asked900:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short896:
+short1032:
 	VMOVUPS      256(CX), Z2
 	VMOVUPS      320(CX), Z3
 	VBROADCASTSS 1152(R12), Z4
@@ -38976,7 +40570,7 @@ short896:
 	LEAQ         (R11)(R13*2), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block882
+	JG           block1016
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -39017,14 +40611,14 @@ TEXT ·panelInt8Intsx1AVX512BW(SB), $784-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 776(SP)
 
-block901:
+block1039:
 	SUBQ         R10, DI
-	JGE          scaled902
+	JGE          scaled1040
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other903
+	JNE          other1041
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -39040,11 +40634,11 @@ block901:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled902
+	JMP          scaled1040
 
-other903:
+other1041:
 	CMPL          100(AX), $0x02
-	JNE           other904
+	JNE           other1042
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -39060,11 +40654,11 @@ other903:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled902
+	JMP           scaled1040
 
-other904:
+other1042:
 	CMPL         100(AX), $0x03
-	JNE          other905
+	JNE          other1043
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -39074,20 +40668,20 @@ other904:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled902
+	JMP          scaled1040
 
-other905:
+other1043:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled902:
+scaled1040:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near907
+	JHI          near1045
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -39100,9 +40694,22 @@ scaled902:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked908
+	JMP          asked1046
 
-near907:
+near1045:
+	CMPL       112(AX), $0x00
+	JEQ        second1047
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1046
+
+second1047:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -39112,7 +40719,7 @@ near907:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked908:
+asked1046:
 	VMOVUPS      (BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -39194,10 +40801,10 @@ asked908:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 	CMPQ         R10, $0x10
-	JE           short906
+	JE           short1044
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near909
+	JHI          near1048
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -39210,9 +40817,22 @@ asked908:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked910
+	JMP          asked1049
 
-near909:
+near1048:
+	CMPL       112(AX), $0x00
+	JEQ        second1050
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1049
+
+second1050:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -39222,7 +40842,7 @@ near909:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked910:
+asked1049:
 	VMOVUPS      512(BX), Z2
 	VPSLLW       $0x08, Z2, Z2
 	VPSRAW       $0x08, Z2, Z2
@@ -39304,7 +40924,7 @@ asked910:
 	VPMADDWD     Z3, Z4, Z2
 	VPADDD       Z2, Z1, Z1
 
-short906:
+short1044:
 	VMOVUPS      (CX), Z2
 	VMOVUPS      64(CX), Z3
 	VBROADCASTSS 1152(R9), Z4
@@ -39321,7 +40941,7 @@ short906:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block901
+	JG           block1039
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -39360,14 +40980,14 @@ TEXT ·panelInt8Intsx2AVX512BW(SB), $920-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 912(SP)
 
-block911:
+block1051:
 	SUBQ         R10, DI
-	JGE          scaled912
+	JGE          scaled1052
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other913
+	JNE          other1053
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -39383,11 +41003,11 @@ block911:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled912
+	JMP          scaled1052
 
-other913:
+other1053:
 	CMPL          100(AX), $0x02
-	JNE           other914
+	JNE           other1054
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -39403,11 +41023,11 @@ other913:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled912
+	JMP           scaled1052
 
-other914:
+other1054:
 	CMPL         100(AX), $0x03
-	JNE          other915
+	JNE          other1055
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -39417,22 +41037,22 @@ other914:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled912
+	JMP          scaled1052
 
-other915:
+other1055:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled912:
+scaled1052:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced919
+	JZ           unpaced1059
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -39451,12 +41071,12 @@ scaled912:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked918
+	JMP          asked1058
 
-unpaced919:
+unpaced1059:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near917
+	JHI        near1057
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -39469,9 +41089,22 @@ unpaced919:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked918
+	JMP        asked1058
 
-near917:
+near1057:
+	CMPL       112(AX), $0x00
+	JEQ        second1060
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1058
+
+second1060:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -39481,7 +41114,7 @@ near917:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked918:
+asked1058:
 	VMOVUPS      (BX), Z4
 	VPSLLW       $0x08, Z4, Z4
 	VPSRAW       $0x08, Z4, Z4
@@ -39603,10 +41236,10 @@ asked918:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 	CMPQ         R10, $0x10
-	JE           short916
+	JE           short1056
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced922
+	JZ           unpaced1063
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -39625,12 +41258,12 @@ asked918:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked921
+	JMP          asked1062
 
-unpaced922:
+unpaced1063:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near920
+	JHI        near1061
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -39643,9 +41276,22 @@ unpaced922:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked921
+	JMP        asked1062
 
-near920:
+near1061:
+	CMPL       112(AX), $0x00
+	JEQ        second1064
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1062
+
+second1064:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -39655,7 +41301,7 @@ near920:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked921:
+asked1062:
 	VMOVUPS      512(BX), Z4
 	VPSLLW       $0x08, Z4, Z4
 	VPSRAW       $0x08, Z4, Z4
@@ -39777,7 +41423,7 @@ asked921:
 	VPMADDWD     Z5, Z6, Z4
 	VPADDD       Z4, Z3, Z3
 
-short916:
+short1056:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -39803,7 +41449,7 @@ short916:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block911
+	JG           block1051
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -39855,14 +41501,14 @@ TEXT ·panelInt8Intsx4AVX512BW(SB), $1176-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 1168(SP)
 
-block923:
+block1065:
 	SUBQ         R10, DI
-	JGE          scaled924
+	JGE          scaled1066
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other925
+	JNE          other1067
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -39878,11 +41524,11 @@ block923:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled924
+	JMP          scaled1066
 
-other925:
+other1067:
 	CMPL          100(AX), $0x02
-	JNE           other926
+	JNE           other1068
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -39898,11 +41544,11 @@ other925:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled924
+	JMP           scaled1066
 
-other926:
+other1068:
 	CMPL         100(AX), $0x03
-	JNE          other927
+	JNE          other1069
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -39912,15 +41558,15 @@ other926:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled924
+	JMP          scaled1066
 
-other927:
+other1069:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled924:
+scaled1066:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -39931,7 +41577,7 @@ scaled924:
 	VPBROADCASTD 5056(R9), Z7
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced931
+	JZ           unpaced1073
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -39950,12 +41596,12 @@ scaled924:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked930
+	JMP          asked1072
 
-unpaced931:
+unpaced1073:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near929
+	JHI        near1071
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -39968,9 +41614,22 @@ unpaced931:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked930
+	JMP        asked1072
 
-near929:
+near1071:
+	CMPL       112(AX), $0x00
+	JEQ        second1074
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1072
+
+second1074:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -39980,7 +41639,7 @@ near929:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked930:
+asked1072:
 	VMOVUPS      (BX), Z8
 	VPSLLW       $0x08, Z8, Z8
 	VPSRAW       $0x08, Z8, Z8
@@ -40182,10 +41841,10 @@ asked930:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 	CMPQ         R10, $0x10
-	JE           short928
+	JE           short1070
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced934
+	JZ           unpaced1077
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -40204,12 +41863,12 @@ asked930:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked933
+	JMP          asked1076
 
-unpaced934:
+unpaced1077:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near932
+	JHI        near1075
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -40222,9 +41881,22 @@ unpaced934:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked933
+	JMP        asked1076
 
-near932:
+near1075:
+	CMPL       112(AX), $0x00
+	JEQ        second1078
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1076
+
+second1078:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -40234,7 +41906,7 @@ near932:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked933:
+asked1076:
 	VMOVUPS      512(BX), Z8
 	VPSLLW       $0x08, Z8, Z8
 	VPSRAW       $0x08, Z8, Z8
@@ -40436,7 +42108,7 @@ asked933:
 	VPMADDWD     Z9, Z10, Z8
 	VPADDD       Z8, Z7, Z7
 
-short928:
+short1070:
 	VMOVUPS      (CX), Z8
 	VMOVUPS      64(CX), Z9
 	VBROADCASTSS 1152(R9), Z10
@@ -40480,7 +42152,7 @@ short928:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block923
+	JG           block1065
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -40554,14 +42226,14 @@ TEXT ·panelInt8Intsx8AVX512BW(SB), $1688-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 1680(SP)
 
-block935:
+block1079:
 	SUBQ         R10, DI
-	JGE          scaled936
+	JGE          scaled1080
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other937
+	JNE          other1081
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -40577,11 +42249,11 @@ block935:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled936
+	JMP          scaled1080
 
-other937:
+other1081:
 	CMPL          100(AX), $0x02
-	JNE           other938
+	JNE           other1082
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -40597,11 +42269,11 @@ other937:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled936
+	JMP           scaled1080
 
-other938:
+other1082:
 	CMPL         100(AX), $0x03
-	JNE          other939
+	JNE          other1083
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -40611,15 +42283,15 @@ other938:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled936
+	JMP          scaled1080
 
-other939:
+other1083:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled936:
+scaled1080:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -40638,7 +42310,7 @@ scaled936:
 	VPBROADCASTD 10432(R9), Z15
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced943
+	JZ           unpaced1087
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -40657,12 +42329,12 @@ scaled936:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked942
+	JMP          asked1086
 
-unpaced943:
+unpaced1087:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near941
+	JHI        near1085
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -40675,9 +42347,22 @@ unpaced943:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked942
+	JMP        asked1086
 
-near941:
+near1085:
+	CMPL       112(AX), $0x00
+	JEQ        second1088
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1086
+
+second1088:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -40687,7 +42372,7 @@ near941:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked942:
+asked1086:
 	VMOVUPS      (BX), Z16
 	VPSLLW       $0x08, Z16, Z16
 	VPSRAW       $0x08, Z16, Z16
@@ -41049,10 +42734,10 @@ asked942:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 	CMPQ         R10, $0x10
-	JE           short940
+	JE           short1084
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced946
+	JZ           unpaced1091
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -41071,12 +42756,12 @@ asked942:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked945
+	JMP          asked1090
 
-unpaced946:
+unpaced1091:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near944
+	JHI        near1089
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -41089,9 +42774,22 @@ unpaced946:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked945
+	JMP        asked1090
 
-near944:
+near1089:
+	CMPL       112(AX), $0x00
+	JEQ        second1092
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1090
+
+second1092:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -41101,7 +42799,7 @@ near944:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked945:
+asked1090:
 	VMOVUPS      512(BX), Z16
 	VPSLLW       $0x08, Z16, Z16
 	VPSRAW       $0x08, Z16, Z16
@@ -41463,7 +43161,7 @@ asked945:
 	VPMADDWD     Z17, Z18, Z16
 	VPADDD       Z16, Z15, Z15
 
-short940:
+short1084:
 	VMOVUPS      (CX), Z16
 	VMOVUPS      64(CX), Z17
 	VBROADCASTSS 1152(R9), Z18
@@ -41543,7 +43241,7 @@ short940:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1680(SP)
-	JG           block935
+	JG           block1079
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -41653,14 +43351,14 @@ TEXT ·panelInt8Intsx12AVX512BW(SB), $2200-152
 	MOVQ    k+104(FP), R11
 	MOVQ    R11, 2192(SP)
 
-block947:
+block1093:
 	SUBQ         R10, DI
-	JGE          scaled948
+	JGE          scaled1094
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other949
+	JNE          other1095
 	VPBROADCASTD table0<>+0(SB), Z0
 	VPMOVZXBD    (SI), Z1
 	VPSLLD       $0x17, Z1, Z1
@@ -41676,11 +43374,11 @@ block947:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled948
+	JMP          scaled1094
 
-other949:
+other1095:
 	CMPL          100(AX), $0x02
-	JNE           other950
+	JNE           other1096
 	VPBROADCASTD  table2<>+0(SB), Z0
 	VPBROADCASTD  table3<>+0(SB), Z1
 	VPMOVSXBW     (SI), Z2
@@ -41696,11 +43394,11 @@ other949:
 	VMULPS        Z0, Z1, Z0
 	VMOVUPS       Z0, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled948
+	JMP           scaled1094
 
-other950:
+other1096:
 	CMPL         100(AX), $0x03
-	JNE          other951
+	JNE          other1097
 	VMOVUPS      (SI), Z0
 	VMOVUPS      64(SI), Z1
 	VPBROADCASTD 96(AX), Z2
@@ -41710,15 +43408,15 @@ other950:
 	VMULPS       Z0, Z1, Z0
 	VMOVUPS      Z0, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled948
+	JMP          scaled1094
 
-other951:
+other1097:
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, (CX)
 	VPBROADCASTD 96(AX), Z0
 	VMOVUPS      Z0, 64(CX)
 
-scaled948:
+scaled1094:
 	VPBROADCASTD 1024(R9), Z0
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 2368(R9), Z2
@@ -41745,7 +43443,7 @@ scaled948:
 	VPBROADCASTD 15808(R9), Z23
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced955
+	JZ           unpaced1101
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -41764,12 +43462,12 @@ scaled948:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked954
+	JMP          asked1100
 
-unpaced955:
+unpaced1101:
 	LEAQ       (BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near953
+	JHI        near1099
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -41782,9 +43480,22 @@ unpaced955:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked954
+	JMP        asked1100
 
-near953:
+near1099:
+	CMPL       112(AX), $0x00
+	JEQ        second1102
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1100
+
+second1102:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -41794,7 +43505,7 @@ near953:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked954:
+asked1100:
 	VMOVUPS      (BX), Z24
 	VPSLLW       $0x08, Z24, Z24
 	VPSRAW       $0x08, Z24, Z24
@@ -42316,10 +44027,10 @@ asked954:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 	CMPQ         R10, $0x10
-	JE           short952
+	JE           short1098
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced958
+	JZ           unpaced1105
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -42338,12 +44049,12 @@ asked954:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked957
+	JMP          asked1104
 
-unpaced958:
+unpaced1105:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near956
+	JHI        near1103
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -42356,9 +44067,22 @@ unpaced958:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked957
+	JMP        asked1104
 
-near956:
+near1103:
+	CMPL       112(AX), $0x00
+	JEQ        second1106
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1104
+
+second1106:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -42368,7 +44092,7 @@ near956:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked957:
+asked1104:
 	VMOVUPS      512(BX), Z24
 	VPSLLW       $0x08, Z24, Z24
 	VPSRAW       $0x08, Z24, Z24
@@ -42890,7 +44614,7 @@ asked957:
 	VPMADDWD     Z25, Z26, Z24
 	VPADDD       Z24, Z23, Z23
 
-short952:
+short1098:
 	VMOVUPS      (CX), Z24
 	VMOVUPS      64(CX), Z25
 	VBROADCASTSS 1152(R9), Z26
@@ -43006,7 +44730,7 @@ short952:
 	LEAQ         (R8)(R10*2), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 2192(SP)
-	JG           block947
+	JG           block1093
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -43129,14 +44853,14 @@ TEXT ·twoPanelsNibbleIntsAVX512(SB), $920-200
 	MOVQ            k+168(FP), R14
 	MOVQ            R14, 912(SP)
 
-block959:
+block1107:
 	SUBQ         R13, DI
-	JGE          scaled960
+	JGE          scaled1108
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other961
+	JNE          other1109
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -43152,11 +44876,11 @@ block959:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled960
+	JMP          scaled1108
 
-other961:
+other1109:
 	CMPL          100(AX), $0x02
-	JNE           other962
+	JNE           other1110
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -43172,11 +44896,11 @@ other961:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled960
+	JMP           scaled1108
 
-other962:
+other1110:
 	CMPL         100(AX), $0x03
-	JNE          other963
+	JNE          other1111
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -43186,22 +44910,22 @@ other962:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled960
+	JMP          scaled1108
 
-other963:
+other1111:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled960:
+scaled1108:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near965
+	JHI          near1113
 	TESTQ        $0x000001ff, R14
-	JNZ          asked966
+	JNZ          asked1114
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -43214,15 +44938,24 @@ scaled960:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked966
+	JMP          asked1114
 
-near965:
+near1113:
+	CMPL       112(AX), $0x00
+	JEQ        second1115
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1114
+
+second1115:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked966:
+asked1114:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -43256,12 +44989,12 @@ asked966:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R13, $0x10
-	JE           short964
+	JE           short1112
 	LEAQ         256(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near967
+	JHI          near1116
 	TESTQ        $0x000001ff, R14
-	JNZ          asked968
+	JNZ          asked1117
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -43274,15 +45007,24 @@ asked966:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked968
+	JMP          asked1117
 
-near967:
+near1116:
+	CMPL       112(AX), $0x00
+	JEQ        second1118
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1117
+
+second1118:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked968:
+asked1117:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -43316,7 +45058,7 @@ asked968:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short964:
+short1112:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -43331,12 +45073,12 @@ short964:
 	IMUL3Q       $0x00000010, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled969
+	JGE          scaled1119
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other970
+	JNE          other1120
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (R9), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -43352,11 +45094,11 @@ short964:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled969
+	JMP          scaled1119
 
-other970:
+other1120:
 	CMPL          100(AX), $0x02
-	JNE           other971
+	JNE           other1121
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (R9), Z4
@@ -43372,11 +45114,11 @@ other970:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled969
+	JMP           scaled1119
 
-other971:
+other1121:
 	CMPL         100(AX), $0x03
-	JNE          other972
+	JNE          other1122
 	VMOVUPS      (R9), Z2
 	VMOVUPS      64(R9), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -43386,22 +45128,22 @@ other971:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled969
+	JMP          scaled1119
 
-other972:
+other1122:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 256(CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 320(CX)
 
-scaled969:
+scaled1119:
 	VPBROADCASTD 1024(R12), Z2
 	VPBROADCASTD 1024(R12), Z3
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near974
+	JHI          near1124
 	TESTQ        $0x000001ff, R14
-	JNZ          asked975
+	JNZ          asked1125
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -43414,15 +45156,24 @@ scaled969:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked975
+	JMP          asked1125
 
-near974:
+near1124:
+	CMPL       112(AX), $0x00
+	JEQ        second1126
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	JMP        asked1125
+
+second1126:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
 	PREFETCHT1 6336(R8)
 
-asked975:
+asked1125:
 	VANDPS       (R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(R8), Z0, Z5
@@ -43456,12 +45207,12 @@ asked975:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R13, $0x10
-	JE           short973
+	JE           short1123
 	LEAQ         256(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near976
+	JHI          near1127
 	TESTQ        $0x000001ff, R14
-	JNZ          asked977
+	JNZ          asked1128
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -43474,15 +45225,24 @@ asked975:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked977
+	JMP          asked1128
 
-near976:
+near1127:
+	CMPL       112(AX), $0x00
+	JEQ        second1129
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked1128
+
+second1129:
 	PREFETCHT1 6400(R8)
 	PREFETCHT1 6464(R8)
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked977:
+asked1128:
 	VANDPS       256(R8), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(R8), Z0, Z5
@@ -43516,7 +45276,7 @@ asked977:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short973:
+short1123:
 	VMOVUPS      256(CX), Z4
 	VMOVUPS      320(CX), Z5
 	VBROADCASTSS 1152(R12), Z6
@@ -43533,7 +45293,7 @@ short973:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block959
+	JG           block1107
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -43576,14 +45336,14 @@ TEXT ·panelNibbleIntsx1AVX512(SB), $784-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 776(SP)
 
-block978:
+block1130:
 	SUBQ         R10, DI
-	JGE          scaled979
+	JGE          scaled1131
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other980
+	JNE          other1132
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -43599,11 +45359,11 @@ block978:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled979
+	JMP          scaled1131
 
-other980:
+other1132:
 	CMPL          100(AX), $0x02
-	JNE           other981
+	JNE           other1133
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -43619,11 +45379,11 @@ other980:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled979
+	JMP           scaled1131
 
-other981:
+other1133:
 	CMPL         100(AX), $0x03
-	JNE          other982
+	JNE          other1134
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -43633,22 +45393,22 @@ other981:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled979
+	JMP          scaled1131
 
-other982:
+other1134:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled979:
+scaled1131:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near984
+	JHI          near1136
 	TESTQ        $0x000001ff, R11
-	JNZ          asked985
+	JNZ          asked1137
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -43661,15 +45421,24 @@ scaled979:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked985
+	JMP          asked1137
 
-near984:
+near1136:
+	CMPL       112(AX), $0x00
+	JEQ        second1138
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1137
+
+second1138:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked985:
+asked1137:
 	VANDPS       (BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       64(BX), Z0, Z5
@@ -43703,12 +45472,12 @@ asked985:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 	CMPQ         R10, $0x10
-	JE           short983
+	JE           short1135
 	LEAQ         256(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near986
+	JHI          near1139
 	TESTQ        $0x000001ff, R11
-	JNZ          asked987
+	JNZ          asked1140
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -43721,15 +45490,24 @@ asked985:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked987
+	JMP          asked1140
 
-near986:
+near1139:
+	CMPL       112(AX), $0x00
+	JEQ        second1141
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1140
+
+second1141:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked987:
+asked1140:
 	VANDPS       256(BX), Z0, Z4
 	VPSHUFB      Z4, Z1, Z4
 	VANDPS       320(BX), Z0, Z5
@@ -43763,7 +45541,7 @@ asked987:
 	VPDPBUSD     Z6, Z4, Z2
 	VPDPBUSD     Z6, Z5, Z3
 
-short983:
+short1135:
 	VMOVUPS      (CX), Z4
 	VMOVUPS      64(CX), Z5
 	VBROADCASTSS 1152(R9), Z6
@@ -43780,7 +45558,7 @@ short983:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block978
+	JG           block1130
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -43821,14 +45599,14 @@ TEXT ·panelNibbleIntsx2AVX512(SB), $920-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 912(SP)
 
-block988:
+block1142:
 	SUBQ         R10, DI
-	JGE          scaled989
+	JGE          scaled1143
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other990
+	JNE          other1144
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -43844,11 +45622,11 @@ block988:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled989
+	JMP          scaled1143
 
-other990:
+other1144:
 	CMPL          100(AX), $0x02
-	JNE           other991
+	JNE           other1145
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -43864,11 +45642,11 @@ other990:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled989
+	JMP           scaled1143
 
-other991:
+other1145:
 	CMPL         100(AX), $0x03
-	JNE          other992
+	JNE          other1146
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -43878,22 +45656,22 @@ other991:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled989
+	JMP          scaled1143
 
-other992:
+other1146:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled989:
+scaled1143:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
 	VPBROADCASTD 2368(R9), Z5
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced996
+	JZ           unpaced1150
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -43904,14 +45682,14 @@ scaled989:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked995
+	JMP          asked1149
 
-unpaced996:
+unpaced1150:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near994
+	JHI        near1148
 	TESTQ      $0x000001ff, R11
-	JNZ        asked995
+	JNZ        asked1149
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -43924,15 +45702,24 @@ unpaced996:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked995
+	JMP        asked1149
 
-near994:
+near1148:
+	CMPL       112(AX), $0x00
+	JEQ        second1151
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1149
+
+second1151:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked995:
+asked1149:
 	VANDPS       (BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       64(BX), Z0, Z7
@@ -43978,10 +45765,10 @@ asked995:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 	CMPQ         R10, $0x10
-	JE           short993
+	JE           short1147
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced999
+	JZ           unpaced1154
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -43992,14 +45779,14 @@ asked995:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked998
+	JMP          asked1153
 
-unpaced999:
+unpaced1154:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near997
+	JHI        near1152
 	TESTQ      $0x000001ff, R11
-	JNZ        asked998
+	JNZ        asked1153
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -44012,15 +45799,24 @@ unpaced999:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked998
+	JMP        asked1153
 
-near997:
+near1152:
+	CMPL       112(AX), $0x00
+	JEQ        second1155
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1153
+
+second1155:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked998:
+asked1153:
 	VANDPS       256(BX), Z0, Z6
 	VPSHUFB      Z6, Z1, Z6
 	VANDPS       320(BX), Z0, Z7
@@ -44066,7 +45862,7 @@ asked998:
 	VPDPBUSD     Z8, Z6, Z4
 	VPDPBUSD     Z8, Z7, Z5
 
-short993:
+short1147:
 	VMOVUPS      (CX), Z6
 	VMOVUPS      64(CX), Z7
 	VBROADCASTSS 1152(R9), Z8
@@ -44092,7 +45888,7 @@ short993:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block988
+	JG           block1142
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -44146,14 +45942,14 @@ TEXT ·panelNibbleIntsx4AVX512(SB), $1176-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 1168(SP)
 
-block1000:
+block1156:
 	SUBQ         R10, DI
-	JGE          scaled1001
+	JGE          scaled1157
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1002
+	JNE          other1158
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -44169,11 +45965,11 @@ block1000:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1001
+	JMP          scaled1157
 
-other1002:
+other1158:
 	CMPL          100(AX), $0x02
-	JNE           other1003
+	JNE           other1159
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -44189,11 +45985,11 @@ other1002:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1001
+	JMP           scaled1157
 
-other1003:
+other1159:
 	CMPL         100(AX), $0x03
-	JNE          other1004
+	JNE          other1160
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -44203,15 +45999,15 @@ other1003:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1001
+	JMP          scaled1157
 
-other1004:
+other1160:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled1001:
+scaled1157:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -44222,7 +46018,7 @@ scaled1001:
 	VPBROADCASTD 5056(R9), Z9
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1008
+	JZ           unpaced1164
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -44233,14 +46029,14 @@ scaled1001:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked1007
+	JMP          asked1163
 
-unpaced1008:
+unpaced1164:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near1006
+	JHI        near1162
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1007
+	JNZ        asked1163
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -44253,15 +46049,24 @@ unpaced1008:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1007
+	JMP        asked1163
 
-near1006:
+near1162:
+	CMPL       112(AX), $0x00
+	JEQ        second1165
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1163
+
+second1165:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked1007:
+asked1163:
 	VANDPS       (BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       64(BX), Z0, Z11
@@ -44331,10 +46136,10 @@ asked1007:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 	CMPQ         R10, $0x10
-	JE           short1005
+	JE           short1161
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1011
+	JZ           unpaced1168
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -44345,14 +46150,14 @@ asked1007:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked1010
+	JMP          asked1167
 
-unpaced1011:
+unpaced1168:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near1009
+	JHI        near1166
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1010
+	JNZ        asked1167
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -44365,15 +46170,24 @@ unpaced1011:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1010
+	JMP        asked1167
 
-near1009:
+near1166:
+	CMPL       112(AX), $0x00
+	JEQ        second1169
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1167
+
+second1169:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1010:
+asked1167:
 	VANDPS       256(BX), Z0, Z10
 	VPSHUFB      Z10, Z1, Z10
 	VANDPS       320(BX), Z0, Z11
@@ -44443,7 +46257,7 @@ asked1010:
 	VPDPBUSD     Z12, Z10, Z8
 	VPDPBUSD     Z12, Z11, Z9
 
-short1005:
+short1161:
 	VMOVUPS      (CX), Z10
 	VMOVUPS      64(CX), Z11
 	VBROADCASTSS 1152(R9), Z12
@@ -44487,7 +46301,7 @@ short1005:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block1000
+	JG           block1156
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -44563,14 +46377,14 @@ TEXT ·panelNibbleIntsx8AVX512(SB), $1688-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 1680(SP)
 
-block1012:
+block1170:
 	SUBQ         R10, DI
-	JGE          scaled1013
+	JGE          scaled1171
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1014
+	JNE          other1172
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -44586,11 +46400,11 @@ block1012:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1013
+	JMP          scaled1171
 
-other1014:
+other1172:
 	CMPL          100(AX), $0x02
-	JNE           other1015
+	JNE           other1173
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -44606,11 +46420,11 @@ other1014:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1013
+	JMP           scaled1171
 
-other1015:
+other1173:
 	CMPL         100(AX), $0x03
-	JNE          other1016
+	JNE          other1174
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -44620,15 +46434,15 @@ other1015:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1013
+	JMP          scaled1171
 
-other1016:
+other1174:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled1013:
+scaled1171:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -44647,7 +46461,7 @@ scaled1013:
 	VPBROADCASTD 10432(R9), Z17
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1020
+	JZ           unpaced1178
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -44658,14 +46472,14 @@ scaled1013:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked1019
+	JMP          asked1177
 
-unpaced1020:
+unpaced1178:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near1018
+	JHI        near1176
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1019
+	JNZ        asked1177
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -44678,15 +46492,24 @@ unpaced1020:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1019
+	JMP        asked1177
 
-near1018:
+near1176:
+	CMPL       112(AX), $0x00
+	JEQ        second1179
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1177
+
+second1179:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked1019:
+asked1177:
 	VANDPS       (BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       64(BX), Z0, Z19
@@ -44804,10 +46627,10 @@ asked1019:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 	CMPQ         R10, $0x10
-	JE           short1017
+	JE           short1175
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1023
+	JZ           unpaced1182
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -44818,14 +46641,14 @@ asked1019:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked1022
+	JMP          asked1181
 
-unpaced1023:
+unpaced1182:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near1021
+	JHI        near1180
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1022
+	JNZ        asked1181
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -44838,15 +46661,24 @@ unpaced1023:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1022
+	JMP        asked1181
 
-near1021:
+near1180:
+	CMPL       112(AX), $0x00
+	JEQ        second1183
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1181
+
+second1183:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1022:
+asked1181:
 	VANDPS       256(BX), Z0, Z18
 	VPSHUFB      Z18, Z1, Z18
 	VANDPS       320(BX), Z0, Z19
@@ -44964,7 +46796,7 @@ asked1022:
 	VPDPBUSD     Z20, Z18, Z16
 	VPDPBUSD     Z20, Z19, Z17
 
-short1017:
+short1175:
 	VMOVUPS      (CX), Z18
 	VMOVUPS      64(CX), Z19
 	VBROADCASTSS 1152(R9), Z20
@@ -45044,7 +46876,7 @@ short1017:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1680(SP)
-	JG           block1012
+	JG           block1170
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -45156,14 +46988,14 @@ TEXT ·panelNibbleIntsx12AVX512(SB), $2200-152
 	MOVQ            k+104(FP), R11
 	MOVQ            R11, 2192(SP)
 
-block1024:
+block1184:
 	SUBQ         R10, DI
-	JGE          scaled1025
+	JGE          scaled1185
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1026
+	JNE          other1186
 	VPBROADCASTD table0<>+0(SB), Z2
 	VPMOVZXBD    (SI), Z3
 	VPSLLD       $0x17, Z3, Z3
@@ -45179,11 +47011,11 @@ block1024:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1025
+	JMP          scaled1185
 
-other1026:
+other1186:
 	CMPL          100(AX), $0x02
-	JNE           other1027
+	JNE           other1187
 	VPBROADCASTD  table2<>+0(SB), Z2
 	VPBROADCASTD  table3<>+0(SB), Z3
 	VPMOVSXBW     (SI), Z4
@@ -45199,11 +47031,11 @@ other1026:
 	VMULPS        Z2, Z3, Z2
 	VMOVUPS       Z2, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1025
+	JMP           scaled1185
 
-other1027:
+other1187:
 	CMPL         100(AX), $0x03
-	JNE          other1028
+	JNE          other1188
 	VMOVUPS      (SI), Z2
 	VMOVUPS      64(SI), Z3
 	VPBROADCASTD 96(AX), Z4
@@ -45213,15 +47045,15 @@ other1027:
 	VMULPS       Z2, Z3, Z2
 	VMOVUPS      Z2, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1025
+	JMP          scaled1185
 
-other1028:
+other1188:
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, (CX)
 	VPBROADCASTD 96(AX), Z2
 	VMOVUPS      Z2, 64(CX)
 
-scaled1025:
+scaled1185:
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 1024(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
@@ -45248,7 +47080,7 @@ scaled1025:
 	VPBROADCASTD 15808(R9), Z25
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1032
+	JZ           unpaced1192
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -45259,14 +47091,14 @@ scaled1025:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked1031
+	JMP          asked1191
 
-unpaced1032:
+unpaced1192:
 	LEAQ       (BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near1030
+	JHI        near1190
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1031
+	JNZ        asked1191
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -45279,15 +47111,24 @@ unpaced1032:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1031
+	JMP        asked1191
 
-near1030:
+near1190:
+	CMPL       112(AX), $0x00
+	JEQ        second1193
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	JMP        asked1191
+
+second1193:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
 	PREFETCHT1 6336(BX)
 
-asked1031:
+asked1191:
 	VANDPS       (BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       64(BX), Z0, Z27
@@ -45453,10 +47294,10 @@ asked1031:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 	CMPQ         R10, $0x10
-	JE           short1029
+	JE           short1189
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1035
+	JZ           unpaced1196
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -45467,14 +47308,14 @@ asked1031:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked1034
+	JMP          asked1195
 
-unpaced1035:
+unpaced1196:
 	LEAQ       256(BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near1033
+	JHI        near1194
 	TESTQ      $0x000001ff, R11
-	JNZ        asked1034
+	JNZ        asked1195
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -45487,15 +47328,24 @@ unpaced1035:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1034
+	JMP        asked1195
 
-near1033:
+near1194:
+	CMPL       112(AX), $0x00
+	JEQ        second1197
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1195
+
+second1197:
 	PREFETCHT1 6400(BX)
 	PREFETCHT1 6464(BX)
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1034:
+asked1195:
 	VANDPS       256(BX), Z0, Z26
 	VPSHUFB      Z26, Z1, Z26
 	VANDPS       320(BX), Z0, Z27
@@ -45661,7 +47511,7 @@ asked1034:
 	VPDPBUSD     Z28, Z26, Z24
 	VPDPBUSD     Z28, Z27, Z25
 
-short1029:
+short1189:
 	VMOVUPS      (CX), Z26
 	VMOVUPS      64(CX), Z27
 	VBROADCASTSS 1152(R9), Z28
@@ -45777,7 +47627,7 @@ short1029:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 2192(SP)
-	JG           block1024
+	JG           block1184
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -45899,14 +47749,14 @@ TEXT ·twoPanelsInt8IntsAVX512(SB), $920-200
 	MOVQ         k+168(FP), R14
 	MOVQ         R14, 912(SP)
 
-block1036:
+block1198:
 	SUBQ         R13, DI
-	JGE          scaled1037
+	JGE          scaled1199
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1038
+	JNE          other1200
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -45922,11 +47772,11 @@ block1036:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1037
+	JMP          scaled1199
 
-other1038:
+other1200:
 	CMPL          100(AX), $0x02
-	JNE           other1039
+	JNE           other1201
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -45942,11 +47792,11 @@ other1038:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1037
+	JMP           scaled1199
 
-other1039:
+other1201:
 	CMPL         100(AX), $0x03
-	JNE          other1040
+	JNE          other1202
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -45956,20 +47806,20 @@ other1039:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1037
+	JMP          scaled1199
 
-other1040:
+other1202:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1037:
+scaled1199:
 	VPBROADCASTD 1024(R12), Z1
 	VPBROADCASTD 1024(R12), Z2
 	LEAQ         (BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near1042
+	JHI          near1204
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -45982,9 +47832,22 @@ scaled1037:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked1043
+	JMP          asked1205
 
-near1042:
+near1204:
+	CMPL       112(AX), $0x00
+	JEQ        second1206
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1205
+
+second1206:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -45994,7 +47857,7 @@ near1042:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1043:
+asked1205:
 	VXORPS       (BX), Z0, Z3
 	VXORPS       64(BX), Z0, Z4
 	VPBROADCASTD (R11), Z5
@@ -46016,10 +47879,10 @@ asked1043:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R13, $0x10
-	JE           short1041
+	JE           short1203
 	LEAQ         512(BX), R14
 	CMPQ         R14, 896(SP)
-	JHI          near1044
+	JHI          near1207
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -46032,9 +47895,22 @@ asked1043:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked1045
+	JMP          asked1208
 
-near1044:
+near1207:
+	CMPL       112(AX), $0x00
+	JEQ        second1209
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1208
+
+second1209:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -46044,7 +47920,7 @@ near1044:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1045:
+asked1208:
 	VXORPS       512(BX), Z0, Z3
 	VXORPS       576(BX), Z0, Z4
 	VPBROADCASTD 16(R11), Z5
@@ -46066,7 +47942,7 @@ asked1045:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short1041:
+short1203:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
 	VBROADCASTSS 1152(R12), Z5
@@ -46081,12 +47957,12 @@ short1041:
 	IMUL3Q       $0x00000020, R13, R14
 	ADDQ         R14, BX
 	SUBQ         R13, R10
-	JGE          scaled1046
+	JGE          scaled1210
 	MOVQ         scaleRun+176(FP), R14
 	ADDQ         R14, R10
 	PREFETCHT0   512(R9)
 	CMPL         100(AX), $0x01
-	JNE          other1047
+	JNE          other1211
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (R9), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -46102,11 +47978,11 @@ short1041:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 320(CX)
 	ADDQ         $0x00000020, R9
-	JMP          scaled1046
+	JMP          scaled1210
 
-other1047:
+other1211:
 	CMPL          100(AX), $0x02
-	JNE           other1048
+	JNE           other1212
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (R9), Z3
@@ -46122,11 +47998,11 @@ other1047:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 320(CX)
 	ADDQ          $0x00000020, R9
-	JMP           scaled1046
+	JMP           scaled1210
 
-other1048:
+other1212:
 	CMPL         100(AX), $0x03
-	JNE          other1049
+	JNE          other1213
 	VMOVUPS      (R9), Z1
 	VMOVUPS      64(R9), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -46136,20 +48012,20 @@ other1048:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 320(CX)
 	ADDQ         $0x00000080, R9
-	JMP          scaled1046
+	JMP          scaled1210
 
-other1049:
+other1213:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 256(CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 320(CX)
 
-scaled1046:
+scaled1210:
 	VPBROADCASTD 1024(R12), Z1
 	VPBROADCASTD 1024(R12), Z2
 	LEAQ         (R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near1051
+	JHI          near1215
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -46162,9 +48038,22 @@ scaled1046:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked1052
+	JMP          asked1216
 
-near1051:
+near1215:
+	CMPL       112(AX), $0x00
+	JEQ        second1217
+	PREFETCHT0 6144(R8)
+	PREFETCHT0 6208(R8)
+	PREFETCHT0 6272(R8)
+	PREFETCHT0 6336(R8)
+	PREFETCHT0 6400(R8)
+	PREFETCHT0 6464(R8)
+	PREFETCHT0 6528(R8)
+	PREFETCHT0 6592(R8)
+	JMP        asked1216
+
+second1217:
 	PREFETCHT1 6144(R8)
 	PREFETCHT1 6208(R8)
 	PREFETCHT1 6272(R8)
@@ -46174,7 +48063,7 @@ near1051:
 	PREFETCHT1 6528(R8)
 	PREFETCHT1 6592(R8)
 
-asked1052:
+asked1216:
 	VXORPS       (R8), Z0, Z3
 	VXORPS       64(R8), Z0, Z4
 	VPBROADCASTD (R11), Z5
@@ -46196,10 +48085,10 @@ asked1052:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R13, $0x10
-	JE           short1050
+	JE           short1214
 	LEAQ         512(R8), R14
 	CMPQ         R14, 904(SP)
-	JHI          near1053
+	JHI          near1218
 	MOVQ         R14, R15
 	ANDQ         $-32768, R14
 	SUBQ         R14, R15
@@ -46212,9 +48101,22 @@ asked1052:
 	PREFETCHT1   53248(R14)(R15*1)
 	PREFETCHT1   57344(R14)(R15*1)
 	PREFETCHT1   61440(R14)(R15*1)
-	JMP          asked1054
+	JMP          asked1219
 
-near1053:
+near1218:
+	CMPL       112(AX), $0x00
+	JEQ        second1220
+	PREFETCHT0 6656(R8)
+	PREFETCHT0 6720(R8)
+	PREFETCHT0 6784(R8)
+	PREFETCHT0 6848(R8)
+	PREFETCHT0 6912(R8)
+	PREFETCHT0 6976(R8)
+	PREFETCHT0 7040(R8)
+	PREFETCHT0 7104(R8)
+	JMP        asked1219
+
+second1220:
 	PREFETCHT1 6656(R8)
 	PREFETCHT1 6720(R8)
 	PREFETCHT1 6784(R8)
@@ -46224,7 +48126,7 @@ near1053:
 	PREFETCHT1 7040(R8)
 	PREFETCHT1 7104(R8)
 
-asked1054:
+asked1219:
 	VXORPS       512(R8), Z0, Z3
 	VXORPS       576(R8), Z0, Z4
 	VPBROADCASTD 16(R11), Z5
@@ -46246,7 +48148,7 @@ asked1054:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short1050:
+short1214:
 	VMOVUPS      256(CX), Z3
 	VMOVUPS      320(CX), Z4
 	VBROADCASTSS 1152(R12), Z5
@@ -46263,7 +48165,7 @@ short1050:
 	LEAQ         (R11)(R13*1), R11
 	ADDQ         $0x04, R12
 	SUBQ         R13, 912(SP)
-	JG           block1036
+	JG           block1198
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -46305,14 +48207,14 @@ TEXT ·panelInt8Intsx1AVX512(SB), $784-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 776(SP)
 
-block1055:
+block1221:
 	SUBQ         R10, DI
-	JGE          scaled1056
+	JGE          scaled1222
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1057
+	JNE          other1223
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -46328,11 +48230,11 @@ block1055:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1056
+	JMP          scaled1222
 
-other1057:
+other1223:
 	CMPL          100(AX), $0x02
-	JNE           other1058
+	JNE           other1224
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -46348,11 +48250,11 @@ other1057:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1056
+	JMP           scaled1222
 
-other1058:
+other1224:
 	CMPL         100(AX), $0x03
-	JNE          other1059
+	JNE          other1225
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -46362,20 +48264,20 @@ other1058:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1056
+	JMP          scaled1222
 
-other1059:
+other1225:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1056:
+scaled1222:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	LEAQ         (BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near1061
+	JHI          near1227
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -46388,9 +48290,22 @@ scaled1056:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1062
+	JMP          asked1228
 
-near1061:
+near1227:
+	CMPL       112(AX), $0x00
+	JEQ        second1229
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1228
+
+second1229:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -46400,7 +48315,7 @@ near1061:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1062:
+asked1228:
 	VXORPS       (BX), Z0, Z3
 	VXORPS       64(BX), Z0, Z4
 	VPBROADCASTD (R8), Z5
@@ -46422,10 +48337,10 @@ asked1062:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 	CMPQ         R10, $0x10
-	JE           short1060
+	JE           short1226
 	LEAQ         512(BX), R11
 	CMPQ         R11, 768(SP)
-	JHI          near1063
+	JHI          near1230
 	MOVQ         R11, R12
 	ANDQ         $-32768, R11
 	SUBQ         R11, R12
@@ -46438,9 +48353,22 @@ asked1062:
 	PREFETCHT1   53248(R11)(R12*1)
 	PREFETCHT1   57344(R11)(R12*1)
 	PREFETCHT1   61440(R11)(R12*1)
-	JMP          asked1064
+	JMP          asked1231
 
-near1063:
+near1230:
+	CMPL       112(AX), $0x00
+	JEQ        second1232
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1231
+
+second1232:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -46450,7 +48378,7 @@ near1063:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1064:
+asked1231:
 	VXORPS       512(BX), Z0, Z3
 	VXORPS       576(BX), Z0, Z4
 	VPBROADCASTD 16(R8), Z5
@@ -46472,7 +48400,7 @@ asked1064:
 	VPDPBUSD     Z5, Z3, Z1
 	VPDPBUSD     Z5, Z4, Z2
 
-short1060:
+short1226:
 	VMOVUPS      (CX), Z3
 	VMOVUPS      64(CX), Z4
 	VBROADCASTSS 1152(R9), Z5
@@ -46489,7 +48417,7 @@ short1060:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 776(SP)
-	JG           block1055
+	JG           block1221
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -46529,14 +48457,14 @@ TEXT ·panelInt8Intsx2AVX512(SB), $920-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 912(SP)
 
-block1065:
+block1233:
 	SUBQ         R10, DI
-	JGE          scaled1066
+	JGE          scaled1234
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1067
+	JNE          other1235
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -46552,11 +48480,11 @@ block1065:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1066
+	JMP          scaled1234
 
-other1067:
+other1235:
 	CMPL          100(AX), $0x02
-	JNE           other1068
+	JNE           other1236
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -46572,11 +48500,11 @@ other1067:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1066
+	JMP           scaled1234
 
-other1068:
+other1236:
 	CMPL         100(AX), $0x03
-	JNE          other1069
+	JNE          other1237
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -46586,22 +48514,22 @@ other1068:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1066
+	JMP          scaled1234
 
-other1069:
+other1237:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1066:
+scaled1234:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
 	VPBROADCASTD 2368(R9), Z4
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1073
+	JZ           unpaced1241
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -46620,12 +48548,12 @@ scaled1066:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked1072
+	JMP          asked1240
 
-unpaced1073:
+unpaced1241:
 	LEAQ       (BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near1071
+	JHI        near1239
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -46638,9 +48566,22 @@ unpaced1073:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1072
+	JMP        asked1240
 
-near1071:
+near1239:
+	CMPL       112(AX), $0x00
+	JEQ        second1242
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1240
+
+second1242:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -46650,7 +48591,7 @@ near1071:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1072:
+asked1240:
 	VXORPS       (BX), Z0, Z5
 	VXORPS       64(BX), Z0, Z6
 	VPBROADCASTD (R8), Z7
@@ -46684,10 +48625,10 @@ asked1072:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 	CMPQ         R10, $0x10
-	JE           short1070
+	JE           short1238
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1076
+	JZ           unpaced1245
 	MOVQ         904(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -46706,12 +48647,12 @@ asked1072:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 904(SP)
-	JMP          asked1075
+	JMP          asked1244
 
-unpaced1076:
+unpaced1245:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 896(SP)
-	JHI        near1074
+	JHI        near1243
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -46724,9 +48665,22 @@ unpaced1076:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1075
+	JMP        asked1244
 
-near1074:
+near1243:
+	CMPL       112(AX), $0x00
+	JEQ        second1246
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1244
+
+second1246:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -46736,7 +48690,7 @@ near1074:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1075:
+asked1244:
 	VXORPS       512(BX), Z0, Z5
 	VXORPS       576(BX), Z0, Z6
 	VPBROADCASTD 16(R8), Z7
@@ -46770,7 +48724,7 @@ asked1075:
 	VPDPBUSD     Z7, Z5, Z3
 	VPDPBUSD     Z7, Z6, Z4
 
-short1070:
+short1238:
 	VMOVUPS      (CX), Z5
 	VMOVUPS      64(CX), Z6
 	VBROADCASTSS 1152(R9), Z7
@@ -46796,7 +48750,7 @@ short1070:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 912(SP)
-	JG           block1065
+	JG           block1233
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -46849,14 +48803,14 @@ TEXT ·panelInt8Intsx4AVX512(SB), $1176-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 1168(SP)
 
-block1077:
+block1247:
 	SUBQ         R10, DI
-	JGE          scaled1078
+	JGE          scaled1248
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1079
+	JNE          other1249
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -46872,11 +48826,11 @@ block1077:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1078
+	JMP          scaled1248
 
-other1079:
+other1249:
 	CMPL          100(AX), $0x02
-	JNE           other1080
+	JNE           other1250
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -46892,11 +48846,11 @@ other1079:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1078
+	JMP           scaled1248
 
-other1080:
+other1250:
 	CMPL         100(AX), $0x03
-	JNE          other1081
+	JNE          other1251
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -46906,15 +48860,15 @@ other1080:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1078
+	JMP          scaled1248
 
-other1081:
+other1251:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1078:
+scaled1248:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -46925,7 +48879,7 @@ scaled1078:
 	VPBROADCASTD 5056(R9), Z8
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1085
+	JZ           unpaced1255
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -46944,12 +48898,12 @@ scaled1078:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked1084
+	JMP          asked1254
 
-unpaced1085:
+unpaced1255:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near1083
+	JHI        near1253
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -46962,9 +48916,22 @@ unpaced1085:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1084
+	JMP        asked1254
 
-near1083:
+near1253:
+	CMPL       112(AX), $0x00
+	JEQ        second1256
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1254
+
+second1256:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -46974,7 +48941,7 @@ near1083:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1084:
+asked1254:
 	VXORPS       (BX), Z0, Z9
 	VXORPS       64(BX), Z0, Z10
 	VPBROADCASTD (R8), Z11
@@ -47032,10 +48999,10 @@ asked1084:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 	CMPQ         R10, $0x10
-	JE           short1082
+	JE           short1252
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1088
+	JZ           unpaced1259
 	MOVQ         1160(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -47054,12 +49021,12 @@ asked1084:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1160(SP)
-	JMP          asked1087
+	JMP          asked1258
 
-unpaced1088:
+unpaced1259:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1152(SP)
-	JHI        near1086
+	JHI        near1257
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -47072,9 +49039,22 @@ unpaced1088:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1087
+	JMP        asked1258
 
-near1086:
+near1257:
+	CMPL       112(AX), $0x00
+	JEQ        second1260
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1258
+
+second1260:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -47084,7 +49064,7 @@ near1086:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1087:
+asked1258:
 	VXORPS       512(BX), Z0, Z9
 	VXORPS       576(BX), Z0, Z10
 	VPBROADCASTD 16(R8), Z11
@@ -47142,7 +49122,7 @@ asked1087:
 	VPDPBUSD     Z11, Z9, Z7
 	VPDPBUSD     Z11, Z10, Z8
 
-short1082:
+short1252:
 	VMOVUPS      (CX), Z9
 	VMOVUPS      64(CX), Z10
 	VBROADCASTSS 1152(R9), Z11
@@ -47186,7 +49166,7 @@ short1082:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1168(SP)
-	JG           block1077
+	JG           block1247
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -47261,14 +49241,14 @@ TEXT ·panelInt8Intsx8AVX512(SB), $1688-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 1680(SP)
 
-block1089:
+block1261:
 	SUBQ         R10, DI
-	JGE          scaled1090
+	JGE          scaled1262
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1091
+	JNE          other1263
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -47284,11 +49264,11 @@ block1089:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1090
+	JMP          scaled1262
 
-other1091:
+other1263:
 	CMPL          100(AX), $0x02
-	JNE           other1092
+	JNE           other1264
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -47304,11 +49284,11 @@ other1091:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1090
+	JMP           scaled1262
 
-other1092:
+other1264:
 	CMPL         100(AX), $0x03
-	JNE          other1093
+	JNE          other1265
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -47318,15 +49298,15 @@ other1092:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1090
+	JMP          scaled1262
 
-other1093:
+other1265:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1090:
+scaled1262:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -47345,7 +49325,7 @@ scaled1090:
 	VPBROADCASTD 10432(R9), Z16
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1097
+	JZ           unpaced1269
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -47364,12 +49344,12 @@ scaled1090:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked1096
+	JMP          asked1268
 
-unpaced1097:
+unpaced1269:
 	LEAQ       (BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near1095
+	JHI        near1267
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -47382,9 +49362,22 @@ unpaced1097:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1096
+	JMP        asked1268
 
-near1095:
+near1267:
+	CMPL       112(AX), $0x00
+	JEQ        second1270
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1268
+
+second1270:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -47394,7 +49387,7 @@ near1095:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1096:
+asked1268:
 	VXORPS       (BX), Z0, Z17
 	VXORPS       64(BX), Z0, Z18
 	VPBROADCASTD (R8), Z19
@@ -47500,10 +49493,10 @@ asked1096:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 	CMPQ         R10, $0x10
-	JE           short1094
+	JE           short1266
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1100
+	JZ           unpaced1273
 	MOVQ         1672(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -47522,12 +49515,12 @@ asked1096:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 1672(SP)
-	JMP          asked1099
+	JMP          asked1272
 
-unpaced1100:
+unpaced1273:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 1664(SP)
-	JHI        near1098
+	JHI        near1271
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -47540,9 +49533,22 @@ unpaced1100:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1099
+	JMP        asked1272
 
-near1098:
+near1271:
+	CMPL       112(AX), $0x00
+	JEQ        second1274
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1272
+
+second1274:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -47552,7 +49558,7 @@ near1098:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1099:
+asked1272:
 	VXORPS       512(BX), Z0, Z17
 	VXORPS       576(BX), Z0, Z18
 	VPBROADCASTD 16(R8), Z19
@@ -47658,7 +49664,7 @@ asked1099:
 	VPDPBUSD     Z19, Z17, Z15
 	VPDPBUSD     Z19, Z18, Z16
 
-short1094:
+short1266:
 	VMOVUPS      (CX), Z17
 	VMOVUPS      64(CX), Z18
 	VBROADCASTSS 1152(R9), Z19
@@ -47738,7 +49744,7 @@ short1094:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 1680(SP)
-	JG           block1089
+	JG           block1261
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -47849,14 +49855,14 @@ TEXT ·panelInt8Intsx12AVX512(SB), $2200-152
 	MOVQ         k+104(FP), R11
 	MOVQ         R11, 2192(SP)
 
-block1101:
+block1275:
 	SUBQ         R10, DI
-	JGE          scaled1102
+	JGE          scaled1276
 	MOVQ         scaleRun+112(FP), R11
 	ADDQ         R11, DI
 	PREFETCHT0   512(SI)
 	CMPL         100(AX), $0x01
-	JNE          other1103
+	JNE          other1277
 	VPBROADCASTD table0<>+0(SB), Z1
 	VPMOVZXBD    (SI), Z2
 	VPSLLD       $0x17, Z2, Z2
@@ -47872,11 +49878,11 @@ block1101:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000020, SI
-	JMP          scaled1102
+	JMP          scaled1276
 
-other1103:
+other1277:
 	CMPL          100(AX), $0x02
-	JNE           other1104
+	JNE           other1278
 	VPBROADCASTD  table2<>+0(SB), Z1
 	VPBROADCASTD  table3<>+0(SB), Z2
 	VPMOVSXBW     (SI), Z3
@@ -47892,11 +49898,11 @@ other1103:
 	VMULPS        Z1, Z2, Z1
 	VMOVUPS       Z1, 64(CX)
 	ADDQ          $0x00000020, SI
-	JMP           scaled1102
+	JMP           scaled1276
 
-other1104:
+other1278:
 	CMPL         100(AX), $0x03
-	JNE          other1105
+	JNE          other1279
 	VMOVUPS      (SI), Z1
 	VMOVUPS      64(SI), Z2
 	VPBROADCASTD 96(AX), Z3
@@ -47906,15 +49912,15 @@ other1104:
 	VMULPS       Z1, Z2, Z1
 	VMOVUPS      Z1, 64(CX)
 	ADDQ         $0x00000080, SI
-	JMP          scaled1102
+	JMP          scaled1276
 
-other1105:
+other1279:
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, (CX)
 	VPBROADCASTD 96(AX), Z1
 	VMOVUPS      Z1, 64(CX)
 
-scaled1102:
+scaled1276:
 	VPBROADCASTD 1024(R9), Z1
 	VPBROADCASTD 1024(R9), Z2
 	VPBROADCASTD 2368(R9), Z3
@@ -47941,7 +49947,7 @@ scaled1102:
 	VPBROADCASTD 15808(R9), Z24
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1109
+	JZ           unpaced1283
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -47960,12 +49966,12 @@ scaled1102:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked1108
+	JMP          asked1282
 
-unpaced1109:
+unpaced1283:
 	LEAQ       (BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near1107
+	JHI        near1281
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -47978,9 +49984,22 @@ unpaced1109:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1108
+	JMP        asked1282
 
-near1107:
+near1281:
+	CMPL       112(AX), $0x00
+	JEQ        second1284
+	PREFETCHT0 6144(BX)
+	PREFETCHT0 6208(BX)
+	PREFETCHT0 6272(BX)
+	PREFETCHT0 6336(BX)
+	PREFETCHT0 6400(BX)
+	PREFETCHT0 6464(BX)
+	PREFETCHT0 6528(BX)
+	PREFETCHT0 6592(BX)
+	JMP        asked1282
+
+second1284:
 	PREFETCHT1 6144(BX)
 	PREFETCHT1 6208(BX)
 	PREFETCHT1 6272(BX)
@@ -47990,7 +50009,7 @@ near1107:
 	PREFETCHT1 6528(BX)
 	PREFETCHT1 6592(BX)
 
-asked1108:
+asked1282:
 	VXORPS       (BX), Z0, Z25
 	VXORPS       64(BX), Z0, Z26
 	VPBROADCASTD (R8), Z27
@@ -48144,10 +50163,10 @@ asked1108:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 	CMPQ         R10, $0x10
-	JE           short1106
+	JE           short1280
 	MOVQ         pace+144(FP), R11
 	TESTQ        R11, R11
-	JZ           unpaced1112
+	JZ           unpaced1287
 	MOVQ         2184(SP), R12
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
@@ -48166,12 +50185,12 @@ asked1108:
 	PREFETCHT1   (R12)
 	ADDQ         R11, R12
 	MOVQ         R12, 2184(SP)
-	JMP          asked1111
+	JMP          asked1286
 
-unpaced1112:
+unpaced1287:
 	LEAQ       512(BX), R11
 	CMPQ       R11, 2176(SP)
-	JHI        near1110
+	JHI        near1285
 	MOVQ       R11, R12
 	ANDQ       $-32768, R11
 	SUBQ       R11, R12
@@ -48184,9 +50203,22 @@ unpaced1112:
 	PREFETCHT1 53248(R11)(R12*1)
 	PREFETCHT1 57344(R11)(R12*1)
 	PREFETCHT1 61440(R11)(R12*1)
-	JMP        asked1111
+	JMP        asked1286
 
-near1110:
+near1285:
+	CMPL       112(AX), $0x00
+	JEQ        second1288
+	PREFETCHT0 6656(BX)
+	PREFETCHT0 6720(BX)
+	PREFETCHT0 6784(BX)
+	PREFETCHT0 6848(BX)
+	PREFETCHT0 6912(BX)
+	PREFETCHT0 6976(BX)
+	PREFETCHT0 7040(BX)
+	PREFETCHT0 7104(BX)
+	JMP        asked1286
+
+second1288:
 	PREFETCHT1 6656(BX)
 	PREFETCHT1 6720(BX)
 	PREFETCHT1 6784(BX)
@@ -48196,7 +50228,7 @@ near1110:
 	PREFETCHT1 7040(BX)
 	PREFETCHT1 7104(BX)
 
-asked1111:
+asked1286:
 	VXORPS       512(BX), Z0, Z25
 	VXORPS       576(BX), Z0, Z26
 	VPBROADCASTD 16(R8), Z27
@@ -48350,7 +50382,7 @@ asked1111:
 	VPDPBUSD     Z27, Z25, Z23
 	VPDPBUSD     Z27, Z26, Z24
 
-short1106:
+short1280:
 	VMOVUPS      (CX), Z25
 	VMOVUPS      64(CX), Z26
 	VBROADCASTSS 1152(R9), Z27
@@ -48466,7 +50498,7 @@ short1106:
 	LEAQ         (R8)(R10*1), R8
 	ADDQ         $0x04, R9
 	SUBQ         R10, 2192(SP)
-	JG           block1101
+	JG           block1275
 	MOVQ         c_base+0(FP), AX
 	VMOVUPS      (DX), Z0
 	VADDPS       (AX), Z0, Z0
@@ -48571,9 +50603,9 @@ TEXT ·arrangeNibbleWordsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1114
+	JL           done1290
 
-loop1113:
+loop1289:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -48584,25 +50616,25 @@ loop1113:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1115
+	JNE          long1291
 	VPMULLW      X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1116
+	JMP          done1292
 
-long1115:
+long1291:
 	VPADDW X4, X3, X3
 
-done1116:
+done1292:
 	VPMULLW X0, X3, X3
 	VMOVD   X3, 1024(DX)
 	ADDQ    $0x04, DX
 	ADDQ    $0x00000020, AX
 	ADDQ    $0x00000020, CX
 	SUBQ    $0x00000020, SI
-	JGE     loop1113
+	JGE     loop1289
 
-done1114:
+done1290:
 	VZEROUPPER
 	RET
 
@@ -48641,9 +50673,9 @@ TEXT ·arrangeNibbleVNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1118
+	JL           done1294
 
-loop1117:
+loop1293:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -48654,25 +50686,25 @@ loop1117:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1119
+	JNE          long1295
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1120
+	JMP          done1296
 
-long1119:
+long1295:
 	VPADDW X4, X3, X3
 
-done1120:
+done1296:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1117
+	JGE      loop1293
 
-done1118:
+done1294:
 	VZEROUPPER
 	RET
 
@@ -48692,9 +50724,9 @@ TEXT ·arrangeInt8VNNIAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1122
+	JL           done1298
 
-loop1121:
+loop1297:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VMOVDQU      Y3, (AX)
@@ -48705,25 +50737,25 @@ loop1121:
 	VPADDW       Y3, Y4, Y4
 	VEXTRACTI128 $0x01, Y4, X3
 	CMPQ         BX, $0x10
-	JNE          long1123
+	JNE          long1299
 	VPMADDWD     X0, X4, X4
 	VMOVD        X4, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1124
+	JMP          done1300
 
-long1123:
+long1299:
 	VPADDW X4, X3, X3
 
-done1124:
+done1300:
 	VPMADDWD X0, X3, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000020, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1121
+	JGE      loop1297
 
-done1122:
+done1298:
 	VZEROUPPER
 	RET
 
@@ -48753,9 +50785,9 @@ TEXT ·arrangeInt8PairsAVX2(SB), $0-72
 	VMOVUPS      table13<>+0(SB), Y2
 	MOVQ         k+48(FP), SI
 	SUBQ         $0x00000020, SI
-	JL           done1126
+	JL           done1302
 
-loop1125:
+loop1301:
 	VMOVUPS      (CX), Y3
 	VPSHUFB      Y1, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
@@ -48770,25 +50802,25 @@ loop1125:
 	VPADDW       Y4, Y3, Y3
 	VEXTRACTI128 $0x01, Y3, X4
 	CMPQ         BX, $0x10
-	JNE          long1127
+	JNE          long1303
 	VPMADDWD     X0, X3, X3
 	VMOVD        X3, 1024(DX)
 	ADDQ         $0x04, DX
-	JMP          done1128
+	JMP          done1304
 
-long1127:
+long1303:
 	VPADDW X3, X4, X4
 
-done1128:
+done1304:
 	VPMADDWD X0, X4, X3
 	VMOVD    X3, 1024(DX)
 	ADDQ     $0x04, DX
 	ADDQ     $0x00000040, AX
 	ADDQ     $0x00000020, CX
 	SUBQ     $0x00000020, SI
-	JGE      loop1125
+	JGE      loop1301
 
-done1126:
+done1302:
 	VZEROUPPER
 	RET
 

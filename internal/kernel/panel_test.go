@@ -13,8 +13,8 @@ import (
 func init() { twinCases["panels"] = panelKernels }
 
 func panelKernels(c *trial, n int) {
-	defer func(before bool) { readsAcrossPages = before }(readsAcrossPages)
-	readsAcrossPages = n%2 == 1
+	defer func(before bool) { prefetchesForIntel = before }(prefetchesForIntel)
+	prefetchesForIntel = n%2 == 1
 	for i, weights := range []struct {
 		kind    WeightKind
 		element lowp.Type
@@ -55,7 +55,7 @@ func anyPart(c *trial, f *PanelFormat, k int) PanelPart {
 	if f.Kind > Int8Weights {
 		fill(p.Codes, f.element, func() float64 { return math.Ldexp(float64(c.rng.IntN(511)-255), c.rng.IntN(20)-18) })
 	}
-	if readsAcrossPages && c.rng.IntN(4) == 0 { // with more to come
+	if prefetchesForIntel && c.rng.IntN(4) == 0 { // with more to come
 		p.Codes = append(p.Codes, make([]byte, 1<<17)...)
 	}
 	if f.ScaleType != 0 {

@@ -15,6 +15,7 @@ const (
 
 	numbersAt, plus128At, unsignedAt       = 0, 64, 80
 	factorAt, scaleTypeAt, shiftAt, maskAt = 96, 100, 104, 108
+	firstLevelAt                           = 112
 
 	panelParameters = "c []float32, ldc int, a, codes, scales []byte, k, scaleRun, block int, p *byte, ahead, pace int"
 	twoParameters   = "c, c2 []float32, a, codes, scales, codes2, scales2 []byte, k, scaleRun, block int, p *byte"
@@ -159,9 +160,18 @@ func (p *panel) prefetch(k, offset int) {
 	}
 	JMP(LabelRef(done))
 	Label(near)
-	for at := 0; at < size; at += cacheLine {
-		PREFETCHT1(p.codes.Offset(offset + soon + at)) // into the first-level cache is up to a quarter slower on Zen 4
+	ask := func(prefetch func(Op)) {
+		for at := 0; at < size; at += cacheLine {
+			prefetch(p.codes.Offset(offset + soon + at))
+		}
 	}
+	second := newLabel("second")
+	CMPL(p.constants.Offset(firstLevelAt), U8(0))
+	JEQ(LabelRef(second))
+	ask(PREFETCHT0)
+	JMP(LabelRef(done))
+	Label(second)
+	ask(PREFETCHT1)
 	Label(done)
 }
 
