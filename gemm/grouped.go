@@ -13,6 +13,7 @@ import (
 
 // Groups says which rows of op(A) and of D belong to each group of [MulGrouped].
 // The zero value is a plain batch: the rows are shared equally among the groups.
+// There are at most 2^20 groups, and 2^52 rows.
 type Groups struct {
 	// Ends has each group's last row + 1, and Counts its number of rows. At most one is given,
 	// as a row or a column of int32 or int64, with a value for each group. A group may be empty.
@@ -23,6 +24,11 @@ type Groups struct {
 	// Counts the rest of its rows are masked, and without them it has them all.
 	Stride int
 }
+
+const (
+	maxGroups      = 1 << 20 // bounds the memory that a count alone can ask for
+	maxGroupedRows = 1 << 52 // keeps the ends exact in the float64 that they are read as
+)
 
 // Ranges returns the first row and the last row + 1 of each of count groups, in a matrix of so many rows.
 func (g Groups) Ranges(count, rows int) ([][2]int, error) {
@@ -38,6 +44,8 @@ func (g *Groups) list(count, rows int) (name string, list lowp.Matrix, err error
 	switch {
 	case count < 1 || rows < 0:
 		err = fmt.Errorf("%w: there are %d groups of %d rows in all", lowp.ErrShape, count, rows)
+	case count > maxGroups || int64(rows) > maxGroupedRows:
+		err = fmt.Errorf("%w: there are %d groups of %d rows in all, and the limits are 2^20 and 2^52", lowp.ErrShape, count, rows)
 	case !g.Ends.IsZero() && !g.Counts.IsZero():
 		err = fmt.Errorf("%w: the groups have both Ends and Counts", lowp.ErrOption)
 	case min(g.Align, g.Stride) < 0 || g.Align > math.MaxInt32 || g.Align > 1 && (g.Stride != 0 || list.IsZero()):

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -139,6 +141,21 @@ func TestAnEmptyPaddedGroupMayEndEitherWay(t *testing.T) {
 	for _, ends := range []lowp.Matrix{int32s(3, 3, 3, 6, 6), int32s(3, 4, 4, 6, 8), int32s(3, 3, 4, 6, 6)} {
 		if got, err := (gemm.Groups{Ends: ends, Align: 4}).Ranges(5, 8); fmt.Sprint(got, err) != "[[0 3] [4 4] [4 4] [4 6] [8 8]] <nil>" {
 			t.Error(got, err)
+		}
+	}
+}
+
+func TestGroupsPastTheLimitsAreRefused(t *testing.T) {
+	if got, err := (gemm.Groups{}).Ranges(1<<20, 1<<21); err != nil || got[len(got)-1] != [2]int{1<<21 - 2, 1 << 21} {
+		t.Error("the most groups:", err)
+	}
+	cases := [][2]int{{1<<20 + 1, 0}, {math.MaxInt, 0}}
+	if strconv.IntSize == 64 {
+		cases = append(cases, [2]int{1, math.MaxInt})
+	}
+	for _, c := range cases {
+		if _, err := (gemm.Groups{}).Ranges(c[0], c[1]); !errors.Is(err, lowp.ErrShape) {
+			t.Errorf("%d groups of %d rows: got %v", c[0], c[1], err)
 		}
 	}
 }
