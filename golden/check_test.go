@@ -132,6 +132,12 @@ func TestGroupedChecksSkipIdleRowsAndNameTheExpert(t *testing.T) {
 	}
 }
 
+func TestAReportWithANilPointerMarshals(t *testing.T) {
+	if text, err := json.Marshal(golden.CheckReport{Accumulation: (*gemm.Chip)(nil)}); err != nil || !json.Valid(text) {
+		t.Error(string(text), err)
+	}
+}
+
 func TestCheckCases(t *testing.T) {
 	dir, cases := t.TempDir(), slices.Repeat([]golden.Matmul{probeOf(plainFNUZ, 24)}, 3)
 	cases[0].Name, cases[1].Name, cases[2].Name = "right", "wrong", "zmissing"

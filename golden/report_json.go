@@ -58,7 +58,7 @@ func (r CheckReport) wire() *report.Check {
 		Groups: each(r.Groups, GroupReport.wire), Causes: each(r.Causes, Cause.wire), Warnings: append([]string{}, r.Warnings...),
 	}
 	if r.Accumulation != nil {
-		w.Accumulation = r.Accumulation.String()
+		w.Accumulation = fmt.Sprint(r.Accumulation)
 	}
 	if b := r.Bound; b != nil {
 		w.Bound = &report.Bound{Accumulator: b.Accumulator.String(), Slack: report.Float(b.Slack), Loose: b.Loose}
