@@ -21,6 +21,15 @@ func (u Unit) fused(c float32, a, b *Line, k0 int) float32 {
 	if exact || !ieee.Finite(sum+float64(c)) {
 		return float32(ieee.SumToOdd(sum, float64(c)))
 	}
+	// Each addition errs by at most 2^-53 of the magnitudes. That seldom leaves the rounding in doubt.
+	near, magnitude := sum+float64(c), math.Abs(float64(c))
+	for k := range x {
+		magnitude += math.Abs(float64(x[k]) * float64(y[k]))
+	}
+	slack := magnitude * float64(len(x)+1) * 0x1p-52
+	if low := float32(near - slack); math.Float32bits(low) == math.Float32bits(float32(near+slack)) {
+		return low
+	}
 	const everyBit = 2*(128+149) + 8 // of a sum of products of float32
 	total := new(big.Float).SetPrec(everyBit).SetFloat64(float64(c))
 	for k := range x {
