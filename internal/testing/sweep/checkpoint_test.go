@@ -8,7 +8,7 @@ import (
 
 func init() {
 	receivers = append(receivers, new(models.Float))
-	functions = append(functions, models.List, models.Summarize, models.TryTensor, models.Try, models.Compare)
+	functions = append(functions, models.List, models.Summarize, models.TryTensor, models.Compare)
 	slowness["checkpoint.Quantize"], slowness["checkpoint.Dequantize"], slowness["checkpoint.TryTensor"] = 4, 4, 4
 	slowness["checkpoint.Try"], slowness["checkpoint.Compare"] = 4, 4
 	recipes = append(recipes, []struct {
@@ -19,6 +19,7 @@ func init() {
 		{withDecoding(tensorJob), list(models.DequantizeTensor)},
 		{withTarget(modelJob), list(models.Quantize)},
 		{withTarget(tensorJob), list(models.QuantizeTensor)},
+		{survey, list(models.Try)},
 	}...)
 }
 
@@ -34,6 +35,11 @@ func jobArguments(d *draw, oneTensor bool) []any {
 		args = append(args, pick(d, src.Tensors()...))
 	}
 	return append(args, out{pick(d, "out.safetensors", "out.safetensors", "folder/")})
+}
+
+func survey(d *draw) []any {
+	ways := models.Candidates{Formats: maybe(d, []mx.Format{usual[mx.Format](d)}), Search: d.oneIn(3)}
+	return list(d.open(), ways, models.Options{})
 }
 
 // withTarget adds a format and the usual options to a job's arguments.
