@@ -46,7 +46,7 @@ func (c *call) narrow(p *product) {
 		rows, early = c.splitHalves(rows), true
 	case !wide(a.typ):
 		job, dst, rests := c.widenJob(a, t.element)
-		c.widen(early, job)
+		c.widen(job)
 		rows, params.rests, params.gate, early = dst, c.view(rests), c.gate.params(), true
 	}
 	c.launchLayer(t, params, early, rows, weights)

@@ -244,7 +244,7 @@ func (c *call) bf16(s sum, out output) matrix {
 		job, dst, _ := c.widenJob(*x, lowp.BF16)
 		jobs, *x = append(jobs, job), operand{matrix: dst}
 	}
-	c.widen(false, jobs...)
+	c.widen(jobs...)
 	if !c.hopper {
 		return c.mma(s)
 	}

@@ -61,9 +61,9 @@ func (c *call) widenJob(x operand, to lowp.Type) (job C.WidenJob, dst, rests mat
 	return job, dst, rests
 }
 
-// widen queues up to two jobs as one kernel. It may start early only behind repack.
-func (c *call) widen(early bool, jobs ...C.WidenJob) {
-	params, l := C.WidenParams{gate: c.gate.params()}, driver.Launch{Kernel: "widen", Threads: C.WIDEN_THREADS, Layers: len(jobs), Early: early}
+// widen queues up to two jobs as one kernel. It stores from its start, so it cannot be launched early.
+func (c *call) widen(jobs ...C.WidenJob) {
+	params, l := C.WidenParams{gate: c.gate.params()}, driver.Launch{Kernel: "widen", Threads: C.WIDEN_THREADS, Layers: len(jobs)}
 	for i, job := range jobs {
 		params.jobs[i] = job
 		l.Blocks = max(l.Blocks, parallel.Parts(int(job.src.rows)*parallel.Parts(int(job.src.cols), C.WIDEN_SPAN), C.WIDEN_THREADS/32))

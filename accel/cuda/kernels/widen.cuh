@@ -69,7 +69,6 @@ KERNEL __launch_bounds__(WIDEN_THREADS) widen(const __grid_constant__ WidenParam
   const int row = warp / spans, first = warp % spans * (WIDEN_SPAN / 8) + threadIdx.x % 32;
   if (job.src.codes.storage == NIBBLE) widen_span<true>(job, row, first, p.gate);
   else widen_span<false>(job, row, first, p.gate);
-  if (warp == 0) await_previous_kernel();  // it may run beside repack, and the next kernel needs both
 }
 
 // Writes each aligned row of halves as two rows of BF16 that add up to it: its leading 8 bits, and the other 3.
