@@ -51,6 +51,7 @@ var sharers = []sharer{
 const sharerVariable = "LOWP_TEST_SHARER"
 
 // TestSharedCard checks that products give the same bits every time while the card switches between processes.
+// Their kernels then queue up and overlap, so one that starts too early races with the poison that tests put in its scratch.
 func TestSharedCard(t *testing.T) {
 	if !prop.IsLong() {
 		t.Skip("set LOWP_LONG=1")

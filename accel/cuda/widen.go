@@ -61,7 +61,7 @@ func (c *call) widenJob(x operand, to lowp.Type) (job C.WidenJob, dst, rests mat
 	return job, dst, rests
 }
 
-// widen queues up to two jobs as one kernel. It stores from its start, so it cannot be launched early.
+// widen queues up to two jobs as one kernel. It is never launched early, since a copy of its source may be just ahead of it.
 func (c *call) widen(jobs ...C.WidenJob) {
 	params, l := C.WidenParams{gate: c.gate.params()}, driver.Launch{Kernel: "widen", Threads: C.WIDEN_THREADS, Layers: len(jobs)}
 	for i, job := range jobs {

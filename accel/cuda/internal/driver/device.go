@@ -302,9 +302,8 @@ type Launch struct {
 	Threads, Shared int // Shared, in bytes, is the same at every launch of a kernel
 	Cluster         int // blocks in a cluster, unless the kernel fixes that
 	// Early lets the kernel start before the one ahead has ended. It must then
-	// wait for that one itself, with griddepcontrol.wait, before it stores anything
-	// in the card's memory. CUDA allows earlier stores, but on H100s that other
-	// processes were using (driver 580), runs of such bytes came out as 0xFF.
+	// wait for that one itself, with griddepcontrol.wait, before it touches what that
+	// one writes. A fill or a copy ahead counts too, as the driver may use a kernel for it.
 	Early bool
 	Maps  []TensorMap // the arguments before the last
 }
