@@ -38,7 +38,8 @@ func (c *call) narrow(p *product) {
 	}
 
 	// The kernel that rewrites A comes last, so that the product can start on the weights while it runs.
-	a, early := p.a, params.repacked != 0
+	// The product reads a list of groups before it waits, so it must not start beside the copy that brings one.
+	a, early := p.a, params.repacked != 0 && p.hostList == nil
 	a.matrix = c.realigned(a.matrix)
 	rows := a.matrix
 	switch {
